@@ -292,6 +292,12 @@ const char *collector_backend(const Collector *collector)
     return collector->context.backend;
 }
 
+const char *collector_fallback_reason(const Collector *collector)
+{
+    const char *reason = collector->context.bpf_failure.message;
+    return *reason ? reason : NULL;
+}
+
 Pids collector_processes(const Collector *collector)
 {
     return process_source_survivors(&collector->processes);

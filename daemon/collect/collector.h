@@ -19,6 +19,8 @@ DEFINE_SCOPED(Collector, collector_free)
 Layout *collector_layout(const Collector *collector);
 /* "perf" or "bpf". */
 const char *collector_backend(const Collector *collector);
+/* Why cgroups are counted with perf events although BPF was tried, or NULL. Valid until the sources open again. */
+const char *collector_fallback_reason(const Collector *collector);
 /* The spec's processes, less those that have gone, whoever has their numbers now. */
 Pids collector_processes(const Collector *collector);
 

@@ -17,6 +17,7 @@ typedef struct {
     CpuSet online;  /* Kept current by the collector, as is the next. */
     CpuSet untyped; /* Those of them whose type of core the plan does not know. */
     const char *backend; /* Set by the cgroup source to "perf" or "bpf". */
+    Error bpf_failure;   /* Set by it too: why it fell back to "perf". Otherwise the message is empty. */
     bool closing;        /* This reading is the last before a stop or a pause: leave nothing unread. */
 } SourceContext;
 

@@ -268,6 +268,7 @@ DEFINE_SCOPED(Source, source_free)
 static int open_backend(CgroupSource *source, size_t other_descriptors, Error *error)
 {
     SourceContext *context = source->context;
+    context->bpf_failure = (Error){0};
     if (context->spec->backend != BACKEND_PERF && source->counts_events) {
         int r = descriptors_require(context->spec, other_descriptors + cgroup_counter_descriptors(context), error);
         if (r < 0)
@@ -280,6 +281,7 @@ static int open_backend(CgroupSource *source, size_t other_descriptors, Error *e
         if (context->spec->backend == BACKEND_BPF)
             return error_set(error, ERROR_UNMEASURABLE, "cannot count cgroups with BPF: %s; use --backend perf",
                              why.message);
+        context->bpf_failure = why;
         strings_add_unique(context->notes, "cgroups are counted with perf events, which cost more than BPF: %s",
                            why.message);
     }
