@@ -9,6 +9,8 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 PATIENCE_SECONDS = 600
+# It forgets what is written to it. The arm64 guests have two, as /dev/vdc and /dev/vdd.
+SPARE_DISK = ["-drive", "driver=null-co,read-zeroes=on,size=256M,if=virtio"]
 
 # Nothing that the tests need, and slow under emulation.
 MASKED_UNITS = [
@@ -41,7 +43,8 @@ def qemu_command(arch: str, kernel: str, payload: Path, console: Path, boot_opti
     if arch == "arm64":
         terminal = "ttyAMA0"
         machine = ["qemu-system-aarch64", "-M", "virt", "-cpu", "cortex-a57", *disk,
-                   "-drive", f"file={image}/root.img,format=raw,if=virtio,snapshot=on"]
+                   "-drive", f"file={image}/root.img,format=raw,if=virtio,snapshot=on",
+                   *SPARE_DISK, *SPARE_DISK]
     else:
         terminal = "ttyS0"
         # Linux loads no uncore driver under a hypervisor.
