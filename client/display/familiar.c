@@ -28,6 +28,7 @@ const Familiar familiars[] = {
     {"cpu-migrations", "MIGR/s", "cpu_migration_rate"},
     {"major-faults", "MAJFL/s", "major_fault_rate"},
     {"cpu.busy", NULL, "cpu_utilization"},
+    {"cpu.throttled_own", NULL, "cpu.throttled"},
     {"psi.cpu.full", NULL, NULL},
     {"psi.memory.full", NULL, NULL},
     {"psi.io.full", NULL, NULL},
