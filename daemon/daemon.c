@@ -7,6 +7,7 @@
 #include "api/prometheus/endpoint.h"
 #include "api/server.h"
 #include "api/socket.h"
+#include "daemon/notifier.h"
 #include "daemon/settings.h"
 #include "lib/clock.h"
 #include "lib/file.h"
@@ -29,11 +30,13 @@ typedef struct {
     Server *server;
     Totals *totals;
     Endpoint *endpoint;
+    Notifier notifier;
 
-    /* A reload may open thousands of counters, so it has a thread, and the loop goes on answering the watchdog. */
-    pthread_t reloader;
-    bool has_reloader;
-    atomic_uint reloads_due;
+    /* A reload or a retry may open thousands of counters, so they have a thread, and the loop goes on serving. */
+    pthread_t worker;
+    bool has_worker;
+    atomic_uint rounds_due;
+    atomic_bool reload_due;
 } Daemon;
 
 static const char *config_path(const Daemon *daemon)
@@ -43,7 +46,9 @@ static const char *config_path(const Daemon *daemon)
 
 static int read_settings(const Daemon *daemon, Settings *ret, Error *error)
 {
-    return settings_read(config_path(daemon), /* optional */ !daemon->options->config, ret, error);
+    const DaemonOptions *options = daemon->options;
+    const char *capped_db = options->is_private ? NULL : options->db;
+    return settings_read(config_path(daemon), /* optional */ !options->config, capped_db, ret, error);
 }
 
 static int check_standing(const Daemon *daemon, const Settings *settings, Error *error)
@@ -71,7 +76,7 @@ static int configure(Daemon *daemon, Error *error)
         .tunables = tunables_new(options->runtime_dir),
         .is_private = options->is_private,
     };
-    return options->is_private ? 0 : check_standing(daemon, &daemon->settings, error);
+    return 0;
 }
 
 static void reload(Daemon *daemon)
@@ -79,43 +84,58 @@ static void reload(Daemon *daemon)
     Error error;
     SCOPED(settings_done) Settings settings = {0};
     if (read_settings(daemon, &settings, &error) < 0 || check_standing(daemon, &settings, &error) < 0) {
-        log_error("%s (the configuration stays as it was)", error.message);
+        SCOPED(free) char *problem = xasprintf("%s (the configuration stays as it was)", error.message);
+        health_set(daemon->service.health, HEALTH_CONFIGURATION, problem);
+        log_error("%s", problem);
         return;
     }
     const Settings *first = &daemon->settings;
+    bool unserved = settings.listen && !daemon->options->listen && !text_equal(settings.listen, first->listen);
+    health_set(daemon->service.health, HEALTH_CONFIGURATION,
+               unserved ? "/metrics is not served on its new address until pmud restarts" : NULL);
     if (!text_equal(settings.event_dir, first->event_dir) || !text_equal(settings.metric_dir, first->metric_dir) ||
         !text_equal(settings.listen, first->listen) || settings.most_series != first->most_series)
         log_warning("changes under [daemon] and [prometheus] take effect when pmud restarts");
     store_set_retention(daemon->facilities.store, settings.retention);
-    standing_apply(daemon->service.sessions, daemon->facilities.store, settings.sessions);
+    standing_apply(daemon->service.standing, settings.sessions);
     log_info("reloaded %s", config_path(daemon));
 }
 
-static void *run_reloads(void *argument)
+static void *run_worker(void *argument)
 {
     Daemon *daemon = argument;
     do {
-        sd_notify(0, "RELOADING=1");
-        reload(daemon);
-        sd_notify(0, "READY=1");
-    } while (--daemon->reloads_due > 0);
+        bool reloads = atomic_exchange(&daemon->reload_due, false);
+        if (reloads) {
+            sd_notify(0, "RELOADING=1");
+            reload(daemon);
+            sd_notify(0, "READY=1");
+        }
+        standing_retry(daemon->service.standing);
+    } while (--daemon->rounds_due > 0);
     return NULL;
 }
 
-static void join_reloader(Daemon *daemon)
+static void join_worker(Daemon *daemon)
 {
-    if (EXCHANGE(daemon->has_reloader, false))
-        pthread_join(daemon->reloader, NULL);
+    if (EXCHANGE(daemon->has_worker, false))
+        pthread_join(daemon->worker, NULL);
+}
+
+static void wake_worker(Daemon *daemon)
+{
+    if (daemon->rounds_due++ > 0)
+        return;
+    join_worker(daemon);
+    daemon->has_worker = pthread_create(&daemon->worker, NULL, run_worker, daemon) == 0;
+    if (!daemon->has_worker)
+        run_worker(daemon);
 }
 
 static void request_reload(Daemon *daemon)
 {
-    if (daemon->reloads_due++ > 0)
-        return;
-    join_reloader(daemon);
-    daemon->has_reloader = pthread_create(&daemon->reloader, NULL, run_reloads, daemon) == 0;
-    if (!daemon->has_reloader)
-        run_reloads(daemon);
+    daemon->reload_due = true;
+    wake_worker(daemon);
 }
 
 static void on_signal(evutil_socket_t fd, short what, void *argument)
@@ -137,10 +157,29 @@ static void on_lifeline_end(evutil_socket_t fd, short what, void *daemon)
     event_base_loopbreak(((Daemon *)daemon)->loop);
 }
 
-static void on_watchdog_due(evutil_socket_t fd, short what, void *daemon)
+static void bring_up_endpoint(Daemon *daemon)
 {
-    (void)fd, (void)what, (void)daemon;
-    sd_notify(0, "WATCHDOG=1");
+    if (!daemon->endpoint)
+        return;
+    Error error;
+    int r = endpoint_listen(daemon->endpoint, &error);
+    SCOPED(free)
+    char *problem = r < 0 ? xasprintf("/metrics is not served: %s (pmud keeps trying)", error.message) : NULL;
+    bool changed = health_set(daemon->service.health, HEALTH_ENDPOINT, problem);
+    if (changed && problem)
+        log_error("%s", problem);
+    else if (changed)
+        log_info("/metrics is served now");
+}
+
+static void on_check_due(evutil_socket_t fd, short what, void *argument)
+{
+    (void)fd, (void)what;
+    Daemon *daemon = argument;
+    bring_up_endpoint(daemon);
+    if (daemon->rounds_due == 0 && standing_retry_is_due(daemon->service.standing))
+        wake_worker(daemon);
+    notifier_update(&daemon->notifier, daemon->service.health);
 }
 
 static void watch(Daemon *daemon, int fd, const struct timeval *period, event_callback_fn callback)
@@ -164,12 +203,8 @@ static int open_loop(Daemon *daemon, Error *error)
         return error_set(error, -errno, "cannot set up the event loop: %m");
 
     watch(daemon, daemon->signal_fd, NULL, on_signal);
-    uint64_t watchdog_us;
     if (daemon->options->is_private)
         watch(daemon, STDIN_FILENO, NULL, on_lifeline_end);
-    else if (sd_watchdog_enabled(0, &watchdog_us) > 0)
-        watch(daemon, -1, &(struct timeval){.tv_sec = watchdog_us / 2000000, .tv_usec = watchdog_us / 2 % 1000000},
-              on_watchdog_due);
     return 0;
 }
 
@@ -229,6 +264,25 @@ static int open_endpoint(Daemon *daemon, Error *error)
     return endpoint_new(daemon->loop, address, daemon->totals, daemon->facilities.store, &daemon->endpoint, error);
 }
 
+/* Sessions are not checked first, as they are for a reload: an event may be missing only because its module is not
+ * loaded yet, and that must not keep the other sessions from recording. */
+static void start_service(Daemon *daemon)
+{
+    Service *service = &daemon->service;
+    daemon->notifier = notifier_from_environment();
+    service->health =
+        health_new(service->sessions, service->standing, service->store, notifier_timeout_ns(&daemon->notifier));
+    bring_up_endpoint(daemon);
+    standing_apply(service->standing, daemon->settings.sessions);
+
+    int64_t period_ns = notifier_period_ns(&daemon->notifier);
+    watch(daemon, -1, &(struct timeval){.tv_sec = period_ns / NS_PER_S, .tv_usec = period_ns % NS_PER_S / NS_PER_US},
+          on_check_due);
+    notifier_update(&daemon->notifier, service->health);
+    log_info("pmud %s is ready", PACKAGE_VERSION);
+    sd_notify(0, "READY=1");
+}
+
 static void serve(Daemon *daemon)
 {
     const Facilities *facilities = &daemon->facilities;
@@ -241,13 +295,11 @@ static void serve(Daemon *daemon)
         .tunables = facilities->tunables,
         .started_ns = clock_ns(CLOCK_MONOTONIC),
     };
+    daemon->service.standing = standing_new(daemon->service.sessions, facilities->store);
     bool is_service = !facilities->is_private;
     daemon->server = server_new(daemon->loop, STEAL_FD(daemon->listener), &daemon->service, is_service);
-    if (is_service) {
-        standing_apply(daemon->service.sessions, facilities->store, daemon->settings.sessions);
-        log_info("pmud %s is ready", PACKAGE_VERSION);
-        sd_notify(0, "READY=1\nSTATUS=Recording");
-    }
+    if (is_service)
+        start_service(daemon);
     event_base_dispatch(daemon->loop);
     if (is_service)
         sd_notify(0, "STOPPING=1");
@@ -257,11 +309,14 @@ static void daemon_done(Daemon *daemon)
 {
     if (daemon->own_socket)
         unlink(daemon->own_socket);
-    join_reloader(daemon);
+    join_worker(daemon);
     /* Sessions end first, so that whoever follows one gets its last reading. */
     if (daemon->service.sessions)
         sessions_shut_down(daemon->service.sessions);
     server_free(daemon->server);
+    health_free(daemon->service.health);
+    notifier_done(&daemon->notifier);
+    standing_free(daemon->service.standing);
     sessions_free(daemon->service.sessions);
     endpoint_free(daemon->endpoint);
     totals_free(daemon->totals);
@@ -307,5 +362,5 @@ int daemon_run(const DaemonOptions *options, Error *error)
 int daemon_check_config(const DaemonOptions *options, Error *error)
 {
     SCOPED(daemon_done) Daemon daemon = {.options = options, .listener = -1, .signal_fd = -1};
-    return configure(&daemon, error);
+    return configure(&daemon, error) ?: check_standing(&daemon, &daemon.settings, error);
 }

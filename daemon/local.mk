@@ -1,5 +1,6 @@
 pmud_SOURCES += \
 	daemon/settings.c daemon/settings.h \
+	daemon/notifier.c daemon/notifier.h \
 	daemon/daemon.c daemon/daemon.h \
 	daemon/main.c
 

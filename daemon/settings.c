@@ -10,9 +10,14 @@
 #include "lib/text.h"
 #include "proto/spec.h"
 #include "session/spec.h"
+#include "store/claim.h"
 
 #define LONGEST_LINE 16384
 #define DEFAULT_MOST_SERIES 20000
+#define MIN_RETENTION_NS (5 * NS_PER_S)
+#define SMALL_STORE_BYTES (100 << 20)
+/* A slip of one unit, such as MiB for GiB, is a factor of a thousand. */
+#define MAX_SHRINK_FACTOR 100
 #define NO_BREAK_SPACE "\xc2\xa0"
 
 static const Option daemon_options[] = {
@@ -22,8 +27,8 @@ static const Option daemon_options[] = {
 };
 
 static const Option store_options[] = {
-    {.name = "keep-full", .type = OPTION_DURATION},
-    {.name = "keep-rollups", .type = OPTION_DURATION},
+    {.name = "keep-full", .type = OPTION_LONG_DURATION},
+    {.name = "keep-rollups", .type = OPTION_LONG_DURATION},
     {.name = "max-size", .type = OPTION_SIZE},
     {0},
 };
@@ -40,6 +45,8 @@ static const Option *const section_options[] = {daemon_options, store_options, p
 typedef struct {
     FILE *file;
     int line;
+    int full_line, rollups_line; /* Where keep-full and keep-rollups are set. */
+    const char *db;
     json_t *general;  /* The values of all other sections. */
     json_t *sessions; /* The values of each [session NAME], by name. */
     const Option *options;
@@ -160,16 +167,31 @@ static int session_spec_of(const json_t *values, json_t **ret, Error *error)
     return spec_from_options(values, ret, error) ?: session_spec_read(*ret, &checked, error);
 }
 
+static int check_size(int64_t bytes, const char *db, Error *error)
+{
+    if (bytes < RETENTION_MIN_BYTES)
+        return error_set(error, ERROR_USAGE, "max-size must be at least %s", size_format(RETENTION_MIN_BYTES).text);
+    int64_t held = db ? file_bytes(db) : 0;
+    if (bytes < held / MAX_SHRINK_FACTOR)
+        return error_set(
+            error, ERROR_USAGE,
+            "a max-size of %s would delete over 99%% of the %s in %s; check its unit, or lower it in steps",
+            size_format(bytes).text, size_format(held).text, db);
+    return 0;
+}
+
 /* After each line, so that an error has that line's number. */
-static int check_section(const Parser *parser)
+static int check_setting(Parser *parser, const char *name)
 {
     SCOPED(json_decref) json_t *spec = NULL;
     if (parser->options == spec_options)
         return session_spec_of(parser->values, &spec, parser->error);
-    const json_t *size = json_object_get(parser->values, "max-size");
-    if (size && json_integer_value(size) < RETENTION_MIN_BYTES)
-        return error_set(parser->error, ERROR_USAGE, "max-size must be at least %s",
-                         size_format(RETENTION_MIN_BYTES).text);
+    if (text_equal(name, "max-size"))
+        return check_size(json_get_integer(parser->values, name), parser->db, parser->error);
+    if (text_equal(name, "keep-full"))
+        parser->full_line = parser->line;
+    if (text_equal(name, "keep-rollups"))
+        parser->rollups_line = parser->line;
     const char *listen = json_get_string(parser->values, "listen");
     return listen ? endpoint_parse_address(listen, &(struct sockaddr_storage){0}, parser->error) : 0;
 }
@@ -190,7 +212,7 @@ static int store_setting(Parser *parser, const char *name, const char *value)
         return error_set(parser->error, ERROR_USAGE, "'%s' has no value", name);
     if (option_store(parser->values, option, bare, parser->error) < 0)
         return error_prefix(parser->error, "%s: ", name);
-    return check_section(parser);
+    return check_setting(parser, name);
 }
 
 static int on_setting(void *context, const char *section, const char *name, const char *value)
@@ -206,14 +228,43 @@ static int64_t number_or(const json_t *values, const char *name, int64_t fallbac
     return json_object_get(values, name) ? json_get_integer(values, name) : fallback;
 }
 
+static Retention retention_from(const json_t *general)
+{
+    return (Retention){
+        .full_ns = number_or(general, "keep-full", RETENTION_DEFAULT.full_ns),
+        .rollup_ns = number_or(general, "keep-rollups", RETENTION_DEFAULT.rollup_ns),
+        .max_bytes = number_or(general, "max-size", RETENTION_DEFAULT.max_bytes),
+    };
+}
+
+/* A slip shows as one value that is out of proportion to the others, so this waits for the end of the file. A store
+ * for a trial, which is small in more than one way, passes. */
+static int check_retention(const Parser *parser, const char *path)
+{
+    Retention kept = retention_from(parser->general);
+    bool brief_rollups = kept.rollup_ns < NS_PER_DAY;
+    if (brief_rollups && kept.rollup_ns < kept.full_ns)
+        return error_set(parser->error, ERROR_USAGE,
+                         "%s:%d: keep-rollups: %s is less than a day, and less than keep-full (%s), though rollups are "
+                         "the long history; check its unit, as in 90d, 6mo or 1y",
+                         path, parser->rollups_line, duration_format(kept.rollup_ns).text,
+                         duration_format(kept.full_ns).text);
+    bool is_trial = brief_rollups || kept.max_bytes < SMALL_STORE_BYTES;
+    if (kept.full_ns < (is_trial ? MIN_RETENTION_NS : NS_PER_MINUTE))
+        return error_set(
+            parser->error, ERROR_USAGE,
+            "%s:%d: keep-full: %s would delete intervals as soon as they are stored; check its unit, as in "
+            "12h, 14d or 2w, or write 1min to keep little but rollups",
+            path, parser->full_line, duration_format(kept.full_ns).text);
+    return 0;
+}
+
 static Settings settings_from(const json_t *general, json_t *sessions)
 {
     Settings settings = {
         .event_dir = xstrdup(json_get_string(general, "event-dir") ?: "/var/lib/pmud/events"),
         .metric_dir = xstrdup(json_get_string(general, "metric-dir") ?: SYSCONFDIR "/pmud/metrics.d"),
-        .retention.full_ns = number_or(general, "keep-full", RETENTION_DEFAULT.full_ns),
-        .retention.rollup_ns = number_or(general, "keep-rollups", RETENTION_DEFAULT.rollup_ns),
-        .retention.max_bytes = number_or(general, "max-size", RETENTION_DEFAULT.max_bytes),
+        .retention = retention_from(general),
         .listen = xstrdup(json_get_string(general, "listen")),
         .most_series = number_or(general, "max-series", DEFAULT_MOST_SERIES),
         .sessions = json_object(),
@@ -228,14 +279,14 @@ static Settings settings_from(const json_t *general, json_t *sessions)
     return settings;
 }
 
-int settings_read(const char *path, bool optional, Settings *ret, Error *error)
+int settings_read(const char *path, bool optional, const char *db, Settings *ret, Error *error)
 {
     SCOPED(fclose) FILE *file = fopen(path, "re");
     if (!file && !(optional && errno == ENOENT))
         return error_set(error, ERROR_USAGE, "cannot read %s: %m", path);
 
     SCOPED(json_decref) json_t *general = json_object(), *sessions = json_object();
-    Parser parser = {.file = file, .general = general, .sessions = sessions, .error = error};
+    Parser parser = {.file = file, .db = db, .general = general, .sessions = sessions, .error = error};
 #if HAVE_DECL_INI_MAX_LINE
     ini_max_line = LONGEST_LINE;
 #endif
@@ -246,8 +297,10 @@ int settings_read(const char *path, bool optional, Settings *ret, Error *error)
         return error_prefix(error, "%s:%d: ", path, parser.line);
     if (bad_line != 0)
         return error_set(error, ERROR_USAGE, "%s:%d: write a setting as NAME = VALUE", path, bad_line);
-    *ret = settings_from(general, sessions);
-    return 0;
+    int r = check_retention(&parser, path);
+    if (r == 0)
+        *ret = settings_from(general, sessions);
+    return r;
 }
 
 void settings_done(Settings *settings)

@@ -13,7 +13,8 @@ typedef struct {
     json_t *sessions; /* The standing ones: the varlink type SessionSpec, by name. */
 } Settings;
 
-/* With `optional`, a file that does not exist reads as an empty one. An error names the file and the line. */
-int settings_read(const char *path, bool optional, Settings *ret, Error *error);
+/* With `optional`, a file that does not exist reads as an empty one. An error names the file and the line.
+ * `db` is the store that max-size will apply to, or NULL. */
+int settings_read(const char *path, bool optional, const char *db, Settings *ret, Error *error);
 void settings_done(Settings *settings);
 DEFINE_SCOPED_VALUE(Settings, settings_done)

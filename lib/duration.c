@@ -6,77 +6,75 @@
 #include <string.h>
 
 #include "lib/array.h"
-#include "lib/nearest.h"
 #include "lib/number.h"
+#include "lib/scoped.h"
 
 #define LONGEST_NS (36500 * NS_PER_DAY)
 
+#define UNIT_LIST "ms, s, min, h, d, w, mo or y"
+
 typedef struct {
-    const char *symbol;
-    const char *word;
     int64_t ns;
+    const char *spellings[7]; /* The first is the one that pmud writes. */
 } Unit;
 
+/* duration_format() starts at days, since 360d is plainer than 12mo. */
+#define DAYS 3
 static const Unit units[] = {
-    {"d", "days", NS_PER_DAY},         {"h", "hours", NS_PER_HOUR},       {"m", "minutes", NS_PER_MINUTE},
-    {"s", "seconds", NS_PER_S},        {"ms", "milliseconds", NS_PER_MS}, {"us", "microseconds", NS_PER_US},
-    {"ns", "nanoseconds", INT64_C(1)},
+    {365 * NS_PER_DAY, {"y", "yr", "yrs", "year", "years"}},
+    {30 * NS_PER_DAY, {"mo", "mos", "mon", "mth", "mths", "month", "months"}},
+    {7 * NS_PER_DAY, {"w", "wk", "wks", "week", "weeks"}},
+    [DAYS] = {NS_PER_DAY, {"d", "day", "days"}},
+    {NS_PER_HOUR, {"h", "hr", "hrs", "hour", "hours"}},
+    {NS_PER_MINUTE, {"m", "min", "mins", "minute", "minutes"}},
+    {NS_PER_S, {"s", "sec", "secs", "second", "seconds"}},
+    {NS_PER_MS, {"ms", "msec", "msecs", "millisecond", "milliseconds"}},
+    {NS_PER_US, {"us", "µs", "usec", "usecs", "microsecond", "microseconds"}},
+    {1, {"ns", "nsec", "nsecs", "nanosecond", "nanoseconds"}},
 };
 
-static const Unit *find_unit(const char *symbol)
+static const Unit *find_unit(const char *typed)
 {
     for (size_t i = 0; i < LENGTH_OF(units); i++)
-        if (strcmp(symbol, units[i].symbol) == 0)
-            return &units[i];
+        for (size_t k = 0; k < LENGTH_OF(units[i].spellings) && units[i].spellings[k]; k++)
+            if (strcasecmp(typed, units[i].spellings[k]) == 0)
+                return &units[i];
     return NULL;
 }
 
-static const char *nearest_unit(const char *typed, long double amount)
+static int ambiguous_unit(const char *text, const char *number, int length, Error *error)
 {
-    static const char *const abbreviations[][2] = {{"msec", "ms"}, {"usec", "us"}, {"sec", "s"},
-                                                   {"min", "m"},   {"hr", "h"},    {"ms", "ms"}};
-    /* A bare number is most likely milliseconds if it is large, as perf takes it. */
-    if (!*typed)
-        return amount >= 100 ? "ms" : "s";
-    for (size_t i = 0; i < LENGTH_OF(abbreviations); i++)
-        if (strncasecmp(typed, abbreviations[i][0], strlen(abbreviations[i][0])) == 0)
-            return abbreviations[i][1];
-    for (size_t i = 0; i < LENGTH_OF(units); i++)
-        if (strncasecmp(typed, units[i].word, strlen(typed)) == 0)
-            return units[i].symbol;
-
-    const char *symbol = "s";
-    size_t best = edit_distance(typed, symbol);
-    for (size_t i = 0; i < LENGTH_OF(units); i++) {
-        size_t distance = MIN(edit_distance(typed, units[i].symbol), edit_distance(typed, units[i].word));
-        if (distance < best) {
-            best = distance;
-            symbol = units[i].symbol;
-        }
-    }
-    return symbol;
+    return error_set(error, ERROR_USAGE, "'%.100s' could mean minutes or months; write '%.*smin' or '%.*smo'", text,
+                     length, number, length, number);
 }
 
-int duration_parse(const char *text, int64_t *ret_ns, Error *error)
+static int parse(const char *text, bool months_are_likely, int64_t *ret_ns, Error *error)
 {
     long double total = 0;
     const char *cursor = text;
     do {
+        const char *number = cursor;
         long double amount;
         if (!decimal_read(&cursor, &amount) || *cursor == ',')
             return error_set(error, ERROR_USAGE, "'%.100s' is not a duration; write one like 250ms, 1.5s, 5m or 2h",
                              text);
-        int number_end = MIN(cursor - text, 100);
-        cursor += strspn(cursor, " ");
-        SCOPED(free) char *symbol = xstrndup(cursor, strcspn(cursor, " .0123456789"));
+        int digits = MIN(cursor - number, 100);
+        cursor += strspn(cursor, " \t");
+        SCOPED(free) char *symbol = xstrndup(cursor, strcspn(cursor, " \t.0123456789"));
+        if (!*symbol)
+            return error_set(error, ERROR_USAGE, "'%.100s' is not a duration: %.*s needs a unit, one of " UNIT_LIST,
+                             text, digits, number);
         const Unit *unit = find_unit(symbol);
         if (!unit)
             return error_set(error, ERROR_USAGE,
-                             "'%.100s' is not a duration; did you mean '%.*s%s'? Units are ms, s, m, h and d", text,
-                             number_end, text, nearest_unit(symbol, amount));
+                             "'%.100s' is not a duration: the unit '%.100s' is not one of " UNIT_LIST, text, symbol);
+        /* M is months to systemd and minutes to others. An m after hours, as in 1h30m, is minutes to all. */
+        bool after_hours = fmodl(total, NS_PER_DAY) > 0;
+        if (strcmp(symbol, "M") == 0 || (strcmp(symbol, "m") == 0 && months_are_likely && !after_hours))
+            return ambiguous_unit(text, number, digits, error);
         total += amount * unit->ns;
         cursor += strlen(symbol);
-        cursor += strspn(cursor, " ");
+        cursor += strspn(cursor, " \t");
     } while (*cursor);
 
     if (total > LONGEST_NS)
@@ -86,12 +84,22 @@ int duration_parse(const char *text, int64_t *ret_ns, Error *error)
     return 0;
 }
 
+int duration_parse(const char *text, int64_t *ret_ns, Error *error)
+{
+    return parse(text, /* months_are_likely */ false, ret_ns, error);
+}
+
+int duration_parse_long(const char *text, int64_t *ret_ns, Error *error)
+{
+    return parse(text, /* months_are_likely */ true, ret_ns, error);
+}
+
 DurationText duration_format(int64_t ns)
 {
-    const Unit *unit = ns == 0 ? find_unit("s") : units;
+    const Unit *unit = ns == 0 ? find_unit("s") : &units[DAYS];
     while (ns % unit->ns != 0)
         unit++;
     DurationText formatted;
-    snprintf(formatted.text, sizeof(formatted.text), "%" PRId64 "%s", ns / unit->ns, unit->symbol);
+    snprintf(formatted.text, sizeof(formatted.text), "%" PRId64 "%s", ns / unit->ns, unit->spellings[0]);
     return formatted;
 }

@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "lib/array.h"
-#include "lib/nearest.h"
 
 int number_parse(const char *text, int64_t lowest, int64_t highest, int64_t *ret, Error *error)
 {
@@ -36,29 +35,38 @@ bool decimal_read(const char **cursor, long double *ret)
 int size_parse(const char *text, int64_t *ret, Error *error)
 {
     static const struct {
-        const char *symbol;
         double bytes;
-    } units[] = {{"B", 1},      {"KiB", 0x1p10}, {"MiB", 0x1p20}, {"GiB", 0x1p30}, {"TiB", 0x1p40},
-                 {"K", 0x1p10}, {"M", 0x1p20},   {"G", 0x1p30},   {"T", 0x1p40},   {"KB", 1e3},
-                 {"MB", 1e6},   {"GB", 1e9},     {"TB", 1e12}};
+        const char *spellings[5];
+    } units[] = {
+        {1, {"B", "byte", "bytes"}},
+        {0x1p10, {"KiB", "Ki", "K", "kibibyte", "kibibytes"}},
+        {0x1p20, {"MiB", "Mi", "M", "mebibyte", "mebibytes"}},
+        {0x1p30, {"GiB", "Gi", "G", "gibibyte", "gibibytes"}},
+        {0x1p40, {"TiB", "Ti", "T", "tebibyte", "tebibytes"}},
+        {1e3, {"KB", "kilobyte", "kilobytes"}},
+        {1e6, {"MB", "megabyte", "megabytes"}},
+        {1e9, {"GB", "gigabyte", "gigabytes"}},
+        {1e12, {"TB", "terabyte", "terabytes"}},
+    };
     const char *symbol = text;
     long double amount;
     if (!decimal_read(&symbol, &amount) || !*symbol || *symbol == ',')
         return error_set(error, ERROR_USAGE, "'%.100s' is not a size; write one like 500MiB or 1.5GiB", text);
-    symbol += strspn(symbol, " ");
+    symbol += strspn(symbol, " \t");
 
-    Nearest nearest = {.typed = symbol};
-    for (size_t i = 0; i < LENGTH_OF(units); i++) {
-        nearest_offer(&nearest, units[i].symbol);
-        if (strcasecmp(symbol, units[i].symbol) != 0)
-            continue;
-        if (amount * units[i].bytes > 0x1p60)
-            return error_set(error, ERROR_USAGE, "'%.100s' is too large", text);
-        *ret = amount * units[i].bytes;
-        return 0;
-    }
-    nearest_error(&nearest, "unit", error);
-    return error_prefix(error, "'%.100s' is not a size: ", text);
+    double unit = 0;
+    for (size_t i = 0; i < LENGTH_OF(units); i++)
+        for (size_t k = 0; k < LENGTH_OF(units[i].spellings) && units[i].spellings[k]; k++)
+            if (strcasecmp(symbol, units[i].spellings[k]) == 0)
+                unit = units[i].bytes;
+    if (unit == 0)
+        return error_set(error, ERROR_USAGE,
+                         "'%.100s' is not a size: the unit '%.100s' is not one of KiB, MiB, GiB, TiB, KB, MB, GB or TB",
+                         text, symbol);
+    if (amount * unit > 0x1p60)
+        return error_set(error, ERROR_USAGE, "'%.100s' is too large", text);
+    *ret = amount * unit;
+    return 0;
 }
 
 SizeText size_format(int64_t bytes)

@@ -36,6 +36,9 @@ int option_store(json_t *values, const Option *option, const char *text, Error *
     case OPTION_DURATION:
         r = duration_parse(text, &number, error);
         break;
+    case OPTION_LONG_DURATION:
+        r = duration_parse_long(text, &number, error);
+        break;
     case OPTION_SIZE:
         r = size_parse(text, &number, error);
         break;

@@ -4,12 +4,13 @@
 #include "lib/json.h"
 
 typedef enum {
-    OPTION_FLAG,     /* true */
-    OPTION_TEXT,     /* A string. */
-    OPTION_TEXTS,    /* An array of strings: it may be repeated. */
-    OPTION_NUMBER,   /* An integer from 1. */
-    OPTION_DURATION, /* An integer of nanoseconds. */
-    OPTION_SIZE,     /* An integer of bytes. */
+    OPTION_FLAG,          /* true */
+    OPTION_TEXT,          /* A string. */
+    OPTION_TEXTS,         /* An array of strings: it may be repeated. */
+    OPTION_NUMBER,        /* An integer from 1. */
+    OPTION_DURATION,      /* An integer of nanoseconds. */
+    OPTION_LONG_DURATION, /* The same, where it may well be months. */
+    OPTION_SIZE,          /* An integer of bytes. */
 } OptionType;
 
 typedef struct {

@@ -28,23 +28,22 @@ static void add_store(Table *table, const json_t *store)
                         json_get_integer(store, "dropped_frames"), json_get_integer(store, "dropped_marks"),
                         timestamp_format_local(json_get_integer(store, "dropped_since_ns")).text,
                         timestamp_format_local(json_get_integer(store, "dropped_until_ns")).text);
-    if (json_get_string(store, "problem"))
-        table_add_field(table, "Problem", "%s", json_get_string(store, "problem"));
     if (json_get_string(store, "set_aside"))
-        table_add_field(table, "Problem", "a corrupt store was moved to %s", json_get_string(store, "set_aside"));
+        table_add_field(table, "Note", "a corrupt store was moved to %s", json_get_string(store, "set_aside"));
 }
 
-static int run_status(const Invocation *invocation, Error *error)
+static void add_session(Table *table, const json_t *session)
 {
-    SCOPED(json_decref) json_t *status = NULL;
-    int r = client_call(invocation->client, "Status", NULL, &status, error);
-    if (r < 0)
-        return r;
-    if (invocation->json) {
-        print_json(status);
-        return 0;
-    }
+    const char *name = json_get_string(session, "name"), *reason = json_get_string(session, "fallback_reason");
+    table_add_field(table, "Session", "%s: %s, %lld ticks, %lld late", name, json_get_string(session, "state"),
+                    json_get_integer(session, "ticks"), json_get_integer(session, "late_ticks"));
+    if (reason)
+        table_add_field(table, "Fallback", "%s counts cgroups with perf events, which cost more than BPF: %s", name,
+                        reason);
+}
 
+static void print_status(const json_t *status)
+{
     SCOPED(table_free) Table *table = table_new("ll");
     int64_t uptime = json_get_integer(status, "uptime_ns");
     table_add_field(table, "Daemon", "pmud %s, pid %lld, up %s", json_get_string(status, "version"),
@@ -58,21 +57,44 @@ static int run_status(const Invocation *invocation, Error *error)
     size_t i;
     json_t *item;
     json_array_foreach (json_object_get(status, "sessions"), i, item)
-        table_add_field(table, "Session", "%s: %s, %lld ticks, %lld late", json_get_string(item, "name"),
-                        json_get_string(item, "state"), json_get_integer(item, "ticks"),
-                        json_get_integer(item, "late_ticks"));
+        add_session(table, item);
     if (i == 0)
         table_add_field(table, "Sessions", "none is running");
     json_array_foreach (json_object_get(status, "tunables"), i, item)
         table_add_field(table, "Changed", "%s from %lld to %lld", json_get_string(item, "path"),
                         json_get_integer(item, "original"), json_get_integer(item, "value"));
+    json_array_foreach (json_object_get(status, "problems"), i, item)
+        table_add_field(table, "Problem", "%s", json_string_value(item));
     table_print(table, stdout);
-    return 0;
+}
+
+static int run_status(const Invocation *invocation, Error *error)
+{
+    SCOPED(json_decref) json_t *status = NULL;
+    int r = client_call(invocation->client, "Status", NULL, &status, error);
+    if (r < 0)
+        return r;
+    json_t *problems = json_object_get(status, "problems");
+    /* Only the service has a cap. A private pmud that stands in for it must not pass for a healthy recorder. */
+    bool is_service = json_get_integer(json_object_get(status, "store"), "max_bytes") > 0;
+    if (!is_service && !json_get_string(invocation->options, "db"))
+        json_array_append_new(problems, json_string("the service is not running, or does not serve you; this is the "
+                                                    "status of a private pmud on your own store"));
+    if (invocation->json)
+        print_json(status);
+    else
+        print_status(status);
+
+    size_t count = json_array_size(problems);
+    if (count == 0)
+        return 0;
+    fflush(stdout);
+    return error_set(error, -EIO, "pmud has %zu problem%s", count, count == 1 ? "" : "s");
 }
 
 static const Command command_status = {
     .name = "status",
-    .summary = "Show the daemon's health, its own cost and how much history it holds",
+    .summary = "Show the daemon's health, its own cost and how much history it holds; exit with 1 on a problem",
     .examples = "pmuctl status\npmuctl status --json",
     .private_use = PRIVATE_READS,
     .run = run_status,

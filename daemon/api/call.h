@@ -1,6 +1,7 @@
 /* One varlink call, and the methods that answer it. A method runs on its connection's thread and may block. */
 #pragma once
 
+#include "api/health.h"
 #include "api/quotas.h"
 #include "lib/buffer.h"
 #include "lib/registry.h"
@@ -14,6 +15,8 @@ typedef struct {
     const MetricCatalog *metrics;
     Store *store; /* NULL in a private pmud that has none. */
     Sessions *sessions;
+    Standing *standing;
+    Health *health; /* NULL in a private pmud. */
     Tunables *tunables;
     int64_t started_ns; /* Monotonic. */
 } Service;

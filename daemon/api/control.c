@@ -81,7 +81,7 @@ static int resume(Call *call, Error *error)
     if (session)
         r = session_resume(session, error);
     else if (record.standing)
-        r = standing_restart(sessions, &record, &session, error);
+        r = standing_restart(call->service->standing, &record, &session, error);
     else
         r = error_set(error, -ESHUTDOWN, "session '%s' has ended; only a paused one can be resumed", record.name);
     return r < 0 ? r : reply_with(call, session_describe(session));

@@ -7,6 +7,7 @@ pmud_SOURCES += \
 	daemon/api/doctor.c \
 	daemon/api/events.c \
 	daemon/api/gate.c daemon/api/gate.h \
+	daemon/api/health.c daemon/api/health.h \
 	daemon/api/introspection.c \
 	daemon/api/listener.c daemon/api/listener.h \
 	daemon/api/metrics.c \

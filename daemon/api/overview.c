@@ -2,6 +2,7 @@
 #include "api/call.h"
 #include "host/process.h"
 #include "lib/clock.h"
+#include "store/health.h"
 
 #define PART_BYTES (64 << 10)
 
@@ -104,6 +105,14 @@ static int status(Call *call, Error *error)
                               (json_int_t)cost.cpu_ns, "resident_bytes", (json_int_t)cost.resident_bytes, "descriptors",
                               (json_int_t)cost.descriptors, "tunables", tunables_changed(service->tunables), "store",
                               service->store ? store_status(service->store) : NULL);
+    SCOPED(health_report_done) HealthReport report = {0};
+    if (service->health)
+        report = health_check(service->health);
+    /* Only reading the store shows that it cannot be read. */
+    const char *of_store = json_get_string(json_object_get(facts, "store"), "problem");
+    if (of_store && store_check(service->store, NULL) == 0)
+        strings_add_unique(&report.problems, "the store has failed: %s", of_store);
+    json_object_set_new(facts, "problems", json_from_strings(&report.problems));
     return reply_with_sessions(call, facts, /* only_live */ true);
 }
 

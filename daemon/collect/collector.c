@@ -345,6 +345,11 @@ int collector_wake_fd(const Collector *collector)
     return collector->wake_fd;
 }
 
+bool collector_is_open(const Collector *collector)
+{
+    return collector->sources.count > 0;
+}
+
 bool collector_finished(const Collector *collector)
 {
     ARRAY_FOREACH (source, collector->sources)

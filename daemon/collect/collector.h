@@ -32,6 +32,8 @@ Frame *collector_read_last(Collector *collector);
 void collector_maintain(Collector *collector, int64_t deadline_ns);
 /* Constant for the collector's life. */
 int collector_wake_fd(const Collector *collector);
+/* False while it is paused, and while its sources cannot be opened again after a loan. */
+bool collector_is_open(const Collector *collector);
 /* True once every target was a process, and all have exited. */
 bool collector_finished(const Collector *collector);
 

@@ -237,6 +237,19 @@ bool session_has_ended(const Session *session)
     return session->ended;
 }
 
+SessionActivity session_activity(const Session *session)
+{
+    return session->activity;
+}
+
+bool session_is_stuck(const Session *session, int64_t timeout_ns)
+{
+    /* A command's session opens and closes counters for its caller between ticks, which may take any time. */
+    SessionActivity activity = session->activity;
+    bool ticks = (activity == ACTIVITY_RECORDING || activity == ACTIVITY_REOPENING) && !session->spec.collect.command;
+    return ticks && session->next_tick_ns < clock_ns(CLOCK_MONOTONIC) - timeout_ns;
+}
+
 json_t *session_record_describe(const SessionRecord *record)
 {
     json_t *json =

@@ -11,6 +11,16 @@
 
 typedef struct Session Session;
 
+/* Whether a session is recording, and if not, why. */
+typedef enum {
+    ACTIVITY_RECORDING,
+    ACTIVITY_REOPENING, /* It ticks, but could not open its counters again after a loan. */
+    ACTIVITY_PAUSED,
+    ACTIVITY_STOPPED,
+    ACTIVITY_COMPLETED,    /* Its duration is over. */
+    ACTIVITY_ENDED_ITSELF, /* Its processes have exited, or its part of the store is full. */
+} SessionActivity;
+
 typedef struct {
     const char *name; /* NULL for a session that is only watched, and never stored. */
     uid_t owner;
@@ -43,6 +53,9 @@ int session_follow(Session *session, Feed **ret, Strings *notes, Error *error);
 /* These never wait for the session's thread. Of the record, only id, name, owner and standing may be read. */
 const SessionRecord *session_identity(const Session *session);
 bool session_has_ended(const Session *session);
+SessionActivity session_activity(const Session *session);
+/* Whether it is recording, and its tick is overdue by this long. */
+bool session_is_stuck(const Session *session, int64_t timeout_ns);
 
 /* The varlink type Session. Only the first waits for the session's thread. */
 json_t *session_describe(Session *session);

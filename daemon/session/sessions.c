@@ -291,6 +291,14 @@ int sessions_delete(Sessions *sessions, const SessionRecord *record, Error *erro
     return r;
 }
 
+void sessions_list_stuck(Sessions *sessions, int64_t timeout_ns, Strings *problems)
+{
+    LOCK_SCOPE(&sessions->lock);
+    ARRAY_FOREACH (slot, sessions->slots)
+        if ((*slot)->name && (*slot)->session && session_is_stuck((*slot)->session, timeout_ns))
+            strings_add_unique(problems, "session '%s' is stuck: it has stopped ticking", (*slot)->name);
+}
+
 json_t *sessions_describe(Sessions *sessions, const SessionRecord *record)
 {
     SCOPED(session_unref) Session *session = sessions_get(sessions, record->name);

@@ -29,6 +29,9 @@ int sessions_find_own(Sessions *sessions, const Caller *caller, const char *name
 int sessions_get_own(Sessions *sessions, const Caller *caller, const char *name, Session **ret, Error *error);
 int sessions_delete(Sessions *sessions, const SessionRecord *record, Error *error);
 
+/* Adds a sentence for each session whose tick is overdue by this long. It waits for none of them. */
+void sessions_list_stuck(Sessions *sessions, int64_t timeout_ns, Strings *problems);
+
 /* The varlink type Session, as it is now. */
 json_t *sessions_describe(Sessions *sessions, const SessionRecord *record);
 

@@ -5,7 +5,10 @@
 
 #include "lib/clock.h"
 #include "lib/log.h"
+#include "lib/text.h"
 #include "session/leases.h"
+
+#define RESUME_RETRY_NS (5 * NS_PER_S)
 
 int require_not_ended(const Session *session, Error *error)
 {
@@ -43,6 +46,17 @@ void ticker_set_phase(Session *session, const char *label)
     free(EXCHANGE(session->phase, xstrdup(label)));
 }
 
+/* The backend is chosen again whenever the counters open, as after a pause or for a command's run. */
+static bool backend_has_changed(const Session *session)
+{
+    const json_t *details = session->record.details;
+    if (!session->active || !collector_is_open(session->active))
+        return false;
+    SCOPED(json_decref) json_t *reason = json_text(collector_fallback_reason(session->active));
+    return !text_equal(json_get_string(details, "backend"), collector_backend(session->active)) ||
+           !text_equal(json_get_string(details, "fallback_reason"), json_string_value(reason));
+}
+
 void ticker_save(Session *session)
 {
     if (!session->store)
@@ -52,6 +66,10 @@ void ticker_save(Session *session)
     /* A new object each time, since the store may still be reading the last one. */
     json_t *details = json_deep_copy(session->record.details);
     json_object_set_new(details, "notes", json_from_strings(&session->notes));
+    if (backend_has_changed(session)) {
+        json_object_set_new(details, "backend", json_string(collector_backend(session->active)));
+        json_object_set_new(details, "fallback_reason", json_text(collector_fallback_reason(session->active)));
+    }
     ticker_describe(session, details);
     json_decref(EXCHANGE(session->record.details, details));
     store_save_session(session->store, &session->record);
@@ -144,6 +162,7 @@ void ticker_pause(Session *session)
         return;
     profiler_stop(session->profiler);
     ticker_publish(session, collector_read_last(session->active));
+    session->activity = ACTIVITY_PAUSED;
     collector_pause(session->active);
     ticker_close_profile(session);
     stop_counting(session);
@@ -166,6 +185,7 @@ int ticker_resume(Session *session, Error *error)
     session->active = session->collector;
     ticker_schedule(session, clock_ns(CLOCK_MONOTONIC));
     leases_take(session->facilities, &session->spec, session->host, session->choice.plan, &session->notes);
+    session->activity = ACTIVITY_RECORDING;
     session->record.state = SESSION_RUNNING;
     ticker_save(session);
     return 0;
@@ -222,6 +242,7 @@ static const char *reason_to_end(const Session *session)
 static void tick(Session *session, int64_t now)
 {
     ticker_publish(session, collector_read(session->active));
+    session->activity = collector_is_open(session->active) ? ACTIVITY_RECORDING : ACTIVITY_REOPENING;
     session->ticks++;
     session->late_ticks += now - session->next_tick_ns > session->spec.interval_ns / 2;
     ticker_schedule(session, session->next_tick_ns);
@@ -233,8 +254,11 @@ static void end_timed_states(Session *session, int64_t now)
     Error error;
     if (now >= session->reclaim_ns)
         ticker_lend_hardware(session, 0);
-    if (now >= session->resume_ns && ticker_resume(session, &error) < 0)
-        strings_add_unique(&session->notes, "it stays paused: %s", error.message);
+    if (now < session->resume_ns || ticker_resume(session, &error) == 0)
+        return;
+    strings_add_unique(&session->notes, "it stays paused: %s", error.message);
+    if (session->record.standing)
+        session->resume_ns = now + RESUME_RETRY_NS;
 }
 
 /* Returns whether what happened since the last reading still needs one. */
@@ -253,7 +277,7 @@ static bool run_until_end(Session *session)
         /* The limit keeps callers from waiting long for the lock when the next tick is far off. */
         if (session->active)
             collector_maintain(session->active, MIN(MIN(session->next_tick_ns, session->end_ns), now + NS_PER_S));
-        if (session->notes_saved < session->notes.count)
+        if (session->notes_saved < session->notes.count || backend_has_changed(session))
             ticker_save(session);
     }
 }
@@ -268,14 +292,23 @@ static Frame *read_at_end(Session *session)
     return frame;
 }
 
+static SessionActivity activity_at_end(const Session *session)
+{
+    if (session->stopping)
+        return ACTIVITY_STOPPED;
+    return session->record.reason ? ACTIVITY_ENDED_ITSELF : ACTIVITY_COMPLETED;
+}
+
 void *ticker_run(void *argument)
 {
     Session *session = argument;
+    pthread_setname_np(pthread_self(), "ticker");
     LOCK_SCOPE(&session->lock);
     bool unread = run_until_end(session);
     profiler_stop(session->profiler);
     if (unread)
         ticker_publish(session, read_at_end(session));
+    session->activity = activity_at_end(session);
     session->record.state = SESSION_STOPPED;
     session->record.ended_ns = clock_ns(CLOCK_REALTIME);
     ticker_give_up_machine(session);

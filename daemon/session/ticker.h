@@ -19,7 +19,9 @@ struct Session {
 
     /* For those who describe it, who must not wait while it opens or closes counters. */
     _Atomic int64_t ticks, late_ticks, failed_runs;
-    pthread_mutex_t phase_lock; /* Changing the phase takes both locks. */
+    _Atomic SessionActivity activity;
+    _Atomic int64_t next_tick_ns; /* Monotonic, or NEVER. */
+    pthread_mutex_t phase_lock;   /* Changing the phase takes both locks. */
     char *phase;
 
     pthread_mutex_t lock; /* Guards all below. */
@@ -39,7 +41,7 @@ struct Session {
     bool stopping;
 
     /* Monotonic, or NEVER. */
-    int64_t next_tick_ns, end_ns;
+    int64_t end_ns;
     int64_t resume_ns;  /* The end of a timed pause. */
     int64_t reclaim_ns; /* The end of a loan of its hardware counters. */
     bool lent;

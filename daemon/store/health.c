@@ -3,15 +3,36 @@
 #include "store/claim.h"
 #include "store/shared.h"
 
+int store_check(Store *store, Error *error)
+{
+    LOCK_SCOPE(&store->mutex);
+    const Error *writing = &store->write_problem, *upkeep = &store->upkeep_problem;
+    if (writing->code < 0)
+        return error_set(error, writing->code, "cannot write to the store: %s", writing->message);
+    if (store->queue.bytes >= QUEUE_MAX_BYTES)
+        return error_set(error, -ENOBUFS, "the store is dropping intervals, because its disk is too slow");
+    if (upkeep->code < 0)
+        return error_set(error, upkeep->code, "cannot pack or trim the store: %s", upkeep->message);
+    return 0;
+}
+
+bool store_writer_is_stuck(Store *store, int64_t timeout_ns)
+{
+    int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+    LOCK_SCOPE(&store->mutex);
+    return MIN(store->wanted_ns, store->commit_began_ns) < now_ns - timeout_ns;
+}
+
 StoreHealth store_health(Store *store)
 {
+    bool problem = store_check(store, NULL) < 0 || store_writer_is_stuck(store, STUCK_TIMEOUT_NS);
     int64_t bytes = file_bytes(store->path);
     LOCK_SCOPE(&store->mutex);
     return (StoreHealth){
         .bytes = bytes,
         .max_bytes = store->retention.max_bytes,
         .dropped_frames = store->losses.frames,
-        .problem = store->write_problem.code || store->upkeep_problem.code,
+        .problem = problem,
     };
 }
 

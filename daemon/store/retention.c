@@ -1,3 +1,7 @@
+#include "lib/duration.h"
+#include "lib/log.h"
+#include "lib/number.h"
+#include "lib/timestamp.h"
 #include "store/reader.h"
 #include "store/segments.h"
 #include "store/upkeep.h"
@@ -162,6 +166,50 @@ static int expire_marks(Ledger *ledger, Error *error)
                              "CROSS JOIN marks ON session = id WHERE standing LIMIT ?) RETURNING 1",
                              DB_INT(step_pages(ledger)));
     return db_commit(db, error) ?: deleted;
+}
+
+/* For each standing session: how many bytes of a table's rows are older than ?1, and the wall times that they span. */
+#define OLDER_THAN(table, bytes)                                                                                       \
+    "SELECT name, sum(" bytes "), min(old.first_ns), max(old.last_ns) FROM sessions CROSS JOIN " table " AS old "      \
+    "ON old.session = sessions.id WHERE standing AND old.clock_ns < ?1 AND " bytes " > 0 GROUP BY sessions.id"
+#define SEGMENT_BYTES                                                                                                  \
+    "(SELECT sum(length(samples)) FROM profile_blocks WHERE session = old.session AND segment = old.id)"
+
+/* Returns the bytes that will go. */
+static int64_t announce_age(Ledger *ledger, const char *sql, const char *what, const char *setting, int64_t age_ns)
+{
+    int64_t total = 0;
+    SCOPED(sqlite3_reset) sqlite3_stmt *row = db_query(&ledger->db, sql, DB_INT(ledger_clock(ledger) - age_ns));
+    while (db_next(&ledger->db, row)) {
+        SCOPED(free) char *name = db_text(row, 0);
+        int64_t bytes = sqlite3_column_int64(row, 1);
+        log_warning("%s is %s: about to delete the %s of session '%s' from %s to %s (%s)", setting,
+                    duration_format(age_ns).text, what, name ?: "",
+                    timestamp_format_local(sqlite3_column_int64(row, 2)).text,
+                    timestamp_format_local(sqlite3_column_int64(row, 3)).text, size_format(bytes).text);
+        total += bytes;
+    }
+    return total;
+}
+
+int expire_announce(Ledger *ledger, Error *error)
+{
+    const Retention *kept = &ledger->retention;
+    const char *longer = kept->rollup_ns >= kept->full_ns ? "keep-rollups" : "keep-full";
+    int64_t by_age =
+        announce_age(ledger, OLDER_THAN("chunks", "old.full_bytes"), "intervals", "keep-full", kept->full_ns);
+    by_age +=
+        announce_age(ledger, OLDER_THAN("profile_segments", SEGMENT_BYTES), "profile", "keep-full", kept->full_ns);
+    by_age += announce_age(ledger, OLDER_THAN("chunks", "old.rollup_bytes"), "rollups and marks", longer,
+                           MAX(kept->rollup_ns, kept->full_ns));
+
+    int64_t used = used_bytes(ledger) - by_age;
+    int64_t history = used - read_usage(&ledger->db).users, excess = used - file_budget(ledger);
+    if (excess > 0 && oldest_standing(&ledger->db).position != 0)
+        log_warning("max-size is %s: about to delete the oldest %s of the %s that standing sessions hold",
+                    size_format(kept->max_bytes).text, size_format(MIN(excess, history)).text,
+                    size_format(history).text);
+    return db_check(&ledger->db, error);
 }
 
 int expire_step(Ledger *ledger, Error *error)

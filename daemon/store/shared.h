@@ -31,6 +31,8 @@ struct Store {
     Retention retention;
     Queue queue;
     int64_t due_ns; /* When the timer will fire, on the monotonic clock; INT64_MAX if it is not set. */
+    /* Monotonic, or INT64_MAX: when the writer was to take its next round, and when it began the commit under way. */
+    int64_t wanted_ns, commit_began_ns;
     bool closing;
 
     /* Each wait takes the next ticket, and the writer says how far it has come. */

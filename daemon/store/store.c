@@ -49,6 +49,8 @@ int store_open(const char *path, StoreMode mode, Retention retention, Store **re
         .mutex = PTHREAD_MUTEX_INITIALIZER,
         .progress = PTHREAD_COND_INITIALIZER,
         .due_ns = INT64_MAX,
+        .wanted_ns = INT64_MAX,
+        .commit_began_ns = INT64_MAX,
     };
     store_set_retention(store, retention);
     Error cause;

@@ -11,6 +11,8 @@ int64_t pack_size(const Ledger *ledger);
 
 /* Removes some of a deleted session. */
 int purge_step(Ledger *ledger, Error *error);
+/* Logs what the calls of expire_step() that follow will remove. It changes nothing, and never returns 1. */
+int expire_announce(Ledger *ledger, Error *error);
 /* Removes what is too old, or what must go to keep the size cap. */
 int expire_step(Ledger *ledger, Error *error);
 /* Gives free pages back to the file system. Unless `thorough`, it leaves those that new batches will soon fill. */

@@ -28,6 +28,7 @@ struct Writer {
     Recorder *recorder;
 
     bool upkeep_due, trim_due, upkeep_failed, sync_failed;
+    bool retention_is_new;            /* What it deletes has yet to be logged. */
     int64_t added_bytes;              /* Since the last upkeep. */
     int64_t upkeep_ns, checkpoint_ns; /* When each was last done, on the monotonic clock. */
     int64_t reported_drops;
@@ -47,6 +48,8 @@ void store_wake(Store *store, int64_t delay_ns)
     if (due_ns >= store->due_ns)
         return;
     store->due_ns = due_ns;
+    int64_t wanted_ns = delay_ns > 0 ? due_ns : clock_ns(CLOCK_MONOTONIC);
+    store->wanted_ns = MIN(store->wanted_ns, wanted_ns);
     timerfd_settime(store->timer, 0, &(struct itimerspec){.it_value = timespec_from_ns(MAX(delay_ns, 1))}, NULL);
 }
 
@@ -158,6 +161,7 @@ static void report_commit(Writer *writer, Round *round, const Error *problem)
     }
     int64_t dropped = store->losses.frames;
     store->synced = round->ticket;
+    store->commit_began_ns = INT64_MAX;
     pthread_cond_broadcast(&store->progress);
     pthread_mutex_unlock(&store->mutex);
 
@@ -178,6 +182,10 @@ static int upkeep_step(Writer *writer, Error *error)
     if (r == 0)
         writer->trim_due |= (r = purge_step(ledger, error)) > 0;
     r = r ?: pack_step(ledger, error);
+    if (r == 0 && writer->store->mode == STORE_SERVICE && writer->retention_is_new) {
+        r = expire_announce(ledger, error);
+        writer->retention_is_new = r < 0;
+    }
     if (r == 0 && writer->store->mode == STORE_SERVICE)
         writer->trim_due |= (r = expire_step(ledger, error)) > 0;
     if (r != 0 || !writer->trim_due)
@@ -286,8 +294,10 @@ static void take_round(Writer *writer, Round *round)
     if (store->corruption.code < 0)
         round->corruption = store->corruption;
     if (memcmp(&writer->ledger.retention, &store->retention, sizeof(Retention)) != 0)
-        writer->upkeep_due = writer->trim_due = true;
+        writer->upkeep_due = writer->trim_due = writer->retention_is_new = true;
     writer->ledger.retention = store->retention;
+    store->wanted_ns = INT64_MAX;
+    store->commit_began_ns = clock_ns(CLOCK_MONOTONIC);
     /* Setting the timer also takes back its having fired. */
     store->due_ns = INT64_MAX;
     timerfd_settime(store->timer, 0, &(struct itimerspec){0}, NULL);
@@ -370,6 +380,7 @@ int writer_start(Store *store, Error *error)
     writer->ledger.retention = store->retention;
     writer->recorder = recorder_new(&writer->ledger);
     writer->upkeep_due = true;
+    writer->retention_is_new = true;
     writer->checkpoint_ns = clock_ns(CLOCK_MONOTONIC);
 
     int r = load(writer, error);

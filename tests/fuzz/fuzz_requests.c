@@ -63,6 +63,7 @@ static void open_service(void)
     REQUIRE_OK(store_settle(facilities.store, &error));
     service.store = facilities.store;
     service.sessions = sessions_new(&facilities);
+    service.standing = standing_new(service.sessions, service.store);
 }
 
 /* So that each input meets the same store, and a failure can be had again from its input alone. */
@@ -72,6 +73,7 @@ static void restore_service(void)
     if (json_equal(sessions, recorded_sessions))
         return;
     sessions_shut_down(service.sessions);
+    standing_free(service.standing);
     sessions_free(service.sessions);
     REQUIRE_OK(store_sync(service.store, &error));
     store_close(service.store);

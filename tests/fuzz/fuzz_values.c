@@ -101,7 +101,7 @@ static void try_settings(const uint8_t *data, size_t size)
 {
     write_file("pmud.conf", data, size);
     SCOPED(settings_done) Settings settings = {0};
-    if (!ACCEPTED(settings_read("pmud.conf", /* optional */ false, &settings, &error)))
+    if (!ACCEPTED(settings_read("pmud.conf", /* optional */ false, /* db */ NULL, &settings, &error)))
         return;
     REQUIRE(settings.retention.max_bytes >= RETENTION_MIN_BYTES && settings.most_series > 0);
     const char *name;

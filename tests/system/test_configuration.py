@@ -14,7 +14,8 @@ def check(build, tmp_path):
     def run(content):
         path = tmp_path / "pmud.conf"
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return subprocess.run([build / "pmud", "--config", path, "--check-config"], capture_output=True, text=True)
+        return subprocess.run([build / "pmud", "--config", path, "--db", tmp_path / "pmud.db", "--check-config"],
+                              capture_output=True, text=True)
     return run
 
 
@@ -27,7 +28,16 @@ def test_the_shipped_configuration_records_the_machine_and_its_cgroups(start_dae
 
 @pytest.mark.parametrize("content, expected", [
     ("[session a]\nintervall = 1s\n", [":2:", "intervall", "'interval'"]),
-    ("[session a]\n\ninterval = 5sec\n", [":3:", "5sec", "'5s'"]),
+    ("[session a]\n\ninterval = 5\n", [":3:", "'5'", "needs a unit"]),
+    ("[store]\nkeep-rollups = 6m\n", [":2:", "'6min' or '6mo'"]),
+    ("[store]\nkeep-rollups = 1y6m\n", [":2:", "'6min' or '6mo'"]),
+    ("[store]\nkeep-full = 3M\n", [":2:", "'3min' or '3mo'"]),
+    ("[store]\nkeep-rollups = 400s\nmax-size = 1GiB\n", [":2:", "keep-rollups", "less than keep-full"]),
+    ("[store]\nkeep-full = 2s\nkeep-rollups = 1s\n", [":3:", "keep-rollups"]),
+    ("[store]\nkeep-rollups = 0d\n", [":2:", "keep-rollups"]),
+    ("[store]\nkeep-full = 14s\n\n", [":2:", "keep-full", "14d"]),
+    ("[store]\nkeep-full = 0d\nkeep-rollups = 0d\n", [":2:", "keep-full"]),
+    ("[store]\nmax-size = 2KiB\n", [":2:", "at least 1.0 MiB"]),
     ("[session a]\ninterval = 1ms\n", [":2:", "10ms"]),
     ("[session a]\nevents = page-fualts\n", ["[session a]", "page-fualts", "'page-faults'"]),
     ("[session a]\nsystem = yse\n", [":2:", "'yes'"]),
@@ -48,6 +58,23 @@ def test_a_mistake_is_named_with_its_line(check, content, expected):
     result = check(content)
     assert result.returncode == 2
     assert all(part in result.stderr for part in ["pmud.conf", *expected]), result.stderr
+
+
+@pytest.mark.parametrize("settings", [
+    "keep-full = 2w\nkeep-rollups = 1y", "keep-full = 1 Month\nkeep-rollups = 2 years", "keep-full = 1h30m",
+    "keep-full = 30min", "keep-rollups = 7d", "keep-full = 2y", "keep-rollups = 30s\nkeep-full = 12s",
+    "max-size = 2Gi"])
+def test_a_retention_that_is_meant_is_taken(check, settings):
+    result = check(f"[store]\n{settings}\n")
+    assert (result.returncode, result.stderr) == (0, "")
+
+
+def test_a_cap_that_would_empty_the_store_is_a_slip(check, tmp_path):
+    with (tmp_path / "pmud.db").open("wb") as store:
+        store.truncate(1 << 30)
+    result = check("[store]\nmax-size = 2MiB\n")
+    assert result.returncode == 2 and "pmud.conf:2:" in result.stderr and "of the 1.0 GiB" in result.stderr
+    assert check("[store]\nmax-size = 20MiB\n").returncode == 0
 
 
 def test_a_file_as_people_save_it_reads_like_a_clean_one(root, start_daemon):

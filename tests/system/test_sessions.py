@@ -116,9 +116,9 @@ def test_sessions_outlast_the_daemon_and_say_how_they_ended(daemon):
 @pytest.mark.parametrize("arguments, expected", [
     (["-e", "page-fualts"], ["page-fualts", "'page-faults'"]),
     (["-M", "ipcc"], ["ipcc", "'ipc'"]),
-    (["-I", "5sec"], ["5sec", "'5s'"]),
+    (["-I", "5"], ["'5'", "needs a unit"]),
     (["-I", "1ms"], ["1ms", "10ms"]),
-    (["--duration", "10"], ["'10'", "'10s'"]),
+    (["--duration", "10q"], ["'10q'", "the unit 'q'"]),
     (["--mux-interval", "2s"], ["2s", "1s"]),
     (["--backend", "bfp"], ["bfp", "'bpf'"]),
     (["--nmi-watchdog", "of"], ["'off'"]),

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import random
+import re
 import sqlite3
 import subprocess
 import time
@@ -21,7 +22,7 @@ STANDING = "[session system]\nsystem = yes\ninterval = 20ms\n"
 
 
 def store_status(daemon):
-    return daemon.json("status")["store"]
+    return daemon.json("status", status=None)["store"]
 
 
 def epoch(row):
@@ -115,7 +116,8 @@ def assert_live_but_dropping(daemon):
 
     assert "the disk is full" in wait_for(dropping, "frames to be dropped")
     assert daemon.run("live", "system", "--count", 3).stdout.count("\n") >= 3
-    assert "Dropped" in daemon.run("status").stdout and "the disk is full" in daemon.log()
+    status = daemon.run("status", status=1).stdout
+    assert "Dropped" in status and "the disk is full" in status and "the disk is full" in daemon.log()
 
 
 def assert_storing(daemon):
@@ -237,6 +239,38 @@ def test_a_stalled_client_does_not_hold_the_wal(root, start_daemon, an_hour):
             assert os.path.getsize(f"{an_hour}-wal") <= 512 << 10
         assert stalled.poll() is None and store_status(daemon)["dropped_frames"] == 0
         stalled.kill()
+
+
+@pytest.mark.parametrize("on_reload", [False, True], ids=["start", "reload"])
+def test_the_log_says_what_a_lower_retention_deletes(start_daemon, an_hour, on_reload):
+    def oldest():
+        return ask(an_hour, "SELECT min(first_ns) FROM chunks WHERE full_bytes > 0")
+
+    def full_bytes():
+        return ask(an_hour, "SELECT sum(full_bytes) FROM chunks")
+
+    lower, first_ns, held = "[store]\nkeep-full = 30min\n", oldest(), full_bytes()
+    daemon = start_daemon(config="" if on_reload else lower, db=an_hour)
+    if on_reload:
+        daemon.reload(lower)
+    wait_for(lambda: oldest() > first_ns + 20 * 60 * 10**9, "the old intervals to go")
+    daemon.terminate()
+    [(since, until, amount, unit)] = re.findall(
+        r"keep-full is 30m: about to delete the intervals of session 'generated' from (.*) to (.*) \((\S+) (.)iB\)",
+        daemon.log())
+    assert datetime.fromisoformat(since).timestamp() == first_ns // 10**9
+    assert datetime.fromisoformat(until).timestamp() == pytest.approx(oldest() / 1e9, abs=3)
+    assert float(amount) == pytest.approx((held - full_bytes()) / {"K": 1 << 10, "M": 1 << 20}[unit], abs=0.06)
+    assert daemon.log().count("about to delete") == 1
+
+
+def test_the_log_says_what_a_lower_cap_deletes(start_daemon, build, new_folder):
+    db = new_folder() / "pmud.db"
+    subprocess.run([build / "tests/bench/history", db, "3", "software"], check=True, capture_output=True)
+    assert db.stat().st_size > 1 << 20
+    daemon = start_daemon(config="[store]\nmax-size = 1MiB\n", db=db)
+    wait_for(lambda: store_status(daemon)["bytes"] <= 1 << 20, "the store to shrink")
+    assert "max-size is 1.0 MiB: about to delete the oldest" in daemon.log()
 
 
 def test_users_sessions_stop_at_half_the_cap_and_say_why(root, start_daemon, an_hour):

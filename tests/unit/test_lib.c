@@ -18,8 +18,11 @@ static void durations_read_as_people_write_them(void **state)
     static const struct {
         const char *text;
         int64_t ns;
-    } cases[] = {{"250ms", 250 * NS_PER_MS},    {"1.5s", 1500 * NS_PER_MS}, {"2h", 2 * NS_PER_HOUR},
-                 {"1h30m", 90 * NS_PER_MINUTE}, {"14 d", 14 * NS_PER_DAY},  {"0.01s", 10 * NS_PER_MS}};
+    } cases[] = {{"250ms", 250 * NS_PER_MS},    {"1.5s", 1500 * NS_PER_MS},       {"2h", 2 * NS_PER_HOUR},
+                 {"1h30m", 90 * NS_PER_MINUTE}, {"14 d", 14 * NS_PER_DAY},        {"0.01s", 10 * NS_PER_MS},
+                 {"5sec", 5 * NS_PER_S},        {"3 minutes", 3 * NS_PER_MINUTE}, {"2H", 2 * NS_PER_HOUR},
+                 {"2w", 14 * NS_PER_DAY},       {"6mo", 180 * NS_PER_DAY},        {"1 Year 2 months", 425 * NS_PER_DAY},
+                 {"1.5y", 13140 * NS_PER_HOUR}, {"6m", 6 * NS_PER_MINUTE}};
     for (size_t i = 0; i < sizeof(cases) / sizeof(cases[0]); i++) {
         int64_t ns = 0, again = 0;
         assert_int_equal(duration_parse(cases[i].text, &ns, NULL), 0);
@@ -29,17 +32,19 @@ static void durations_read_as_people_write_them(void **state)
     }
 }
 
-static void a_bad_duration_gets_the_nearest_good_one(void **state)
+static void a_bad_duration_gets_its_cause_and_no_guess(void **state)
 {
     (void)state;
     static const char *const cases[][2] = {
-        {"5sec", "'5s'"}, {"1000", "'1000ms'"}, {"5", "'5s'"},    {"3 minutes", "'3m'"},        {"10msec", "'10ms'"},
-        {"2H", "'2h'"},   {"-1s", "250ms"},     {"1,5s", "1.5s"}, {"99999999999d", "too long"}, {"", "250ms"}};
+        {"1000", "needs a unit"},  {"1h30", "30 needs a unit"},       {"2q", "unit 'q'"},
+        {"6M", "'6min' or '6mo'"}, {"2 fortnights", "d, w, mo or y"}, {"-1s", "250ms"},
+        {"1,5s", "1.5s"},          {"99999999999d", "too long"},      {"", "250ms"}};
     for (size_t i = 0; i < sizeof(cases) / sizeof(cases[0]); i++) {
         Error error;
         int64_t ns;
         assert_int_equal(duration_parse(cases[i][0], &ns, &error), ERROR_USAGE);
         assert_non_null(strstr(error.message, cases[i][1]));
+        assert_null(strstr(error.message, "did you mean"));
     }
 }
 
@@ -52,7 +57,13 @@ static void sizes_have_units(void **state)
     assert_int_equal(size_parse("500mb", &bytes, NULL), 0);
     assert_int_equal(bytes, 500000000);
     assert_true(size_parse("500", &bytes, NULL) < 0);
-    assert_true(size_parse("2GiBs", &bytes, &(Error){0}) < 0);
+    assert_int_equal(size_parse("2Gi", &bytes, NULL), 0);
+    assert_int_equal(bytes, INT64_C(2) << 30);
+    assert_int_equal(size_parse("3 gigabytes", &bytes, NULL), 0);
+    assert_int_equal(bytes, 3000000000);
+    Error error;
+    assert_int_equal(size_parse("2PiB", &bytes, &error), ERROR_USAGE);
+    assert_null(strstr(error.message, "did you mean"));
 }
 
 static void cpu_lists_round_trip(void **state)
@@ -112,7 +123,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(durations_read_as_people_write_them),
-        cmocka_unit_test(a_bad_duration_gets_the_nearest_good_one),
+        cmocka_unit_test(a_bad_duration_gets_its_cause_and_no_guess),
         cmocka_unit_test(sizes_have_units),
         cmocka_unit_test(cpu_lists_round_trip),
         cmocka_unit_test(text_is_made_safe),

@@ -18,8 +18,11 @@
 #define IDLE_SECONDS 120
 
 struct Endpoint {
+    struct event_base *loop;
+    struct sockaddr_storage address;
+    const char *address_text;
     struct evhttp *http;
-    struct evconnlistener *listener; /* It belongs to `http`. */
+    struct evconnlistener *listener; /* It belongs to `http`. NULL until the address can be bound. */
     Totals *totals;
     Store *store;
     int64_t started_ns; /* Wall time. */
@@ -136,6 +139,20 @@ static struct bufferevent *new_connection(struct event_base *loop, void *context
     return endpoint->newest;
 }
 
+int endpoint_listen(Endpoint *endpoint, Error *error)
+{
+    if (endpoint->listener)
+        return 0;
+    endpoint->listener = evconnlistener_new_bind(
+        endpoint->loop, NULL, NULL, LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC | LEV_OPT_REUSEABLE, SOMAXCONN,
+        (struct sockaddr *)&endpoint->address, sizeof(endpoint->address));
+    if (!endpoint->listener)
+        return error_set(error, -errno, "cannot listen on %s: %m", endpoint->address_text);
+    evhttp_bind_listener(endpoint->http, endpoint->listener);
+    listener_pause_on_errors(endpoint->listener);
+    return 0;
+}
+
 int endpoint_new(struct event_base *loop, const char *address, Totals *totals, Store *store, Endpoint **ret,
                  Error *error)
 {
@@ -143,21 +160,16 @@ int endpoint_new(struct event_base *loop, const char *address, Totals *totals, S
     int r = endpoint_parse_address(address, &parsed, error);
     if (r < 0)
         return r;
-    struct evconnlistener *listener =
-        evconnlistener_new_bind(loop, NULL, NULL, LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC | LEV_OPT_REUSEABLE,
-                                SOMAXCONN, (struct sockaddr *)&parsed, sizeof(parsed));
-    if (!listener)
-        return error_set(error, -errno, "cannot listen on %s: %m", address);
 
     Endpoint *endpoint = xcalloc(1, sizeof(*endpoint));
-    *endpoint = (Endpoint){.http = evhttp_new(loop),
-                           .listener = listener,
+    *endpoint = (Endpoint){.loop = loop,
+                           .address = parsed,
+                           .address_text = address,
+                           .http = evhttp_new(loop),
                            .totals = totals,
                            .store = store,
                            .started_ns = clock_ns(CLOCK_REALTIME)};
     endpoint->adoption = event_new(loop, -1, 0, adopt_newest, endpoint);
-    evhttp_bind_listener(endpoint->http, listener);
-    listener_pause_on_errors(listener);
     evhttp_set_allowed_methods(endpoint->http, EVHTTP_REQ_GET | EVHTTP_REQ_HEAD);
     evhttp_set_max_headers_size(endpoint->http, LARGEST_REQUEST);
     evhttp_set_max_body_size(endpoint->http, 0);
