@@ -131,7 +131,7 @@ static const char *why_no_file(const Binding *binding, FileValue value)
         return "it is not read";
     if (request->options.tasks_only)
         return "the kernel keeps it for the machine and for cgroups, not for processes";
-    if (request->no_files && !named)
+    if (request->no_files && !named && !info->of_cpus)
         return "--no-psi turns it off";
     return info->pressure ? pressure_why_absent() : NULL;
 }

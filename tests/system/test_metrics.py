@@ -252,3 +252,15 @@ def test_check_config_names_a_bad_metric_file(text, message, build, tmp_path):
     result = subprocess.run([build / "pmud", "--check-config", "--config", tmp_path / "config"], text=True,
                             capture_output=True)
     assert result.returncode != 0 and message in result.stderr
+
+
+@pytest.mark.parametrize("metric", ["cpu_utilization", "kernel_share"])
+def test_no_psi_leaves_the_cpus_busy_time(daemon, start_workload, metric):
+    name = daemon.start("-M", metric, "--no-psi", "--strict")
+    start_workload().do("spin", 300)
+    daemon.run("stop")
+    rows = {row["name"]: row for row in daemon.rows(name, "--step", "all")}
+    assert not [name for name in rows if name.startswith("psi.")]
+    assert rows[metric]["quality"] == "exact" and 0 <= float(rows[metric]["value"]) <= 100
+    if "cpu.busy" in rows:
+        assert float(rows["cpu.busy"]["value"]) >= 250_000
