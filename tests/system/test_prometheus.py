@@ -128,6 +128,24 @@ def test_the_cap_says_when_it_bites_and_spares_the_machine(serve, cgroup):
     assert "max-series" in daemon.log()
 
 
+@pytest.mark.parametrize("scrapes_worth", [1, 1.8, 6])
+def test_brief_cgroups_reach_a_scrape_or_count_as_dropped(serve, cgroup, scrapes_worth):
+    brief, each = 120, 2
+    cap = int((brief + 1) * each / scrapes_worth)
+    _, *children = [cgroup.child(str(number)) for number in range(brief + 1)]
+    daemon = serve(config=f"[prometheus]\nmax-series = {cap}\n[session system]\ncgroup = {cgroup.path}/*\n"
+                          "no-psi = yes\nevents = page-faults,context-switches\ninterval = 50ms\n")
+    wait_for(lambda: len({row["target"] for row in daemon.rows("--step", "all")}) == brief + 1, "every cgroup")
+    for child in children:
+        child.remove()
+    wait_for(lambda: len({row["target"] for row in daemon.rows("--since", "-200ms")}) == 1, "them to go")
+    pages = [scrape(daemon) for _ in range(5)]
+    for page in pages:
+        assert values(page, "pmud_series")[0] + values(page, "pmud_series_dropped")[0] == (brief + 1) * each
+    seen = {labels["cgroup"] for page in pages for _, labels, _ in page if "cgroup" in labels}
+    assert len(seen) == 1 + min(brief, 4 * cap // each)
+
+
 @pytest.mark.slow
 def test_a_real_prometheus_agrees_and_runs_the_rules_and_the_dashboard(serve, sim, cgroup, start_workload, source,
                                                                        promtool, cleanup, tmp_path):

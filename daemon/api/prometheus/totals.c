@@ -7,6 +7,8 @@
 
 /* A target that has gone stays this long, so that a scrape sees its last counts and a restart goes on from them. */
 #define LINGER_NS (2 * NS_PER_MINUTE)
+/* A session keeps the series of such targets for this many full scrapes. */
+#define MAX_SCRAPES_OF_GONE 4
 
 typedef struct {
     uint64_t value;
@@ -21,6 +23,7 @@ typedef struct {
     Buffer labels;
     uint64_t roster; /* The last one that it was in. */
     int64_t gone_ns; /* Monotonic; 0 while it is there. */
+    bool scraped;    /* Since it has gone. */
     Total totals[];
 } Row;
 
@@ -30,6 +33,12 @@ typedef struct {
     Buffer label;      /* Up to the value. */
     uint32_t coverage; /* The lowest of the last frame. */
 } Heading;
+
+/* Series whose last counts were given up before any scrape had them. */
+typedef struct {
+    int64_t at_ns;
+    size_t series;
+} Eviction;
 
 typedef struct {
     const SessionRecord *session;
@@ -41,6 +50,7 @@ typedef struct {
     uint64_t rosters, frames, late_ticks;
     ARRAY(Row *) rows;
     Map by_key, by_id;
+    ARRAY(Eviction) evictions; /* Of the last LINGER_NS, oldest first. */
 } Account;
 
 struct Totals {
@@ -83,6 +93,7 @@ static void account_free(Account *account)
     for (size_t i = 0; i < account->layout->columns.count; i++)
         buffer_done(&account->headings[i].label);
     free(account->rows.items);
+    free(account->evictions.items);
     free(account->headings);
     map_done(&account->by_key);
     map_done(&account->by_id);
@@ -112,26 +123,63 @@ static Row *row_for(Account *account, Target *target)
     return row;
 }
 
-/* Past the cap on series there is no use in keeping more of them. */
-static void forget_gone(Account *account, int64_t now_ns, size_t most_rows)
+static bool has_value(const Account *account, const Row *row, size_t index)
 {
-    size_t kept = 0, left = account->rows.count;
-    ARRAY_FOREACH (entry, account->rows) {
-        Row *row = *entry;
-        if (row->roster != account->rosters && !row->gone_ns)
-            row->gone_ns = now_ns;
-        if (row->gone_ns && (now_ns - row->gone_ns > LINGER_NS || left > most_rows)) {
-            map_remove_named(&account->by_key, row->key);
-            row_free(row);
-            left--;
-        } else {
-            account->rows.items[kept++] = row;
-        }
-    }
-    account->rows.count = kept;
+    const Column *column = &account->layout->columns.items[index];
+    const Total *total = &row->totals[index];
+    return columns_have(&row->target->columns, index) && !column->hidden && total->unknown_in != account->frames &&
+           (!column->gauge || (total->read && !row->gone_ns));
 }
 
-static void follow_roster(Account *account, const Frame *frame, size_t most_rows)
+static size_t count_series(const Account *account, const Row *row)
+{
+    size_t series = 0;
+    for (size_t i = 0; i < account->layout->columns.count; i++)
+        series += has_value(account, row, i);
+    return series;
+}
+
+/* Marks the rows that the last roster lacked, and returns how many series all such rows have. */
+static size_t mark_gone(Account *account, int64_t now_ns)
+{
+    size_t series = 0;
+    ARRAY_FOREACH (entry, account->rows) {
+        Row *row = *entry;
+        if (row->roster == account->rosters)
+            continue;
+        row->gone_ns = row->gone_ns ?: now_ns;
+        series += count_series(account, row);
+    }
+    return series;
+}
+
+/* Frees the rows that have lingered long enough, and the oldest of those that have gone until `most_series` are left.
+ */
+static void forget_gone(Account *account, int64_t now_ns, size_t most_series)
+{
+    size_t kept = 0, evicted = 0, left = mark_gone(account, now_ns);
+    ARRAY_FOREACH (entry, account->rows) {
+        Row *row = *entry;
+        bool expired = now_ns - row->gone_ns > LINGER_NS;
+        if (!row->gone_ns || (!expired && left <= most_series)) {
+            account->rows.items[kept++] = row;
+            continue;
+        }
+        size_t series = count_series(account, row);
+        left -= series;
+        evicted += expired || row->scraped ? 0 : series;
+        map_remove_named(&account->by_key, row->key);
+        row_free(row);
+    }
+    account->rows.count = kept;
+
+    while (account->evictions.count > 0 && now_ns - account->evictions.items[0].at_ns > LINGER_NS)
+        ARRAY_REMOVE_AT(account->evictions, account->evictions.items);
+    if (evicted > 0)
+        ARRAY_PUSH(account->evictions, (Eviction){now_ns, evicted});
+}
+
+static void follow_roster(Account *account, const Frame *frame, size_t most_gone_series)
 {
     SCOPED(map_done) Map earlier = EXCHANGE(account->by_id, (Map){0});
     account->rosters++;
@@ -142,10 +190,11 @@ static void follow_roster(Account *account, const Frame *frame, size_t most_rows
             row = row_for(account, target);
         row->roster = account->rosters;
         row->gone_ns = 0;
+        row->scraped = false;
         map_put(&account->by_id, target->id, row);
     }
     roster_unref(EXCHANGE(account->roster, roster_ref(frame->roster)));
-    forget_gone(account, frame->monotonic_ns, most_rows);
+    forget_gone(account, frame->monotonic_ns, most_gone_series);
 }
 
 static void add_samples(Account *account, const Frame *frame)
@@ -186,7 +235,7 @@ static void on_frame(void *context, const SessionRecord *session, const Frame *f
         *(find_account(totals, session) ?: ARRAY_PUSH(totals->accounts, account_new(session, frame->layout)));
     account->late_ticks = late_ticks;
     if (frame->roster != account->roster)
-        follow_roster(account, frame, totals->most_series / MAX(frame->layout->columns.count, 1));
+        follow_roster(account, frame, MAX_SCRAPES_OF_GONE * totals->most_series);
     add_samples(account, frame);
 }
 
@@ -225,28 +274,21 @@ FrameWatcher totals_watcher(Totals *totals)
 typedef struct {
     Buffer families[TARGET_KIND_COUNT][MEASURE_COUNT];
     size_t room, dropped;
+    ARRAY(Row *) written_gone;
 } Page;
 
-static bool has_value(const Account *account, const Row *row, size_t index)
-{
-    const Column *column = &account->layout->columns.items[index];
-    const Total *total = &row->totals[index];
-    return columns_have(&row->target->columns, index) && !column->hidden && total->unknown_in != account->frames &&
-           (!column->gauge || (total->read && !row->gone_ns));
-}
-
 /* A row is left out whole, so that no ratio of its events is half there. */
-static void write_row(Page *page, const Account *account, const Row *row)
+static void write_row(Page *page, const Account *account, Row *row)
 {
-    size_t columns = account->layout->columns.count, series = 0;
-    for (size_t i = 0; i < columns; i++)
-        series += has_value(account, row, i);
+    size_t series = count_series(account, row);
     if (series > page->room) {
         page->dropped += series;
         return;
     }
     page->room -= series;
-    for (size_t i = 0; i < columns; i++) {
+    if (row->gone_ns)
+        ARRAY_PUSH(page->written_gone, row);
+    for (size_t i = 0; i < account->layout->columns.count; i++) {
         if (!has_value(account, row, i))
             continue;
         const Heading *heading = &account->headings[i];
@@ -263,20 +305,40 @@ static void write_row(Page *page, const Account *account, const Row *row)
 }
 
 /* What the cap leaves out first comes last. */
-static int rank_of(const Account *account, const Row *row)
+typedef enum {
+    RANK_MACHINE,
+    RANK_CGROUP,
+    RANK_OF_USER,
+    RANK_GONE,
+    RANK_GONE_AND_SCRAPED,
+    RANK_COUNT
+} Rank;
+
+static Rank rank_of(const Account *account, const Row *row)
 {
-    return row->gone_ns ? 3 : !account->standing ? 2 : row->target->kind == TARGET_CGROUP;
+    if (row->gone_ns)
+        return row->scraped ? RANK_GONE_AND_SCRAPED : RANK_GONE;
+    if (!account->standing)
+        return RANK_OF_USER;
+    return row->target->kind == TARGET_CGROUP ? RANK_CGROUP : RANK_MACHINE;
 }
 
 static void write_rows(Totals *totals, Page *page)
 {
-    ARRAY_FOREACH (account, totals->accounts)
+    ARRAY_FOREACH (account, totals->accounts) {
         forget_gone(*account, clock_ns(CLOCK_MONOTONIC), SIZE_MAX);
-    for (int rank = 0; rank <= 3; rank++)
+        ARRAY_FOREACH (eviction, (*account)->evictions)
+            page->dropped += eviction->series;
+    }
+    for (Rank rank = 0; rank < RANK_COUNT; rank++)
         ARRAY_FOREACH (account, totals->accounts)
             ARRAY_FOREACH (row, (*account)->rows)
                 if (rank_of(*account, *row) == rank)
                     write_row(page, *account, *row);
+    /* Only now, or a row would come again at its new rank. */
+    ARRAY_FOREACH (row, page->written_gone)
+        (*row)->scraped = true;
+    free(page->written_gone.items);
 }
 
 static void write_sessions(const Totals *totals, Buffer *out)
