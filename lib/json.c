@@ -51,6 +51,23 @@ bool json_get_bool(const json_t *object, const char *key)
     return json_is_true(json_object_get(object, key));
 }
 
+int json_read_file(const char *path, json_t **ret, Error *error)
+{
+    SCOPED(fclose) FILE *file = fopen(path, "re");
+    if (!file)
+        return error_set(error, ERROR_USAGE, "cannot read %s: %m", path);
+    char start[sizeof(UTF8_MARK)];
+    if (!fgets(start, sizeof(start), file) || !text_equal(start, UTF8_MARK))
+        fseek(file, 0, SEEK_SET);
+    json_error_t problem;
+    *ret = json_loadf(file, 0, &problem);
+    if (*ret)
+        return 0;
+    if (json_error_code(&problem) == json_error_invalid_utf8)
+        return error_set(error, ERROR_USAGE, "%s:%d: it is not UTF-8; save it as that", path, MAX(problem.line, 1));
+    return error_set(error, ERROR_USAGE, "%s:%d: %s", path, MAX(problem.line, 1), problem.text);
+}
+
 int json_read(json_t *value, Error *error, const char *format, ...)
 {
     json_error_t mismatch;

@@ -21,5 +21,8 @@ const char *json_get_string(const json_t *object, const char *key);
 json_int_t json_get_integer(const json_t *object, const char *key);
 bool json_get_bool(const json_t *object, const char *key);
 
+/* Skips a byte order mark. The error names the file and the line. */
+int json_read_file(const char *path, json_t **ret, Error *error);
+
 /* json_unpack(), with ERROR_USAGE for a mismatch. */
 int json_read(json_t *value, Error *error, const char *format, ...);

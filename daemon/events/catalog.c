@@ -62,7 +62,7 @@ json_t *event_catalog_metrics(EventCatalog *catalog, const Host *host)
 const EventTable *event_catalog_table(EventCatalog *catalog, const char *cpuid)
 {
     cpuid = cpuid ?: "";
-    SCOPED(free) char *mapfile = event_table_mapfile(catalog->event_dir, cpuid);
+    SCOPED(free) char *mapfile = mapfile_path(catalog->event_dir, cpuid);
     struct stat status;
     struct timespec changed = stat(mapfile, &status) == 0 ? status.st_ctim : (struct timespec){0};
 

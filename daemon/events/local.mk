@@ -9,6 +9,7 @@ libdaemon_a_SOURCES += \
 	daemon/events/honesty.c daemon/events/honesty.h \
 	daemon/events/libpfm.c daemon/events/libpfm.h \
 	daemon/events/listing.c daemon/events/listing.h \
+	daemon/events/mapfile.c daemon/events/mapfile.h \
 	daemon/events/names.c daemon/events/names.h \
 	daemon/events/packing.c daemon/events/packing.h \
 	daemon/events/plan.c daemon/events/plan.h \

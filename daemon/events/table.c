@@ -4,12 +4,9 @@
 #include <inttypes.h>
 #include <libgen.h>
 #include <malloc.h>
-#include <regex.h>
 
 #include "lib/file.h"
 #include "lib/text.h"
-
-#define MIDR_VARIANT_AND_REVISION UINT64_C(0x00f0000f)
 
 static const char *const field_terms[][2] = {
     {"UMask", "umask"},           {"CounterMask", "cmask"},
@@ -47,57 +44,6 @@ static const char *look_up(const char *const pairs[][2], size_t count, const cha
     return NULL;
 }
 
-bool cpuid_is_arm(const char *cpuid)
-{
-    return text_after(cpuid, "0x");
-}
-
-char *event_table_mapfile(const char *event_dir, const char *cpuid)
-{
-    return xasprintf("%s/%s/mapfile.csv", event_dir, cpuid_is_arm(cpuid) ? "arm64" : "x86");
-}
-
-static bool key_matches(const char *pattern, const char *cpuid)
-{
-    if (cpuid_is_arm(cpuid))
-        return ((strtoull(pattern, NULL, 16) ^ strtoull(cpuid, NULL, 16)) & ~MIDR_VARIANT_AND_REVISION) == 0;
-
-    /* The stepping counts only where the pattern has one. */
-    SCOPED(free) char *anchored = xasprintf("^(%s)(-[0-9A-F]+)?$", pattern);
-    regex_t regex;
-    if (regcomp(&regex, anchored, REG_EXTENDED | REG_NOSUB) != 0)
-        return false;
-    bool matches = regexec(&regex, cpuid, 0, NULL, 0) == 0;
-    regfree(&regex);
-    return matches;
-}
-
-static char *find_folder(const char *event_dir, const char *cpuid, Error *error)
-{
-    SCOPED(free) char *mapfile = event_table_mapfile(event_dir, cpuid);
-    SCOPED(free) char *text = NULL;
-    int r = file_read(AT_FDCWD, mapfile, &text);
-    if (r == -ENOENT)
-        error_write(error, r, "there are no vendor event tables in %s; get them with 'pmud-fetch-event-tables'",
-                    event_dir);
-    else if (r < 0)
-        error_write(error, r, "cannot read %s: %m", mapfile);
-    if (r < 0)
-        return NULL;
-
-    SCOPED(strings_done) Strings lines = {0};
-    strings_split(&lines, text, "\n");
-    ARRAY_FOREACH (line, lines) {
-        SCOPED(strings_done) Strings fields = {0};
-        strings_split(&fields, *line, ",");
-        if (**line != '#' && fields.count >= 4 && key_matches(fields.items[0], cpuid))
-            return xasprintf("%s/%s", dirname(mapfile), fields.items[2]);
-    }
-    error_write(error, -ENOENT, "%s has no table for the CPU '%s'; give 'pmud-fetch-event-tables' a newer kernel",
-                mapfile, cpuid);
-    return NULL;
-}
-
 /* The first of a list, and 0 where the field is absent. */
 static uint64_t field_number(const json_t *entry, const char *field)
 {
@@ -105,6 +51,32 @@ static uint64_t field_number(const json_t *entry, const char *field)
     if (!text)
         return json_get_integer(entry, field);
     return strtoull(text, NULL, strcasestr(text, "0x") ? 16 : 10);
+}
+
+/* Read as 0, such a field would count another event under this one's name. */
+static bool is_malformed_number(const json_t *entry, const char *field)
+{
+    const json_t *value = json_object_get(entry, field);
+    const char *text = json_string_value(value);
+    if (!text)
+        return value && !json_is_null(value) && !json_is_integer(value);
+    char *end;
+    strtoull(text, &end, strcasestr(text, "0x") ? 16 : 10);
+    end += strspn(end, " ");
+    return *end && *end != ',' && !text_equal(text, "null");
+}
+
+/* NULL if all are sound. */
+static const char *find_malformed_field(const json_t *entry)
+{
+    static const char *const codes[] = {"ConfigCode", "EventidCode", "EventCode", "ExtSel", "MSRIndex", "MSRValue"};
+    for (size_t i = 0; i < LENGTH_OF(codes); i++)
+        if (is_malformed_number(entry, codes[i]))
+            return codes[i];
+    for (size_t i = 0; i < LENGTH_OF(field_terms); i++)
+        if (is_malformed_number(entry, field_terms[i][0]))
+            return field_terms[i][0];
+    return NULL;
 }
 
 static const char *register_term(uint64_t index)
@@ -173,6 +145,12 @@ static void add_event(void *context, json_t *entry)
     const char *name = json_get_string(entry, "EventName"), *scale = json_get_string(entry, "ScaleUnit");
     if (!name)
         return;
+    const char *malformed = find_malformed_field(entry);
+    if (malformed) {
+        strings_add_unique(&table->problems, "the event tables' '%s' is left out, as its %s is not a number", name,
+                           malformed);
+        return;
+    }
     TableEvent added = {
         .name = lower_case(name),
         .pmu = unit_pmu(json_get_string(entry, "Unit")),
@@ -189,7 +167,6 @@ static void add_event(void *context, json_t *entry)
 
 /* A walk over a CPU's entries, each with what it inherits from its architecture's standard ones. */
 typedef struct {
-    bool metrics; /* The files that hold only metrics are read too. */
     void (*visit)(void *context, json_t *entry);
     void *context;
     Strings *problems;
@@ -212,23 +189,60 @@ static void visit_with_standard(const Walk *walk, json_t *entry)
     walk->visit(walk->context, entry);
 }
 
-static void walk_folder(const Walk *walk, const char *folder, void (*take)(const Walk *walk, json_t *entry))
+static bool is_entry(const json_t *entry)
 {
-    SCOPED(strings_done) Strings files = {0};
-    if (directory_list(folder, &files) < 0)
+    return json_get_string(entry, "EventName") || json_get_string(entry, "ArchStdEvent") ||
+           json_get_string(entry, "MetricName");
+}
+
+typedef void EntryVisitor(const Walk *walk, json_t *entry);
+
+static void walk_file(const Walk *walk, const char *path, EntryVisitor *take)
+{
+    Error error;
+    SCOPED(json_decref) json_t *file = NULL;
+    if (json_read_file(path, &file, &error) < 0) {
+        strings_add_unique(walk->problems, "a table is left out: %s; run 'pmud-fetch-event-tables' again",
+                           error.message);
+        return;
+    }
+    /* Intel publishes the same entries under a header. */
+    const json_t *entries = json_object_get(file, "Events") ?: file;
+    size_t found = 0;
+    for (size_t i = 0; i < json_array_size(entries); i++) {
+        found += is_entry(json_array_get(entries, i));
+        take(walk, json_array_get(entries, i));
+    }
+    if (found == 0 && (!json_is_array(entries) || json_array_size(entries) > 0))
+        strings_add_unique(walk->problems,
+                           "a table is left out: %s is not an array of entries with an EventName or a MetricName",
+                           path);
+}
+
+/* As core.json.txt or core.json.gz, unless it is a copy beside core.json. */
+static bool is_misnamed(const char *name, const Strings *names)
+{
+    const char *extension = strcasestr(name, ".json.");
+    if (!extension)
+        return false;
+    SCOPED(free) char *proper = xstrndup(name, extension - name + strlen(".json"));
+    return !strings_contain(names, proper);
+}
+
+static void walk_folder(const Walk *walk, const char *folder, EntryVisitor *take)
+{
+    SCOPED(strings_done) Strings names = {0};
+    if (directory_list(folder, &names) < 0)
         strings_add_unique(walk->problems, "cannot read the event table %s: %m", folder);
-    ARRAY_FOREACH (file, files) {
-        if (fnmatch("*.json", *file, 0) != 0 || (!walk->metrics && fnmatch("*-metrics.json", *file, 0) == 0))
+    ARRAY_FOREACH (name, names) {
+        /* These describe groups of metrics and the PMUs' counters. */
+        if (fnmatch("?(extra-)@(metricgroups|counter).json", *name, FNM_EXTMATCH | FNM_CASEFOLD) == 0)
             continue;
-        SCOPED(free) char *path = xasprintf("%s/%s", folder, *file);
-        json_error_t failure;
-        SCOPED(json_decref) json_t *entries = json_load_file(path, 0, &failure);
-        if (!entries)
-            strings_add_unique(walk->problems,
-                               "the events of %s are left out (line %d: %s); run 'pmud-fetch-event-tables' again", path,
-                               failure.line, failure.text);
-        for (size_t i = 0; i < json_array_size(entries); i++)
-            take(walk, json_array_get(entries, i));
+        SCOPED(free) char *path = xasprintf("%s/%s", folder, *name);
+        if (fnmatch("*.json", *name, FNM_CASEFOLD) == 0)
+            walk_file(walk, path, take);
+        else if (is_misnamed(*name, &names))
+            strings_add_unique(walk->problems, "a table is left out: %s needs a name that ends in .json", path);
     }
 }
 
@@ -236,12 +250,12 @@ static void walk_folder(const Walk *walk, const char *folder, void (*take)(const
 static char *walk_table(Walk walk, const char *event_dir, const char *cpuid)
 {
     Error error;
-    char *folder = find_folder(event_dir, cpuid, &error);
+    char *folder = mapfile_find_folder(event_dir, cpuid, &error);
     if (!folder) {
         strings_add(walk.problems, error.message);
         return NULL;
     }
-    SCOPED(free) char *mapfile = event_table_mapfile(event_dir, cpuid);
+    SCOPED(free) char *mapfile = mapfile_path(event_dir, cpuid);
     walk.standard = json_object();
     walk_folder(&walk, dirname(mapfile), note_standard);
     walk_folder(&walk, folder, visit_with_standard);
@@ -259,7 +273,7 @@ json_t *event_table_metrics(const char *event_dir, const char *cpuid)
 {
     json_t *metrics = json_array();
     SCOPED(strings_done) Strings problems = {0};
-    Walk walk = {.metrics = true, .visit = add_metric, .context = metrics, .problems = &problems};
+    Walk walk = {.visit = add_metric, .context = metrics, .problems = &problems};
     free(walk_table(walk, event_dir, cpuid));
     return metrics;
 }

@@ -1,6 +1,7 @@
 /* One CPU model's events, from the kernel's pmu-events JSON. It never changes once loaded. */
 #pragma once
 
+#include "events/mapfile.h"
 #include "events/sysfs.h"
 #include "lib/map.h"
 
@@ -19,10 +20,6 @@ typedef struct {
     Strings problems; /* A sentence for each file that could not be used, or for why there is no table. */
 } EventTable;
 
-/* Arm's keys are MIDR values. */
-bool cpuid_is_arm(const char *cpuid);
-/* The mapfile.csv that covers this key, whether or not it exists. */
-char *event_table_mapfile(const char *event_dir, const char *cpuid);
 /* An array of the entries that define metrics, as the files have them. */
 json_t *event_table_metrics(const char *event_dir, const char *cpuid);
 

@@ -68,10 +68,10 @@ static int check_entry(const json_t *entry, size_t index, Error *error)
 
 int metric_catalog_read_table(MetricCatalog *catalog, const char *path, Error *error)
 {
-    json_error_t problem;
-    SCOPED(json_decref) json_t *entries = json_load_file(path, 0, &problem);
-    if (!entries)
-        return error_set(error, ERROR_USAGE, "%s:%d: %s", path, MAX(problem.line, 1), problem.text);
+    SCOPED(json_decref) json_t *entries = NULL;
+    int r = json_read_file(path, &entries, error);
+    if (r < 0)
+        return r;
     if (!json_is_array(entries))
         return error_set(error, ERROR_USAGE, "%s: expected an array of metrics, as in perf's tables", path);
     size_t index;

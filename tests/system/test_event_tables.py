@@ -133,3 +133,55 @@ def test_a_failed_fetch_keeps_the_old_tables(source, tables, tarball):
     result = fetch(source, "--event-dir", tables, tarball)
     assert result.returncode == 1 and tarball.name in result.stderr
     assert sorted(tables.rglob("*")) == before
+
+
+@pytest.mark.parametrize("name, mapfile", [
+    ("mapfile.csv", '"Family-model","Version","Filename","EventType"\r\n"GenuineIntel-6-8{1,2}F","v1","late","core"'),
+    ("mapfile.csv", "\ufeffGenuineIntel-6-8F;;late;core\r"),
+    ("MAPFILE.CSV", "A title\n\n,,,\n GenuineIntel-6-8f \t v1 \t late \t core\n")])
+def test_a_mapfile_reads_as_spreadsheets_save_it(start, tables, name, mapfile):
+    (tables / "x86/mapfile.csv").unlink()
+    (tables / "x86" / name).write_bytes(mapfile.encode())
+    assert configs(start(tables), "made.up") == {"cpu": 0x0a00012a}
+
+
+@pytest.mark.parametrize("mapfile, cause", [(b"GenuineIntel-6-8F,late\n", "needs four fields"),
+                                            (MAPFILE.encode("utf-16"), "UTF-8")])
+def test_a_bad_mapfile_is_not_taken_for_an_unknown_cpu(start, tables, mapfile, cause):
+    (tables / "x86/mapfile.csv").write_bytes(mapfile)
+    assert cause in start(tables).run("start", "-e", "made.up", status=2).stderr
+
+
+EXTRA = [{"EventName": "EXTRA.ONE", "EventCode": "0x33"}]
+
+
+@pytest.mark.parametrize("name, text", [("extra.JSON", json.dumps(EXTRA)), ("extra.json", "\ufeff" + json.dumps(EXTRA)),
+                                        ("extra.json", json.dumps({"Header": {}, "Events": EXTRA}))])
+def test_a_table_reads_as_people_save_it(start, tables, name, text):
+    (tables / "x86/late" / name).write_bytes(text.encode())
+    (tables / "x86/late/core.json.bak").touch()
+    daemon = start(tables)
+    assert configs(daemon, "extra.one") == {"cpu": 0x33}
+    assert [check["status"] for check in table_checks(daemon)] == ["ok"]
+
+
+@pytest.mark.parametrize("name, content, cause", [
+    ("extra.json.txt", json.dumps(EXTRA).encode(), "extra.json.txt needs a name"),
+    ("extra.json", json.dumps(EXTRA).encode("utf-16"), "extra.json:1: it is not UTF-8"),
+    ("extra.json", json.dumps(EXTRA[0]).encode(), "extra.json is not an array"),
+    ("extra.json", json.dumps(EXTRA).lower().encode(), "extra.json is not an array"),
+    ("extra.json", json.dumps(EXTRA).replace("0x33", "3c").encode(), "its EventCode is not a number"),
+    ("extra-metrics.json", b'[{"MetricName": "cut', "extra-metrics.json:1:")])
+def test_what_is_left_out_of_a_table_is_named(start, tables, name, content, cause):
+    (tables / "x86/late" / name).write_bytes(content)
+    daemon = start(tables)
+    assert cause in daemon.run("start", "-e", "extra.one", status=2).stderr
+    assert cause in table_checks(daemon)[1]["finding"] and cause in daemon.log()
+
+
+def test_a_users_metric_table_may_have_a_byte_order_mark(start_daemon, tmp_path):
+    (tmp_path / "metrics").mkdir()
+    (tmp_path / "metrics/mine.JSON").write_text(json.dumps([{"MetricName": "mine", "MetricExpr": "2 * cycles"}]),
+                                                encoding="utf-8-sig")
+    daemon = start_daemon(config=f"[daemon]\nmetric-dir = {tmp_path}/metrics\n", sim=Simulation(tmp_path, "icelake"))
+    daemon.start("-M", "mine", "--strict")
