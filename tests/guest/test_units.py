@@ -95,6 +95,19 @@ def test_reload_applies_a_good_file_and_refuses_a_bad_one(arm):
     assert arm.show("MainPID") == pid
 
 
+def test_systemd_hears_of_a_session_that_cannot_start(arm):
+    status_line = "systemctl show --value -p StatusText pmud.service"
+    arm.pmuctl("start --name system -e page-faults")
+    arm.pmuctl("stop system")
+    arm.run_as_shipped()
+    arm.guest.wait_for(f"{status_line} | grep -q 'Problem: session .system. cannot start'")
+    assert arm.guest.attempt("pmuctl status").status == 1
+
+    arm.pmuctl("delete system")
+    arm.guest.wait_for(f"{status_line} | grep -qx Recording")
+    assert running_sessions(arm) == {"system"} and arm.report("status")["problems"] == []
+
+
 def test_standing_session_resumes_after_a_crash(arm):
     arm.run_as_shipped()
     arm.guest.run("systemctl kill -s KILL pmud.service")
