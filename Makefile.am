@@ -35,6 +35,7 @@ include daemon/local.mk
 include daemon/host/local.mk
 include daemon/events/local.mk
 include daemon/metrics/local.mk
+include daemon/watch/local.mk
 include daemon/collect/local.mk
 include daemon/collect/cgroup/local.mk
 include daemon/store/local.mk

@@ -24,4 +24,5 @@ libcommon_a_SOURCES += \
 	lib/scoped.h \
 	lib/strings.c lib/strings.h \
 	lib/text.c lib/text.h \
+	lib/thread.c lib/thread.h \
 	lib/timestamp.c lib/timestamp.h

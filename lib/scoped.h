@@ -1,7 +1,9 @@
 /* Cleanup that is declared where a resource is acquired. */
 #pragma once
 
+#include <assert.h>
 #include <dirent.h>
+#include <errno.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -38,6 +40,9 @@
 
 /* Holds the mutex until the end of the block. */
 #define LOCK_SCOPE(mutex) SCOPED(pthread_mutex_unlock) pthread_mutex_t *held_ __attribute__((unused)) = lock_now(mutex)
+
+/* For a function whose caller must hold the mutex. */
+#define ASSERT_LOCKED(mutex) assert(pthread_mutex_trylock(mutex) == EBUSY)
 
 static inline pthread_mutex_t *lock_now(pthread_mutex_t *mutex)
 {

@@ -1,13 +1,13 @@
 /* The method that says what this machine can measure, and why not. */
 
 #include "api/call.h"
-#include "collect/cgroup/bpf.h"
 #include "events/checkup.h"
 #include "events/files.h"
 #include "events/holders.h"
 #include "host/cgroup.h"
 #include "host/sysroot.h"
 #include "lib/file.h"
+#include "watch/hook.h"
 
 static void check_holders(json_t *checks, const json_t *holders, bool complete)
 {
@@ -74,7 +74,7 @@ static void check_pressure(json_t *checks)
 static void check_bpf(json_t *checks)
 {
     Error error;
-    if (bpf_backend_probe(&error) < 0)
+    if (hook_probe(&error) < 0)
         check_add(checks, "bpf", CHECK_MISSING, "cgroups each have their own perf events, which costs more: %s%s",
                   error.message,
                   strstr(error.message, "; ")

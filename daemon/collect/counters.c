@@ -59,7 +59,7 @@ static int add_hold(Counters *counters, const Group *group, CounterPlace place, 
     Hold *hold = &counters->holds[counters->count++];
     *hold = (Hold){
         .leader_fd = open_group_fd(open, 0),
-        .descriptors = group_descriptors(group, place.cpu),
+        .descriptors = group_descriptors(group, place),
         .counts = xcalloc(group->members.count, sizeof(uint64_t)),
         .planned = group,
         .open = open,
@@ -246,20 +246,36 @@ CountersState counters_read(Counters *counters, Tally *tallies)
     return counters->all_cpus ? read_across_core_types(counters, tallies) : read_holds(counters, tallies);
 }
 
-int counters_fd(const Counters *counters, size_t event)
+static const Hold *find_event(const Counters *counters, size_t event, size_t *ret_member)
 {
     for (const Hold *hold = counters->holds; hold < counters->holds + counters->count; hold++)
-        ARRAY_FOREACH (member, hold->planned->members)
-            if (member->event == event)
-                return open_group_fd(hold->open, member - hold->planned->members.items);
-    return -1;
+        for (*ret_member = 0; *ret_member < hold->planned->members.count; ++*ret_member)
+            if (hold->planned->members.items[*ret_member].event == event)
+                return hold;
+    return NULL;
+}
+
+int counters_fd(const Counters *counters, size_t event)
+{
+    size_t member;
+    const Hold *hold = find_event(counters, event, &member);
+    return hold ? open_group_fd(hold->open, member) : -1;
+}
+
+int counters_clock_fd(const Counters *counters, size_t event)
+{
+    size_t member;
+    const Hold *hold = find_event(counters, event, &member);
+    assert(hold && hold->descriptors > hold->planned->members.count);
+    return open_group_fd(hold->open, hold->planned->members.count);
 }
 
 static size_t selected_descriptors(const Plan *plan, Selection selection)
 {
+    CounterPlace place = {.cpu = selection.cpu, .cgroup_fd = -1, .thread = selection.cpu < 0};
     size_t count = 0;
     ARRAY_FOREACH (group, plan->groups)
-        count += is_selected(group, selection) ? group_descriptors(group, selection.cpu) : 0;
+        count += is_selected(group, selection) ? group_descriptors(group, place) : 0;
     return count;
 }
 

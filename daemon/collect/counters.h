@@ -37,6 +37,8 @@ CountersState counters_read(Counters *counters, Tally *tallies);
 
 /* The descriptor that counts an event of the plan here, or -1. */
 int counters_fd(const Counters *counters, size_t event);
+/* For a whole CPU's hardware event, if hook_lacks_times(): a clock that runs only while the event's group does. */
+int counters_clock_fd(const Counters *counters, size_t event);
 /* How many descriptors counters_open() takes at most on this CPU, or with -1 for a thread. */
 size_t counters_descriptors(const Plan *plan, int cpu);
 /* Whether a count of it says anything about a cgroup or process. */

@@ -6,6 +6,7 @@
 #include "host/perf_calls.h"
 #include "lib/clock.h"
 #include "lib/text.h"
+#include "watch/hook.h"
 
 /* A child's copy of a group is incomplete for an instant while that child starts or exits. */
 #define CHILD_RETRIES 20
@@ -23,20 +24,29 @@ struct OpenGroup {
 static pthread_mutex_t shared_lock = PTHREAD_MUTEX_INITIALIZER;
 static ARRAY(OpenGroup *) shared_by_cpu[CPUSET_SIZE];
 
+/* Where the hook cannot read a group's running time, a clock in the group gives it that. Any whole CPU's group may come
+ * to be shared with the hook. */
+static bool needs_clock(const Group *group, CounterPlace place)
+{
+    return group->kind == PMU_CORE && place_is_whole_cpu(place) && hook_lacks_times();
+}
+
 /* Taking a CPU offline stops its events for good and dissolves their groups. A stopped event of a cgroup reads like
  * an idle one, so a lone event gets a companion that counts nothing, whose loss shows in the very next read. */
-size_t group_descriptors(const Group *group, int cpu)
+size_t group_descriptors(const Group *group, CounterPlace place)
 {
-    bool needs_witness = group->members.count == 1 && cpu >= 0 && group->kind != PMU_UNCORE;
-    return group->members.count + needs_witness;
+    bool needs_witness = group->members.count == 1 && place.cpu >= 0 && group->kind != PMU_UNCORE;
+    return group->members.count + (needs_witness || needs_clock(group, place));
 }
 
 static struct perf_event_attr *attrs_for(const Group *group, CounterPlace place, size_t count)
 {
-    static const struct perf_event_attr witness = {.type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_DUMMY};
+    const struct perf_event_attr companion = {.type = PERF_TYPE_SOFTWARE,
+                                              .config = needs_clock(group, place) ? PERF_COUNT_SW_CPU_CLOCK
+                                                                                  : PERF_COUNT_SW_DUMMY};
     struct perf_event_attr *attrs = xcalloc(count, sizeof(*attrs));
     for (size_t i = 0; i < count; i++) {
-        attrs[i] = i < group->members.count ? group->members.items[i].attr : witness;
+        attrs[i] = i < group->members.count ? group->members.items[i].attr : companion;
         attrs[i].size = sizeof(*attrs);
         attrs[i].read_format = PERF_FORMAT_GROUP | PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
         attrs[i].inherit = place.thread != 0;
@@ -86,7 +96,7 @@ DEFINE_SCOPED(OpenGroup, close_group)
 static int open_members(const Plan *plan, const Group *planned, const struct perf_event_attr *attrs, CounterPlace place,
                         OpenGroup **ret, Error *error)
 {
-    size_t count = group_descriptors(planned, place.cpu);
+    size_t count = group_descriptors(planned, place);
     SCOPED(close_group) OpenGroup *group = xcalloc(1, sizeof(*group) + count * sizeof(int));
     group->references = 1;
     group->cpu = place.cpu;
@@ -149,7 +159,7 @@ static OpenGroup *find_shared(int cpu, const struct perf_event_attr *attrs, size
 
 int open_group_acquire(const Plan *plan, const Group *group, CounterPlace place, OpenGroup **ret, Error *error)
 {
-    size_t count = group_descriptors(group, place.cpu);
+    size_t count = group_descriptors(group, place);
     SCOPED(free) struct perf_event_attr *attrs = attrs_for(group, place, count);
     if (!place_is_whole_cpu(place))
         return open_members(plan, group, attrs, place, ret, error);

@@ -23,8 +23,8 @@ void open_group_release(OpenGroup *group);
 void open_group_condemn(OpenGroup *group);
 
 int open_group_fd(const OpenGroup *group, size_t member);
-/* How many descriptors the group takes on this CPU, or with -1 for a thread. */
-size_t group_descriptors(const Group *group, int cpu);
+/* One for each member, and perhaps one after those for a companion that pmud adds. */
+size_t group_descriptors(const Group *group, CounterPlace place);
 
 /* Returns 0 or a negative errno: -ENODEV if the group no longer has this many members because its CPU went offline, or
  * -ECHILD while a task that inherited it has only some of them. */

@@ -24,6 +24,7 @@ const FileValueInfo file_values[FILE_VALUE_COUNT] = {
     [FILE_MEMORY_CURRENT] = {"memory.current", "B", "Memory that a cgroup has in use", .gauge = true},
     [FILE_IO_READ] = {"io.read", "B", "Bytes that a cgroup read from block devices", .gauge = false},
     [FILE_IO_WRITE] = {"io.write", "B", "Bytes that a cgroup wrote to block devices", .gauge = false},
+    [FILE_CPU_OWN] = {"cpu.own", "ns", "CPU time of a cgroup's own tasks, without its children's", .gauge = false},
     [FILE_CPU_BUSY] = {"cpu.busy", "us", "Time in which a CPU was not idle", .of_cpus = true},
     [FILE_CPU_KERNEL] = {"cpu.kernel", "us", "Time that a CPU spent in the kernel", .of_cpus = true},
 };

@@ -33,3 +33,25 @@ bool plan_wants_watchdog_counter(const Plan *plan)
 {
     return plan->wants_watchdog_counter;
 }
+
+/* NULL unless it is one of the kernel's software events. */
+static const struct perf_event_attr *software_attr(const Plan *plan, size_t event)
+{
+    ARRAY_FOREACH (group, plan->groups)
+        ARRAY_FOREACH (member, group->members)
+            if (member->event == event && group->kind == PMU_SOFTWARE && member->attr.type == PERF_TYPE_SOFTWARE)
+                return &member->attr;
+    return NULL;
+}
+
+bool plan_event_is_clock(const Plan *plan, size_t event)
+{
+    const struct perf_event_attr *attr = software_attr(plan, event);
+    return attr && (attr->config == PERF_COUNT_SW_CPU_CLOCK || attr->config == PERF_COUNT_SW_TASK_CLOCK);
+}
+
+bool plan_event_is_switches(const Plan *plan, size_t event)
+{
+    const struct perf_event_attr *attr = software_attr(plan, event);
+    return attr && attr->config == PERF_COUNT_SW_CONTEXT_SWITCHES && !attr->exclude_kernel;
+}

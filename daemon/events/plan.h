@@ -48,3 +48,7 @@ DEFINE_SCOPED(Plan, plan_free)
 unsigned plan_turns(const Plan *plan, const char *pmu);
 /* Whether a core PMU would multiplex less with the counter that the NMI watchdog holds now. */
 bool plan_wants_watchdog_counter(const Plan *plan);
+/* Whether the event is cpu-clock or task-clock, under any name and with any modifiers, which a clock ignores. */
+bool plan_event_is_clock(const Plan *plan, size_t event);
+/* Whether it counts every context switch. */
+bool plan_event_is_switches(const Plan *plan, size_t event);

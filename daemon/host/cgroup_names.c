@@ -105,7 +105,7 @@ static void add_found_names(CgroupNames *names, const ContainerName *found, uid_
     strings_add_unique(&names->aliases, "%s", found->container);
 }
 
-static bool name_container_or_pod(const char *path, const char *name, CgroupNames *names)
+static bool name_container_or_pod(const char *path, const char *name, bool read_files, CgroupNames *names)
 {
     SCOPED(container_name_done) ContainerName found = {0};
     SCOPED(free) char *id = container_id_in(name);
@@ -114,7 +114,10 @@ static bool name_container_or_pod(const char *path, const char *name, CgroupName
     if (!id && !uid)
         return false;
 
-    names->pending = id ? !container_name_find(id, user, &found) : !pod_name_find(uid, &found);
+    names->from_runtime = true;
+    names->pending = true;
+    if (read_files)
+        names->pending = id ? !container_name_find(id, user, &found) : !pod_name_find(uid, &found);
     if (names->pending)
         names->label = id ? xstrndup(id, SHORT_ID_LENGTH) : xasprintf("pod%s", uid);
     else
@@ -126,13 +129,14 @@ static bool name_container_or_pod(const char *path, const char *name, CgroupName
 }
 
 /* The label of the nearest container or unit above the last of these names, or NULL. */
-static char *holder_label(const char *path, const Strings *parts, bool *ret_pending)
+static char *holder_label(const char *path, const Strings *parts, bool read_files, CgroupNames *names)
 {
     for (size_t i = parts->count - 1; i-- > 0;) {
         SCOPED(free) char *id = container_id_in(parts->items[i]);
         SCOPED(cgroup_names_done) CgroupNames outer = {0};
-        if (id && name_container_or_pod(path, parts->items[i], &outer)) {
-            *ret_pending = outer.pending;
+        if (id && name_container_or_pod(path, parts->items[i], read_files, &outer)) {
+            names->from_runtime = true;
+            names->pending = outer.pending;
             return STEAL(outer.label);
         }
         if (is_leaf_unit(parts->items[i]))
@@ -141,23 +145,25 @@ static char *holder_label(const char *path, const Strings *parts, bool *ret_pend
     return NULL;
 }
 
-CgroupNames cgroup_names_read(const char *path)
+static CgroupNames find_names(const char *path, bool read_files)
 {
     CgroupNames names = {0};
     SCOPED(strings_done) Strings parts = {0};
     strings_split(&parts, path, "/");
     const char *name = parts.count > 0 ? parts.items[parts.count - 1] : "";
-    if (name_container_or_pod(path, name, &names))
+    if (name_container_or_pod(path, name, read_files, &names))
         return names;
-    if (parts.count == 2 && !is_unit(name) && containerd_has_task(parts.items[0], name))
-        return (CgroupNames){.label = text_printable(name)};
+    /* `ctr run` makes NAMESPACE/NAME. */
+    names.from_runtime = parts.count == 2 && !is_unit(name);
+    if (names.from_runtime && read_files && containerd_has_task(parts.items[0], name))
+        return (CgroupNames){.label = text_printable(name), .from_runtime = true};
 
     /* crun keeps a container's processes in a child of this name. */
     if (!is_unit(name) && !text_equal(name, "container"))
         return names;
     /* The units of a user's or a container's own systemd are named under what holds them, so that they are not taken
      * for the machine's. */
-    SCOPED(free) char *holder = holder_label(path, &parts, &names.pending);
+    SCOPED(free) char *holder = holder_label(path, &parts, read_files, &names);
     if (!holder && !is_unit(name))
         return names;
     name += *name == '_'; /* systemd puts this before a name that might clash with a file of the kernel's. */
@@ -167,6 +173,24 @@ CgroupNames cgroup_names_read(const char *path)
     if (!text_equal(plain, label))
         strings_take_unique(&names.aliases, text_printable(plain));
     return names;
+}
+
+CgroupNames cgroup_names_from_path(const char *path)
+{
+    return find_names(path, /* read_files */ false);
+}
+
+CgroupNames cgroup_names_read(const char *path)
+{
+    return find_names(path, /* read_files */ true);
+}
+
+CgroupNames cgroup_names_copy(const CgroupNames *names)
+{
+    CgroupNames copy = {.label = xstrdup(names->label), .from_runtime = names->from_runtime, .pending = names->pending};
+    ARRAY_FOREACH (alias, names->aliases)
+        strings_add(&copy.aliases, *alias);
+    return copy;
 }
 
 void cgroup_names_done(CgroupNames *names)

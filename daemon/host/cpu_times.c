@@ -34,6 +34,7 @@ static void add_line(CpuTimes *times, const char *line)
     times->items[fields[NUMBER]] = (CpuTime){
         .busy_us = (fields[USER] + fields[NICE] + kernel) * tick_us,
         .kernel_us = kernel * tick_us,
+        .idle_us = (fields[IDLE] + fields[IO_WAIT]) * tick_us,
         .known = true,
     };
 }

@@ -10,6 +10,7 @@
 typedef struct {
     uint64_t busy_us;   /* Neither idle, waiting for I/O, nor stolen by a hypervisor. */
     uint64_t kernel_us; /* In system calls and interrupts. */
+    uint64_t idle_us;   /* In the idle task, whether or not I/O was pending. */
     bool known;
 } CpuTime;
 

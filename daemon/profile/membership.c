@@ -1,122 +1,151 @@
 #include "profile/membership.h"
 
 #include "collect/cgroup/selection.h"
-#include "lib/clock.h"
+#include "lib/ancestor.h"
 #include "lib/file.h"
+#include "lib/text.h"
+
+typedef struct {
+    char *path; /* NULL if the cgroup could not be found. */
+    bool decided, wanted;
+} KnownCgroup;
 
 struct Membership {
-    CgroupTree *tree;
-    Selection *selection; /* NULL if it wants all cgroups or none. */
-    bool all;
-    Map verdicts; /* From an id to one of the two below. */
+    Subscription *subscription; /* NULL without a cgroup tree. */
+    CgroupSelection *selection; /* NULL if it wants all cgroups or none. */
+    bool all, sees_machine_root;
+    /* By id: those that were met since the last refresh, and in the period before that. */
+    Map recent, older;
 };
 
-static char wanted, unwanted;
-
-Membership *membership_new(const CollectSpec *spec, const CpuSet *possible)
+Membership *membership_new(const CollectSpec *spec)
 {
     Membership *membership = xcalloc(1, sizeof(*membership));
     /* Which cgroups are the busiest is known only afterwards. */
     membership->all = spec->all_cgroups || spec->top_cgroups > 0;
+    SCOPED(cgroup_list_done) CgroupList existing = {0};
     Error error;
-    if (cgroup_tree_new(0, possible, &membership->tree, &error) < 0)
+    if (watcher_subscribe(&(WatchRequest){.level = WATCH_LOOKUPS}, &existing, &membership->subscription, &error) < 0)
         return membership;
-    cgroup_tree_scan(membership->tree);
+    membership->sees_machine_root = cgroup_is_machine_root(existing.items[0]);
     if (membership->all || spec->cgroups.count == 0)
         return membership;
     /* The counters have had the same names checked, and have said what there is to say. */
     CollectSpec patient = *spec;
     patient.patient = true;
     SCOPED(strings_done) Strings notes = {0};
-    selection_new(&patient, membership->tree, &notes, &membership->selection, &error);
+    cgroup_selection_new(&patient, membership->subscription, &existing, &notes, &membership->selection, &error);
     return membership;
+}
+
+static void forget(Map *known)
+{
+    MAP_FOREACH (entry, known) {
+        free(((KnownCgroup *)entry->value)->path);
+        free(entry->value);
+    }
+    map_done(known);
 }
 
 void membership_free(Membership *membership)
 {
     if (!membership)
         return;
-    selection_free(membership->selection);
-    cgroup_tree_free(membership->tree);
-    map_done(&membership->verdicts);
+    cgroup_selection_free(membership->selection);
+    subscription_free(membership->subscription);
+    forget(&membership->recent);
+    forget(&membership->older);
     free(membership);
 }
 
-static const Cgroup *find(Membership *membership, uint64_t id)
+/* Its path is NULL if it is new. */
+static KnownCgroup *remember(Membership *membership, uint64_t id)
 {
-    CgroupTree *tree = membership->tree;
-    if (!tree || id == 0)
+    KnownCgroup *known = map_get(&membership->recent, id);
+    if (known)
+        return known;
+    known = map_remove(&membership->older, id) ?: xcalloc(1, sizeof(*known));
+    known->decided = false;
+    map_put(&membership->recent, id, known);
+    return known;
+}
+
+static KnownCgroup *find(Membership *membership, uint64_t id)
+{
+    if (!membership->subscription || id == 0)
         return NULL;
-    if (!map_get(&tree->by_id, id) && !map_get(&membership->verdicts, id)) {
-        cgroup_tree_scan(tree);
-        if (!map_get(&tree->by_id, id))
-            map_put(&membership->verdicts, id, &unwanted);
+    KnownCgroup *known = map_get(&membership->recent, id);
+    if (!known) {
+        known = remember(membership, id);
+        SCOPED(cgroup_unref) Cgroup *cgroup = known->path ? NULL : subscription_find_id(membership->subscription, id);
+        if (cgroup)
+            known->path = xstrdup(cgroup->path);
     }
-    return map_get(&tree->by_id, id);
+    return known->path ? known : NULL;
 }
 
 uint64_t membership_of_thread(Membership *membership, pid_t tid)
 {
     SCOPED(free) char *file = xasprintf("/proc/%d/cgroup", tid);
     SCOPED(free) char *text = NULL;
-    if (!membership->tree || file_read(AT_FDCWD, file, &text) < 0)
+    if (!membership->subscription || file_read(AT_FDCWD, file, &text) < 0)
         return 0;
-    char *line = strstr(text, membership->tree->mount.unified ? "0::/" : "perf_event:/");
+    const CgroupMount *mount = subscription_mount(membership->subscription);
+    char *line = strstr(text, mount->unified ? "0::/" : "perf_event:/");
     if (!line)
         return 0;
     *strchrnul(line, '\n') = '\0';
-    const Cgroup *cgroup = map_get_named(&membership->tree->by_path, strchr(line, '/'));
-    return cgroup ? cgroup->id : 0;
+    SCOPED(close) int directory = cgroup_open(mount->root, strchr(line, '/'), 0);
+    return directory < 0 ? 0 : cgroup_id_at(directory, ".");
 }
 
 const char *membership_path(Membership *membership, uint64_t id)
 {
-    const Cgroup *cgroup = find(membership, id);
-    return cgroup ? cgroup->path : NULL;
+    const KnownCgroup *known = find(membership, id);
+    return known ? known->path : NULL;
 }
 
-static bool is_selected(const Selection *selection, const Cgroup *cgroup)
+static bool is_selected(const Membership *membership, const char *path)
 {
-    SCOPED(cgroup_names_done) CgroupNames names = {0};
-    if (selection_uses_names(selection))
-        names = cgroup_names_read(cgroup->path);
-    return selection_has(selection, cgroup, &names);
+    SCOPED(cgroup_unref) Cgroup *cgroup = subscription_find_path(membership->subscription, path);
+    SCOPED(cgroup_names_done)
+    CgroupNames names = cgroup ? subscription_names(membership->subscription, cgroup) : cgroup_names_from_path(path);
+    return cgroup_selection_has(membership->selection, path, &names);
+}
+
+static bool is_at_or_below_selected(const Membership *membership, const char *path)
+{
+    SCOPED(free) char *ancestor = xstrdup(path);
+    do {
+        if (is_selected(membership, ancestor))
+            return true;
+    } while (path_go_up(ancestor));
+    return false;
 }
 
 bool membership_wants(Membership *membership, uint64_t id)
 {
-    const Cgroup *cgroup = membership->selection ? find(membership, id) : NULL;
-    if (!cgroup)
+    KnownCgroup *known = membership->selection ? find(membership, id) : NULL;
+    if (!known)
         return membership->all;
-    const char *verdict = map_get(&membership->verdicts, id);
-    if (verdict)
-        return verdict == &wanted;
-    bool wants = is_selected(membership->selection, cgroup) ||
-                 (cgroup->parent && membership_wants(membership, cgroup->parent->id));
-    map_put(&membership->verdicts, id, wants ? &wanted : &unwanted);
-    return wants;
+    if (!known->decided)
+        known->wanted = is_at_or_below_selected(membership, known->path);
+    known->decided = true;
+    return known->wanted;
 }
 
 void membership_note(Membership *membership, uint64_t id, const char *path)
 {
-    CgroupTree *tree = membership->tree;
-    const char *slash = strrchr(path, '/');
     /* The path is from the machine's root, which a pmud in a container does not see. */
-    if (!tree || !slash || !cgroup_is_machine_root(tree->root) || map_get(&tree->by_id, id))
+    if (!membership->sees_machine_root || *path != '/')
         return;
-    SCOPED(free) char *above = xstrndup(path, MAX(slash - path, 1));
-    Cgroup *parent = map_get_named(&tree->by_path, above);
-    if (parent)
-        cgroup_tree_add(tree, parent, slash + 1, id);
+    KnownCgroup *known = remember(membership, id);
+    if (!known->path)
+        known->path = xstrdup(path);
 }
 
 void membership_refresh(Membership *membership)
 {
-    CgroupTree *tree = membership->tree;
-    if (!tree)
-        return;
-    cgroup_tree_scan(tree);
-    tree->arrived.count = 0;
-    cgroup_tree_bury(tree, tree->departed.count, clock_ns(CLOCK_MONOTONIC));
-    map_done(&membership->verdicts);
+    forget(&membership->older);
+    membership->older = EXCHANGE(membership->recent, (Map){0});
 }

@@ -6,7 +6,7 @@
 typedef struct Membership Membership;
 
 /* Without a cgroup tree it knows of none. */
-Membership *membership_new(const CollectSpec *spec, const CpuSet *possible);
+Membership *membership_new(const CollectSpec *spec);
 void membership_free(Membership *membership);
 
 /* 0 if that cannot be found out. */

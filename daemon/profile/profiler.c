@@ -198,7 +198,6 @@ static TrackerSetup setup_for(Profiler *profiler, const ProfilerRequest *request
     const Topology *topology = &request->host->topology;
     TrackerSetup setup = {.spec = request->spec,
                           .targets = request->targets,
-                          .possible = &topology->possible,
                           .everything = !samples_machine(request->targets),
                           .emit = take_sighting,
                           .context = profiler};

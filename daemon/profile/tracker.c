@@ -60,7 +60,7 @@ static const void *body_of(const TapRecord *record)
 Tracker *tracker_new(const TrackerSetup *setup, Taps *taps)
 {
     Tracker *tracker = xmemdup(&(Tracker){.setup = *setup, .taps = taps}, sizeof(*tracker));
-    tracker->membership = membership_new(setup->targets, setup->possible);
+    tracker->membership = membership_new(setup->targets);
     tracker->swept_ns = tracker->followed_ns = clock_ns(CLOCK_MONOTONIC);
     ARRAY_FOREACH (pid, setup->processes) {
         Process *process = tasks_process(&tracker->tasks, *pid);

@@ -11,8 +11,7 @@ typedef struct Tracker Tracker;
 typedef struct {
     const ProfileSpec *spec;
     const CollectSpec *targets;
-    Pids processes; /* Those of the targets' that are still there. */
-    const CpuSet *possible;
+    Pids processes;  /* Those of the targets' that are still there. */
     CpuSet cpus;     /* Whatever runs on these is wanted, */
     bool everything; /* or all that the taps give. */
     /* Takes the sighting over. */

@@ -1,25 +1,27 @@
-/* The BPF backend on the real kernel, at its limits. The test moves itself through cgroups of its own. */
+/* The BPF backend on the real kernel, at its limits. A process moves itself through cgroups that the test makes. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
 
 #include <cmocka.h>
-#include <poll.h>
 #include <sched.h>
+#include <signal.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 
-#include "collect/cgroup/bpf.h"
-#include "collect/cgroup/bpf_program.h"
 #include "host/cgroup.h"
+#include "host/perf_calls.h"
 #include "host/sysroot.h"
 #include "lib/clock.h"
 #include "lib/file.h"
 #include "lib/text.h"
 #include "tests/unit/cgroup_rig.h"
+#include "watch/watcher.h"
 
 #define TEST(name) static void name(void **state __attribute__((unused)))
 #define EXIT_SKIPPED 77
-#define CHILDREN (BPF_MAX_TABLE_SLOTS + 100)
+#define CHILDREN (HOOK_MAX_SLOTS + 100)
 
 static CgroupMount mount;
 static char *home;   /* Where this process belongs. */
@@ -64,20 +66,43 @@ static Rig *watch_children(void)
     return rig;
 }
 
-static void visit_every_child(Rig *woken)
+static void visit_every_child(void)
 {
-    for (int i = 0; i < CHILDREN; i++) {
+    for (int i = 0; i < CHILDREN; i++)
         join(child(i));
-        if (woken && poll(&(struct pollfd){.fd = woken->source->wake_fd, .events = POLLIN}, 1, 0) > 0)
-            rig_maintain(woken);
-    }
     join(home);
+}
+
+static bool is_stopped(pid_t pid, const char *thread)
+{
+    SCOPED(free) char *stat = sysroot_read("/proc/%d/task/%s/stat", pid, thread);
+    return !stat || strstr(stat, ") T ");
+}
+
+/* Has another process do the work while this one, and so the watcher's thread, is stopped. */
+static void while_stopped(void (*work)(void))
+{
+    pid_t self = getpid(), worker = fork();
+    if (worker == 0) {
+        SCOPED(strings_done) Strings threads = {0};
+        sysroot_list(&threads, "/proc/%d/task", self);
+        kill(self, SIGSTOP);
+        ARRAY_FOREACH (thread, threads)
+            while (!is_stopped(self, *thread))
+                sched_yield();
+        work();
+        kill(self, SIGCONT);
+        _exit(0);
+    }
+    int status;
+    assert_int_equal(waitpid(worker, &status, 0), worker);
+    assert_int_equal(status, 0);
 }
 
 TEST(a_table_that_fills_is_emptied_early)
 {
     SCOPED(rig_free) Rig *rig = watch_children();
-    visit_every_child(rig);
+    visit_every_child();
     rig_read(rig);
     int counted = 0;
     ARRAY_FOREACH (sample, rig->frame->samples)
@@ -89,7 +114,7 @@ TEST(a_table_that_fills_is_emptied_early)
 TEST(a_full_map_is_reported_for_that_interval)
 {
     SCOPED(rig_free) Rig *rig = watch_children();
-    visit_every_child(NULL);
+    while_stopped(visit_every_child);
     rig_read(rig);
     assert_true(rig_has_note(rig, "the BPF map was full"));
     assert_int_equal(rig_sample(rig, child(0), "cpu-clock")->quality, QUALITY_PARTIAL);
@@ -100,15 +125,20 @@ TEST(a_full_map_is_reported_for_that_interval)
     assert_null(rig_sample(rig, child(CHILDREN - 1), "cpu-clock"));
 }
 
+static void make_and_remove_many(void)
+{
+    SCOPED(free) char *passing = xasprintf("%s/%0250d", top, 0);
+    for (int i = 0; i < 1000; i++) {
+        mkdirat(mount.root, passing + 1, 0755);
+        unlinkat(mount.root, passing + 1, AT_REMOVEDIR);
+    }
+    unlinkat(mount.root, child(0) + 1, AT_REMOVEDIR);
+}
+
 TEST(lost_notices_are_reported_and_made_up_for)
 {
     SCOPED(rig_free) Rig *rig = watch_children();
-    SCOPED(free) char *passing = xasprintf("%s/%0250d", top, 0);
-    for (int i = 0; i < 1000; i++) {
-        assert_int_equal(mkdirat(mount.root, passing + 1, 0755), 0);
-        assert_int_equal(unlinkat(mount.root, passing + 1, AT_REMOVEDIR), 0);
-    }
-    assert_int_equal(unlinkat(mount.root, child(0) + 1, AT_REMOVEDIR), 0);
+    while_stopped(make_and_remove_many);
     for (int i = 0; i < 3; i++) {
         rig_read(rig);
         rig_maintain(rig);
@@ -118,21 +148,107 @@ TEST(lost_notices_are_reported_and_made_up_for)
     assert_int_equal(mkdirat(mount.root, child(0) + 1, 0755), 0);
 }
 
-TEST(the_verifier_accepts_the_most_events)
+static void touch_pages(const char *cgroup, size_t pages)
 {
-    BpfSettings settings = {
-        .cpus = 1, .events = BPF_MAX_EVENTS, .slot_words = BPF_MAX_WORDS, .table_slots = BPF_SLOTS_PER_BLOCK};
-    memset(settings.leads, true, sizeof(settings.leads));
-    SCOPED(bpf_program_free) BpfProgram *program = NULL;
+    size_t size = pages * getpagesize();
+    char *memory = mmap(NULL, size, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    assert_ptr_not_equal(memory, MAP_FAILED);
+    madvise(memory, size, MADV_NOHUGEPAGE);
+    join(cgroup);
+    memset(memory, 1, size);
+    join(home);
+    munmap(memory, size);
+}
+
+TEST(sessions_share_the_hook_and_each_gets_all_its_counts)
+{
+    SCOPED(rig_free) Rig *slow = watch_children();
+    touch_pages(child(1), 1000);
+    Rig *fast = watch_children();
+    for (int round = 0; round < 3; round++) {
+        touch_pages(child(1), 1000);
+        rig_read(fast);
+        assert_in_range(rig_value(fast, child(1), "page-faults"), 1000, 1300);
+    }
+    rig_free(fast);
+    touch_pages(child(1), 1000);
+    rig_read(slow);
+    assert_in_range(rig_value(slow, child(1), "page-faults"), 5000, 5900);
+    assert_int_equal(rig_sample(slow, child(1), "page-faults")->quality, QUALITY_EXACT);
+}
+
+static Subscription *subscribe(size_t counter_words)
+{
+    SCOPED(cgroup_list_done) CgroupList existing = {0};
+    WatchRequest request = {WATCH_COUNTS, sysconf(_SC_NPROCESSORS_CONF), ROW_COUNTERS + counter_words};
+    Subscription *subscription = NULL;
     Error error;
-    if (bpf_program_new(settings, NULL, NULL, &program, &error) < 0)
+    if (watcher_subscribe(&request, &existing, &subscription, &error) < 0)
         fail_msg("%s", error.message);
+    return subscription;
+}
+
+static const uint64_t *find_row(const CpuRows *rows, const char *path)
+{
+    for (size_t i = 0; i < rows->cgroups.count; i++)
+        if (text_equal(rows->cgroups.items[i]->path, path))
+            return rows->words.items + i * (rows->words.count / rows->cgroups.count);
+    fail_msg("%s has no row", path);
+    abort();
+}
+
+TEST(counters_past_the_hooks_limit_are_refused)
+{
+    int cpu = sched_getcpu();
+    HookCounter counters[HOOK_MAX_COUNTER_WORDS + 1];
+    struct perf_event_attr attr = {
+        .type = PERF_TYPE_SOFTWARE, .size = sizeof(attr), .config = PERF_COUNT_SW_PAGE_FAULTS};
+    for (size_t i = 0; i < LENGTH_OF(counters); i++)
+        counters[i] = (HookCounter){.fd = perf_call_open(&attr, -1, cpu, -1, 0), .row_word = ROW_COUNTERS + i};
+    SCOPED(subscription_free) Subscription *subscription = subscribe(LENGTH_OF(counters));
+    Error error;
+    assert_int_equal(subscription_start_cpu(subscription, cpu, counters, LENGTH_OF(counters), &error), ERROR_LIMIT);
+    assert_int_equal(subscription_start_cpu(subscription, cpu, counters, HOOK_MAX_COUNTER_WORDS, &error), 0);
+    touch_pages(child(1), 1000);
+
+    SCOPED(hook_counts_done) HookCounts counts = subscription_take_counts(subscription);
+    subscription_stop_cpu(subscription, cpu);
+    assert_in_range(find_row(&counts.cpus.items[cpu], child(1))[ROW_COUNTERS + HOOK_MAX_COUNTER_WORDS - 1], 1000, 1300);
+    for (size_t i = 0; i < LENGTH_OF(counters); i++)
+        close(counters[i].fd);
+}
+
+TEST(a_task_that_wakes_without_running_is_seen)
+{
+    int cpu = sched_getcpu();
+    pid_t sleeper = fork();
+    if (sleeper == 0) {
+        join(child(2));
+        raise(SIGSTOP);
+        _exit(0);
+    }
+    assert_int_equal(waitpid(sleeper, NULL, WUNTRACED), sleeper);
+    SCOPED(subscription_free) Subscription *subscription = subscribe(0);
+
+    /* The two share a CPU, which a real-time task keeps until it sleeps. */
+    bool real_time = sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){.sched_priority = 1}) == 0;
+    assert_int_equal(subscription_start_cpu(subscription, cpu, NULL, 0, NULL), 0);
+    kill(sleeper, SIGCONT);
+    SCOPED(hook_counts_done) HookCounts counts = subscription_take_counts(subscription);
+    sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){0});
+    subscription_stop_cpu(subscription, cpu);
+    waitpid(sleeper, NULL, 0);
+    if (!real_time) {
+        print_message("skipped: this process may not become a real-time task\n");
+        skip();
+    }
+    assert_int_equal(find_row(&counts.cpus.items[cpu], child(2))[ROW_RUN_NS], 0);
 }
 
 int main(void)
 {
     Error error = {.message = "the perf_event controller is on cgroup v1"};
-    if (bpf_backend_probe(&error) < 0 || cgroup_mount_open(&mount, &error) < 0 || !mount.unified) {
+    if (hook_probe(&error) < 0 || cgroup_mount_open(&mount, &error) < 0 || !mount.unified) {
         printf("skipped: %s\n", error.message);
         return EXIT_SKIPPED;
     }
@@ -149,7 +265,9 @@ int main(void)
         cmocka_unit_test(a_table_that_fills_is_emptied_early),
         cmocka_unit_test(a_full_map_is_reported_for_that_interval),
         cmocka_unit_test(lost_notices_are_reported_and_made_up_for),
-        cmocka_unit_test(the_verifier_accepts_the_most_events),
+        cmocka_unit_test(sessions_share_the_hook_and_each_gets_all_its_counts),
+        cmocka_unit_test(counters_past_the_hooks_limit_are_refused),
+        cmocka_unit_test(a_task_that_wakes_without_running_is_seen),
     };
     return cmocka_run_group_tests(tests, make_cgroups, remove_cgroups);
 }

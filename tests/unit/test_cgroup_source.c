@@ -5,6 +5,7 @@
 
 #include <cmocka.h>
 #include <ftw.h>
+#include <poll.h>
 
 #include "host/cgroup.h"
 #include "host/sysroot.h"
@@ -21,7 +22,7 @@
 #define CONTAINER "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
 
 static char root[64];
-static int64_t fake_now_ns = NS_PER_HOUR;
+static _Atomic int64_t fake_now_ns = NS_PER_HOUR;
 
 int64_t clock_ns(clockid_t clock __attribute__((unused)))
 {
@@ -225,6 +226,7 @@ TEST(a_container_is_found_once_its_runtime_names_it)
     assert_null(rig_target(by_name, "/docker/" CONTAINER));
 
     put("/var/lib/docker/containers/" CONTAINER, "config.v2.json", "{\"Name\": \"/web\"}");
+    assert_int_equal(poll(&(struct pollfd){.fd = by_name->source->wake_fd, .events = POLLIN}, 1, 60000), 1);
     tick(by_glob);
     tick(by_name);
     assert_string_equal(rig_target(by_glob, "/docker/" CONTAINER)->label, "web");

@@ -1,23 +1,34 @@
-/* A way to count cgroups, and to keep the tree current as they come and go. */
+/* A way to count cgroups. */
 #pragma once
 
-#include "collect/cgroup/tree.h"
+#include "collect/cgroup/busiest.h"
+#include "collect/cgroup/counted.h"
 #include "collect/source.h"
+#include "watch/watcher.h"
 
 typedef struct CgroupBackend CgroupBackend;
 
-/* The first member of each backend's own struct. */
+/* The first member of each backend's own struct. A backend counts either every cgroup from its birth, and has fetch(),
+ * or only those that it is given, and has the three functions after that. */
 struct CgroupBackend {
-    /* Gives each cgroup that ran since the last call its usage. False if some counts were lost, and there is no telling
-     * whose. */
+    /* Gives each counted cgroup that ran since the last call its usage. False if some counts were lost, and there is no
+     * telling whose. */
     bool (*read)(CgroupBackend *backend);
     void (*maintain)(CgroupBackend *backend, int64_t deadline_ns);
-    /* Both are NULL if it counts every cgroup from birth. Watching fails with -ENOENT if the cgroup is gone. After any
-     * other failure the cgroup is watched, its counts are unknown, and the backend tries again by itself. */
-    int (*watch)(CgroupBackend *backend, Cgroup *cgroup, Error *error);
-    void (*unwatch)(CgroupBackend *backend, Cgroup *cgroup);
     void (*free)(CgroupBackend *backend);
-    int wake_fd;
+
+    /* Ends the interval, and tells `busiest`, unless that is NULL, who ran. Cgroups can still be added before read().
+     */
+    void (*fetch)(CgroupBackend *backend, Busiest *busiest);
+
+    /* -ENOENT if the cgroup is gone. After any other failure its counts are unknown, and the backend tries again. */
+    int (*add)(CgroupBackend *backend, CountedCgroup *cgroup, Error *error);
+    /* Takes a last reading of a cgroup that has gone, and removes it. */
+    void (*finish)(CgroupBackend *backend, CountedCgroup *cgroup);
+    /* It does nothing for a cgroup that the backend does not have. */
+    void (*remove)(CgroupBackend *backend, CountedCgroup *cgroup);
+
+    Subscription *subscription; /* It owns this. */
 };
 
 /* The online CPUs, less the isolated ones that nobody asked for. */
@@ -29,9 +40,19 @@ static inline CpuSet cgroup_counted_cpus(const SourceContext *context)
     return cpus;
 }
 
-/* How many descriptors one set of counters on each of those CPUs takes. */
+/* Above the number of every possible CPU. */
+static inline unsigned cgroup_cpu_limit(const SourceContext *context)
+{
+    unsigned limit = 0;
+    CPUSET_FOREACH (cpu, &context->host->topology.possible)
+        limit = cpu + 1;
+    return limit;
+}
+
+/* How many descriptors one set of counters on each of the counted CPUs takes. */
 size_t cgroup_counter_descriptors(const SourceContext *context);
 
-/* Both scan the tree. A failure leaves it empty, and says why BPF cannot count this session. */
-CgroupBackend *perf_backend_new(SourceContext *context, CgroupTree *tree);
-int bpf_backend_new(SourceContext *context, CgroupTree *tree, CgroupBackend **ret, Error *error);
+/* Both subscribe to the watcher, which fills `existing`. A failure of the second says why BPF cannot count the session.
+ */
+int perf_backend_new(SourceContext *context, CountedSet *set, CgroupList *existing, CgroupBackend **ret, Error *error);
+int bpf_backend_new(SourceContext *context, CountedSet *set, CgroupList *existing, CgroupBackend **ret, Error *error);

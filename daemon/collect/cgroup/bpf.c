@@ -1,166 +1,164 @@
-/* The cheap backend: one set of counters on each CPU, which counter.bpf.c shares out among the cgroups. */
+/* The cheap backend: one set of counters on each CPU, which the watcher's hook shares out among the cgroups. */
 #include "collect/cgroup/backend.h"
-#include "collect/cgroup/bpf_program.h"
 #include "collect/counters.h"
-#include "lib/clock.h"
+#include "lib/log.h"
 
-/* Bounds the kernel's memory on large machines. A table that is half full is emptied early, so this limits only how
- * many cgroups can run on one CPU before the daemon wakes. */
-#define SLOTS_OF_ALL_CPUS 65536
-#define FEWEST_TABLE_SLOTS 512
+#define NO_TIMES (-1)
+#define NOT_ON_CPU (-2)
 
-/* One of the plan's events that cgroups have, and where a slot keeps it. */
+/* One of the plan's events that cgroups have. The hook times cgroups and counts their switches itself, so the clocks
+ * and context-switches have a word below ROW_COUNTERS, and no counter is read for them. */
 typedef struct {
     size_t event, word;
-} Counted;
+    bool with_times; /* On some CPU it brings the times of a group that can be multiplexed. */
+} RowEvent;
 
 typedef struct {
-    Counters *counters; /* NULL if the CPU is not counted. */
-    int *time_words;    /* For each counted event, where its leader's times are; -1 if this CPU lacks it. */
-    bool broken;
-} Cpu;
+    bool counting;
+    bool broken;        /* It must be stopped, and started again if it is online. */
+    Counters *counters; /* NULL if the hook reads none. */
+    /* For each RowEvent: the word of its group's enabled time, which the running time follows; NO_TIMES if it is never
+     * multiplexed; or NOT_ON_CPU. */
+    int *time_words;
+    Tally *whole; /* Where the hook cannot read times: what the CPU as a whole counted in this interval. */
+} BpfCpu;
 
 typedef struct {
     CgroupBackend backend;
     SourceContext *context;
-    CgroupTree *tree;
-    BpfProgram *program;
-    ARRAY(Counted) counted;
-    size_t word_count;
-    ARRAY(Cpu) cpus; /* By number. */
+    CountedSet *set;
+    ARRAY(RowEvent) events;
+    size_t row_words;
+    bool reads_counters, lacks_times;
+    ARRAY(BpfCpu) cpus; /* By number. */
 
-    CpuSet filling;  /* Those whose table is half full. */
+    HookCounts fetched;
     bool incomplete; /* Counts of this interval were lost. */
-    bool must_scan;
 
-    /* One CPU's sums for the cgroups that ran there, and for their ancestors. Cgroup.cpu_sum counts from 1. */
-    CgroupList summed;
+    /* One CPU's rows for the counted cgroups, each with its descendants. CountedCgroup.cpu_sum counts from 1. */
+    CountedList summed;
     ARRAY(uint64_t) sums;
 } BpfBackend;
 
-static void on_made(BpfBackend *bpf, const BpfNotice *notice)
-{
-    CgroupTree *tree = bpf->tree;
-    Cgroup *parent = map_get(&tree->by_id, notice->parent);
-    if (!parent || parent->gone_ns || map_get(&tree->by_id, notice->cgroup))
-        return;
-    /* A scan may be ahead of the notices, and have found a later cgroup of the same name. Ids only grow. */
-    const Cgroup *namesake = cgroup_tree_find_child(tree, parent, notice->name);
-    if (!namesake || namesake->id < notice->cgroup)
-        cgroup_tree_add(tree, parent, notice->name, notice->cgroup)->born_in = tree->interval;
-}
-
-static void on_notice(void *user, const BpfNotice *notice)
-{
-    BpfBackend *bpf = user;
-    if (notice->kind == BPF_NOTICE_TABLE_FILLING) {
-        cpuset_add(&bpf->filling, notice->cpu);
-    } else if (notice->kind == BPF_NOTICE_MADE) {
-        on_made(bpf, notice);
-    } else {
-        Cgroup *cgroup = map_get(&bpf->tree->by_id, notice->cgroup);
-        if (cgroup)
-            cgroup_tree_remove(bpf->tree, cgroup);
-    }
-}
-
-static void add_to_sum(BpfBackend *bpf, Cgroup *cgroup, const __u64 *words)
+static void add_to_sum(BpfBackend *bpf, CountedCgroup *cgroup, const uint64_t *row)
 {
     if (cgroup->cpu_sum == 0) {
         ARRAY_PUSH(bpf->summed, cgroup);
         cgroup->cpu_sum = bpf->summed.count;
-        ARRAY_RESERVE(bpf->sums, bpf->summed.count * bpf->word_count);
-        memset(bpf->sums.items + (cgroup->cpu_sum - 1) * bpf->word_count, 0, bpf->word_count * sizeof(uint64_t));
+        ARRAY_RESERVE(bpf->sums, bpf->summed.count * bpf->row_words);
+        memset(bpf->sums.items + (cgroup->cpu_sum - 1) * bpf->row_words, 0, bpf->row_words * sizeof(uint64_t));
     }
-    uint64_t *sum = bpf->sums.items + (cgroup->cpu_sum - 1) * bpf->word_count;
-    for (size_t word = 0; word < bpf->word_count; word++)
-        sum[word] += words[word];
+    uint64_t *sum = bpf->sums.items + (cgroup->cpu_sum - 1) * bpf->row_words;
+    for (size_t word = 0; word < bpf->row_words; word++)
+        sum[word] += row[word];
+}
+
+/* Without the kernel's times, a clock that is a member of the group gives its running time, and the hook's own clock
+ * the enabled time. The two never agree to the nanosecond, so the group itself says whether it was multiplexed at all.
+ */
+static void tally_event(const BpfCpu *cpu, const RowEvent *event, int times, const uint64_t *sum, Tally *tally)
+{
+    uint64_t enabled_ns = sum[ROW_RUN_NS], running_ns = enabled_ns;
+    if (times != NO_TIMES && !cpu->whole) {
+        enabled_ns = sum[times];
+        running_ns = sum[times + 1];
+    } else if (times != NO_TIMES && cpu->whole[event->event].running_ns < cpu->whole[event->event].enabled_ns) {
+        running_ns = sum[times + 1];
+    }
+    tally_add(tally, sum[event->word], enabled_ns, running_ns);
 }
 
 /* A parent is scaled from its own sums, as the kernel's cgroup events are: its children may each have run too briefly
  * to get a multiplexed counter. */
-static void tally_sum(BpfBackend *bpf, Cgroup *cgroup, int cpu)
+static void tally_sum(BpfBackend *bpf, CountedCgroup *cgroup, int number)
 {
-    const uint64_t *sum = bpf->sums.items + (EXCHANGE(cgroup->cpu_sum, 0) - 1) * bpf->word_count;
-    Usage *usage = cgroup_tree_usage(bpf->tree, cgroup);
-    uint64_t ran_ns = 0;
-    for (size_t i = 0; i < bpf->counted.count; i++) {
-        int times = bpf->cpus.items[cpu].time_words[i];
-        if (times < 0)
-            continue;
-        tally_add(&usage->tallies[bpf->counted.items[i].event], sum[bpf->counted.items[i].word], sum[times],
-                  sum[times + 1]);
-        ran_ns = MAX(ran_ns, sum[times]);
+    const BpfCpu *cpu = &bpf->cpus.items[number];
+    const uint64_t *sum = bpf->sums.items + (cgroup->cpu_sum - 1) * bpf->row_words;
+    cgroup->cpu_sum = 0;
+    CgroupUsage *usage = counted_set_usage(bpf->set, cgroup);
+    if (sum[ROW_RUN_NS] == 0)
+        return; /* Its tasks only woke. */
+    for (size_t i = 0; i < bpf->events.count; i++) {
+        const RowEvent *event = &bpf->events.items[i];
+        if (cpu->time_words[i] != NOT_ON_CPU)
+            tally_event(cpu, event, cpu->time_words[i], sum, &usage->tallies[event->event]);
     }
-    usage->ran_ns += ran_ns;
-    usage_add_cpu(usage, cpu);
+    usage_add_cpu(usage, number);
 }
 
-static void take_flags(BpfBackend *bpf, int result)
+static void tally_cpu(BpfBackend *bpf, int cpu)
 {
-    bpf->incomplete |= (result & (BPF_RESULT_OVERFLOWED | BPF_RESULT_NOTICES_LOST | BPF_RESULT_READ_FAILED)) != 0;
-    bpf->must_scan |= (result & BPF_RESULT_NOTICES_LOST) != 0;
-    if (result & BPF_RESULT_OVERFLOWED)
-        strings_add_unique(bpf->context->notes,
-                           "the BPF map was full: more cgroups ran on one CPU than it holds before "
-                           "pmud could empty it, so the counts of that interval are partial");
-    if (result & BPF_RESULT_NOTICES_LOST)
-        strings_add_unique(bpf->context->notes, "cgroups were made and removed faster than pmud could follow, so some "
-                                                "are missing and the counts of that interval are partial");
-}
-
-/* Empties the table that a command handed over. */
-static void take_table(BpfBackend *bpf, int cpu, int result)
-{
-    take_flags(bpf, result);
-    for (int i = 0; i < (result & BPF_RESULT_SLOTS); i++) {
-        const BpfSlot *slot = bpf_program_slot(bpf->program, cpu, result, i);
-        Cgroup *cgroup = map_get(&bpf->tree->by_id, slot->cgroup);
-        /* Under a mount of only a part of the tree, the rest is none of its root's business. */
-        if (!cgroup && cgroup_is_machine_root(bpf->tree->root))
-            cgroup = bpf->tree->root;
-        for (; cgroup; cgroup = cgroup->parent)
-            add_to_sum(bpf, cgroup, slot->words);
+    const CpuRows *rows = &bpf->fetched.cpus.items[cpu];
+    for (size_t i = 0; i < rows->cgroups.count; i++) {
+        const uint64_t *row = rows->words.items + i * bpf->row_words;
+        CountedCgroup *cgroup = counted_set_nearest(bpf->set, rows->cgroups.items[i]);
+        if (cgroup && cgroup->node == rows->cgroups.items[i])
+            tally_add(&counted_set_usage(bpf->set, cgroup)->own, row[ROW_RUN_NS], row[ROW_RUN_NS], row[ROW_RUN_NS]);
+        for (; cgroup; cgroup = counted_set_parent(bpf->set, cgroup))
+            add_to_sum(bpf, cgroup, row);
     }
     ARRAY_FOREACH (cgroup, bpf->summed)
         tally_sum(bpf, *cgroup, cpu);
     bpf->summed.count = 0;
 }
 
-/* Counters stop for good when their CPU goes offline, however briefly. Finding that out tells their other holders too.
- */
-static bool are_dead(const BpfBackend *bpf, Counters *counters)
-{
-    SCOPED(free) Tally *unused = xcalloc(bpf->tree->event_count, sizeof(Tally));
-    return counters && counters_read(counters, unused) == COUNTERS_BROKEN;
-}
-
-static void flush(BpfBackend *bpf, const CpuSet *cpus)
-{
-    int results[MAX(bpf->cpus.count, 1)];
-    CPUSET_FOREACH (cpu, cpus)
-        results[cpu] = bpf->cpus.items[cpu].counters ? bpf_program_command(bpf->program, cpu, BPF_COMMAND_FLUSH) : -1;
-    /* Only now, so that every cgroup in the tables is known. */
-    bpf_program_take_notices(bpf->program);
-    CPUSET_FOREACH (cpu, cpus) {
-        if (results[cpu] >= 0)
-            take_table(bpf, cpu, results[cpu]);
-        bool suspect = results[cpu] < 0 || results[cpu] & BPF_RESULT_STANDSTILL;
-        if (suspect && (are_dead(bpf, bpf->cpus.items[cpu].counters) || results[cpu] < 0))
-            bpf->incomplete = bpf->cpus.items[cpu].broken = true;
-    }
-}
-
 static bool bpf_read(CgroupBackend *backend)
 {
     BpfBackend *bpf = (BpfBackend *)backend;
-    CpuSet cpus = cgroup_counted_cpus(bpf->context);
-    for (size_t cpu = 0; cpu < bpf->cpus.count; cpu++)
-        if (bpf->cpus.items[cpu].counters)
-            cpuset_add(&cpus, cpu);
-    flush(bpf, &cpus);
-    bpf->filling = (CpuSet){0};
+    for (size_t cpu = 0; cpu < bpf->fetched.cpus.count; cpu++)
+        tally_cpu(bpf, cpu);
+    hook_counts_done(&bpf->fetched);
+    bpf->fetched = (HookCounts){0};
     return !EXCHANGE(bpf->incomplete, false);
+}
+
+static void note_losses(BpfBackend *bpf)
+{
+    const HookCounts *counts = &bpf->fetched;
+    bpf->incomplete |= counts->overflowed || counts->notices_lost || counts->read_failed;
+    if (counts->overflowed)
+        strings_add_unique(bpf->context->notes,
+                           "the BPF map was full: more cgroups ran on one CPU than it holds before "
+                           "pmud could empty it, so the counts of that interval are partial");
+    if (counts->notices_lost)
+        strings_add_unique(bpf->context->notes, "cgroups were made and removed faster than pmud could follow, so some "
+                                                "are missing and the counts of that interval are partial");
+}
+
+/* Counters stop for good when their CPU goes offline, however briefly. Reading them shows that, and tells their other
+ * holders too. */
+static bool counters_work(const BpfBackend *bpf, BpfCpu *cpu)
+{
+    if (!cpu->counters || (!cpu->whole && !bpf->fetched.hotplug))
+        return true;
+    SCOPED(free) Tally *unused = cpu->whole ? NULL : xcalloc(bpf->set->event_count, sizeof(Tally));
+    if (cpu->whole)
+        memset(cpu->whole, 0, bpf->set->event_count * sizeof(Tally));
+    return counters_read(cpu->counters, cpu->whole ?: unused) != COUNTERS_BROKEN;
+}
+
+static void check_cpus(BpfBackend *bpf)
+{
+    CpuSet wanted = cgroup_counted_cpus(bpf->context);
+    for (size_t number = 0; number < bpf->cpus.count; number++) {
+        BpfCpu *cpu = &bpf->cpus.items[number];
+        if (cpu->counting)
+            cpu->broken |= !counters_work(bpf, cpu) || cpuset_has(&bpf->fetched.unread, number);
+        else
+            cpu->broken = cpuset_has(&wanted, number);
+        bpf->incomplete |= cpu->broken;
+    }
+}
+
+static void bpf_fetch(CgroupBackend *backend, Busiest *busiest)
+{
+    BpfBackend *bpf = (BpfBackend *)backend;
+    bpf->fetched = subscription_take_counts(backend->subscription);
+    note_losses(bpf);
+    check_cpus(bpf);
+    ARRAY_FOREACH (rows, bpf->fetched.cpus)
+        for (size_t i = 0; busiest && i < rows->cgroups.count; i++)
+            busiest_add_run(busiest, rows->cgroups.items[i], rows->words.items[i * bpf->row_words + ROW_RUN_NS]);
 }
 
 static const Group *group_of(const Plan *plan, size_t event, int cpu)
@@ -173,155 +171,152 @@ static const Group *group_of(const Plan *plan, size_t event, int cpu)
 }
 
 /* A group's times are read with the first of its members that cgroups have. */
-static const Counted *timekeeper(const BpfBackend *bpf, const Group *group)
+static RowEvent *first_member(const BpfBackend *bpf, const Group *group)
 {
     ARRAY_FOREACH (member, group->members)
-        ARRAY_FOREACH (counted, bpf->counted)
-            if (counted->event == member->event)
-                return counted;
+        ARRAY_FOREACH (event, bpf->events)
+            if (event->event == member->event)
+                return event;
     return NULL;
 }
 
 static void stop_cpu(BpfBackend *bpf, int number)
 {
-    Cpu *cpu = &bpf->cpus.items[number];
-    if (cpu->counters)
-        counters_close(cpu->counters);
+    BpfCpu *cpu = &bpf->cpus.items[number];
+    if (cpu->counting)
+        subscription_stop_cpu(bpf->backend.subscription, number);
+    counters_close(cpu->counters);
     free(cpu->time_words);
-    *cpu = (Cpu){0};
+    free(cpu->whole);
+    *cpu = (BpfCpu){0};
+}
+
+typedef ARRAY(HookCounter) HookCounters;
+
+/* Adds what the hook must read for the event on this CPU. Returns the event's entry of time_words. */
+static int place_event(BpfBackend *bpf, int number, const RowEvent *event, HookCounters *reads)
+{
+    BpfCpu *cpu = &bpf->cpus.items[number];
+    const Group *group = group_of(bpf->context->plan, event->event, number);
+    if (!group)
+        return NOT_ON_CPU;
+    if (event->word < ROW_COUNTERS)
+        return NO_TIMES;
+    const RowEvent *first = group->kind == PMU_CORE ? first_member(bpf, group) : NULL;
+    bool with_times = event == first && !bpf->lacks_times;
+    ARRAY_PUSH(*reads, (HookCounter){counters_fd(cpu->counters, event->event), with_times, event->word});
+    if (event == first && bpf->lacks_times) {
+        ARRAY_PUSH(*reads, (HookCounter){counters_clock_fd(cpu->counters, event->event), false, event->word + 2});
+        cpu->whole = cpu->whole ?: xcalloc(bpf->set->event_count, sizeof(Tally));
+    }
+    return first ? (int)first->word + 1 : NO_TIMES;
 }
 
 static int start_cpu(BpfBackend *bpf, int number, Error *error)
 {
-    const Plan *plan = bpf->context->plan;
-    Cpu *cpu = &bpf->cpus.items[number];
-    int r = counters_open(plan, (CounterPlace){.cpu = number, .cgroup_fd = -1}, &cpu->counters, error);
+    BpfCpu *cpu = &bpf->cpus.items[number];
+    CounterPlace place = {.cpu = number, .cgroup_fd = -1};
+    int r = bpf->reads_counters ? counters_open(bpf->context->plan, place, &cpu->counters, error) : 0;
     if (r < 0)
         return r;
-    cpu->time_words = xcalloc(bpf->counted.count, sizeof(int));
-    for (size_t i = 0; i < bpf->counted.count; i++) {
-        size_t event = bpf->counted.items[i].event;
-        const Group *group = group_of(plan, event, number);
-        cpu->time_words[i] = group ? (int)timekeeper(bpf, group)->word + 1 : -1;
-        r = bpf_program_set_counter(bpf->program, number, i, counters_fd(cpu->counters, event));
-        if (r < 0)
-            return error_set(error, r, "BPF cannot read '%s' (%s)", plan->events.items[event].name, strerror(-r));
-    }
-    int result = bpf_program_command(bpf->program, number, BPF_COMMAND_START);
-    if (result < 0)
-        return error_set(error, result == -ENXIO ? -ENODEV : result, "cannot run the program on CPU %d (%s)", number,
-                         strerror(-result));
-    if (result & BPF_RESULT_READ_FAILED)
-        return error_set(error, -EIO, "BPF cannot read one of the events on CPU %d", number);
-    return 0;
+    HookCounters reads = {0};
+    cpu->time_words = xcalloc(bpf->events.count + 1, sizeof(int));
+    for (size_t i = 0; i < bpf->events.count; i++)
+        cpu->time_words[i] = place_event(bpf, number, &bpf->events.items[i], &reads);
+    r = subscription_start_cpu(bpf->backend.subscription, number, reads.items, reads.count, error);
+    free(reads.items);
+    cpu->counting = r == 0;
+    if (r < 0)
+        stop_cpu(bpf, number);
+    return r;
 }
 
-static void restart_broken_cpus(BpfBackend *bpf)
+static void bpf_maintain(CgroupBackend *backend, int64_t deadline_ns __attribute__((unused)))
 {
-    CpuSet wanted = cgroup_counted_cpus(bpf->context);
+    BpfBackend *bpf = (BpfBackend *)backend;
     for (size_t cpu = 0; cpu < bpf->cpus.count; cpu++) {
         if (!bpf->cpus.items[cpu].broken)
             continue;
         stop_cpu(bpf, cpu);
+        CpuSet wanted = cgroup_counted_cpus(bpf->context);
         if (!cpuset_has(&wanted, cpu))
             continue;
         bpf->incomplete = true;
-        if (start_cpu(bpf, cpu, NULL) < 0)
-            stop_cpu(bpf, cpu);
+        Error error;
+        if (start_cpu(bpf, cpu, &error) < 0)
+            log_debug("cgroups are not yet counted on CPU %zu: %s", cpu, error.message);
     }
-}
-
-static void bpf_maintain(CgroupBackend *backend, int64_t deadline_ns)
-{
-    (void)deadline_ns;
-    BpfBackend *bpf = (BpfBackend *)backend;
-    bpf_program_take_notices(bpf->program);
-    CpuSet filling = EXCHANGE(bpf->filling, (CpuSet){0});
-    if (cpuset_count(&filling) > 0)
-        flush(bpf, &filling);
-    restart_broken_cpus(bpf);
-    if (EXCHANGE(bpf->must_scan, false))
-        cgroup_tree_scan(bpf->tree);
 }
 
 static void bpf_free(CgroupBackend *backend)
 {
     BpfBackend *bpf = (BpfBackend *)backend;
-    bpf_program_free(bpf->program);
     for (size_t cpu = 0; cpu < bpf->cpus.count; cpu++)
         stop_cpu(bpf, cpu);
+    subscription_free(backend->subscription);
     free(bpf->cpus.items);
-    free(bpf->counted.items);
+    free(bpf->events.items);
     free(bpf->summed.items);
     free(bpf->sums.items);
     free(bpf);
 }
 DEFINE_SCOPED(CgroupBackend, bpf_free)
 
-static int lay_out_slots(BpfBackend *bpf, BpfSettings *settings, Error *error)
+static int lay_out_rows(BpfBackend *bpf, Error *error)
 {
     const Plan *plan = bpf->context->plan;
     ColumnSet columns = counters_columns(plan, -1);
     for (size_t event = 0; event < plan->events.count; event++)
         if (columns_have(&columns, event))
-            ARRAY_PUSH(bpf->counted, (Counted){.event = event});
-    if (bpf->counted.count > BPF_MAX_EVENTS)
-        return error_set(error, ERROR_LIMIT, "the program reads at most %d events", BPF_MAX_EVENTS);
-
+            ARRAY_PUSH(bpf->events, (RowEvent){.event = event});
     ARRAY_FOREACH (group, plan->groups) {
-        const Counted *leader = timekeeper(bpf, group);
-        if (leader && group->topdown)
+        RowEvent *first = group->kind == PMU_CORE ? first_member(bpf, group) : NULL;
+        if (first && group->topdown)
             return error_set(error, -EOPNOTSUPP, "BPF cannot read top-down events that 'slots' leads");
-        if (leader)
-            settings->leads[leader - bpf->counted.items] = true;
+        if (first)
+            first->with_times = true;
     }
-    for (size_t i = 0; i < bpf->counted.count; i++) {
-        bpf->counted.items[i].word = bpf->word_count;
-        bpf->word_count += settings->leads[i] ? 3 : 1;
+    bpf->row_words = ROW_COUNTERS;
+    ARRAY_FOREACH (event, bpf->events) {
+        if (plan_event_is_clock(plan, event->event)) {
+            event->word = ROW_RUN_NS;
+        } else if (plan_event_is_switches(plan, event->event)) {
+            event->word = ROW_SWITCHES;
+        } else {
+            event->word = bpf->row_words;
+            bpf->row_words += event->with_times ? 3 : 1;
+        }
     }
-
-    CPUSET_FOREACH (cpu, &bpf->context->host->topology.possible)
-        while (bpf->cpus.count <= (size_t)cpu)
-            ARRAY_PUSH(bpf->cpus, (Cpu){0});
-    settings->cpus = bpf->cpus.count;
-    settings->events = bpf->counted.count;
-    settings->slot_words = bpf->word_count;
-    size_t share = SLOTS_OF_ALL_CPUS / MAX(settings->cpus, 1);
-    settings->table_slots = roundup(MIN(MAX(share, FEWEST_TABLE_SLOTS), BPF_MAX_TABLE_SLOTS), BPF_SLOTS_PER_BLOCK);
+    bpf->reads_counters = bpf->row_words > ROW_COUNTERS;
     return 0;
 }
 
-int bpf_backend_new(SourceContext *context, CgroupTree *tree, CgroupBackend **ret, Error *error)
+int bpf_backend_new(SourceContext *context, CountedSet *set, CgroupList *existing, CgroupBackend **ret, Error *error)
 {
-    if (!tree->mount.unified)
-        return error_set(error, -EOPNOTSUPP, "the perf_event controller is on cgroup v1, and the program needs v2");
     BpfBackend *bpf = xcalloc(1, sizeof(*bpf));
     SCOPED(bpf_free) CgroupBackend *backend = &bpf->backend;
+    *backend = (CgroupBackend){.read = bpf_read, .maintain = bpf_maintain, .free = bpf_free, .fetch = bpf_fetch};
     bpf->context = context;
-    bpf->tree = tree;
+    bpf->set = set;
+    int r = lay_out_rows(bpf, error);
+    if (r < 0)
+        return r;
 
-    BpfSettings settings = {0};
-    int r = lay_out_slots(bpf, &settings, error);
+    SCOPED(cgroup_list_done) CgroupList found = {0};
+    WatchRequest request = {.level = WATCH_COUNTS, .cpus = cgroup_cpu_limit(context), .row_words = bpf->row_words};
+    r = watcher_subscribe(&request, &found, &backend->subscription, error);
     if (r < 0)
         return r;
-    r = bpf_program_new(settings, on_notice, bpf, &bpf->program, error);
-    if (r < 0)
-        return r;
+    bpf->lacks_times = hook_lacks_times();
+    while (bpf->cpus.count < request.cpus)
+        ARRAY_PUSH(bpf->cpus, (BpfCpu){0});
     CpuSet cpus = cgroup_counted_cpus(context);
     CPUSET_FOREACH (cpu, &cpus) {
         r = start_cpu(bpf, cpu, error);
-        if (r == -ENODEV)
-            stop_cpu(bpf, cpu);
-        else if (r < 0)
+        if (r < 0 && r != -ENODEV)
             return r;
     }
-    if (!bpf_program_sees_moves(bpf->program))
-        strings_add_unique(context->notes,
-                           "this kernel has no tracepoint for interrupts between CPUs, so a running task "
-                           "that is moved counts for its old cgroup until its next switch");
-    cgroup_tree_scan(tree);
-    *backend = (CgroupBackend){
-        .read = bpf_read, .maintain = bpf_maintain, .free = bpf_free, .wake_fd = bpf_program_wake_fd(bpf->program)};
+    *existing = EXCHANGE(found, (CgroupList){0});
     *ret = STEAL(backend);
     return 0;
 }

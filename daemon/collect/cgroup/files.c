@@ -22,7 +22,7 @@
 typedef struct CgroupFiles CgroupFiles;
 
 struct CgroupFiles {
-    Cgroup *cgroup;
+    CountedCgroup *cgroup;
     TAILQ_ENTRY(CgroupFiles) by_age, by_survey;
     LIST_ENTRY(CgroupFiles) of_frame;
     int64_t read_ns;
@@ -48,7 +48,7 @@ typedef struct {
 
 struct FileReader {
     SourceContext *context;
-    CgroupTree *tree;
+    CountedSet *set;
     int columns[FILE_VALUE_COUNT];
     ValueSet wanted, pressure;
 
@@ -77,8 +77,8 @@ DEFINE_SCOPED_VALUE(Visit, visit_done)
 
 static int visit_directory(Visit *visit)
 {
-    const CgroupMount *mount = &visit->reader->tree->mount;
-    const Cgroup *cgroup = visit->files->cgroup;
+    const CgroupMount *mount = visit->reader->set->mount;
+    const CountedCgroup *cgroup = visit->files->cgroup;
     if (visit->directory == NOT_OPENED)
         visit->directory =
             cgroup->gone_ns ? -ENOENT : cgroup_open(mount->v2_root, cgroup->path, mount->unified ? cgroup->id : 0);
@@ -96,7 +96,7 @@ static bool has_gone(const Visit *visit)
  * container runtimes make one; that there is none does not mean that ours has gone. */
 static int open_file(Visit *visit, CgroupFile file, int v1_root, bool *ret_absent)
 {
-    const Cgroup *cgroup = visit->files->cgroup;
+    const CountedCgroup *cgroup = visit->files->cgroup;
     SCOPED(close) int v1_directory = v1_root >= 0 && !cgroup->gone_ns ? cgroup_open(v1_root, cgroup->path, 0) : -ENOENT;
     int directory = v1_root >= 0 ? v1_directory : visit_directory(visit);
     *ret_absent = v1_root >= 0 && directory == -ENOENT && !cgroup->gone_ns;
@@ -128,7 +128,7 @@ static int fetch(Visit *visit, CgroupFile file, bool keep_open, uint64_t *values
 {
     FileReader *reader = visit->reader;
     CgroupFiles *files = visit->files;
-    int v1_root = reader->tree->mount.v1_roots[cgroup_files[file].controller];
+    int v1_root = reader->set->mount->v1_roots[cgroup_files[file].controller];
     if (files->fds[file] >= 0) {
         int got = cgroup_file_read(file, v1_root >= 0, files->fds[file], values);
         if (got >= 0)
@@ -158,7 +158,7 @@ static void take_total(const FileReader *reader, CgroupFiles *files, FileValue v
 {
     ValueSet bit = VALUE_BIT(value);
     uint64_t previous = EXCHANGE(files->totals[value], total);
-    bool has_baseline = files->present & bit || files->cgroup->born_in == reader->tree->interval;
+    bool has_baseline = files->present & bit || files->cgroup->born_in == reader->set->interval;
     if (bit & GAUGES) {
         files->sampled |= bit;
     } else if (!has_baseline || total < previous) {
@@ -175,7 +175,7 @@ static void read_values(Visit *visit, ValueSet values, bool keep_open)
     CgroupFiles *files = visit->files;
     ValueSet present_before = files->present;
     /* The kernel does not measure it for the machine as a whole, and prints 0. */
-    if (cgroup_is_machine_root(files->cgroup))
+    if (cgroup_is_machine_root(files->cgroup->node))
         values &= ~VALUE_BIT(FILE_PSI_CPU_FULL);
 
     for (int file = 0; file < CGROUP_FILE_COUNT; file++) {
@@ -225,14 +225,15 @@ static void survey(FileReader *reader, CgroupFiles *files)
     TAILQ_INSERT_TAIL(&reader->by_survey, files, by_survey);
 }
 
-FileReader *file_reader_new(SourceContext *context, CgroupTree *tree)
+FileReader *file_reader_new(SourceContext *context, CountedSet *set, bool sees_wakeups __attribute__((unused)))
 {
     FileReader *reader = xcalloc(1, sizeof(*reader));
     reader->context = context;
-    reader->tree = tree;
+    reader->set = set;
     for (int value = 0; value < FILE_VALUE_COUNT; value++) {
         int column = reader->columns[value] = layout_find_column(context->layout, file_values[value].name);
-        if (column < 0 || context->layout->columns.items[column].unsupported || tree->mount.v2_root < 0)
+        if (value == FILE_CPU_OWN || column < 0 || context->layout->columns.items[column].unsupported ||
+            set->mount->v2_root < 0)
             continue;
         reader->wanted |= VALUE_BIT(value);
         reader->pressure |= file_values[value].pressure ? VALUE_BIT(value) : 0;
@@ -261,7 +262,7 @@ void file_reader_free(FileReader *reader)
     free(reader);
 }
 
-void file_reader_watch(FileReader *reader, Cgroup *cgroup)
+void file_reader_watch(FileReader *reader, CountedCgroup *cgroup)
 {
     if (!reader->wanted)
         return;
@@ -278,9 +279,9 @@ void file_reader_watch(FileReader *reader, Cgroup *cgroup)
     SCOPED(visit_done) Visit visit = {reader, files, NOT_OPENED};
     read_values(&visit, reader->wanted, /* keep_open */ false);
     /* A cgroup that was made a moment ago is still empty, which says nothing of its interval. */
-    if (cgroup->born_in == reader->tree->interval)
+    if (cgroup->born_in == reader->set->interval)
         files->deferred = EXCHANGE(files->sampled, 0);
-    if ((visit.directory < 0 || reader->pressure & ~files->present) && reader->tree->mount.unified &&
+    if ((visit.directory < 0 || reader->pressure & ~files->present) && reader->set->mount->unified &&
         has_gone(&visit)) {
         /* It had pressure, as every cgroup has, but went before that could be read. */
         files->present = files->doubtful = reader->pressure;
@@ -288,7 +289,7 @@ void file_reader_watch(FileReader *reader, Cgroup *cgroup)
     }
 }
 
-void file_reader_unwatch(FileReader *reader, Cgroup *cgroup)
+void file_reader_unwatch(FileReader *reader, CountedCgroup *cgroup)
 {
     SCOPED(free) CgroupFiles *files = STEAL(cgroup->files);
     if (!files)
@@ -301,7 +302,7 @@ void file_reader_unwatch(FileReader *reader, Cgroup *cgroup)
     reader->count--;
 }
 
-void file_reader_claim_columns(FileReader *reader, Cgroup *cgroup, ColumnSet *columns)
+void file_reader_claim_columns(FileReader *reader, CountedCgroup *cgroup, ColumnSet *columns)
 {
     if (!cgroup->files)
         return;
@@ -322,7 +323,7 @@ static void report(FileReader *reader, CgroupFiles *files)
             builder_add_tally(builder, files->cgroup->target, reader->columns[value], &tally);
     }
     /* The first interval only aligns the sources, and its frame is dropped. */
-    if (reader->tree->interval == 1)
+    if (reader->set->interval == 1)
         return;
     VALUES_FOREACH (value, EXCHANGE(files->sampled, 0) & files->claimed)
         builder_add_exact(builder, files->cgroup->target, reader->columns[value], files->totals[value]);
@@ -332,7 +333,7 @@ void file_reader_read(FileReader *reader, int64_t now_ns, bool everything)
 {
     if (!reader->wanted)
         return;
-    ARRAY_FOREACH (cgroup, reader->tree->ran)
+    ARRAY_FOREACH (cgroup, reader->set->ran)
         if ((*cgroup)->files)
             add_to_frame(reader, (*cgroup)->files);
     for (CgroupFiles *files = LIST_FIRST(&reader->next_frame); files; files = LIST_NEXT(files, of_frame))
@@ -368,7 +369,7 @@ static bool pace_take(Pace *pace, int64_t deadline_ns)
     return true;
 }
 
-void file_reader_sweep(FileReader *reader, int64_t deadline_ns, CgroupList *changed)
+void file_reader_sweep(FileReader *reader, int64_t deadline_ns, CountedList *changed)
 {
     int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
     pace_advance(&reader->sweep, reader->count, now_ns);
@@ -384,7 +385,7 @@ void file_reader_sweep(FileReader *reader, int64_t deadline_ns, CgroupList *chan
         survey(reader, TAILQ_FIRST(&reader->by_survey));
 
     ARRAY_FOREACH (id, reader->changed) {
-        Cgroup *cgroup = map_get(&reader->tree->by_id, *id);
+        CountedCgroup *cgroup = map_get(&reader->set->by_id, *id);
         if (cgroup && !cgroup->gone_ns && cgroup->files && cgroup->files->present != cgroup->files->claimed)
             ARRAY_PUSH(*changed, cgroup);
     }

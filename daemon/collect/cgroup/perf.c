@@ -1,6 +1,6 @@
-/* The backend that works everywhere: the kernel's own cgroup events, one set for each watched cgroup and CPU. */
+/* The backend that works everywhere: the kernel's own cgroup events, one set for each counted cgroup and CPU. */
 #include "collect/cgroup/backend.h"
-#include "collect/cgroup/notify.h"
+#include "collect/cgroup/own_time.h"
 #include "collect/counters.h"
 #include "collect/descriptors.h"
 #include "lib/clock.h"
@@ -9,8 +9,8 @@
 #define RETRY_NS (5 * NS_PER_S)
 
 typedef struct CgroupCounters {
-    Cgroup *cgroup;
-    size_t position;    /* In PerfBackend.watched. */
+    CountedCgroup *cgroup;
+    size_t position;    /* In PerfBackend.counted. */
     bool late;          /* It may have run in this interval before it was counted. */
     Counters *on_cpu[]; /* By CPU number. */
 } CgroupCounters;
@@ -18,16 +18,16 @@ typedef struct CgroupCounters {
 typedef struct {
     CgroupBackend backend;
     SourceContext *context;
-    CgroupTree *tree;
-    CgroupNotifier *notifier;
-    ARRAY(CgroupCounters *) watched;
+    CountedSet *set;
+    OwnTime *own_time;
+    ARRAY(CgroupCounters *) counted;
     CpuSet cpus;
     int cpu_limit; /* Above every CPU's number. */
     ColumnSet columns;
     Tally *tallies; /* All zero between uses. */
 
     ARRAY(Counters *) broken; /* To be closed after the tick. */
-    size_t unrepaired;        /* The watched cgroups before this position may lack a CPU's counters. */
+    size_t unrepaired;        /* The counted cgroups before this position may lack a CPU's counters. */
     int64_t retry_ns;         /* When to try again what failed to open, or 0. */
 } PerfBackend;
 
@@ -42,7 +42,7 @@ size_t cgroup_counter_descriptors(const SourceContext *context)
 
 static void mark_missing(PerfBackend *perf, const ColumnSet *columns)
 {
-    for (size_t event = 0; event < perf->tree->event_count; event++)
+    for (size_t event = 0; event < perf->set->event_count; event++)
         perf->tallies[event].missing |= columns_have(columns, event);
 }
 
@@ -58,7 +58,7 @@ static bool read_cpu(PerfBackend *perf, CgroupCounters *counters, int cpu)
     }
     CountersState state = counters_read(counters->on_cpu[cpu], perf->tallies);
     if (state == COUNTERS_RAN)
-        usage_add_cpu(cgroup_tree_usage(perf->tree, counters->cgroup), cpu);
+        usage_add_cpu(counted_set_usage(perf->set, counters->cgroup), cpu);
     if (state == COUNTERS_BROKEN || !cpuset_has(&perf->cpus, cpu))
         ARRAY_PUSH(perf->broken, STEAL(counters->on_cpu[cpu]));
     return state != COUNTERS_IDLE;
@@ -73,8 +73,8 @@ static void read_cgroup(PerfBackend *perf, CgroupCounters *counters)
         touched |= read_cpu(perf, counters, cpu);
     if (!touched)
         return;
-    size_t size = perf->tree->event_count * sizeof(Tally);
-    memcpy(cgroup_tree_usage(perf->tree, counters->cgroup)->tallies, perf->tallies, size);
+    size_t size = perf->set->event_count * sizeof(Tally);
+    memcpy(counted_set_usage(perf->set, counters->cgroup)->tallies, perf->tallies, size);
     memset(perf->tallies, 0, size);
 }
 
@@ -84,11 +84,17 @@ static bool perf_read(CgroupBackend *backend)
     CpuSet cpus = cgroup_counted_cpus(perf->context);
     bool hotplug = !cpuset_equal(&cpus, &perf->cpus);
     perf->cpus = cpus;
-    ARRAY_FOREACH (counters, perf->watched)
+    ARRAY_FOREACH (counters, perf->counted)
         read_cgroup(perf, *counters);
     if (hotplug || perf->broken.count > 0)
-        perf->unrepaired = perf->watched.count;
+        perf->unrepaired = perf->counted.count;
+    own_time_derive(perf->own_time, &cpus);
     return true;
+}
+
+static int open_directory(const PerfBackend *perf, const CountedCgroup *cgroup)
+{
+    return cgroup_open(perf->set->mount->root, cgroup->path, cgroup->id);
 }
 
 static int open_on_cpus(PerfBackend *perf, CgroupCounters *counters, int directory, Error *error)
@@ -119,14 +125,14 @@ static int open_missing(PerfBackend *perf, CgroupCounters *counters, Error *erro
     int r = descriptors_require(perf->context->spec, needed, error);
     if (r < 0)
         return r;
-    SCOPED(close) int directory = cgroup_tree_open(perf->tree, counters->cgroup);
+    SCOPED(close) int directory = open_directory(perf, counters->cgroup);
     if (directory < 0)
         return error_set(error, directory, "cannot open its directory: %s", strerror(-directory));
 
     r = open_on_cpus(perf, counters, directory, error);
     counters->late = cgroup_cpu_time_ns(directory) != 0;
     /* The kernel says the same of a cgroup that has gone and of an event that it lacks. */
-    SCOPED(close) int again = r == -ENOENT ? cgroup_tree_open(perf->tree, counters->cgroup) : -ENOENT;
+    SCOPED(close) int again = r == -ENOENT ? open_directory(perf, counters->cgroup) : -ENOENT;
     return again == -ENOENT ? r : -EOPNOTSUPP;
 }
 
@@ -138,7 +144,7 @@ static int open_or_retry(PerfBackend *perf, CgroupCounters *counters, Error *err
     return r;
 }
 
-static void perf_unwatch(CgroupBackend *backend, Cgroup *cgroup)
+static void perf_remove(CgroupBackend *backend, CountedCgroup *cgroup)
 {
     PerfBackend *perf = (PerfBackend *)backend;
     SCOPED(free) CgroupCounters *counters = STEAL(cgroup->counters);
@@ -147,22 +153,25 @@ static void perf_unwatch(CgroupBackend *backend, Cgroup *cgroup)
     for (int cpu = 0; cpu < perf->cpu_limit; cpu++)
         if (counters->on_cpu[cpu])
             counters_close(counters->on_cpu[cpu]);
-    CgroupCounters *last = perf->watched.items[--perf->watched.count];
-    perf->watched.items[last->position = counters->position] = last;
-    perf->unrepaired = MIN(perf->unrepaired, perf->watched.count);
+    CgroupCounters *last = perf->counted.items[--perf->counted.count];
+    last->position = counters->position;
+    perf->counted.items[last->position] = last;
+    own_time_remove(perf->own_time, cgroup);
+    perf->unrepaired = MIN(perf->unrepaired, perf->counted.count);
 }
 
-static int perf_watch(CgroupBackend *backend, Cgroup *cgroup, Error *error)
+static int perf_add(CgroupBackend *backend, CountedCgroup *cgroup, Error *error)
 {
     PerfBackend *perf = (PerfBackend *)backend;
     CgroupCounters *counters = xcalloc(1, sizeof(*counters) + perf->cpu_limit * sizeof(Counters *));
     counters->cgroup = cgroup;
-    counters->position = perf->watched.count;
+    counters->position = perf->counted.count;
     cgroup->counters = counters;
-    ARRAY_PUSH(perf->watched, counters);
+    ARRAY_PUSH(perf->counted, counters);
+    own_time_add(perf->own_time, cgroup);
     int r = open_or_retry(perf, counters, error);
     if (r == -ENOENT)
-        perf_unwatch(backend, cgroup);
+        perf_remove(backend, cgroup);
     return r;
 }
 
@@ -174,30 +183,23 @@ static void close_broken(PerfBackend *perf)
 }
 
 /* Not at the next tick, which may be far off: open events keep a removed cgroup in the kernel's memory. */
-static void release_departed(PerfBackend *perf, size_t first)
+static void perf_finish(CgroupBackend *backend, CountedCgroup *cgroup)
 {
-    for (size_t i = first; i < perf->tree->departed.count; i++) {
-        Cgroup *cgroup = perf->tree->departed.items[i];
-        if (cgroup->counters)
-            read_cgroup(perf, cgroup->counters);
-        perf_unwatch(&perf->backend, cgroup);
-    }
+    if (cgroup->counters)
+        read_cgroup((PerfBackend *)backend, cgroup->counters);
+    perf_remove(backend, cgroup);
 }
 
 static void perf_maintain(CgroupBackend *backend, int64_t deadline_ns)
 {
     PerfBackend *perf = (PerfBackend *)backend;
-    size_t departed_before = perf->tree->departed.count;
-    cgroup_notifier_update(perf->notifier, deadline_ns);
-    release_departed(perf, departed_before);
-
     close_broken(perf);
     if (perf->retry_ns != 0 && clock_ns(CLOCK_MONOTONIC) >= perf->retry_ns) {
         perf->retry_ns = 0;
-        perf->unrepaired = perf->watched.count;
+        perf->unrepaired = perf->counted.count;
     }
     while (perf->unrepaired > 0) {
-        open_or_retry(perf, perf->watched.items[--perf->unrepaired], NULL);
+        open_or_retry(perf, perf->counted.items[--perf->unrepaired], NULL);
         if (clock_ns(CLOCK_MONOTONIC) >= deadline_ns)
             break;
     }
@@ -207,31 +209,37 @@ static void perf_free(CgroupBackend *backend)
 {
     PerfBackend *perf = (PerfBackend *)backend;
     close_broken(perf);
-    cgroup_notifier_free(perf->notifier);
+    subscription_free(backend->subscription);
+    own_time_free(perf->own_time);
     free(perf->broken.items);
-    free(perf->watched.items);
+    free(perf->counted.items);
     free(perf->tallies);
     free(perf);
 }
 
-CgroupBackend *perf_backend_new(SourceContext *context, CgroupTree *tree)
+int perf_backend_new(SourceContext *context, CountedSet *set, CgroupList *existing, CgroupBackend **ret, Error *error)
 {
+    Subscription *subscription;
+    int r = watcher_subscribe(&(WatchRequest){.level = WATCH_CHANGES}, existing, &subscription, error);
+    if (r < 0)
+        return r;
     PerfBackend *perf = xcalloc(1, sizeof(*perf));
     perf->context = context;
-    perf->tree = tree;
+    perf->set = set;
+    perf->own_time = own_time_new(context->plan, set);
     perf->cpus = cgroup_counted_cpus(context);
-    CPUSET_FOREACH (cpu, &context->host->topology.possible)
-        perf->cpu_limit = cpu + 1;
+    perf->cpu_limit = cgroup_cpu_limit(context);
     perf->columns = counters_columns(context->plan, -1);
-    perf->tallies = xcalloc(tree->event_count, sizeof(Tally));
-    perf->notifier = cgroup_notifier_new(tree, context->notes);
+    perf->tallies = xcalloc(set->event_count, sizeof(Tally));
     perf->backend = (CgroupBackend){
         .read = perf_read,
         .maintain = perf_maintain,
-        .watch = perf_watch,
-        .unwatch = perf_unwatch,
         .free = perf_free,
-        .wake_fd = cgroup_notifier_fd(perf->notifier),
+        .add = perf_add,
+        .finish = perf_finish,
+        .remove = perf_remove,
+        .subscription = subscription,
     };
-    return &perf->backend;
+    *ret = &perf->backend;
+    return 0;
 }

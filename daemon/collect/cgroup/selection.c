@@ -5,27 +5,28 @@
 #include "lib/nearest.h"
 #include "lib/text.h"
 
-#define MOST_CANDIDATES_SHOWN 5
+#define MAX_CANDIDATES_SHOWN 5
 /* Each of these is tried on every cgroup, where a path is looked up. */
-#define MOST_PATTERNS 256
-#define LONGEST_GLOB 512
+#define MAX_PATTERNS 256
+#define MAX_GLOB_BYTES 512
 
-struct Selection {
+struct CgroupSelection {
     bool all;
     Strings paths; /* Arguments that were a cgroup's path at the start, and mean only that path. */
     Map by_path;
     Strings patterns; /* The others. */
 };
 
-/* A check of the arguments against the tree, which reads each cgroup's names once. */
+/* A check of the arguments against the existing cgroups, which copies each one's names once. */
 typedef struct {
     const CollectSpec *spec;
-    const CgroupTree *tree;
+    Subscription *subscription;
+    const CgroupList *existing;
     Strings *notes;
     Map names; /* By id. */
-} Check;
+} ArgumentCheck;
 
-void selection_free(Selection *selection)
+void cgroup_selection_free(CgroupSelection *selection)
 {
     if (!selection)
         return;
@@ -35,12 +36,12 @@ void selection_free(Selection *selection)
     free(selection);
 }
 
-static bool pattern_means(const char *pattern, const Cgroup *cgroup, const CgroupNames *names)
+static bool pattern_means(const char *pattern, const char *path, const CgroupNames *names)
 {
-    return cgroup_matches(pattern, cgroup->path, names->label, &names->aliases);
+    return cgroup_matches(pattern, path, names->label, &names->aliases);
 }
 
-static void check_done(Check *check)
+static void check_done(ArgumentCheck *check)
 {
     MAP_FOREACH (entry, &check->names) {
         cgroup_names_done(entry->value);
@@ -48,62 +49,71 @@ static void check_done(Check *check)
     }
     map_done(&check->names);
 }
-DEFINE_SCOPED_VALUE(Check, check_done)
+DEFINE_SCOPED_VALUE(ArgumentCheck, check_done)
 
-static const CgroupNames *names_of(Check *check, const Cgroup *cgroup)
+static const CgroupNames *names_of(ArgumentCheck *check, const Cgroup *cgroup)
 {
     CgroupNames *names = map_get(&check->names, cgroup->id);
     if (!names) {
-        map_put(&check->names, cgroup->id, names = xcalloc(1, sizeof(*names)));
-        *names = cgroup_names_read(cgroup->path);
+        names = xcalloc(1, sizeof(*names));
+        map_put(&check->names, cgroup->id, names);
+        *names = subscription_names(check->subscription, cgroup);
     }
     return names;
 }
 
-/* Below a match it looks no further: a pod's name means its containers too, and is not ambiguous for that. */
-static void search_below(Check *check, const char *pattern, const Cgroup *cgroup, Strings *matches)
+static bool means_it_or_an_ancestor(ArgumentCheck *check, const char *pattern, const Cgroup *cgroup)
 {
-    if (pattern_means(pattern, cgroup, names_of(check, cgroup))) {
-        strings_take_unique(matches, text_printable(cgroup->path));
-        return;
-    }
-    for (const Cgroup *child = LIST_FIRST(&cgroup->children); child; child = LIST_NEXT(child, siblings))
-        if (matches->count <= MOST_CANDIDATES_SHOWN)
-            search_below(check, pattern, child, matches);
+    for (; cgroup; cgroup = cgroup->parent)
+        if (pattern_means(pattern, cgroup->path, names_of(check, cgroup)))
+            return true;
+    return false;
 }
 
-static void offer_below(Check *check, const Cgroup *cgroup, Nearest *nearest)
+/* It leaves out matches below a match: a pod's name means its containers too, and is not ambiguous for that. */
+static void search(ArgumentCheck *check, const char *pattern, Strings *matches)
 {
-    for (const Cgroup *child = LIST_FIRST(&cgroup->children); child; child = LIST_NEXT(child, siblings)) {
-        SCOPED(free) char *path = text_printable(child->path + (*nearest->typed != '/'));
+    ARRAY_FOREACH (item, *check->existing) {
+        const Cgroup *cgroup = *item;
+        if (matches->count <= MAX_CANDIDATES_SHOWN && pattern_means(pattern, cgroup->path, names_of(check, cgroup)) &&
+            !means_it_or_an_ancestor(check, pattern, cgroup->parent))
+            strings_take_unique(matches, text_printable(cgroup->path));
+    }
+}
+
+static void offer_names(ArgumentCheck *check, Nearest *nearest)
+{
+    ARRAY_FOREACH (cgroup, *check->existing) {
+        if (!(*cgroup)->parent)
+            continue;
+        SCOPED(free) char *path = text_printable((*cgroup)->path + (*nearest->typed != '/'));
         nearest_offer(nearest, path);
-        if (names_of(check, child)->label)
-            nearest_offer(nearest, names_of(check, child)->label);
-        offer_below(check, child, nearest);
+        if (names_of(check, *cgroup)->label)
+            nearest_offer(nearest, names_of(check, *cgroup)->label);
     }
 }
 
-static int unknown_error(Check *check, const char *typed, const char *pattern, Error *error)
+static int unknown_error(ArgumentCheck *check, const char *typed, const char *pattern, Error *error)
 {
     Nearest nearest = {.typed = pattern};
-    offer_below(check, check->tree->root, &nearest);
+    offer_names(check, &nearest);
     nearest.typed = typed;
     return nearest_error(&nearest, "cgroup", error);
 }
 
 static int ambiguity_error(const char *typed, const Strings *matches, Error *error)
 {
-    Strings shown = {.items = matches->items, .count = MIN(matches->count, MOST_CANDIDATES_SHOWN)};
+    Strings shown = {.items = matches->items, .count = MIN(matches->count, MAX_CANDIDATES_SHOWN)};
     SCOPED(free) char *list = strings_join(&shown, ", ");
     return error_set(error, ERROR_USAGE, "'%.200s' could mean several cgroups; give the path of one: %s%s", typed, list,
                      shown.count < matches->count ? " and more" : "");
 }
 
-static int check_pattern(Check *check, const char *typed, const char *pattern, Error *error)
+static int check_pattern(ArgumentCheck *check, const char *typed, const char *pattern, Error *error)
 {
     SCOPED(free) char *printable = text_printable(typed);
     SCOPED(strings_done) Strings matches = {0};
-    search_below(check, pattern, check->tree->root, &matches);
+    search(check, pattern, &matches);
 
     bool glob = cgroup_pattern_is_glob(pattern);
     if (matches.count == 0 && !glob && !check->spec->patient)
@@ -117,35 +127,38 @@ static int check_pattern(Check *check, const char *typed, const char *pattern, E
     return 0;
 }
 
-static int add_argument(Selection *selection, Check *check, const char *typed, Error *error)
+static int add_argument(CgroupSelection *selection, ArgumentCheck *check, const char *typed, Error *error)
 {
     if (!*typed)
         return error_set(error, ERROR_USAGE, "a cgroup's name cannot be empty; the root is '/'");
     if (strlen(typed) > PATH_MAX)
         return error_set(error, ERROR_LIMIT, "a cgroup's name may have at most %d bytes", PATH_MAX);
-    SCOPED(free) char *path = cgroup_path_normalize(&check->tree->mount, typed);
-    if (map_get_named(&check->tree->by_path, path)) {
+    SCOPED(free) char *path = cgroup_path_normalize(subscription_mount(check->subscription), typed);
+    SCOPED(cgroup_unref) Cgroup *found = subscription_find_path(check->subscription, path);
+    if (found) {
         char *kept = *ARRAY_PUSH(selection->paths, STEAL(path));
         map_put_named(&selection->by_path, kept, kept);
         return 0;
     }
-    if (cgroup_pattern_is_glob(typed) && strlen(typed) > LONGEST_GLOB)
-        return error_set(error, ERROR_LIMIT, "a glob of cgroups may have at most %d bytes", LONGEST_GLOB);
+    if (cgroup_pattern_is_glob(typed) && strlen(typed) > MAX_GLOB_BYTES)
+        return error_set(error, ERROR_LIMIT, "a glob of cgroups may have at most %d bytes", MAX_GLOB_BYTES);
     /* A session that resumes has had its arguments accepted, though their cgroups may have gone since. */
-    if (selection->patterns.count >= MOST_PATTERNS && !check->spec->patient)
+    if (selection->patterns.count >= MAX_PATTERNS && !check->spec->patient)
         return error_set(
             error, ERROR_LIMIT,
             "a session may have at most %d names and globs of cgroups; give paths, or one glob for several",
-            MOST_PATTERNS);
+            MAX_PATTERNS);
     const char *pattern = *typed == '/' ? path : typed;
     strings_add(&selection->patterns, pattern);
     return check_pattern(check, typed, pattern, error);
 }
 
-int selection_new(const CollectSpec *spec, const CgroupTree *tree, Strings *notes, Selection **ret, Error *error)
+int cgroup_selection_new(const CollectSpec *spec, Subscription *subscription, const CgroupList *existing,
+                         Strings *notes, CgroupSelection **ret, Error *error)
 {
-    SCOPED(selection_free) Selection *selection = xcalloc(1, sizeof(*selection));
-    SCOPED(check_done) Check check = {.spec = spec, .tree = tree, .notes = notes};
+    SCOPED(cgroup_selection_free) CgroupSelection *selection = xcalloc(1, sizeof(*selection));
+    SCOPED(check_done)
+    ArgumentCheck check = {.spec = spec, .subscription = subscription, .existing = existing, .notes = notes};
     selection->all = spec->all_cgroups;
     ARRAY_FOREACH (typed, spec->cgroups) {
         int r = add_argument(selection, &check, *typed, error);
@@ -156,17 +169,12 @@ int selection_new(const CollectSpec *spec, const CgroupTree *tree, Strings *note
     return 0;
 }
 
-bool selection_uses_names(const Selection *selection)
+bool cgroup_selection_has(const CgroupSelection *selection, const char *path, const CgroupNames *names)
 {
-    return !selection->all && selection->patterns.count > 0;
-}
-
-bool selection_has(const Selection *selection, const Cgroup *cgroup, const CgroupNames *names)
-{
-    if (selection->all || map_get_named(&selection->by_path, cgroup->path))
+    if (selection->all || map_get_named(&selection->by_path, path))
         return true;
     ARRAY_FOREACH (pattern, selection->patterns)
-        if (pattern_means(*pattern, cgroup, names))
+        if (pattern_means(*pattern, path, names))
             return true;
     return false;
 }

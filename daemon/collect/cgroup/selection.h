@@ -1,19 +1,16 @@
 /* Which cgroups a session's --cgroup arguments and --all-cgroups mean. */
 #pragma once
 
-#include "collect/cgroup/tree.h"
 #include "collect/spec.h"
-#include "host/cgroup_names.h"
+#include "watch/watcher.h"
 
-typedef struct Selection Selection;
+typedef struct CgroupSelection CgroupSelection;
 
-/* Checks the arguments against the scanned tree: ERROR_UNKNOWN_NAME for one that means nothing, ERROR_USAGE for a name
- * that means several cgroups. For a glob, and in a patient session, these are only notes. */
-int selection_new(const CollectSpec *spec, const CgroupTree *tree, Strings *notes, Selection **ret, Error *error);
-void selection_free(Selection *selection);
-DEFINE_SCOPED(Selection, selection_free)
+/* Checks the arguments against the existing cgroups: ERROR_UNKNOWN_NAME for one that means nothing, ERROR_USAGE for a
+ * name that means several. For a glob, and in a patient session, these are only notes. */
+int cgroup_selection_new(const CollectSpec *spec, Subscription *subscription, const CgroupList *existing,
+                         Strings *notes, CgroupSelection **ret, Error *error);
+void cgroup_selection_free(CgroupSelection *selection);
+DEFINE_SCOPED(CgroupSelection, cgroup_selection_free)
 
-/* Whether it has any argument that a cgroup's names could match. */
-bool selection_uses_names(const Selection *selection);
-/* `names` may be empty if it uses none. */
-bool selection_has(const Selection *selection, const Cgroup *cgroup, const CgroupNames *names);
+bool cgroup_selection_has(const CgroupSelection *selection, const char *path, const CgroupNames *names);

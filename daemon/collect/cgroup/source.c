@@ -3,34 +3,26 @@
 #include "collect/cgroup/backend.h"
 #include "collect/cgroup/files.h"
 #include "collect/cgroup/selection.h"
-#include "collect/cgroup/top.h"
 #include "collect/counters.h"
 #include "collect/descriptors.h"
 #include "lib/clock.h"
+#include "lib/log.h"
 #include "lib/text.h"
-
-/* A runtime writes a container's name soon after it makes the cgroup, or never. */
-#define FIRST_NAME_RETRY_NS (50 * NS_PER_MS)
-#define LONGEST_NAME_RETRY_NS NS_PER_MINUTE
-
-typedef struct {
-    uint64_t id;
-    int64_t due_ns, wait_ns;
-} Unnamed;
 
 typedef struct {
     Source source;
     SourceContext *context;
-    CgroupTree *tree;
+    CountedSet set;
     CgroupBackend *backend;
-    Selection *selection;
+    CgroupSelection *selection;
     FileReader *files;
-    TopCgroups *top; /* NULL without --top-cgroups. */
+    Busiest *busiest; /* NULL without --top-cgroups. */
     ColumnSet event_columns;
     bool counts_events;
-    ARRAY(Unnamed) unnamed;
-    CgroupList changed; /* Scratch. */
-    size_t ended;       /* How many at the start of the tree's `departed` have had their last frame. */
+    int own_column;        /* Or -1. */
+    CgroupChanges changes; /* Those that are yet to be applied. */
+    CountedList gone;      /* Each stays for one last frame. */
+    CountedList with_new_files;
 } CgroupSource;
 
 static void set_names(Target *target, CgroupNames *names)
@@ -41,253 +33,265 @@ static void set_names(Target *target, CgroupNames *names)
     target->aliases = EXCHANGE(names->aliases, (Strings){0});
 }
 
-static void add_target(CgroupSource *source, Cgroup *cgroup, Target *target)
+static void add_target(CgroupSource *source, CountedCgroup *cgroup, Target *target)
 {
     target->cgroup_id = cgroup->id;
     target->intermittent = !cgroup->selected;
     target->columns = source->event_columns;
+    if (source->own_column >= 0)
+        columns_add(&target->columns, source->own_column);
     file_reader_claim_columns(source->files, cgroup, &target->columns);
     cgroup->target = builder_add_target(source->context->builder, target);
 }
 
 /* A target's columns are fixed, so other columns need a new one. It has the same name, and so is the same series. */
-static void renew_target(CgroupSource *source, Cgroup *cgroup)
+static void renew_target(CgroupSource *source, CountedCgroup *cgroup)
 {
     Target *target = target_copy(builder_target(source->context->builder, cgroup->target));
     builder_drop_target(source->context->builder, cgroup->target);
     add_target(source, cgroup, target);
 }
 
-static void ask_names_later(CgroupSource *source, Cgroup *cgroup)
+static void mark_gone(CgroupSource *source, CountedCgroup *cgroup)
 {
-    if (!EXCHANGE(cgroup->unnamed, true))
-        ARRAY_PUSH(source->unnamed,
-                   (Unnamed){cgroup->id, clock_ns(CLOCK_MONOTONIC) + FIRST_NAME_RETRY_NS, FIRST_NAME_RETRY_NS});
+    if (cgroup->gone_ns)
+        return;
+    cgroup->gone_ns = cgroup->node->gone_ns;
+    ARRAY_PUSH(source->gone, cgroup);
+    if (source->backend->finish)
+        source->backend->finish(source->backend, cgroup);
 }
 
-/* On failure the cgroup is watched all the same, with unknown counts. */
-static int watch(CgroupSource *source, Cgroup *cgroup, Error *error)
+/* On failure the cgroup is a target all the same, with unknown counts. */
+static int start_counting(CgroupSource *source, Cgroup *node, bool selected, CgroupNames *names, Error *error)
 {
-    int r = source->backend->watch ? source->backend->watch(source->backend, cgroup, error) : 0;
-    if (r == -ENOENT)
+    CountedCgroup *cgroup = counted_set_add(&source->set, node);
+    cgroup->selected = selected;
+    int r = source->backend->add ? source->backend->add(source->backend, cgroup, error) : 0;
+    if (r == -ENOENT) {
+        counted_set_remove(&source->set, cgroup);
         return 0;
-    cgroup->watched = true;
+    }
+    if (node->gone_ns)
+        mark_gone(source, cgroup);
     file_reader_watch(source->files, cgroup);
-
-    SCOPED(cgroup_names_done) CgroupNames names = cgroup_names_read(cgroup->path);
-    if (names.pending)
-        ask_names_later(source, cgroup);
     Target *target = target_new(TARGET_CGROUP, cgroup->path);
-    set_names(target, &names);
+    set_names(target, names);
     add_target(source, cgroup, target);
     return r;
 }
 
-static void watch_or_note(CgroupSource *source, Cgroup *cgroup)
+static void stop_counting(CgroupSource *source, CountedCgroup *cgroup)
 {
-    Error error;
-    int r = watch(source, cgroup, &error);
-    if (r == ERROR_LIMIT || r == -EMFILE)
-        strings_add_unique(source->context->notes, "some new cgroups have unknown counts, since pmud is out of file "
-                                                   "descriptors; raise its limit (LimitNOFILE=, ulimit -n)");
-    else if (r < 0)
-        strings_add_unique(source->context->notes, "some new cgroups have unknown counts: %s", error.message);
-}
-
-static void unwatch(CgroupSource *source, Cgroup *cgroup)
-{
-    if (!EXCHANGE(cgroup->watched, false))
-        return;
-    if (source->backend->unwatch)
-        source->backend->unwatch(source->backend, cgroup);
+    if (source->backend->remove)
+        source->backend->remove(source->backend, cgroup);
     file_reader_unwatch(source->files, cgroup);
     builder_drop_target(source->context->builder, cgroup->target);
+    counted_set_remove(&source->set, cgroup);
 }
 
-static bool is_wanted(const Cgroup *cgroup)
+static void note_failure(CgroupSource *source, const Error *error)
 {
-    return cgroup->selected || cgroup->busiest;
+    if (error->code == ERROR_LIMIT || error->code == -EMFILE)
+        strings_add_unique(source->context->notes, "some new cgroups have unknown counts, since pmud is out of file "
+                                                   "descriptors; raise its limit (LimitNOFILE=, ulimit -n)");
+    else
+        strings_add_unique(source->context->notes, "some new cgroups have unknown counts: %s", error->message);
 }
 
-static void select_cgroup(CgroupSource *source, Cgroup *cgroup)
+/* For a cgroup that is new, has a new name, or has joined or left the busiest. */
+static void reconsider(CgroupSource *source, Cgroup *node)
 {
-    SCOPED(cgroup_names_done) CgroupNames names = {0};
-    if (selection_uses_names(source->selection))
-        names = cgroup_names_read(cgroup->path);
-    if (names.pending)
-        ask_names_later(source, cgroup);
-    cgroup->selected = selection_has(source->selection, cgroup, &names);
-}
-
-static void adopt_arrivals(CgroupSource *source, int64_t deadline_ns)
-{
-    CgroupList *arrived = &source->tree->arrived;
-    size_t done = 0;
-    for (; done < arrived->count && (done == 0 || clock_ns(CLOCK_MONOTONIC) < deadline_ns); done++) {
-        Cgroup *cgroup = arrived->items[done];
-        select_cgroup(source, cgroup);
-        if (cgroup->selected && !cgroup->watched)
-            watch_or_note(source, cgroup);
+    SCOPED(cgroup_names_done) CgroupNames names = subscription_names(source->backend->subscription, node);
+    bool selected = cgroup_selection_has(source->selection, node->path, &names);
+    bool wanted = selected || busiest_has(source->busiest, node);
+    CountedCgroup *cgroup = map_get(&source->set.by_id, node->id);
+    if (!cgroup) {
+        bool had_last_frame = node->gone_ns && node->gone_ns <= source->set.interval_began_ns;
+        Error error;
+        if (wanted && !had_last_frame && start_counting(source, node, selected, &names, &error) < 0)
+            note_failure(source, &error);
+        return;
     }
-    cgroup_list_drop_first(arrived, done);
-}
-
-/* Returns whether its runtime has still not named it. */
-static bool ask_names_again(CgroupSource *source, Cgroup *cgroup)
-{
-    SCOPED(cgroup_names_done) CgroupNames names = cgroup_names_read(cgroup->path);
-    if (names.pending)
-        return true;
-    cgroup->selected |= selection_has(source->selection, cgroup, &names);
-    if (cgroup->watched) {
-        Target *target = target_copy(builder_target(source->context->builder, cgroup->target));
+    cgroup->selected |= selected;
+    const Target *present = builder_target(source->context->builder, cgroup->target);
+    if (!wanted && !cgroup->selected && !cgroup->gone_ns) {
+        stop_counting(source, cgroup);
+    } else if (!text_equal(present->label, names.label)) {
+        Target *target = target_copy(present);
         set_names(target, &names);
         builder_replace_target(source->context->builder, target);
-    } else if (cgroup->selected) {
-        watch_or_note(source, cgroup);
     }
-    return false;
 }
 
-static void name_the_unnamed(CgroupSource *source, int64_t deadline_ns)
+static void apply_change(CgroupSource *source, const CgroupChange *change)
 {
-    int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
-    for (size_t i = source->unnamed.count; i-- > 0;) {
-        if (source->unnamed.items[i].due_ns > now_ns)
-            continue;
-        Cgroup *cgroup = map_get(&source->tree->by_id, source->unnamed.items[i].id);
-        bool again = cgroup && !cgroup->buried && ask_names_again(source, cgroup);
-        Unnamed *unnamed = &source->unnamed.items[i];
-        unnamed->wait_ns = MIN(2 * unnamed->wait_ns, LONGEST_NAME_RETRY_NS);
-        unnamed->due_ns = now_ns + unnamed->wait_ns;
-        if (!again)
-            *unnamed = source->unnamed.items[--source->unnamed.count];
-        if (clock_ns(CLOCK_MONOTONIC) >= deadline_ns)
+    CountedCgroup *cgroup = map_get(&source->set.by_id, change->cgroup->id);
+    /* Only a file system other than cgroupfs gives a number to a second directory. */
+    if (cgroup && cgroup->node != change->cgroup) {
+        if (change->kind != CGROUP_ADDED)
             return;
+        ARRAY_REMOVE(source->gone, cgroup);
+        stop_counting(source, STEAL(cgroup));
     }
+    if (change->kind == CGROUP_ADDED && source->busiest)
+        busiest_add_cgroup(source->busiest, change->cgroup);
+    if (change->kind != CGROUP_REMOVED)
+        reconsider(source, change->cgroup);
+    else if (cgroup)
+        mark_gone(source, cgroup);
 }
 
-static void choose_busiest(CgroupSource *source)
+static void apply_changes(CgroupSource *source, int64_t deadline_ns)
 {
-    source->changed.count = 0;
-    top_choose(source->top, &source->changed);
-    ARRAY_FOREACH (cgroup, source->changed) {
-        if (!is_wanted(*cgroup))
-            unwatch(source, *cgroup);
-        else if (!(*cgroup)->watched)
-            watch_or_note(source, *cgroup);
+    CgroupChanges *changes = &source->changes;
+    subscription_take_changes(source->backend->subscription, deadline_ns, changes);
+    size_t done = 0;
+    for (; done < changes->count && (done == 0 || clock_ns(CLOCK_MONOTONIC) < deadline_ns); done++) {
+        apply_change(source, &changes->items[done]);
+        cgroup_unref(changes->items[done].cgroup);
     }
+    if (done == 0)
+        return;
+    changes->count -= done;
+    memmove(changes->items, changes->items + done, changes->count * sizeof(CgroupChange));
+    subscription_add_notes(source->backend->subscription, source->context->notes);
 }
 
-static void report_usage(CgroupSource *source, const Cgroup *cgroup)
+static void choose_busiest(CgroupSource *source, int64_t gone_by_ns)
+{
+    SCOPED(cgroup_list_done) CgroupList changed = {0};
+    busiest_choose(source->busiest, gone_by_ns, &changed);
+    ARRAY_FOREACH (node, changed)
+        reconsider(source, *node);
+}
+
+static void report_usage(CgroupSource *source, const CountedCgroup *cgroup)
 {
     FrameBuilder *builder = source->context->builder;
-    for (size_t event = 0; event < source->tree->event_count; event++)
+    for (size_t event = 0; event < source->set.event_count; event++)
         if (columns_have(&source->event_columns, event))
             builder_add_tally(builder, cgroup->target, event, &cgroup->usage->tallies[event]);
-    builder_add_cpus_used(builder, cgroup->target, cgroup->usage->cpus, source->tree->cpu_words);
+    if (source->own_column >= 0)
+        builder_add_tally(builder, cgroup->target, source->own_column, &cgroup->usage->own);
+    builder_add_cpus_used(builder, cgroup->target, cgroup->usage->cpus, source->set.cpu_words);
 }
 
-static void doubt_every_count(CgroupSource *source)
+static void mark_every_count_missing(CgroupSource *source)
 {
-    MAP_FOREACH (entry, &source->tree->by_id) {
-        Cgroup *cgroup = entry->value;
-        for (size_t event = 0; cgroup->watched && event < source->tree->event_count; event++)
-            cgroup_tree_usage(source->tree, cgroup)->tallies[event].missing = true;
+    MAP_FOREACH (entry, &source->set.by_id) {
+        CgroupUsage *usage = counted_set_usage(&source->set, entry->value);
+        usage->own.missing = true;
+        for (size_t event = 0; event < source->set.event_count; event++)
+            usage->tallies[event].missing = true;
     }
 }
 
-static void drop_ended(CgroupSource *source, int64_t now_ns)
+/* A cgroup has had its last frame if it was known to be gone when that frame was read. */
+static void drop_ended(CgroupSource *source)
 {
-    for (size_t i = 0; i < source->ended; i++)
-        unwatch(source, source->tree->departed.items[i]);
-    cgroup_tree_bury(source->tree, EXCHANGE(source->ended, 0), now_ns);
+    size_t kept = 0;
+    ARRAY_FOREACH (item, source->gone) {
+        if ((*item)->ended)
+            stop_counting(source, *item);
+        else
+            source->gone.items[kept++] = *item;
+    }
+    source->gone.count = kept;
 }
 
 static void source_read(Source *base, int64_t now_ns)
 {
     CgroupSource *source = (CgroupSource *)base;
-    CgroupTree *tree = source->tree;
-    if (source->ended > 0)
-        drop_ended(source, now_ns);
-    bool complete = source->backend->read(source->backend);
-    if (!source->backend->watch)
-        adopt_arrivals(source, INT64_MAX);
-    if (source->top && top_add_usage(source->top, now_ns))
-        choose_busiest(source);
+    CgroupBackend *backend = source->backend;
+    drop_ended(source);
+    /* A backend that must open counters for a new cgroup does so between ticks. */
+    if (backend->fetch) {
+        backend->fetch(backend, source->busiest);
+        apply_changes(source, INT64_MAX);
+    }
+    /* One that went in this very interval still has its counts to show. */
+    if (source->busiest && busiest_tick(source->busiest, now_ns))
+        choose_busiest(source, source->set.interval_began_ns);
+    bool complete = backend->read(backend);
     if (!complete || cpuset_count(&source->context->untyped) > 0)
-        doubt_every_count(source);
+        mark_every_count_missing(source);
 
-    ARRAY_FOREACH (cgroup, tree->ran)
-        if ((*cgroup)->watched)
-            report_usage(source, *cgroup);
+    ARRAY_FOREACH (cgroup, source->set.ran)
+        report_usage(source, *cgroup);
     /* Without counters there is no telling which cgroups ran. */
-    file_reader_read(source->files, now_ns, source->context->closing || !source->counts_events);
+    file_reader_read(source->files, now_ns, source->context->closing || (!source->counts_events && !backend->fetch));
 
-    if (tree->arrived.count == 0)
-        source->ended = tree->departed.count;
-    cgroup_tree_next_interval(tree);
+    ARRAY_FOREACH (cgroup, source->gone)
+        (*cgroup)->ended = (*cgroup)->gone_ns <= now_ns;
+    counted_set_next_interval(&source->set, now_ns);
 }
 
 static void source_maintain(Source *base, int64_t deadline_ns)
 {
     CgroupSource *source = (CgroupSource *)base;
-    drop_ended(source, clock_ns(CLOCK_MONOTONIC));
+    drop_ended(source);
     source->backend->maintain(source->backend, deadline_ns);
-    adopt_arrivals(source, deadline_ns);
-    name_the_unnamed(source, deadline_ns);
-    if (source->top && top_poll(source->top, deadline_ns))
-        choose_busiest(source);
+    apply_changes(source, deadline_ns);
+    if (source->busiest && busiest_poll(source->busiest, deadline_ns))
+        choose_busiest(source, INT64_MAX);
 
-    source->changed.count = 0;
-    file_reader_sweep(source->files, deadline_ns, &source->changed);
-    ARRAY_FOREACH (cgroup, source->changed)
+    source->with_new_files.count = 0;
+    file_reader_sweep(source->files, deadline_ns, &source->with_new_files);
+    ARRAY_FOREACH (cgroup, source->with_new_files)
         renew_target(source, *cgroup);
 }
 
 static void source_free(Source *base)
 {
     CgroupSource *source = (CgroupSource *)base;
-    if (source->backend) {
-        MAP_FOREACH (entry, &source->tree->by_path)
-            unwatch(source, entry->value);
-        ARRAY_FOREACH (cgroup, source->tree->departed)
-            unwatch(source, *cgroup);
-        source->backend->free(source->backend);
-    }
-    top_free(source->top);
+    counted_set_next_interval(&source->set, 0);
+    CountedList all = {0};
+    MAP_FOREACH (entry, &source->set.by_id)
+        ARRAY_PUSH(all, entry->value);
+    ARRAY_FOREACH (cgroup, all)
+        stop_counting(source, *cgroup);
+    free(all.items);
+    ARRAY_FOREACH (change, source->changes)
+        cgroup_unref(change->cgroup);
+    busiest_free(source->busiest);
     file_reader_free(source->files);
-    selection_free(source->selection);
-    cgroup_tree_free(source->tree);
-    free(source->unnamed.items);
-    free(source->changed.items);
+    cgroup_selection_free(source->selection);
+    if (source->backend)
+        source->backend->free(source->backend);
+    counted_set_done(&source->set);
+    free(source->changes.items);
+    free(source->gone.items);
+    free(source->with_new_files.items);
     free(source);
 }
 DEFINE_SCOPED(Source, source_free)
 
-static int open_backend(CgroupSource *source, size_t other_descriptors, Error *error)
+static int open_backend(CgroupSource *source, size_t other_descriptors, CgroupList *existing, Error *error)
 {
     SourceContext *context = source->context;
     context->bpf_failure = (Error){0};
-    if (context->spec->backend != BACKEND_PERF && source->counts_events) {
-        int r = descriptors_require(context->spec, other_descriptors + cgroup_counter_descriptors(context), error);
-        if (r < 0)
-            return r;
-        Error why;
-        if (bpf_backend_new(context, source->tree, &source->backend, &why) == 0) {
-            context->backend = "bpf";
-            return 0;
-        }
-        if (context->spec->backend == BACKEND_BPF)
-            return error_set(error, ERROR_UNMEASURABLE, "cannot count cgroups with BPF: %s; use --backend perf",
-                             why.message);
-        context->bpf_failure = why;
-        strings_add_unique(context->notes, "cgroups are counted with perf events, which cost more than BPF: %s",
-                           why.message);
-    }
-    source->backend = perf_backend_new(context, source->tree);
     context->backend = "perf";
-    return 0;
+    if (context->spec->backend == BACKEND_PERF || (!source->counts_events && source->own_column < 0))
+        return perf_backend_new(context, &source->set, existing, &source->backend, error);
+
+    int r = descriptors_require(context->spec, other_descriptors + cgroup_counter_descriptors(context), error);
+    if (r < 0)
+        return r;
+    Error why;
+    if (bpf_backend_new(context, &source->set, existing, &source->backend, &why) == 0) {
+        context->backend = "bpf";
+        return 0;
+    }
+    if (why.code == ERROR_UNMEASURABLE)
+        return error_set(error, why.code, "%s", why.message);
+    if (context->spec->backend == BACKEND_BPF)
+        return error_set(error, ERROR_UNMEASURABLE, "cannot count cgroups with BPF: %s; use --backend perf",
+                         why.message);
+    context->bpf_failure = why;
+    strings_add_unique(context->notes, "cgroups are counted with perf events, which cost more than BPF: %s",
+                       why.message);
+    return perf_backend_new(context, &source->set, existing, &source->backend, error);
 }
 
 static int compare_paths(const void *left, const void *right)
@@ -295,26 +299,37 @@ static int compare_paths(const void *left, const void *right)
     return strverscmp((*(Cgroup *const *)left)->path, (*(Cgroup *const *)right)->path);
 }
 
-static int watch_first_cgroups(CgroupSource *source, size_t other_descriptors, Error *error)
+static int require_descriptors(const CgroupSource *source, const CgroupList *existing, size_t others, Error *error)
 {
-    CgroupList *found = &source->tree->arrived;
-    qsort(found->items, found->count, sizeof(Cgroup *), compare_paths);
-    size_t count = source->context->spec->all_cgroups ? 0 : source->context->spec->top_cgroups;
-    ARRAY_FOREACH (cgroup, *found) {
-        select_cgroup(source, *cgroup);
-        count += (*cgroup)->selected;
+    const CollectSpec *spec = source->context->spec;
+    size_t count = 0;
+    if (source->backend->add) {
+        count = spec->all_cgroups ? 0 : spec->top_cgroups;
+        ARRAY_FOREACH (node, *existing) {
+            SCOPED(cgroup_names_done) CgroupNames names = subscription_names(source->backend->subscription, *node);
+            count += cgroup_selection_has(source->selection, (*node)->path, &names);
+        }
     }
-    size_t each = source->backend->watch ? cgroup_counter_descriptors(source->context) : 0;
-    int r = descriptors_require(source->context->spec, other_descriptors + MIN(count, found->count) * each, error);
-    if (r < 0)
-        return r;
+    size_t each = cgroup_counter_descriptors(source->context);
+    return descriptors_require(spec, others + MIN(count, existing->count) * each, error);
+}
 
-    if (source->top)
-        top_choose(source->top, &source->changed);
-    ARRAY_FOREACH (cgroup, *found)
-        if (is_wanted(*cgroup) && watch(source, *cgroup, error) < 0)
-            return error_prefix(error, "cannot count cgroup %s: ", (*cgroup)->path);
-    found->count = 0;
+static int count_existing(CgroupSource *source, const CgroupList *existing, Error *error)
+{
+    if (source->busiest) {
+        SCOPED(cgroup_list_done) CgroupList chosen = {0};
+        busiest_choose(source->busiest, INT64_MAX, &chosen);
+    }
+    ARRAY_FOREACH (node, *existing) {
+        SCOPED(cgroup_names_done) CgroupNames names = subscription_names(source->backend->subscription, *node);
+        bool selected = cgroup_selection_has(source->selection, (*node)->path, &names);
+        if (!selected && !busiest_has(source->busiest, *node))
+            continue;
+        if (start_counting(source, *node, selected, &names, error) < 0)
+            return error_prefix(error, "cannot count cgroup %s: ", (*node)->path);
+    }
+    log_debug("counting %zu of %zu cgroups on the %s backend", source->set.by_id.count, existing->count,
+              source->context->backend);
     return 0;
 }
 
@@ -337,29 +352,44 @@ int cgroup_source_new(SourceContext *context, size_t other_descriptors, Source *
     source->context = context;
     source->event_columns = counters_columns(context->plan, -1);
     source->counts_events = memcmp(&source->event_columns, &(ColumnSet){0}, sizeof(ColumnSet)) != 0;
+    source->own_column = source_file_column(context, FILE_CPU_OWN);
+    /* No cgroup that exists already is born in the first interval. */
+    source->set = (CountedSet){.event_count = context->plan->events.count,
+                               .cpu_words = howmany(cgroup_cpu_limit(context), 64),
+                               .interval = 1,
+                               .interval_began_ns = INT64_MAX};
 
-    int r = cgroup_tree_new(context->plan->events.count, &context->host->topology.possible, &source->tree, error);
+    SCOPED(cgroup_list_done) CgroupList existing = {0};
+    int r = open_backend(source, other_descriptors, &existing, error);
     if (r < 0)
         return r;
-    if (spec->top_cgroups > 0 && source->tree->mount.v2_root < 0)
+    Subscription *subscription = source->backend->subscription;
+    source->set.mount = subscription_mount(subscription);
+    if (!source->counts_events && !source->backend->fetch)
+        source->own_column = -1;
+    if (spec->top_cgroups > 0 && source->set.mount->v2_root < 0)
         return error_set(error, ERROR_UNMEASURABLE,
                          "--top-cgroups needs cgroup v2, which is not mounted; name the cgroups with --cgroup");
-    r = open_backend(source, other_descriptors, error);
+
+    qsort(existing.items, existing.count, sizeof(Cgroup *), compare_paths);
+    r = cgroup_selection_new(spec, subscription, &existing, context->notes, &source->selection, error);
+    r = r ?: require_descriptors(source, &existing, other_descriptors, error);
     if (r < 0)
         return r;
-    r = selection_new(spec, source->tree, context->notes, &source->selection, error);
-    if (r < 0)
-        return r;
-    source->files = file_reader_new(context, source->tree);
+    source->files = file_reader_new(context, &source->set, /* sees_wakeups */ source->backend->fetch != NULL);
     if (spec->top_cgroups > 0 && !spec->all_cgroups)
-        source->top = top_new(source->tree, spec->top_cgroups, /* polling */ source->backend->watch != NULL);
-    r = watch_first_cgroups(source, other_descriptors, error);
+        source->busiest = busiest_new(source->set.mount, &existing, spec->top_cgroups, !source->backend->fetch);
+    r = count_existing(source, &existing, error);
     if (r < 0)
         return r;
+    source->set.interval_began_ns = 1;
 
     note_spared_cpus(context);
-    *base = (Source){
-        .read = source_read, .maintain = source_maintain, .free = source_free, .wake_fd = source->backend->wake_fd};
+    subscription_add_notes(subscription, context->notes);
+    *base = (Source){.read = source_read,
+                     .maintain = source_maintain,
+                     .free = source_free,
+                     .wake_fd = subscription_fd(subscription)};
     *ret = STEAL(base);
     return 0;
 }

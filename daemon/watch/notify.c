@@ -1,31 +1,20 @@
-#include "collect/cgroup/notify.h"
+#include "watch/notify.h"
 
 #include <sys/inotify.h>
 
 #include "host/sysroot.h"
 #include "lib/clock.h"
 
-#define BLIND_SCAN_NS (5 * NS_PER_S)
-
 struct CgroupNotifier {
     CgroupTree *tree;
-    Strings *notes;
     int fd;
     Map by_watch;
-    bool blind; /* Some directory has no watch. */
+    int failure;
     int64_t scanned_ns;
 };
 
-static void go_blind(CgroupNotifier *notifier)
+void cgroup_notifier_observe(CgroupNotifier *notifier, Cgroup *cgroup)
 {
-    if (!EXCHANGE(notifier->blind, true))
-        strings_add_unique(notifier->notes, "new cgroups are noticed up to 5 s late, since inotify failed: %m; raise "
-                                            "fs.inotify.max_user_watches and max_user_instances");
-}
-
-static void observe(void *observer, Cgroup *cgroup)
-{
-    CgroupNotifier *notifier = observer;
     if (cgroup->gone_ns) {
         /* The kernel does not end the watch of a removed cgroup by itself. */
         if (map_get(&notifier->by_watch, cgroup->notify_watch) == cgroup) {
@@ -37,10 +26,12 @@ static void observe(void *observer, Cgroup *cgroup)
     SCOPED(free) char *top = sysroot_path("%s", notifier->tree->mount.point);
     SCOPED(free) char *path = xasprintf("%s%s", top, cgroup->path);
     int watch = inotify_add_watch(notifier->fd, path, IN_CREATE | IN_DELETE | IN_MOVE | IN_ONLYDIR | IN_DONT_FOLLOW);
-    if (watch >= 0)
-        map_put(&notifier->by_watch, cgroup->notify_watch = watch, cgroup);
-    else if (errno != ENOENT && errno != EACCES)
-        go_blind(notifier);
+    if (watch >= 0) {
+        cgroup->notify_watch = watch;
+        map_put(&notifier->by_watch, watch, cgroup);
+    } else if (errno != ENOENT && errno != EACCES && notifier->failure == 0) {
+        notifier->failure = errno;
+    }
 }
 
 static void scan(CgroupNotifier *notifier)
@@ -49,38 +40,36 @@ static void scan(CgroupNotifier *notifier)
     notifier->scanned_ns = clock_ns(CLOCK_MONOTONIC);
 }
 
-CgroupNotifier *cgroup_notifier_new(CgroupTree *tree, Strings *notes)
+CgroupNotifier *cgroup_notifier_new(CgroupTree *tree)
 {
     CgroupNotifier *notifier = xcalloc(1, sizeof(*notifier));
     notifier->tree = tree;
-    notifier->notes = notes;
+    notifier->scanned_ns = clock_ns(CLOCK_MONOTONIC);
     notifier->fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
     if (notifier->fd < 0)
-        go_blind(notifier);
-    tree->observe = observe;
-    tree->observer = notifier;
-    scan(notifier);
+        notifier->failure = errno;
+    MAP_FOREACH (entry, &tree->by_path)
+        cgroup_notifier_observe(notifier, entry->value);
     return notifier;
 }
 
 void cgroup_notifier_free(CgroupNotifier *notifier)
 {
-    notifier->tree->observe = NULL;
+    if (!notifier)
+        return;
     close_scoped(&notifier->fd);
     map_done(&notifier->by_watch);
     free(notifier);
 }
 
+int cgroup_notifier_failure(const CgroupNotifier *notifier)
+{
+    return notifier->failure;
+}
+
 int cgroup_notifier_fd(const CgroupNotifier *notifier)
 {
     return notifier->fd;
-}
-
-static void mark_newborn(Cgroup *cgroup, uint64_t interval)
-{
-    cgroup->born_in = interval;
-    for (Cgroup *child = LIST_FIRST(&cgroup->children); child; child = LIST_NEXT(child, siblings))
-        mark_newborn(child, interval);
 }
 
 static void handle_event(CgroupNotifier *notifier, const struct inotify_event *event)
@@ -90,10 +79,9 @@ static void handle_event(CgroupNotifier *notifier, const struct inotify_event *e
     Cgroup *parent = map_get(&notifier->by_watch, event->wd);
     if (!parent || !(event->mask & IN_ISDIR) || event->len == 0)
         return;
-    /* The event may be stale, so it only says where to look. */
-    Cgroup *added = cgroup_tree_scan_child(notifier->tree, parent, event->name);
-    if (added && !(event->mask & IN_MOVE))
-        mark_newborn(added, notifier->tree->interval);
+    /* The event may be stale, so it only says where to look. A cgroup that was renamed has a past. */
+    int64_t born_ns = event->mask & IN_MOVE ? 0 : clock_ns(CLOCK_MONOTONIC);
+    cgroup_tree_scan_child(notifier->tree, parent, event->name, born_ns);
 }
 
 void cgroup_notifier_update(CgroupNotifier *notifier, int64_t deadline_ns)
@@ -108,6 +96,6 @@ void cgroup_notifier_update(CgroupNotifier *notifier, int64_t deadline_ns)
         if (clock_ns(CLOCK_MONOTONIC) >= deadline_ns)
             return;
     }
-    if (notifier->blind && clock_ns(CLOCK_MONOTONIC) - notifier->scanned_ns >= BLIND_SCAN_NS)
+    if (notifier->failure && clock_ns(CLOCK_MONOTONIC) - notifier->scanned_ns >= NOTIFIER_SCAN_PERIOD_S * NS_PER_S)
         scan(notifier);
 }

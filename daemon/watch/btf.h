@@ -1,0 +1,17 @@
+/* Looks up types and fields in the kernel's BTF. It streams the file, which is larger than the rest of the daemon. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "lib/error.h"
+
+/* With a member, the result is its offset in bytes in the struct `type`. Without, it is the id of the typedef `type`.
+ */
+typedef struct {
+    const char *type, *member;
+    uint32_t *result;
+} BtfLookup;
+
+/* Fills in every result, or fails. */
+int btf_look_up(const char *path, const BtfLookup *lookups, size_t count, Error *error);

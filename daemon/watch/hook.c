@@ -1,0 +1,396 @@
+#include "watch/hook.h"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <sys/mman.h>
+
+#include "host/sysroot.h"
+#include "lib/array.h"
+#include "lib/embed.h"
+#include "lib/log.h"
+#include "lib/text.h"
+#include "watch/btf.h"
+
+/* Room for about 4,000 cgroups that are made or removed while the daemon does not run. */
+#define NOTICE_BYTES (256 << 10)
+#define MAX_COMMAND_ATTEMPTS 100
+#define VERIFIER_LOG_BYTES (64 << 10)
+/* Tables are smaller on a machine with more CPUs than this, to bound the kernel's memory. A table that is half full is
+ * emptied early, so its size limits only how many cgroups can run on one CPU before the daemon wakes. */
+#define MAX_CPUS_WITH_LARGE_TABLES 32
+#define LARGE_TABLE_BLOCKS 64
+#define SMALL_TABLE_BLOCKS 32
+
+EMBED_FILE(hook_object, "daemon/watch/hook.bpf.o");
+
+typedef ARRAY(struct bpf_link *) Links;
+
+struct Hook {
+    HookSettings settings;
+    unsigned table_blocks;
+    struct bpf_object *object;
+    Links tree_links, scheduler_links;
+    bool sees_moves;
+    int counters_fd, blocks_fd, notices_fd, command_fd;
+
+    struct ring_buffer *notices;
+    HookNoticeHandler *handler;
+    void *context;
+
+    const volatile HookTotals *totals;
+    const HookBlock *blocks;
+    size_t mapped_blocks;
+};
+
+/* The tracepoints of the programs in "typed/" sections. The kernel knows each by the BTF id of a typedef. */
+static struct {
+    const char *name;
+    uint32_t id;
+} typed_tracepoints[] = {
+    {.name = "btf_trace_sched_switch"},     {.name = "btf_trace_sched_wakeup"},
+    {.name = "btf_trace_sched_wakeup_new"}, {.name = "btf_trace_cgroup_attach_task"},
+    {.name = "btf_trace_cgroup_mkdir"},     {.name = "btf_trace_cgroup_rmdir"},
+};
+
+/* Fills in typed_tracepoints too. */
+static int read_btf(KernelOffsets *ret, Error *error)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static KernelOffsets offsets;
+    static bool known;
+    static const BtfLookup fields[] = {
+        {"task_struct", "pid", &offsets.task_pid},
+        {"task_struct", "cgroups", &offsets.task_cgroups},
+        {"css_set", "dfl_cgrp", &offsets.css_set_cgroup},
+        {"cgroup", "kn", &offsets.cgroup_node},
+        {"cgroup", "root", &offsets.cgroup_root},
+        {"cgroup", "self", &offsets.cgroup_state},
+        {"cgroup_root", "hierarchy_id", &offsets.root_hierarchy},
+        {"cgroup_subsys_state", "parent", &offsets.state_parent},
+        {"cgroup_subsys_state", "cgroup", &offsets.state_cgroup},
+        {"kernfs_node", "id", &offsets.node_id},
+        {"kernfs_node", "name", &offsets.node_name},
+    };
+    BtfLookup lookups[LENGTH_OF(fields) + LENGTH_OF(typed_tracepoints)];
+    memcpy(lookups, fields, sizeof(fields));
+    for (size_t i = 0; i < LENGTH_OF(typed_tracepoints); i++)
+        lookups[LENGTH_OF(fields) + i] = (BtfLookup){typed_tracepoints[i].name, NULL, &typed_tracepoints[i].id};
+
+    LOCK_SCOPE(&lock);
+    int r = known ? 0 : btf_look_up("/sys/kernel/btf/vmlinux", lookups, LENGTH_OF(lookups), error);
+    known = r == 0;
+    *ret = offsets;
+    return r;
+}
+
+/* Loads a program that calls the helper with no arguments. The verifier refuses that with EACCES, unless it has already
+ * refused the helper itself with EINVAL. Kernels' versions say nothing: Debian's 6.12.121 has a helper that 6.12.122
+ * lacks, and lockdown takes others away. */
+static bool kernel_refuses_helper(enum bpf_func_id helper)
+{
+    const struct bpf_insn program[] = {{.code = BPF_JMP | BPF_CALL, .imm = helper}, {.code = BPF_JMP | BPF_EXIT}};
+    SCOPED(close) int fd = bpf_prog_load(BPF_PROG_TYPE_RAW_TRACEPOINT, NULL, "GPL", program, LENGTH_OF(program), NULL);
+    return fd == -EINVAL;
+}
+
+static bool lacks_times;
+
+static void probe_times(void)
+{
+    lacks_times = sysroot_is_real() && kernel_refuses_helper(BPF_FUNC_perf_event_read_value);
+}
+
+bool hook_lacks_times(void)
+{
+    static pthread_once_t probed = PTHREAD_ONCE_INIT;
+    pthread_once(&probed, probe_times);
+    return lacks_times;
+}
+
+static int aim_at_tracepoint(struct bpf_program *program, struct bpf_prog_load_opts *options,
+                             long cookie __attribute__((unused)))
+{
+    const char *tracepoint = text_after(bpf_program__section_name(program), "typed/");
+    options->attach_prog_fd = 0;
+    for (size_t i = 0; i < LENGTH_OF(typed_tracepoints); i++)
+        if (text_equal(text_after(typed_tracepoints[i].name, "btf_trace_"), tracepoint))
+            options->attach_btf_id = typed_tracepoints[i].id;
+    return 0;
+}
+
+/* libbpf reads all of the kernel's BTF for a typed program, unless that is to be attached to another program. So each
+ * claims to be, until aim_at_tracepoint() gives it its real target just before it is loaded. */
+static int skip_kernel_btf(struct bpf_program *program, long cookie __attribute__((unused)))
+{
+    return bpf_program__set_attach_target(program, /* attach_prog_fd */ INT32_MAX, NULL);
+}
+
+/* These settings are global, and libbpf does not guard them. */
+static void set_up_libbpf(void)
+{
+    libbpf_set_print(NULL);
+    LIBBPF_OPTS(libbpf_prog_handler_opts, options, .prog_setup_fn = skip_kernel_btf,
+                .prog_prepare_load_fn = aim_at_tracepoint);
+    libbpf_register_prog_handler("typed/", BPF_PROG_TYPE_TRACING, BPF_TRACE_RAW_TP, &options);
+}
+
+static struct bpf_map *find_map(const Hook *hook, const char *name)
+{
+    return bpf_object__find_map_by_name(hook->object, name);
+}
+
+static int size_maps(Hook *hook)
+{
+    const HookSettings *settings = &hook->settings;
+    bool failed = bpf_map__set_initial_value(find_map(hook, ".rodata"), settings, sizeof(*settings)) ||
+                  bpf_map__set_max_entries(find_map(hook, "counters"), settings->cpus * HOOK_MAX_COUNTER_WORDS) ||
+                  bpf_map__set_max_entries(find_map(hook, "notices"), NOTICE_BYTES) ||
+                  bpf_map__set_max_entries(find_map(hook, "blocks"), 2 * settings->cpus * hook->table_blocks);
+    return failed ? -errno : 0;
+}
+
+/* The verifier's reason is the last line before its statistics. */
+static const char *verifier_reason(char *log)
+{
+    const char *reason = NULL;
+    for (char *line; (line = strsep(&log, "\n")) && !text_after(line, "processed ");)
+        reason = *line ? line : reason;
+    return reason;
+}
+
+static int load(Hook *hook, Error *error)
+{
+    static pthread_once_t set_up = PTHREAD_ONCE_INIT;
+    pthread_once(&set_up, set_up_libbpf);
+    SCOPED(free) char *log = xcalloc(VERIFIER_LOG_BYTES, 1);
+    LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "pmud", .kernel_log_buf = log,
+                .kernel_log_size = VERIFIER_LOG_BYTES);
+    hook->object = bpf_object__open_mem(hook_object, hook_object_end - hook_object, &options);
+    int r = hook->object ? size_maps(hook) : -errno;
+    if (r == 0)
+        r = bpf_object__load(hook->object);
+    if (r == 0)
+        return 0;
+    const char *reason = verifier_reason(log);
+    if (r == -EPERM && !reason)
+        return error_set(error, r, "pmud may not load BPF programs (it needs CAP_BPF and CAP_PERFMON)");
+    return error_set(error, r, "the kernel refuses the program (%.200s)", reason ? reason : strerror(-r));
+}
+
+/* `tracepoint` is NULL for a typed program, which was loaded for one. */
+static int attach(const Hook *hook, const char *function, const char *tracepoint, Links *links, Error *error)
+{
+    const struct bpf_program *program = bpf_object__find_program_by_name(hook->object, function);
+    struct bpf_link *link = bpf_program__attach_raw_tracepoint(program, tracepoint);
+    if (!link)
+        return error_set(error, -errno, "cannot attach to the tracepoint %s: %m",
+                         tracepoint ?: text_after(bpf_program__section_name(program), "typed/"));
+    ARRAY_PUSH(*links, link);
+    return 0;
+}
+
+/* The same, except that a kernel need not have the tracepoint. Returns whether it has. */
+static int attach_if_present(const Hook *hook, const char *function, const char *tracepoint, Links *links, Error *error)
+{
+    int r = attach(hook, function, tracepoint, links, error);
+    if (r == -ENOENT)
+        return false;
+    return r < 0 ? r : true;
+}
+
+static void detach(Links *links)
+{
+    ARRAY_FOREACH (link, *links)
+        bpf_link__destroy(*link);
+    free(links->items);
+    *links = (Links){0};
+}
+
+static int attach_scheduler_programs(Hook *hook, Error *error)
+{
+    static const char *const typed[] = {"on_switch", "on_wakeup", "on_first_wakeup", "on_move"};
+    /* Any machine from Linux 6.5, x86 before that, and Arm before that. */
+    static const char *const interrupts[] = {"csd_function_entry", "call_function_single_entry", "ipi_entry"};
+    Links *links = &hook->scheduler_links;
+    int r = 0;
+    for (size_t i = 0; r == 0 && i < LENGTH_OF(typed); i++)
+        r = attach(hook, typed[i], NULL, links, error);
+    for (size_t i = 0; r == 0 && i < LENGTH_OF(interrupts); i++)
+        r = attach_if_present(hook, "on_interrupt", interrupts[i], links, error);
+    hook->sees_moves = r > 0;
+    if (r >= 0)
+        r = attach_if_present(hook, "on_arrival", "sched_exit_tp", links, error);
+    if (r >= 0)
+        r = attach_if_present(hook, "on_hotplug", "cpuhp_exit", links, error);
+    return MIN(r, 0);
+}
+
+int hook_attach_scheduler(Hook *hook, Error *error)
+{
+    int r = attach_scheduler_programs(hook, error);
+    if (r < 0)
+        hook_detach_scheduler(hook);
+    return r;
+}
+
+void hook_detach_scheduler(Hook *hook)
+{
+    detach(&hook->scheduler_links);
+}
+
+static int pass_notice(void *context, void *data, size_t size)
+{
+    Hook *hook = context;
+    HookNotice notice = {0};
+    memcpy(&notice, data, MIN(size, sizeof(notice) - 1));
+    hook->handler(hook->context, &notice);
+    return 0;
+}
+
+static int open_maps(Hook *hook, Error *error)
+{
+    hook->counters_fd = bpf_map__fd(find_map(hook, "counters"));
+    hook->blocks_fd = bpf_map__fd(find_map(hook, "blocks"));
+    hook->notices_fd = bpf_map__fd(find_map(hook, "notices"));
+    hook->command_fd = bpf_program__fd(bpf_object__find_program_by_name(hook->object, "on_command"));
+    hook->notices = ring_buffer__new(hook->notices_fd, pass_notice, hook, NULL);
+    if (!hook->notices)
+        return error_set(error, -errno, "cannot map the program's ring buffer: %m");
+    void *totals = mmap(NULL, sizeof(HookTotals), PROT_READ, MAP_SHARED, bpf_map__fd(find_map(hook, "totals")), 0);
+    if (totals == MAP_FAILED)
+        return error_set(error, -errno, "cannot map the program's totals: %m");
+    hook->totals = totals;
+    return 0;
+}
+
+int hook_new(unsigned cpus, HookNoticeHandler *handler, void *context, Hook **ret, Error *error)
+{
+    if (!sysroot_is_real())
+        return error_set(error, -EOPNOTSUPP, "BPF sees the real machine, not the tree that --sysroot names");
+    if (sizeof(void *) != sizeof(__u64))
+        return error_set(error, -EOPNOTSUPP, "the program is for 64-bit machines only");
+    HookSettings settings = {.cpus = cpus,
+                             .reads_times = !hook_lacks_times(),
+                             .reads_names = !kernel_refuses_helper(BPF_FUNC_probe_read_kernel_str)};
+    int r = read_btf(&settings.offsets, error);
+    if (r < 0)
+        return r;
+
+    SCOPED(hook_free) Hook *hook = xcalloc(1, sizeof(*hook));
+    *hook = (Hook){.settings = settings, .handler = handler, .context = context};
+    hook->table_blocks = cpus <= MAX_CPUS_WITH_LARGE_TABLES ? LARGE_TABLE_BLOCKS : SMALL_TABLE_BLOCKS;
+    r = load(hook, error) ?: open_maps(hook, error);
+    /* In this order, so that no cgroup is seen to come without being seen to go. */
+    r = r ?: attach(hook, "on_rmdir", NULL, &hook->tree_links, error);
+    r = r ?: attach(hook, "on_mkdir", NULL, &hook->tree_links, error);
+    if (r < 0)
+        return r;
+    log_debug("loaded the BPF program, which %s counters' times and %s new cgroups' names",
+              settings.reads_times ? "reads" : "may not read", settings.reads_names ? "reads" : "may not read");
+    *ret = STEAL(hook);
+    return 0;
+}
+
+static void unmap_blocks(const Hook *hook)
+{
+    if (hook->blocks)
+        munmap((void *)hook->blocks, hook->mapped_blocks * sizeof(HookBlock));
+}
+
+void hook_free(Hook *hook)
+{
+    if (!hook)
+        return;
+    detach(&hook->scheduler_links);
+    detach(&hook->tree_links);
+    ring_buffer__free(hook->notices);
+    if (hook->totals)
+        munmap((void *)hook->totals, sizeof(HookTotals));
+    unmap_blocks(hook);
+    bpf_object__close(hook->object);
+    free(hook);
+}
+
+int hook_probe(Error *error)
+{
+    SCOPED(hook_free) Hook *hook = NULL;
+    return hook_new(/* cpus */ 1, NULL, NULL, &hook, error) ?: hook_attach_scheduler(hook, error);
+}
+
+bool hook_sees_moves(const Hook *hook)
+{
+    return hook->sees_moves;
+}
+
+bool hook_reads_names(const Hook *hook)
+{
+    return hook->settings.reads_names;
+}
+
+HookTotals hook_totals(const Hook *hook)
+{
+    return *hook->totals;
+}
+
+int hook_set_counter(Hook *hook, int cpu, size_t word, int fd)
+{
+    __u32 key = cpu * HOOK_MAX_COUNTER_WORDS + word;
+    if (fd < 0)
+        return bpf_map_delete_elem(hook->counters_fd, &key);
+    return bpf_map_update_elem(hook->counters_fd, &key, &fd, BPF_ANY);
+}
+
+void hook_size_layout(const Hook *hook, HookLayout *layout)
+{
+    layout->slot_shift = 0;
+    while (1U << layout->slot_shift < SLOT_COUNTERS + layout->counter_words)
+        layout->slot_shift++;
+    layout->slots = MIN(hook->table_blocks * HOOK_BLOCK_WORDS >> layout->slot_shift, HOOK_MAX_SLOTS);
+}
+
+int hook_flush(Hook *hook, int cpu, const HookLayout *layout)
+{
+    HookCommand command = {.change_layout = layout != NULL, .layout = layout ? *layout : (HookLayout){0}};
+    LIBBPF_OPTS(bpf_test_run_opts, options, .ctx_in = &command, .ctx_size_in = sizeof(command),
+                .flags = BPF_F_TEST_RUN_ON_CPU, .cpu = cpu);
+    for (int attempt = 0; attempt < MAX_COMMAND_ATTEMPTS; attempt++) {
+        int r = bpf_prog_test_run_opts(hook->command_fd, &options);
+        if (r < 0)
+            return r;
+        if (options.retval != HOOK_RESULT_BUSY)
+            return (int)options.retval;
+    }
+    return -EBUSY;
+}
+
+/* Doubles the mapping, so that it is seldom made again. */
+static bool map_blocks(Hook *hook, size_t needed)
+{
+    size_t count = MIN(2 * needed, (size_t)2 * hook->settings.cpus * hook->table_blocks);
+    void *blocks = mmap(NULL, count * sizeof(HookBlock), PROT_READ, MAP_SHARED, hook->blocks_fd, 0);
+    if (blocks == MAP_FAILED)
+        return false;
+    unmap_blocks(hook);
+    hook->blocks = blocks;
+    hook->mapped_blocks = count;
+    return true;
+}
+
+const __u64 *hook_slot(Hook *hook, int cpu, int result, const HookLayout *layout, size_t slot)
+{
+    __u32 word = slot << layout->slot_shift;
+    size_t block = hook_block_number(hook->settings.cpus, cpu, (result & HOOK_RESULT_SECOND_TABLE) != 0, word);
+    if (block >= hook->mapped_blocks && !map_blocks(hook, block + 1))
+        return NULL;
+    return hook->blocks[block].words + word % HOOK_BLOCK_WORDS;
+}
+
+int hook_notice_fd(const Hook *hook)
+{
+    return hook->notices_fd;
+}
+
+void hook_take_notices(Hook *hook)
+{
+    ring_buffer__consume(hook->notices);
+}
