@@ -98,6 +98,8 @@ static int make_parameters(const Invocation *invocation, json_t *parameters, Err
         json_object_set_new(select, "until",
                             json_sprintf("+%s", duration_format(json_get_integer(options, "duration")).text));
 
+    if (!invocation->json && find_option(options, (const char *[]){"sort", "top", NULL}))
+        json_object_set_new(select, "own_use", json_true());
     json_object_set(parameters, "select", select);
     json_object_set(parameters, own ? "spec" : "fallback", spec);
     json_object_set_new(parameters, "session", json_text(own ? NULL : invocation_session(invocation, 0)));
@@ -143,7 +145,7 @@ static const Command live_command = {
     .usage = "[NAME]",
     .summary = "Print counters as each interval ends",
     .examples = "pmuctl live --count 5\n"
-                "pmuctl live --by cgroup --sort cpu-clock --top 5\n"
+                "pmuctl live --by cgroup --sort own_cpus_busy --top 5\n"
                 "pmuctl live --pid 1234 -e page-faults,context-switches -I 250ms",
     .max_arguments = 1,
     .options = {live_options, select_options, without_profile, spec_options},

@@ -40,6 +40,8 @@ static int take_batch(void *context, const Batch *batch, Error *error)
 static int print_table(const Invocation *invocation, json_t *select, Error *error)
 {
     bool named = select_names_series(invocation->options);
+    if (json_object_get(select, "sort") || json_object_get(select, "top"))
+        json_object_set_new(select, "own_use", json_true());
     SCOPED(view_done)
     View view = {.named = named, .summary = json_get_bool(select, "summary"), .listing = listing_new(named)};
     int r = rows_query(invocation->client, invocation_session(invocation, 0), select, take_batch, &view, error);
@@ -83,7 +85,7 @@ static const Command query_command = {
     .summary = "Show what a session recorded",
     .examples = "pmuctl query --since -15m --step 1m\n"
                 "pmuctl query --since 'yesterday 03:10' --until 'yesterday 03:20' --cgroup nginx.service\n"
-                "pmuctl query --since -7d --by cgroup --sort cpu-clock --top 10\n"
+                "pmuctl query --since -7d --by cgroup --sort own_cpus_busy --top 10\n"
                 "pmuctl query --since -1h -M ipc --summary",
     .max_arguments = 1,
     .options = {select_options, query_options},

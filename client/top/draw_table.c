@@ -4,6 +4,7 @@
 #include "client/display/captions.h"
 #include "client/top/charts.h"
 #include "client/top/draw.h"
+#include "client/top/own_use.h"
 
 #define NARROWEST_COLUMN 9
 #define WIDEST_COLUMN 24
@@ -14,6 +15,7 @@
 typedef struct {
     const Sheet *sheet;
     const Measure *charted; /* NULL if there is no measure at all. */
+    Measure own_charted;
     int name_width, trend_width, bar_width;
     int first_column, end_column;
     double ceiling; /* All sparklines have one scale, so that rows can be compared. */
@@ -22,6 +24,13 @@ typedef struct {
 static int column_width(const Measure *measure)
 {
     return MIN(MAX(pen_width(measure->heading) + 2, NARROWEST_COLUMN), WIDEST_COLUMN);
+}
+
+static const char *name_suffix(const Entry *entry)
+{
+    if (!entry->own)
+        return "";
+    return *entry->name ? " (own)" : "(own)";
 }
 
 /* Sets where the columns end, and returns the room that they leave. */
@@ -41,10 +50,13 @@ static int fit_columns(Plan *plan, int room)
 static Plan make_plan(const Sheet *sheet, int first_column)
 {
     Plan plan = {.sheet = sheet, .name_width = NARROWEST_NAME, .first_column = MIN(first_column, MAX(sheet->sort, 0))};
-    if (sheet->measures.count > 0)
+    if (sheet->measures.count > 0) {
         plan.charted = &sheet->measures.items[MAX(sheet->sort, 0)];
+        plan.own_charted = own_use_measure(sheet->moment.track, plan.charted);
+    }
     ARRAY_FOREACH (entry, sheet->outline)
-        plan.name_width = MAX(plan.name_width, 2 * entry->depth + pen_width(entry->name) + 2);
+        plan.name_width =
+            MAX(plan.name_width, 2 * entry->depth + pen_width(entry->name) + pen_width(name_suffix(entry)) + 2);
     plan.name_width = MIN(plan.name_width, COLS * 3 / 8);
     plan.bar_width = COLS >= 60 && chart_has_topdown(sheet->moment.track) ? MIN(COLS / 7, 26) : 0;
 
@@ -91,13 +103,15 @@ static void draw_name(Pen pen, const Entry *entry, bool selected)
     }
     if (entry->folded)
         pen_put(&pen, selected ? STYLE_CHOSEN : STYLE_KEY, "+");
-    pen_put_name(&pen, selected ? STYLE_CHOSEN : entry->has_children ? STYLE_STRONG : STYLE_PLAIN, entry->name);
+    Style style = selected ? STYLE_CHOSEN : entry->has_children ? STYLE_STRONG : STYLE_PLAIN;
+    SCOPED(free) char *name = xasprintf("%s%s", entry->name, name_suffix(entry));
+    pen_put_name(&pen, style, name);
     pen_fill(&pen, lines);
 }
 
 static Trend trend_of(const Plan *plan, const Entry *entry)
 {
-    return (Trend){&plan->sheet->moment, entry->row->subject, plan->charted};
+    return (Trend){&plan->sheet->moment, entry->row->subject, entry->own ? &plan->own_charted : plan->charted};
 }
 
 static void draw_line(Pen pen, const Plan *plan, int index)
@@ -107,7 +121,8 @@ static void draw_line(Pen pen, const Plan *plan, int index)
     draw_name(pen_take(&pen, plan->name_width), entry, index == sheet->selected);
     for (int i = plan->first_column; i < plan->end_column; i++) {
         const Measure *measure = &sheet->measures.items[i];
-        Cell cell = measure_read(measure, sheet->moment.step, entry->row);
+        Measure source = entry->own ? own_use_measure(sheet->moment.track, measure) : *measure;
+        Cell cell = measure_read(&source, sheet->moment.step, entry->row);
         Pen field = pen_take(&pen, column_width(measure));
         pen_put_right(&field, measure_style(measure, cell), measure_text(measure, cell).text);
     }
@@ -115,7 +130,7 @@ static void draw_line(Pen pen, const Plan *plan, int index)
     if (plan->charted)
         chart_sparkline(pen_take(&pen, plan->trend_width), trend_of(plan, entry), plan->ceiling);
     pen_take(&pen, 1);
-    if (plan->bar_width > 0)
+    if (plan->bar_width > 0 && !entry->own)
         chart_topdown_bar(pen_take(&pen, plan->bar_width), &sheet->moment, entry->row);
 }
 
@@ -130,8 +145,9 @@ static void draw_details(int y, const Plan *plan, Scope scope)
     Pen name = pen_take(&pen, COLS - pen_width(place));
     pen_print(&name, STYLE_BAR, " %s ", scope_names[scope]);
     pen_put_name(&name, STYLE_BAR, entry->row->subject->name);
+    pen_put(&name, STYLE_BAR, entry->own ? ", without its children" : "");
     pen_put(&pen, STYLE_BAR, place);
-    if (plan->bar_width > 0)
+    if (plan->bar_width > 0 && !entry->own)
         chart_topdown_legend(pen_at(y + 2), &sheet->moment, entry->row);
     if (!plan->charted)
         return;

@@ -33,6 +33,7 @@ static void move_selection(Top *top, int distance)
     } else if (sheet.outline.count > 0) {
         int index = MIN(MAX(sheet.selected + distance, 0), (int)sheet.outline.count - 1);
         free(EXCHANGE(pane->selected, index == 0 ? NULL : xstrdup(sheet.outline.items[index].row->subject->name)));
+        pane->selected_own = sheet.outline.items[index].own;
     }
 }
 

@@ -10,6 +10,7 @@ pmuctl_SOURCES += \
 	client/top/notes.c client/top/notes.h \
 	client/top/origin.c client/top/origin.h \
 	client/top/outline.c client/top/outline.h \
+	client/top/own_use.c client/top/own_use.h \
 	client/top/screen.c client/top/screen.h \
 	client/top/state.c client/top/state.h \
 	client/top/supply.c client/top/supply.h \

@@ -1,13 +1,18 @@
 #include "client/top/outline.h"
 
+#include "client/top/own_use.h"
 #include "lib/ancestor.h"
+#include "lib/text.h"
 
 #define DEEPEST_DRAWN 63
+#define MIN_OWN_CPUS 0.005
+/* The parts of a cgroup's CPU time are read at slightly different times, so they need only come this close to it. */
+#define MIN_ACCOUNTED_SHARE 0.95
 
 typedef struct Node {
     const Row *row;
     Cell key;
-    bool kept;
+    bool own, kept;
     struct Node *parent, *first_child, *next;
 } Node;
 
@@ -21,6 +26,8 @@ static int compare_nodes(const void *left, const void *right, void *context)
         return cell_has_number(a->key) ? -1 : 1;
     if (cell_has_number(a->key) && a->key.number != b->key.number)
         return a->key.number > b->key.number ? -direction : direction;
+    if (a->row == b->row)
+        return a->own - b->own;
     return strverscmp(a->row->subject->name, b->row->subject->name) * (arrangement->sort ? 1 : direction);
 }
 
@@ -28,9 +35,12 @@ static void find_parents(Node *nodes, size_t count)
 {
     SCOPED(map_done) Map by_path = {0};
     for (Node *node = nodes; node < nodes + count; node++)
-        map_put_named(&by_path, node->row->subject->name, node);
-    for (Node *node = nodes; node < nodes + count; node++)
-        node->parent = ancestor_find(&by_path, node->row->subject->name);
+        if (!node->own)
+            map_put_named(&by_path, node->row->subject->name, node);
+    for (Node *node = nodes; node < nodes + count; node++) {
+        const char *path = node->row->subject->name;
+        node->parent = node->own ? map_get_named(&by_path, path) : ancestor_find(&by_path, path);
+    }
 }
 
 static bool matches(const Subject *subject, const char *text)
@@ -41,6 +51,8 @@ static bool matches(const Subject *subject, const char *text)
 static const char *short_name(const Node *node)
 {
     const Subject *subject = node->row->subject;
+    if (node->own && node->parent)
+        return "";
     return subject->label ?: subject->name + (node->parent ? strlen(node->parent->row->subject->name) + 1 : 0);
 }
 
@@ -48,7 +60,7 @@ static void add_siblings(Outline *outline, const Node *node, const Entry *above,
 {
     for (; node; node = node->next) {
         Entry entry = {node->row, short_name(node), .depth = above ? MIN(above->depth + 1, DEEPEST_DRAWN) : 0,
-                       .has_children = node->first_child};
+                       .has_children = node->first_child, .own = node->own};
         entry.continuing = (above ? above->continuing : 0) | (uint64_t)(node->next != NULL) << entry.depth;
         entry.folded = entry.has_children && !*arrangement->filter &&
                        strings_contain(arrangement->folded, node->row->subject->name);
@@ -58,15 +70,63 @@ static void add_siblings(Outline *outline, const Node *node, const Entry *above,
     }
 }
 
-Outline outline_make(const Step *step, const Arrangement *arrangement)
+/* The rows right below a cgroup. */
+typedef struct {
+    size_t count;
+    double total; /* In the column that is sorted by. */
+} Children;
+
+static Cell read_key(const Measure *sort, const Step *step, const Row *row)
 {
-    size_t count = 0;
-    SCOPED(free) Node *nodes = xcalloc(step->rows.count + 1, sizeof(Node));
-    /* The root cgroup includes the idle task, so it would always lead. The machine's line stands for it. */
+    return sort ? measure_read(sort, step, row) : (Cell){0};
+}
+
+/* One for each row. */
+static Children *sum_children(const Step *step, const Measure *sort)
+{
+    Children *all = xcalloc(step->rows.count + 1, sizeof(Children));
+    SCOPED(map_done) Map by_path = {0};
     ARRAY_FOREACH (row, step->rows)
-        if (step->rows.count == 1 || strcmp(row->subject->name, "/") != 0)
-            nodes[count++] =
-                (Node){row, .key = arrangement->sort ? measure_read(arrangement->sort, step, row) : (Cell){0}};
+        map_put_named(&by_path, row->subject->name, &all[row - step->rows.items]);
+    ARRAY_FOREACH (row, step->rows) {
+        Children *siblings = ancestor_find(&by_path, row->subject->name);
+        if (!siblings)
+            continue;
+        siblings->count++;
+        siblings->total += read_key(sort, step, row).number;
+    }
+    return all;
+}
+
+/* `nodes` has room for two a row. Returns how many there are. */
+static size_t list_nodes(const Track *track, const Step *step, const Arrangement *arrangement, Node *nodes)
+{
+    const Measure *sort = arrangement->sort;
+    Measure own_sort = sort ? own_use_measure(track, sort) : (Measure){.series = SIZE_MAX};
+    bool ranks_cpu_time = !arrangement->tree && sort && own_use_fits(sort);
+    SCOPED(free) Children *all_children = sum_children(step, sort);
+    size_t count = 0;
+    ARRAY_FOREACH (row, step->rows) {
+        const Children *children = &all_children[row - step->rows.items];
+        Node whole = {row, .key = read_key(sort, step, row)};
+        Node own = {row, .key = read_key(&own_sort, step, row), .own = true};
+        Cell own_cpus = own_use_cpus(track, step, row);
+        bool root = text_equal(row->subject->name, "/");
+        if (root ? own_cpus.present : children->count > 0 && own_cpus.number >= MIN_OWN_CPUS)
+            nodes[count++] = own;
+        /* The machine's line stands for the whole root. In a list a parent would outrank the rows that make it up. */
+        bool repeats_others = ranks_cpu_time && children->count > 0 && cell_has_number(own.key) &&
+                              own.key.number + children->total >= MIN_ACCOUNTED_SHARE * whole.key.number;
+        if (root ? step->rows.count == 1 : !repeats_others)
+            nodes[count++] = whole;
+    }
+    return count;
+}
+
+Outline outline_make(const Track *track, const Step *step, const Arrangement *arrangement)
+{
+    SCOPED(free) Node *nodes = xcalloc(2 * step->rows.count + 1, sizeof(Node));
+    size_t count = list_nodes(track, step, arrangement, nodes);
     qsort_r(nodes, count, sizeof(Node), compare_nodes, (void *)arrangement);
     if (arrangement->tree)
         find_parents(nodes, count);

@@ -12,14 +12,15 @@ typedef struct {
 
 typedef struct {
     const Row *row;
-    const char *name; /* Its label, or its path below its parent's. */
+    const char *name; /* Its label, or its path below its parent's. Empty for own use right below its cgroup. */
     int depth;
     uint64_t continuing; /* A bit for each depth, its own included, at which a sibling is still to come. */
     bool has_children, folded;
+    bool own; /* It stands for the cgroup's own tasks, without its children. */
 } Entry;
 
 typedef ARRAY(Entry) Outline;
 
-Outline outline_make(const Step *step, const Arrangement *arrangement);
+Outline outline_make(const Track *track, const Step *step, const Arrangement *arrangement);
 void outline_done(Outline *outline);
 DEFINE_SCOPED_VALUE(Outline, outline_done)

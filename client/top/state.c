@@ -1,5 +1,6 @@
 #include "client/top/state.h"
 
+#include "client/top/own_use.h"
 #include "lib/text.h"
 
 void top_done(Top *top)
@@ -19,14 +20,15 @@ Sheet sheet_make(Top *top)
     if (!sheet.moment.step)
         return sheet;
     sheet.measures = measures_list(sheet.moment.track);
+    own_use_drop_column(&sheet.measures);
     const Measure *sort = pane->by_name ? NULL : measures_find(&sheet.measures, pane->sort) ?: sheet.measures.items;
     sheet.sort = sort ? sort - sheet.measures.items : -1;
 
     Arrangement arrangement = {sort, pane->reversed, .tree = view == VIEW_CGROUPS && !top->flat,
                                .filter = view == VIEW_MACHINE ? "" : pane->filter, .folded = &top->folded};
-    sheet.outline = outline_make(sheet.moment.step, &arrangement);
+    sheet.outline = outline_make(sheet.moment.track, sheet.moment.step, &arrangement);
     ARRAY_FOREACH (entry, sheet.outline)
-        if (text_equal(entry->row->subject->name, pane->selected))
+        if (text_equal(entry->row->subject->name, pane->selected) && entry->own == pane->selected_own)
             sheet.selected = entry - sheet.outline.items;
     return sheet;
 }

@@ -13,6 +13,7 @@ typedef struct {
     bool by_name, reversed;
     char filter[LONGEST_INPUT];
     char *selected; /* NULL for the first row. */
+    bool selected_own;
     int first_row, first_column;
 } Pane;
 

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "lib/clock.h"
+#include "lib/text.h"
 
 typedef struct {
     const Row *row;
@@ -83,12 +84,22 @@ static int compare_ranked(const void *left, const void *right)
     return (a->row > b->row) - (a->row < b->row);
 }
 
+/* Recordings that have no own use may have idle time in the root cgroup's clocks, which must not rank it. */
+static Value ranking_key(const Aggregator *aggregator, const Row *row)
+{
+    const SeriesSet *series = aggregator->settings.series;
+    bool may_be_idle = row->scope == SCOPE_CGROUP && text_equal(row->name, "/") &&
+                       series_is_cpu_time(&series->shown.items[series->sort]) &&
+                       layout_find_column(aggregator->layout, OWN_TIME_COLUMN) < 0;
+    return may_be_idle ? (Value){0} : aggregator->values[series->sort];
+}
+
 static int emit_ranked(Aggregator *aggregator, const RowList *rows, Error *error)
 {
     aggregator->ranking.count = 0;
     ARRAY_FOREACH (row, *rows)
         if (evaluator_run(aggregator->evaluator, &row->sums, aggregator->values))
-            ARRAY_PUSH(aggregator->ranking, (Ranked){row, aggregator->values[aggregator->settings.series->sort]});
+            ARRAY_PUSH(aggregator->ranking, (Ranked){row, ranking_key(aggregator, row)});
     size_t count = aggregator->ranking.count, top = aggregator->settings.top;
     if (count > 1)
         qsort(aggregator->ranking.items, count, sizeof(Ranked), compare_ranked);

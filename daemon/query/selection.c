@@ -8,8 +8,8 @@
 #define LONGEST_STEP_NS (3650 * NS_PER_DAY)
 #define MOST_NAMES 1024
 
-static const char *const members[] = {"since", "until", "step",    "by",        "cgroups", "events", "metrics",
-                                      "sort",  "top",   "summary", "monotonic", "boxes",   NULL};
+static const char *const members[] = {"since", "until", "step",    "by",        "cgroups", "events",  "metrics",
+                                      "sort",  "top",   "summary", "monotonic", "boxes",   "own_use", NULL};
 
 static int parse_step(const char *text, int64_t *ret_ns, Error *error)
 {
@@ -87,10 +87,10 @@ static int read_scalars(json_t *json, Selection *selection, Error *error)
 {
     const char *since = NULL, *until = NULL, *step = NULL, *by = NULL, *sort = NULL;
     json_int_t top = 0;
-    int summary = 0, monotonic = 0, boxes = 0;
-    int r =
-        json_read(json, error, "{s?s s?s s?s s?s s?s s?I s?b s?b s?b}", "since", &since, "until", &until, "step", &step,
-                  "by", &by, "sort", &sort, "top", &top, "summary", &summary, "monotonic", &monotonic, "boxes", &boxes);
+    int summary = 0, monotonic = 0, boxes = 0, own_use = 0;
+    int r = json_read(json, error, "{s?s s?s s?s s?s s?s s?I s?b s?b s?b s?b}", "since", &since, "until", &until,
+                      "step", &step, "by", &by, "sort", &sort, "top", &top, "summary", &summary, "monotonic",
+                      &monotonic, "boxes", &boxes, "own_use", &own_use);
     if (r < 0)
         return r;
     if (sort && strlen(sort) > LONGEST_CGROUP_OR_NAME)
@@ -110,7 +110,8 @@ static int read_scalars(json_t *json, Selection *selection, Error *error)
                              .top = top,
                              .summary = summary,
                              .monotonic = monotonic,
-                             .boxes = boxes};
+                             .boxes = boxes,
+                             .own_use = own_use};
     return step ? parse_step(step, &selection->step_ns, error) : 0;
 }
 

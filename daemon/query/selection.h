@@ -17,7 +17,7 @@ typedef struct {
     Strings events, metrics; /* One name each. */
     char *sort;
     size_t top; /* 0 for all targets. */
-    bool summary, monotonic, boxes;
+    bool summary, monotonic, boxes, own_use;
 } Selection;
 
 /* NULL selects everything. */

@@ -43,13 +43,21 @@ static void list_columns(const Metric *metric, Strings *names)
     }
 }
 
+/* A total is of the outermost cgroups, whose own use says nothing about the whole. */
+static bool column_in_rows(const Grouping *grouping, const Column *column)
+{
+    if (grouping_is_total(grouping) && text_equal(column->name, OWN_TIME_COLUMN))
+        return false;
+    return grouping_has_column(grouping, grouping->by, column);
+}
+
 static bool metric_in_rows(const Grouping *grouping, const Layout *layout, const Metric *metric)
 {
     SCOPED(strings_done) Strings names = {0};
     list_columns(metric, &names);
     ARRAY_FOREACH (name, names) {
         int column = layout_find_column(layout, *name);
-        if (column >= 0 && !grouping_has_column(grouping, grouping->by, &layout->columns.items[column]))
+        if (column >= 0 && !column_in_rows(grouping, &layout->columns.items[column]))
             return false;
     }
     return grouping_has_metric(grouping, metric);
@@ -71,7 +79,7 @@ static void list_candidates(const Grouping *grouping, const Layouts *layouts, Ca
     for (size_t i = layouts->count; i-- > 0;)
         ARRAY_FOREACH (column, layouts->items[i]->columns) {
             Candidate added = {.series = {column->name, column->unit, column}, .hidden = column->hidden};
-            find_or_add(candidates, added)->in_rows |= grouping_has_column(grouping, grouping->by, column);
+            find_or_add(candidates, added)->in_rows |= column_in_rows(grouping, column);
         }
     for (size_t i = layouts->count; i-- > 0;)
         ARRAY_FOREACH (metric, layouts->items[i]->metrics) {
@@ -85,6 +93,24 @@ static void list_candidates(const Grouping *grouping, const Layouts *layouts, Ca
 static bool is_clock(const char *name)
 {
     return text_equal(name, "cpu-clock") || text_equal(name, "task-clock");
+}
+
+/* What shows CPU time, the most readable first, and its counterpart for a cgroup's own use. */
+static const struct {
+    const char *whole, *own;
+} cpu_times[] = {
+    {"cpus_busy", "own_cpus_busy"},
+    {"cpu-clock", OWN_TIME_COLUMN},
+    {"task-clock", OWN_TIME_COLUMN},
+    {"cpu_utilization", "own_cpus_busy"},
+};
+
+bool series_is_cpu_time(const Series *series)
+{
+    for (size_t i = 0; i < LENGTH_OF(cpu_times); i++)
+        if (text_equal(series->name, cpu_times[i].whole))
+            return true;
+    return false;
 }
 
 /* cycles finds cycles:u and cpu_core/cycles/, and cpu/event=1,name=x/ finds x. */
@@ -233,6 +259,27 @@ static int find_selected(const Selection *selection, const Candidates *candidate
     return 0;
 }
 
+static int index_of(const Matches *found, const char *name)
+{
+    ARRAY_FOREACH (match, *found)
+        if (text_equal((*match)->series.name, name))
+            return match - found->items;
+    return -1;
+}
+
+/* Puts own use right after the CPU time, if the session has it and it does not come earlier. */
+static void add_own_use(const Candidates *candidates, Matches *found)
+{
+    for (size_t i = 0; i < LENGTH_OF(cpu_times); i++) {
+        int whole = index_of(found, cpu_times[i].whole);
+        ARRAY_FOREACH (own, *candidates)
+            if (whole >= 0 && text_equal(own->series.name, cpu_times[i].own)) {
+                *ARRAY_OPEN_GAP(*found, whole + 1) = own;
+                return;
+            }
+    }
+}
+
 static int choose(const Selection *selection, const Grouping *grouping, const Layouts *layouts, Candidates *candidates,
                   Matches *found, SeriesSet *set, Strings *notes, Error *error)
 {
@@ -246,7 +293,10 @@ static int choose(const Selection *selection, const Grouping *grouping, const La
     if (sort && !sort->in_rows)
         return refuse_absent(sort, grouping, error);
 
-    for (size_t i = 0; i < selected + !!sort; i++) {
+    found->count = selected + !!sort;
+    if (selection->own_use && grouping->by == SCOPE_CGROUP)
+        add_own_use(candidates, found);
+    for (size_t i = 0; i < found->count; i++) {
         Candidate *candidate = found->items[i];
         if (!candidate->in_rows && candidate->named)
             strings_take_unique(notes, explain_absence(candidate, grouping));

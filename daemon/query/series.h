@@ -4,6 +4,8 @@
 #include "query/grouping.h"
 #include "store/store.h"
 
+#define OWN_TIME_COLUMN "cpu.own"
+
 /* Both borrow from the newest layout that has the name. */
 typedef struct {
     const char *name, *unit;
@@ -25,6 +27,9 @@ int series_choose(const Selection *selection, const Grouping *grouping, const La
 SeriesSet series_for_ranking(const SeriesSet *set, const Layouts *layouts);
 void series_done(SeriesSet *set);
 DEFINE_SCOPED_VALUE(SeriesSet, series_done)
+
+/* Whether it tells how long a target ran, a cgroup's descendants included. */
+bool series_is_cpu_time(const Series *series);
 
 /* The index of a column among the inputs, or -1. */
 static inline int series_find_input(const SeriesSet *set, const char *name)
