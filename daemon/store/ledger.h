@@ -9,6 +9,7 @@
 typedef struct {
     Db db; /* Db.sql is NULL while it is closed. */
     Retention retention;
+    int64_t grace_ns; /* How much longer than that intervals and rollups stay just now. */
     ZSTD_CCtx *compressor;
     int64_t position; /* The last one given to a layout, mark or batch. They say what was recorded before what. */
     int64_t clock_offset_ns;

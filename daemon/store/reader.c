@@ -4,6 +4,7 @@
 
 #include "lib/nearest.h"
 #include "lib/text.h"
+#include "store/format.h"
 
 #define TARGET_COLUMNS "id, kind, name, label, aliases, cgroup_id, place, intermittent, columns"
 
@@ -87,6 +88,25 @@ int read_layouts(Db *db, int64_t session, Layouts *ret, Error *error)
     if (r == 0)
         *ret = EXCHANGE(layouts, (Layouts){0});
     return r;
+}
+
+int read_stretches(Db *db, const Scan *scan, unsigned kinds, Stretches *ret, Error *error)
+{
+    SCOPED(sqlite3_reset)
+    sqlite3_stmt *row = db_query(
+        db,
+        "SELECT min(first_ns), max(end_ns), EXISTS (SELECT 1 FROM targets WHERE layout = part.layout AND ?5 >> kind & "
+        "1)"
+        " FROM (SELECT layout, first_ns, end_ns FROM chunks INDEXED BY chunks_by_time"
+        "       WHERE session = ?1 AND last_ns BETWEEN ?2 AND ?3 + ?4 AND first_ns < ?3"
+        "       UNION ALL SELECT layout, first_ns, end_ns FROM batches"
+        "       WHERE session = ?1 AND last_ns >= ?2 AND first_ns < ?3) AS part GROUP BY layout ORDER BY layout",
+        DB_INT(scan->session), DB_INT(scan->since_ns), DB_INT(scan->until_ns), DB_INT(CHUNK_MAX_SPAN_NS),
+        DB_INT(kinds));
+    while (db_next(db, row))
+        ARRAY_PUSH(*ret,
+                   (Stretch){sqlite3_column_int64(row, 0), sqlite3_column_int64(row, 1), sqlite3_column_int(row, 2)});
+    return db_check(db, error);
 }
 
 static int missing(Db *db, Error *error)

@@ -9,6 +9,7 @@ int read_sessions(Db *db, bool writer_alive, SessionRecords *ret, Error *error);
 /* Both give the oldest first. */
 int read_marks(Db *db, int64_t session, Marks *ret, Error *error);
 int read_layouts(Db *db, int64_t session, Layouts *ret, Error *error);
+int read_stretches(Db *db, const Scan *scan, unsigned kinds, Stretches *ret, Error *error);
 /* No transaction is open during a visit. A negative result ends it and is returned. */
 int read_targets(Db *db, int64_t session, int (*visit)(void *context, Target *target), void *context, Error *error);
 

@@ -53,6 +53,14 @@ int store_list_layouts(Store *store, int64_t session, Layouts *ret, Error *error
     return reading_close(&reading, r > 0 ? read_layouts(&reading.db, session, ret, error) : r, error);
 }
 
+int store_list_stretches(Store *store, const Scan *scan, unsigned kinds, Stretches *ret, Error *error)
+{
+    *ret = (Stretches){0};
+    Reading reading;
+    int r = reading_open(&reading, store, error);
+    return reading_close(&reading, r > 0 ? read_stretches(&reading.db, scan, kinds, ret, error) : r, error);
+}
+
 /* A visitor's failure says nothing about the store, whatever its code, so it is kept apart. */
 typedef struct {
     int (*visit)(void *context, Target *target);
@@ -91,7 +99,9 @@ int store_scan(Store *store, const Scan *scan, Error *error)
 {
     Reading reading;
     int visit_result = 0, r = reading_open(&reading, store, error);
+    store->scans++;
     r = reading_close(&reading, r > 0 ? visit_frames(&reading.db, scan, &visit_result, error) : r, error);
+    store->scans--;
     return visit_result < 0 ? visit_result : r;
 }
 

@@ -51,6 +51,21 @@ DEFINE_SCOPED_VALUE(Marks, marks_done)
 void layouts_done(Layouts *layouts);
 DEFINE_SCOPED_VALUE(Layouts, layouts_done)
 
+/* The time that one layout's frames span. */
+typedef struct {
+    int64_t since_ns, until_ns;
+    bool has_kinds; /* It has a target of one of the kinds that were asked about. */
+} Stretch;
+
+typedef ARRAY(Stretch) Stretches;
+
+static inline void stretches_done(Stretches *stretches)
+{
+    free(stretches->items);
+}
+
+DEFINE_SCOPED_VALUE(Stretches, stretches_done)
+
 /* A scan met a block whose bytes are damaged. Unlike with -EBADMSG, the rest of the store is sound. */
 #define ERROR_BAD_BLOCK (-EILSEQ)
 

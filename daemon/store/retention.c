@@ -125,7 +125,7 @@ static Verdict judge(Ledger *ledger, Chunk *ret)
 {
     const Retention *retention = &ledger->retention;
     Chunk oldest = oldest_standing(&ledger->db), in_full = oldest_standing_in_full(&ledger->db);
-    int64_t now_ns = ledger_clock(ledger);
+    int64_t now_ns = ledger_clock(ledger) - ledger->grace_ns;
     Verdict verdict;
     if (oldest.position == 0)
         verdict = EXPIRE_NOTHING;

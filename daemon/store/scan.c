@@ -28,14 +28,22 @@ typedef enum {
     PART_COUNT
 } Part;
 
+typedef struct {
+    int64_t position; /* 0 if there is none. */
+    bool in_full;
+} NextChunk;
+
 struct Cursor {
     Db *db;
     Scan scan;
     Range parts[PART_COUNT];
 
-    /* Chunks never change, so they are read as they are reached. */
-    int64_t position, last_position;
+    /* Chunks never change, so they are read as they are reached. Each is looked up while the one before it is still
+     * there. They go oldest first, so none can go unnoticed. */
+    NextChunk next;
+    int64_t last_position;
     Part part;
+    bool has_begun;
     /* Batches are about to become chunks, so they are copied at the start. There are few. */
     ARRAY(Batch) batches;
     Bytes batch_bytes;
@@ -91,6 +99,22 @@ static void find_lifetime(const Cursor *cursor, int64_t *joined, int64_t *gone)
     }
 }
 
+static NextChunk find_next_chunk(const Cursor *cursor, int64_t from)
+{
+    const Scan *scan = &cursor->scan;
+    SCOPED(sqlite3_reset)
+    sqlite3_stmt *row = db_query(cursor->db,
+                                 "SELECT position, full_bytes FROM chunks "
+                                 "WHERE session = ? AND position BETWEEN ? AND ? AND +last_ns >= ? AND first_ns < ? "
+                                 "ORDER BY position LIMIT 1",
+                                 DB_INT(scan->session), DB_INT(from), DB_INT(cursor->last_position),
+                                 DB_INT(scan->since_ns), DB_INT(scan->until_ns));
+    int64_t position = db_next(cursor->db, row) ? sqlite3_column_int64(row, 0) : 0;
+    if (position < from || position > cursor->last_position)
+        return (NextChunk){0};
+    return (NextChunk){position, sqlite3_column_int64(row, 1) != 0};
+}
+
 static void find_chunks(Cursor *cursor, int64_t joined, int64_t gone)
 {
     const Scan *scan = &cursor->scan;
@@ -105,8 +129,8 @@ static void find_chunks(Cursor *cursor, int64_t joined, int64_t gone)
                                  DB_INT(saturated_sum(scan->until_ns, CHUNK_MAX_SPAN_NS)), DB_INT(scan->until_ns));
     if (!db_next(cursor->db, row) || gone == 0)
         return;
-    cursor->position = MAX(sqlite3_column_int64(row, 0), MAX(joined, 1));
     cursor->last_position = MIN(sqlite3_column_int64(row, 1), MIN(last ?: INT64_MAX, INT64_MAX - 1));
+    cursor->next = find_next_chunk(cursor, MAX(sqlite3_column_int64(row, 0), MAX(joined, 1)));
 }
 
 /* From the first three columns. */
@@ -135,7 +159,7 @@ static void copy_batches(Cursor *cursor, int64_t joined, int64_t gone)
 int cursor_open(Db *db, const Scan *scan, Cursor **ret, Error *error)
 {
     SCOPED(cursor_close) Cursor *cursor = xcalloc(1, sizeof(*cursor));
-    *cursor = (Cursor){.db = db, .scan = *scan, .position = 1};
+    *cursor = (Cursor){.db = db, .scan = *scan};
     ARRAY_RESERVE(cursor->batch_bytes, 1);
     divide_range(cursor);
 
@@ -218,13 +242,13 @@ static int load_block(Cursor *cursor, BlockLabel label, const void *block, size_
     return r;
 }
 
-static int load_chunk(Cursor *cursor, BlockLabel label, bool rollups, Error *error)
+static int load_chunk(Cursor *cursor, int64_t position, BlockLabel label, bool rollups, Error *error)
 {
     SCOPED(sqlite3_reset)
     sqlite3_stmt *row = db_query(cursor->db,
                                  rollups ? "SELECT block FROM rollup_blocks WHERE position = ?"
                                          : "SELECT block FROM full_blocks WHERE position = ?",
-                                 DB_INT(cursor->position));
+                                 DB_INT(position));
     if (!db_next(cursor->db, row))
         return db_check(cursor->db, error) ?: error_set(error, -EBADMSG, "a chunk has lost its frames");
     const void *block = sqlite3_column_blob(row, 0);
@@ -233,38 +257,57 @@ static int load_chunk(Cursor *cursor, BlockLabel label, bool rollups, Error *err
     return r == -ENOENT ? error_set(error, -EBADMSG, "a chunk has lost its layout or a target") : r;
 }
 
-/* Loads the next part of a chunk that has anything in the range, or moves on by one chunk. */
+/* The first part from `part` on that has anything of the chunk, or PART_COUNT. */
+static Part find_part(const Cursor *cursor, BlockLabel label, Part part)
+{
+    for (; part < PART_COUNT; part++)
+        if (MAX(cursor->parts[part].since_ns, label.first_ns) <= MIN(cursor->parts[part].until_ns - 1, label.last_ns))
+            break;
+    return part;
+}
+
+/* The next chunk, or its intervals, have gone. Until something is read, the scan may as well have begun later. */
+static int handle_expiry(Cursor *cursor, Error *error)
+{
+    int r = db_check(cursor->db, error);
+    if (r < 0)
+        return r;
+    if (cursor->has_begun)
+        return error_set(error, -ENOENT,
+                         "the answer is not whole: intervals expired, or their session was deleted, while they were "
+                         "being read; ask again for what is left");
+    cursor->next = find_next_chunk(cursor, cursor->next.position);
+    cursor->has_begun = true; /* Only once, or a damaged store could make it loop. */
+    return db_check(cursor->db, error);
+}
+
+/* Loads the next part of a chunk, if that has any in the range, and moves on after its last. */
 static int advance_in_chunks(Cursor *cursor, Error *error)
 {
-    const Scan *scan = &cursor->scan;
+    NextChunk chunk = cursor->next;
     SCOPED(sqlite3_reset)
-    sqlite3_stmt *row = db_query(cursor->db,
-                                 "SELECT layout, first_ns, last_ns, position, full_bytes FROM chunks "
-                                 "WHERE session = ? AND position BETWEEN ? AND ? AND +last_ns >= ? AND first_ns < ? "
-                                 "ORDER BY position LIMIT 1",
-                                 DB_INT(scan->session), DB_INT(cursor->position), DB_INT(cursor->last_position),
-                                 DB_INT(scan->since_ns), DB_INT(scan->until_ns));
-    int64_t position = db_next(cursor->db, row) ? sqlite3_column_int64(row, 3) : 0;
-    if (position < cursor->position || position > cursor->last_position) {
-        cursor->last_position = 0;
-        return db_check(cursor->db, error);
-    }
-    if (position != EXCHANGE(cursor->position, position))
-        cursor->part = PART_BEFORE;
-
+    sqlite3_stmt *row = db_query(
+        cursor->db, "SELECT layout, first_ns, last_ns, full_bytes FROM chunks WHERE session = ? AND position = ?",
+        DB_INT(cursor->scan.session), DB_INT(chunk.position));
+    if (!db_next(cursor->db, row))
+        return handle_expiry(cursor, error);
     BlockLabel label = label_of(row);
-    while (cursor->part < PART_COUNT) {
-        Part part = cursor->part++;
-        Range range = cursor->parts[part];
-        if (MAX(range.since_ns, label.first_ns) > MIN(range.until_ns - 1, label.last_ns))
-            continue;
-        cursor->range = range;
-        bool rollups = part == PART_MINUTES || sqlite3_column_int64(row, 4) == 0;
-        return load_chunk(cursor, label, rollups, error);
+    Part part = find_part(cursor, label, cursor->part);
+    bool in_full = sqlite3_column_int64(row, 3) != 0;
+    if (chunk.in_full && !in_full && part != PART_MINUTES)
+        return handle_expiry(cursor, error);
+
+    cursor->part = find_part(cursor, label, MIN(part + 1, PART_COUNT));
+    if (cursor->part == PART_COUNT) {
+        cursor->next = find_next_chunk(cursor, chunk.position + 1);
+        cursor->part = PART_BEFORE;
     }
-    cursor->position++;
-    cursor->part = PART_BEFORE;
-    return 0;
+    int r = db_check(cursor->db, error);
+    if (r < 0 || part == PART_COUNT)
+        return r;
+    cursor->range = cursor->parts[part];
+    cursor->has_begun = true;
+    return load_chunk(cursor, chunk.position, label, part == PART_MINUTES || !in_full, error);
 }
 
 static int advance_in_batches(Cursor *cursor, Error *error)
@@ -283,7 +326,7 @@ int cursor_next(Cursor *cursor, const Frame **ret, Error *error)
             cursor->decoding = r > 0 && frame_midpoint(*ret) < cursor->range.until_ns;
             if (cursor->decoding && frame_midpoint(*ret) >= cursor->range.since_ns)
                 return 1;
-        } else if (cursor->position <= cursor->last_position) {
+        } else if (cursor->next.position != 0) {
             r = advance_in_chunks(cursor, error);
         } else if (cursor->next_batch < cursor->batches.count) {
             r = advance_in_batches(cursor, error);

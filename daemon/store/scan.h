@@ -1,5 +1,5 @@
 /* A cursor over one session's frames. It holds no transaction between calls, and its memory does not grow with the
- * range. Packing and expiry may go on meanwhile: each interval still comes at most once. */
+ * range. Packing may go on meanwhile. If expiry or deletion overtakes the cursor, it fails with -ENOENT. */
 #pragma once
 
 #include "store/db.h"

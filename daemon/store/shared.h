@@ -14,6 +14,7 @@ struct Store {
     Writer *writer; /* NULL with STORE_READ_ONLY. */
     int timer;      /* The writer sleeps on it. */
     atomic_bool users_full;
+    atomic_uint scans; /* Under way. */
 
     /* Held while a session is changed and queued, so that the list and the queue agree. */
     pthread_mutex_t save_mutex;

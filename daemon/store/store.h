@@ -57,6 +57,9 @@ bool store_users_full(Store *store);
 int store_list_marks(Store *store, int64_t session, Marks *ret, Error *error);
 int store_list_layouts(Store *store, int64_t session, Layouts *ret, Error *error);
 
+/* One for each layout that has frames near the scan's range, oldest first. `kinds` has a bit for each TargetKind. */
+int store_list_stretches(Store *store, const Scan *scan, unsigned kinds, Stretches *ret, Error *error);
+
 /* Calls `visit` with each target that the session has on record. A negative result ends it and is returned. */
 int store_visit_targets(Store *store, int64_t session, int (*visit)(void *context, Target *target), void *context,
                         Error *error);

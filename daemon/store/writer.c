@@ -178,6 +178,8 @@ static void report_commit(Writer *writer, Round *round, const Error *problem)
 static int upkeep_step(Writer *writer, Error *error)
 {
     Ledger *ledger = &writer->ledger;
+    /* So that age does not overtake an export. The size cap waits for nobody. */
+    ledger->grace_ns = writer->store->scans > 0 ? NS_PER_HOUR : 0;
     int r = vacuum_step(ledger, /* thorough */ false, error);
     if (r == 0)
         writer->trim_due |= (r = purge_step(ledger, error)) > 0;
