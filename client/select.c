@@ -72,6 +72,12 @@ int select_from_options(const json_t *options, json_t **ret, Error *error)
     return 0;
 }
 
+int select_moment(const char *text, json_t **ret, Error *error)
+{
+    SCOPED(json_decref) json_t *options = json_pack("{so so}", "since", json_text(text), "until", json_text(text));
+    return select_from_options(options, ret, error);
+}
+
 bool select_names_series(const json_t *options)
 {
     return json_object_get(options, "events") || json_object_get(options, "metrics");

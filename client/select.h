@@ -15,3 +15,5 @@ bool select_names_series(const json_t *options);
 int select_find_moment(const json_t *marks, const char *text, int64_t *ret, Error *error);
 /* A time as a Selection takes it. */
 char *select_time_text(int64_t ns);
+/* The Selection of just this time or mark, by which pmud can choose a session. */
+int select_moment(const char *text, json_t **ret, Error *error);

@@ -4,7 +4,27 @@
 
 int session_show(Client *client, const char *name, json_t **ret, Error *error)
 {
-    return client_call(client, "Show", json_pack("{so}", "session", json_text(name)), ret, error);
+    return session_show_for(client, name, (SessionNeed){0}, ret, error);
+}
+
+int session_show_for(Client *client, const char *name, SessionNeed need, json_t **ret, Error *error)
+{
+    json_t *parameters = json_pack("{so}", "session", json_text(name));
+    if (!name)
+        json_object_update_new(parameters, json_pack("{sO* sb sb}", "select", need.select, "running", need.running,
+                                                     "profile", need.profile));
+    return client_call(client, "Show", parameters, ret, error);
+}
+
+int session_choose(Client *client, const char *name, SessionNeed need, char **ret, Error *error)
+{
+    SCOPED(json_decref) json_t *shown = NULL;
+    int r = name ? 0 : session_show_for(client, NULL, need, &shown, error);
+    if (r < 0)
+        return r;
+    print_notes(json_object_get(shown, "notes"));
+    *ret = xstrdup(name ?: json_get_string(json_object_get(shown, "session"), "name"));
+    return 0;
 }
 
 json_t *session_latest_layout(const json_t *shown)

@@ -5,7 +5,19 @@
 
 /* The reply of Show. `name` may be NULL, for pmud to choose. */
 int session_show(Client *client, const char *name, json_t **ret, Error *error);
-/* Of that reply: the last layout that is not for a phase of one process, or NULL. */
+
+/* What pmud goes by if no session is named. */
+typedef struct {
+    json_t *select; /* The varlink type Selection, or NULL. */
+    bool running, profile;
+} SessionNeed;
+
+int session_show_for(Client *client, const char *name, SessionNeed need, json_t **ret, Error *error);
+/* A copy of `name`, or if that is NULL of the name that pmud chooses, so that several calls read one session. It tells
+ * the user which. */
+int session_choose(Client *client, const char *name, SessionNeed need, char **ret, Error *error);
+
+/* Of the reply of Show: the last layout that is not for a phase of one process, or NULL. */
 json_t *session_latest_layout(const json_t *shown);
 
 /* Of the varlink type Session. A paused one is running too. */

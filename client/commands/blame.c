@@ -100,12 +100,26 @@ static void print_for_people(const json_t *session, Window window, const json_t 
     }
 }
 
+/* With no name, the session has the pressure of cgroups at the time in question. */
+static int show_session(const Invocation *invocation, json_t **ret, Error *error)
+{
+    SCOPED(json_decref) json_t *select = NULL;
+    int r = select_moment(json_get_string(invocation->options, "at") ?: "now", &select, error);
+    if (r < 0)
+        return r;
+    json_object_update_new(select, json_pack("{ss s[s]}", "by", "cgroup", "events", "psi.cpu.some"));
+    r = session_show_for(invocation->client, invocation_session(invocation, 0), (SessionNeed){.select = select}, ret,
+                         error);
+    if (r == 0 && invocation->json) /* Otherwise the heading says which. */
+        print_notes(json_object_get(*ret, "notes"));
+    return r;
+}
+
 static int run_blame(const Invocation *invocation, Error *error)
 {
     SCOPED(json_decref) json_t *shown = NULL, *findings = NULL;
     Window window = {0};
-    int r = session_show(invocation->client, invocation_session(invocation, 0), &shown, error)
-                ?: choose_window(invocation->options, shown, &window, error);
+    int r = show_session(invocation, &shown, error) ?: choose_window(invocation->options, shown, &window, error);
     if (r < 0)
         return r;
     const json_t *session = json_object_get(shown, "session");

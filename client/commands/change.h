@@ -5,8 +5,9 @@
 
 /* For commands whose arguments are something else. */
 extern const Option session_option[];
-/* The value of --session, else $PMUD_SESSION, else NULL. */
-const char *session_from_option(const Invocation *invocation);
+/* Calls a method with one text, on the session of --session, else of $PMUD_SESSION, else of pmud's choice. */
+int session_annotate(const Invocation *invocation, const char *method, const char *member, const char *text,
+                     Error *error);
 
 /* Calls a method that takes the session of the first argument, and with --json prints the session that it returns. */
 int session_change(const Invocation *invocation, const char *method, Error *error);

@@ -71,10 +71,10 @@ static int read_operand(const char *text, Side *side, Error *error)
     return 0;
 }
 
-static int show_session(const Invocation *invocation, const char *session, json_t **ret, Error *error)
+static int choose_session(const Invocation *invocation, const char *name, json_t *select, char **ret, Error *error)
 {
-    return session_show(invocation->client, session ?: invocation_session(invocation, invocation->argument_count), ret,
-                        error);
+    return session_choose(invocation->client, name ?: invocation_session(invocation, invocation->argument_count),
+                          (SessionNeed){.select = select}, ret, error);
 }
 
 static int choose_sides(const Invocation *invocation, Side *before, Side *after, Error *error)
@@ -88,10 +88,12 @@ static int choose_sides(const Invocation *invocation, Side *before, Side *after,
         return read_operand(invocation->arguments[0], before, error)
                    ?: read_operand(invocation->arguments[1], after, error);
 
-    SCOPED(json_decref) json_t *shown = NULL;
+    SCOPED(json_decref) json_t *shown = NULL, *select = NULL;
     int64_t moment = 0, window = json_get_integer(invocation->options, "window") ?: DEFAULT_WINDOW_NS;
-    const char *session = invocation_session(invocation, 0);
-    int r = show_session(invocation, session, &shown, error)
+    SCOPED(free) char *session = NULL;
+    int r = select_moment(around, &select, error)
+                ?: choose_session(invocation, invocation_session(invocation, 0), select, &session, error)
+                ?: session_show(invocation->client, session, &shown, error)
                 ?: select_find_moment(json_object_get(shown, "marks"), around, &moment, error);
     if (r < 0)
         return r;
@@ -127,7 +129,11 @@ static int load_session(const Invocation *invocation, Side *side, Error *error)
         json_object_set_new(options, "since", json_text(side->since));
     if (side->until)
         json_object_set_new(options, "until", json_text(side->until));
-    int r = select_from_options(options, &select, error) ?: show_session(invocation, side->session, &shown, error);
+    int r = select_from_options(options, &select, error);
+    if (r == 0 && !side->session)
+        r = choose_session(invocation, NULL, select, &side->session, error);
+    if (r == 0)
+        r = session_show(invocation->client, side->session, &shown, error);
     if (r < 0)
         return r;
     find_topdown(shown, &side->topdown);
@@ -233,8 +239,13 @@ static int run_diff(const Invocation *invocation, Error *error)
     SCOPED(side_done) Side before = {0}, after = {0};
     int r =
         apply_gates(invocation->options, /* changes */ NULL, error) ?: choose_sides(invocation, &before, &after, error);
+    bool one_session = !before.file && !before.session && !after.file && !after.session;
     if (r == 0)
-        r = load_side(invocation, &before, error) ?: load_side(invocation, &after, error);
+        r = load_side(invocation, &before, error);
+    if (one_session)
+        after.session = xstrdup(before.session);
+    if (r == 0)
+        r = load_side(invocation, &after, error);
     if (r < 0)
         return r;
     if (!before.file != !after.file || before.is_command != after.is_command)

@@ -1,6 +1,7 @@
 #include "client/formats/format.h"
 #include "client/overwrite.h"
 #include "client/select.h"
+#include "client/session.h"
 #include "lib/text.h"
 
 #define MOST_FORMAT_OPTIONS 32
@@ -71,11 +72,15 @@ static int run_export(const Invocation *invocation, Error *error)
         r = select_from_options(invocation->options, &select, error);
     if (r == 0 && path)
         r = overwrite_check(invocation->client, path, error);
+    SCOPED(free) char *session = NULL;
+    if (r == 0)
+        r = session_choose(invocation->client, invocation_session(invocation, 1),
+                           (SessionNeed){.select = select, .profile = format->of_profile}, &session, error);
     if (r == 0)
         r = output_open(path, &output, error);
     if (r < 0)
         return r;
-    r = format->write(&(Export){invocation, invocation_session(invocation, 1), select, &output}, error);
+    r = format->write(&(Export){invocation, session, select, &output}, error);
     return r < 0 ? r : output_finish(&output, error);
 }
 

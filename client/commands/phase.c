@@ -10,9 +10,7 @@ static int run_phase(const Invocation *invocation, Error *error)
     const char *label = invocation->argument_count > 0 ? invocation->arguments[0] : NULL;
     if (json_get_bool(invocation->options, "end") == (label != NULL))
         return error_set(error, ERROR_USAGE, "give either a phase's label or --end");
-    json_t *parameters =
-        json_pack("{so so}", "session", json_text(session_from_option(invocation)), "label", json_text(label));
-    return client_call(invocation->client, "SetPhase", parameters, NULL, error);
+    return session_annotate(invocation, "SetPhase", "label", label, error);
 }
 
 static const Command command_phase = {

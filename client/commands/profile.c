@@ -1,15 +1,19 @@
 #include "client/profile/hot.h"
 #include "client/select.h"
+#include "client/session.h"
 
 static int run_profile(const Invocation *invocation, Error *error)
 {
     const json_t *options = invocation->options;
     SCOPED(json_decref) json_t *select = NULL;
+    SCOPED(free) char *session = NULL;
     int r = select_from_options(options, &select, error);
+    if (r == 0)
+        r = session_choose(invocation->client, invocation_session(invocation, 0),
+                           (SessionNeed){.select = select, .profile = true}, &session, error);
     if (r < 0)
         return r;
-    ProfileQuery query = {invocation->client, invocation_session(invocation, 0), select,
-                          json_get_string(options, "phase"), /* timeline */ false};
+    ProfileQuery query = {invocation->client, session, select, json_get_string(options, "phase"), /* timeline */ false};
     HotView view = {
         .lines = json_get_bool(options, "lines"), .json = invocation->json, .top = json_get_integer(options, "top")};
     return hot_print(&query, view, stdout, error);

@@ -158,6 +158,7 @@ static const Format format_flamegraph = {
     .name = "flamegraph",
     .summary = "A profile as an SVG flame graph, with zoom and search in a browser",
     .options = call_tree_options,
+    .of_profile = true,
     .write = write_flamegraph,
 };
 REGISTER_FORMAT(format_flamegraph);

@@ -41,6 +41,7 @@ static const Format format_folded = {
     .name = "folded",
     .summary = "A profile's stacks, one a line, for flame graph tools and speedscope",
     .options = call_tree_options,
+    .of_profile = true,
     .write = write_folded,
 };
 REGISTER_FORMAT(format_folded);

@@ -6,8 +6,8 @@
 
 typedef struct {
     const Invocation *invocation;
-    const char *session; /* NULL for the daemon to choose. */
-    json_t *select;      /* What the user's options select. A format may change it. */
+    const char *session;
+    json_t *select; /* What the user's options select. A format may change it. */
     Output *output;
 } Export;
 
@@ -15,6 +15,7 @@ typedef struct {
     const char *name;
     const char *summary;   /* For the help. */
     const Option *options; /* Its own, which other formats refuse. May be NULL. Formats may share a list. */
+    bool of_profile;       /* It needs a session that has one. */
     int (*write)(const Export *export, Error *error);
 } Format;
 

@@ -1,6 +1,7 @@
 #include "client/top/origin.h"
 
 #include "client/rows.h"
+#include "client/select.h"
 #include "client/session.h"
 #include "lib/clock.h"
 #include "lib/text.h"
@@ -17,25 +18,33 @@ static void find_views(Origin *origin, bool command)
                                                           : counted.cpus;
 }
 
-/* The one that Live would follow, or NULL. */
-static int find_running(Client *client, char **ret, Error *error)
+/* Whether Live would have a session to follow. */
+static int find_running(Client *client, bool *ret, Error *error)
 {
     SCOPED(json_decref) json_t *reply = NULL;
     int r = client_call(client, "List", NULL, &reply, error);
     const json_t *sessions = json_object_get(reply, "sessions");
-    const char *own = NULL, *standing = NULL;
     for (size_t i = 0; i < json_array_size(sessions); i++) {
         const json_t *session = json_array_get(sessions, i);
-        const char *name = json_get_string(session, "name");
-        if (!session_is_running(session))
-            continue;
-        if (text_equal(name, STANDING_SESSION))
-            standing = name;
-        if (!json_get_bool(session, "standing") && json_get_integer(session, "owner") == geteuid())
-            own = name;
+        bool own = !json_get_bool(session, "standing") && json_get_integer(session, "owner") == geteuid();
+        *ret |= session_is_running(session) && (own || text_equal(json_get_string(session, "name"), STANDING_SESSION));
     }
-    *ret = xstrdup(own ?: standing);
     return r;
+}
+
+/* With no name, it is a session that has the view of --by at the time of --at. */
+static int show_session(Client *client, const char *name, const json_t *options, json_t **ret, Error *error)
+{
+    const char *at = json_get_string(options, "at");
+    SCOPED(json_decref) json_t *select = NULL;
+    int r = name ? 0 : select_moment(at ?: "now", &select, error);
+    if (r < 0)
+        return r;
+    for (View view = 0; select && view < VIEW_COUNT; view++)
+        if (text_equal(json_get_string(options, "by"), scope_names[view_scopes[view]]))
+            json_object_set(select, "by", json_object_get(options, "by"));
+    SessionNeed need = {.select = select, .running = !at && !json_object_get(options, "db")};
+    return session_show_for(client, name, need, ret, error);
 }
 
 static int take_end(void *context, const Batch *batch, Error *error)
@@ -48,17 +57,17 @@ static int take_end(void *context, const Batch *batch, Error *error)
 }
 
 /* In a file, a session that is said to be running was so when the file was copied. */
-static int open_session(Client *client, const char *name, bool in_file, Origin *origin, Error *error)
+static int open_session(Client *client, const char *name, const json_t *options, Origin *origin, Error *error)
 {
     SCOPED(json_decref) json_t *reply = NULL;
-    int r = session_show(client, name, &reply, error);
+    int r = show_session(client, name, options, &reply, error);
     if (r < 0)
         return r;
     const json_t *session = json_object_get(reply, "session");
     origin->session = xstrdup(json_get_string(session, "name"));
     origin->spec = json_incref(json_object_get(session, "spec"));
     origin->marks = json_incref(json_object_get(reply, "marks"));
-    origin->running = !in_file && session_is_running(session);
+    origin->running = !json_object_get(options, "db") && session_is_running(session);
     origin->interval_ns = MIN(MAX(json_get_integer(session, "interval_ns"), 0), NS_PER_DAY) ?: NS_PER_S;
     origin->step_ns = MAX(origin->interval_ns, origin->running ? NS_PER_S : 0);
     origin->first_ns = json_get_integer(session, "started_ns");
@@ -102,20 +111,20 @@ static int choose(const Invocation *invocation, Origin *origin, Error *error)
 {
     const json_t *options = invocation->options;
     const char *afresh = find_spec_option(options), *name = invocation_session(invocation, 0);
-    bool in_file = json_object_get(options, "db"), past = in_file || json_object_get(options, "at");
+    bool past = json_object_get(options, "db") || json_object_get(options, "at");
     if (afresh && (past || invocation->argument_count > 0))
         return error_set(error, ERROR_USAGE, "--%s is for counting afresh, so it does not go with %s", afresh,
                          past ? "--db or --at" : "a session's name");
 
     int r = client_connect(invocation->client, !afresh && (name || past) ? PRIVATE_READS : PRIVATE_NO_STORE, error);
-    SCOPED(free) char *running = NULL;
-    if (r >= 0 && !afresh && !name && !in_file)
+    bool running = false;
+    if (r >= 0 && !afresh && !name && !past)
         r = find_running(invocation->client, &running, error);
     if (r < 0)
         return r;
     if (afresh || !(name || running || past))
         return plan_counting(options, origin, error);
-    return open_session(invocation->client, name ?: running, in_file, origin, error);
+    return open_session(invocation->client, name, options, origin, error);
 }
 
 int origin_choose(const Invocation *invocation, Origin *origin, Error *error)

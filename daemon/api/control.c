@@ -1,5 +1,5 @@
 /* The methods that start and change sessions. */
-#include "api/call.h"
+#include "api/session_choice.h"
 #include "lib/duration.h"
 #include "lib/text.h"
 #include "session/standing.h"
@@ -7,17 +7,28 @@
 
 #define LONGEST_PAUSE_NS NS_PER_DAY
 
-static int reply_with(Call *call, json_t *session)
+/* Takes `parameters` over. */
+static int reply_noting(Call *call, json_t *parameters, const Strings *notes)
 {
-    return call_reply(call, json_pack("{so}", "session", session));
+    if (notes->count > 0)
+        json_object_set_new(parameters, "notes", json_from_strings(notes));
+    return call_reply(call, parameters);
+}
+
+static int reply_with(Call *call, json_t *session, const Strings *notes)
+{
+    return reply_noting(call, json_pack("{so}", "session", session), notes);
 }
 
 /* The session of a call that has no other parameter. */
-static int find_own(Call *call, SessionRecord *ret, Error *error)
+static int find_own(Call *call, Among among, SessionRecord *ret, Strings *notes, Error *error)
 {
     const char *name = NULL;
+    SCOPED(session_record_done) SessionRecord chosen = {0};
     int r = json_read(call->parameters, error, "{s?s !}", "session", &name);
-    return r < 0 ? r : sessions_find_own(call->service->sessions, &call->caller, name, ret, error);
+    if (r == 0)
+        r = call_find_session(call, name, (SessionNeed){.among = among}, &chosen, notes, error);
+    return r < 0 ? r : sessions_find_own(call->service->sessions, &call->caller, chosen.name, ret, error);
 }
 
 static int start(Call *call, Error *error)
@@ -27,14 +38,15 @@ static int start(Call *call, Error *error)
     int r = json_read(call->parameters, error, "{s?s s?o !}", "name", &request.name, "spec", &request.spec);
     if (r == 0)
         r = sessions_start(call->service->sessions, &request, &session, error);
-    return r < 0 ? r : reply_with(call, session_describe(session));
+    return r < 0 ? r : reply_with(call, session_describe(session), &(Strings){0});
 }
 
 /* A session that has already ended is no failure: a script cannot know whether its duration ran out first. */
 static int stop(Call *call, Error *error)
 {
     SCOPED(session_record_done) SessionRecord record = {0};
-    int r = find_own(call, &record, error);
+    SCOPED(strings_done) Strings notes = {0};
+    int r = find_own(call, AMONG_LATEST, &record, &notes, error);
     if (r < 0)
         return r;
     SCOPED(session_unref) Session *session = sessions_get(call->service->sessions, record.name);
@@ -43,7 +55,7 @@ static int stop(Call *call, Error *error)
         session_stop(session, NULL);
     if (store_sync_whole(call->service->store, record.id, dropped, error) < 0)
         return error_prefix(error, "session '%s' has stopped, but is not all stored: ", record.name);
-    return reply_with(call, session ? session_describe(session) : session_record_describe(&record));
+    return reply_with(call, session ? session_describe(session) : session_record_describe(&record), &notes);
 }
 
 static int pause_session(Call *call, Error *error)
@@ -59,7 +71,8 @@ static int pause_session(Call *call, Error *error)
                          duration_format(LONGEST_PAUSE_NS).text);
 
     SCOPED(session_unref) Session *session = NULL;
-    r = sessions_get_own(sessions, &call->caller, name, &session, error);
+    SCOPED(strings_done) Strings notes = {0};
+    r = call_get_own_session(call, name, AMONG_OWN_LIVE, &session, &notes, error);
     if (r == 0)
         r = session_pause(session, length_ns, error);
     /* Borrowing the counters for another tool needs no session of one's own. */
@@ -67,14 +80,15 @@ static int pause_session(Call *call, Error *error)
         return r;
     if (length_ns > 0)
         sessions_borrow_hardware(sessions, 0, length_ns);
-    return reply_with(call, session ? session_describe(session) : json_null());
+    return reply_with(call, session ? session_describe(session) : json_null(), &notes);
 }
 
 static int resume(Call *call, Error *error)
 {
     Sessions *sessions = call->service->sessions;
     SCOPED(session_record_done) SessionRecord record = {0};
-    int r = find_own(call, &record, error);
+    SCOPED(strings_done) Strings notes = {0};
+    int r = find_own(call, AMONG_OWN_PAUSED, &record, &notes, error);
     if (r < 0)
         return r;
     SCOPED(session_unref) Session *session = sessions_get(sessions, record.name);
@@ -84,7 +98,7 @@ static int resume(Call *call, Error *error)
         r = standing_restart(call->service->standing, &record, &session, error);
     else
         r = error_set(error, -ESHUTDOWN, "session '%s' has ended; only a paused one can be resumed", record.name);
-    return r < 0 ? r : reply_with(call, session_describe(session));
+    return r < 0 ? r : reply_with(call, session_describe(session), &notes);
 }
 
 static int delete_session(Call *call, Error *error)
@@ -92,36 +106,39 @@ static int delete_session(Call *call, Error *error)
     if (!json_object_get(call->parameters, "session"))
         return error_set(error, ERROR_USAGE, "deleting needs a session's name");
     SCOPED(session_record_done) SessionRecord record = {0};
-    int r = find_own(call, &record, error) ?: sessions_delete(call->service->sessions, &record, error);
+    int r = find_own(call, AMONG_LATEST, &record, /* notes */ NULL, error)
+                ?: sessions_delete(call->service->sessions, &record, error);
     return r < 0 ? r : call_reply(call, NULL);
 }
 
 static int add_mark(Call *call, Error *error)
 {
     const char *name = NULL, *text = NULL;
+    SCOPED(strings_done) Strings notes = {0};
     SCOPED(session_unref) Session *session = NULL;
     int r = json_read(call->parameters, error, "{s?s ss !}", "session", &name, "text", &text);
     if (r == 0)
         r = session_label_check(text, "a mark", error);
     if (r == 0)
-        r = sessions_get_own(call->service->sessions, &call->caller, name, &session, error);
+        r = call_get_own_session(call, name, AMONG_LIVE, &session, &notes, error);
     if (r == 0)
         r = session_add_mark(session, text, error);
-    return r < 0 ? r : call_reply(call, NULL);
+    return r < 0 ? r : reply_noting(call, json_object(), &notes);
 }
 
 static int set_phase(Call *call, Error *error)
 {
     const char *name = NULL, *label = NULL;
+    SCOPED(strings_done) Strings notes = {0};
     SCOPED(session_unref) Session *session = NULL;
     int r = json_read(call->parameters, error, "{s?s s?s !}", "session", &name, "label", &label);
     if (r == 0)
         r = session_label_check(label, "a phase's label", error);
     if (r == 0)
-        r = sessions_get_own(call->service->sessions, &call->caller, name, &session, error);
+        r = call_get_own_session(call, name, AMONG_OWN_LIVE, &session, &notes, error);
     if (r == 0)
         r = session_set_phase(session, text_equal(label, "-") ? NULL : label, error);
-    return r < 0 ? r : call_reply(call, NULL);
+    return r < 0 ? r : reply_noting(call, json_object(), &notes);
 }
 
 static const Method method_start = {.name = "io.pmud.Start", .needs_store = true, .effort = EFFORT_WORK, .run = start};

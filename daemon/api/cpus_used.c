@@ -1,5 +1,5 @@
 /* io.pmud.CpusUsed. */
-#include "api/call.h"
+#include "api/session_choice.h"
 #include "host/cgroup_names.h"
 #include "lib/map.h"
 #include "query/history.h"
@@ -11,6 +11,7 @@ typedef struct {
 
 typedef struct {
     Call *call;
+    const char *session;
     const Selection *selection;
     int64_t time_ns; /* The end of the step that is open. */
     uint64_t frames;
@@ -26,7 +27,9 @@ static int send_step(Survey *survey, bool continues)
         json_object_set_new(lists, usage->path, json_string(list));
     }
     map_done(&survey->usages);
-    SCOPED(json_decref) json_t *reply = json_pack("{sI so}", "time_ns", (json_int_t)survey->time_ns, "cpus", lists);
+    SCOPED(json_decref)
+    json_t *reply =
+        json_pack("{ss sI so}", "session", survey->session, "time_ns", (json_int_t)survey->time_ns, "cpus", lists);
     SCOPED(free) char *text = json_dumps(reply, JSON_COMPACT);
     return text ? call_reply_text(survey->call, text, strlen(text), continues) : -ENOMEM;
 }
@@ -90,6 +93,14 @@ static int visit(void *context, const Frame *frame)
     return r;
 }
 
+static int find_session(Call *call, const char *name, Selection selection, SessionRecord *ret, Error *error)
+{
+    selection.has_by = true;
+    selection.by = SCOPE_CGROUP;
+    return call_find_session(call, name, (SessionNeed){.among = AMONG_ALL, .selection = &selection}, ret,
+                             /* notes */ NULL, error);
+}
+
 static int run_cpus_used(Call *call, Error *error)
 {
     const char *name = NULL;
@@ -98,7 +109,7 @@ static int run_cpus_used(Call *call, Error *error)
     SCOPED(session_record_done) SessionRecord session = {0};
     int r = json_read(call->parameters, error, "{s?s s?o !}", "session", &name, "select", &select)
                 ?: selection_from_json(select, &selection, error)
-                ?: sessions_find(call->service->sessions, &call->caller, name, &session, error);
+                ?: find_session(call, name, selection, &session, error);
     if (r < 0)
         return r;
     if (!call->more && selection.step_ns != STEP_ALL)
@@ -109,7 +120,7 @@ static int run_cpus_used(Call *call, Error *error)
     r = history_begin(&history, &selection, &notes, error);
     if (r < 0)
         return r;
-    SCOPED(survey_done) Survey survey = {.call = call, .selection = &selection};
+    SCOPED(survey_done) Survey survey = {.call = call, .session = session.name, .selection = &selection};
     Scan scan = {.session = session.id,
                  .since_ns = history.range.since_ns,
                  .until_ns = history.range.until_ns,

@@ -21,6 +21,7 @@ pmud_SOURCES += \
 	daemon/api/query_methods.c \
 	daemon/api/quotas.c daemon/api/quotas.h \
 	daemon/api/server.c daemon/api/server.h \
+	daemon/api/session_choice.c daemon/api/session_choice.h \
 	daemon/api/socket.c daemon/api/socket.h \
 	daemon/api/view_methods.c
 

@@ -1,5 +1,5 @@
 /* The methods that describe sessions and the daemon. */
-#include "api/call.h"
+#include "api/session_choice.h"
 #include "host/process.h"
 #include "lib/clock.h"
 #include "store/health.h"
@@ -62,14 +62,30 @@ static int list(Call *call, Error *error)
     return json_read(call->parameters, error, "{!}") ?: reply_with_sessions(call, nothing, /* only_live */ false);
 }
 
+static int find_shown(Call *call, SessionRecord *ret, Strings *notes, Error *error)
+{
+    const char *name = NULL;
+    json_t *select = NULL;
+    int running = false, profile = false;
+    SCOPED(selection_done) Selection selection = {0};
+    int r = json_read(call->parameters, error, "{s?s s?o s?b s?b !}", "session", &name, "select", &select, "running",
+                      &running, "profile", &profile);
+    if (r == 0)
+        r = selection_from_json(select, &selection, error);
+    if (r < 0)
+        return r;
+    SessionNeed need = {.among = AMONG_ALL, .selection = &selection, .announce = selection.since || selection.until};
+    if (running || profile)
+        need.among = running ? AMONG_LIVE : AMONG_PROFILED;
+    return call_find_session(call, name, need, ret, notes, error);
+}
+
 static int show(Call *call, Error *error)
 {
     const Service *service = call->service;
-    const char *name = NULL;
     SCOPED(session_record_done) SessionRecord record = {0};
-    int r = json_read(call->parameters, error, "{s?s !}", "session", &name);
-    if (r == 0)
-        r = sessions_find(service->sessions, &call->caller, name, &record, error);
+    SCOPED(strings_done) Strings notes = {0};
+    int r = find_shown(call, &record, &notes, error);
     if (r < 0)
         return r;
 
@@ -88,8 +104,9 @@ static int show(Call *call, Error *error)
     ARRAY_FOREACH (mark, marks)
         json_array_append_new(mark_array, json_pack("{sI sI so}", "time_ns", (json_int_t)mark->wall_ns, "monotonic_ns",
                                                     (json_int_t)mark->monotonic_ns, "text", json_text(mark->text)));
-    return call_reply(call, json_pack("{so so so}", "session", sessions_describe(service->sessions, &record), "layouts",
-                                      layout_array, "marks", mark_array));
+    return call_reply(call,
+                      json_pack("{so so so so}", "session", sessions_describe(service->sessions, &record), "layouts",
+                                layout_array, "marks", mark_array, "notes", json_from_strings(&notes)));
 }
 
 static int status(Call *call, Error *error)

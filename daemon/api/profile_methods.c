@@ -1,5 +1,6 @@
 /* io.pmud.ReadProfile and io.pmud.AddProfile. */
 #include "api/outlet.h"
+#include "api/session_choice.h"
 #include "host/process.h"
 #include "profile/import.h"
 #include "profile/reading.h"
@@ -32,7 +33,9 @@ static int read_profile(Call *call, Error *error)
     SCOPED(selection_done) Selection selection = {0};
     SCOPED(session_record_done) SessionRecord session = {0};
     r = r ?: read_selection(call->parameters, &selection, error);
-    r = r ?: sessions_find(call->service->sessions, &call->caller, name, &session, error);
+    r = r
+            ?: call_find_session(call, name, (SessionNeed){.among = AMONG_PROFILED, .selection = &selection}, &session,
+                                 /* notes */ NULL, error);
     r = r ?: require_reader(&call->caller, &session, error);
     if (r < 0)
         return r;
@@ -51,7 +54,7 @@ static int add_profile(Call *call, Error *error)
     SCOPED(session_unref) Session *session = NULL;
     SCOPED(profile_block_unref) ProfileBlock *block = NULL;
     const char *name = json_get_string(call->parameters, "session");
-    int r = sessions_get_own(call->service->sessions, &call->caller, name, &session, error)
+    int r = call_get_own_session(call, name, AMONG_OWN_LIVE, &session, /* notes */ NULL, error)
                 ?: profile_import(call->parameters, &block, error);
     if (r < 0)
         return r;

@@ -1,5 +1,6 @@
 /* io.pmud.Query and io.pmud.Live. */
 #include "api/outlet.h"
+#include "api/session_choice.h"
 #include "lib/nearest.h"
 #include "query/live.h"
 #include "query/query.h"
@@ -10,17 +11,19 @@ static int run_query(Call *call, Error *error)
     json_t *select = NULL;
     SCOPED(selection_done) Selection selection = {0};
     SCOPED(session_record_done) SessionRecord session = {0};
+    SCOPED(strings_done) Strings notes = {0};
     int r = json_read(call->parameters, error, "{s?s s?o !}", "session", &name, "select", &select);
     if (r == 0)
         r = selection_from_json(select, &selection, error);
     if (r == 0)
-        r = sessions_find(call->service->sessions, &call->caller, name, &session, error);
+        r = call_find_session(call, name, (SessionNeed){.among = AMONG_ALL, .selection = &selection, .announce = true},
+                              &session, &notes, error);
     if (r < 0)
         return r;
     if (selection.summary && selection.step_ns == STEP_ALL)
         return error_set(error, ERROR_USAGE, "a summary compares steps, and --step all leaves only one");
     Outlet outlet = outlet_for(call);
-    return query_run(call->service->store, &session, &selection, &outlet, error);
+    return query_run(call->service->store, &session, &selection, &notes, &outlet, error);
 }
 
 static const Method query_method = {
@@ -41,16 +44,17 @@ static int next_frame(void *context, Frame **ret, Error *error)
     return r;
 }
 
-/* A past time or a mark needs the session in the store, and it must be the one that is followed. */
-static void find_history(const Call *call, const char *name, LiveRequest *request)
+/* Leaves `ret` empty if no such session is running. Following then says why, or counts for the caller alone. */
+static void find_followed(Call *call, const char *name, Selection selection, SessionRecord *ret, Strings *notes)
 {
-    SCOPED(session_record_done) SessionRecord session = {0};
+    /* One that is paused has nothing for now. */
+    selection.since = selection.since ?: (char *)"now";
+    selection.until = NULL;
+    SessionNeed need = {.among = AMONG_LIVE, .selection = &selection, .announce = true};
+    SCOPED(session_record_done) SessionRecord found = {0};
     Error none;
-    if (call->service->store && sessions_find(call->service->sessions, &call->caller, name, &session, &none) == 0 &&
-        session_is_live(session.state)) {
-        request->store = call->service->store;
-        request->session = session.id;
-    }
+    if (call_find_session(call, name, need, &found, notes, &none) == 0 && session_is_live(found.state))
+        *ret = EXCHANGE(found, (SessionRecord){0});
 }
 
 /* Returns a bit for each. */
@@ -91,7 +95,10 @@ static int run_live(Call *call, Error *error)
     SCOPED(strings_done) Strings notes = {0};
     Following following = {.call = call};
     Sessions *sessions = call->service->sessions;
-    r = sessions_follow(sessions, &call->caller, name, spec, fallback, &following.feed, &notes, error);
+    SCOPED(session_record_done) SessionRecord stored = {0};
+    if (!spec && call->service->store)
+        find_followed(call, name, selection, &stored, &notes);
+    r = sessions_follow(sessions, &call->caller, name ?: stored.name, spec, fallback, &following.feed, &notes, error);
     if (r < 0)
         return r;
     LiveRequest request = {.selection = &selection,
@@ -102,8 +109,10 @@ static int run_live(Call *call, Error *error)
                            .layout = feed_layout(following.feed),
                            .next_frame = next_frame,
                            .context = &following};
-    if (!spec && (selection.since || selection.until))
-        find_history(call, name, &request);
+    if (stored.name && (selection.since || selection.until)) {
+        request.store = call->service->store;
+        request.session = stored.id;
+    }
     r = scopes ? live_run_scopes(&request, scopes, error) : live_run(&request, error);
     call_rest(call);
     sessions_unfollow(sessions, following.feed);

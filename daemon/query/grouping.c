@@ -3,8 +3,6 @@
 #include "host/cgroup_names.h"
 #include "lib/text.h"
 
-#define MACHINE_KINDS (1U << TARGET_MACHINE | 1U << TARGET_CPU | 1U << TARGET_BOX)
-
 Grouping grouping_begin(const Selection *selection)
 {
     Grouping grouping = {.selection = selection,
@@ -53,7 +51,7 @@ static unsigned kinds_for(Scope by)
 bool grouping_survey(Grouping *grouping, const Target *target)
 {
     const Selection *selection = grouping->selection;
-    grouping->kinds_seen |= 1U << target->kind;
+    grouping->kinds_seen |= 1U << target->kind & ~grouping->kinds_ignored;
     if (target->kind == TARGET_CGROUP)
         survey_cgroup(grouping, target);
     return selection->cgroups.count > 0 || !(grouping->kinds_seen & kinds_for(selection->by));
@@ -124,6 +122,21 @@ int grouping_decide(Grouping *grouping, Strings *notes, Error *error)
 
     int r = check_scope(grouping, error);
     return r < 0 || !grouping->kinds_seen ? r : check_patterns(grouping, notes, error);
+}
+
+bool grouping_matched_all(const Grouping *grouping)
+{
+    for (size_t i = 0; grouping->kinds_seen && i < grouping->selection->cgroups.count; i++)
+        if (!grouping->searches[i].matched)
+            return false;
+    return true;
+}
+
+unsigned grouping_kinds(const Grouping *grouping)
+{
+    if (grouping->machine)
+        return MACHINE_KINDS;
+    return (grouping->cgroups ? 1U << TARGET_CGROUP : 0) | (grouping->pids ? 1U << TARGET_PID : 0);
 }
 
 void grouping_done(Grouping *grouping)

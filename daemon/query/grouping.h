@@ -6,6 +6,8 @@
 #include "lib/nearest.h"
 #include "query/selection.h"
 
+#define MACHINE_KINDS (1U << TARGET_MACHINE | 1U << TARGET_CPU | 1U << TARGET_BOX)
+
 typedef struct {
     Nearest nearest;
     bool matched;
@@ -18,6 +20,7 @@ typedef struct {
     bool of_command;             /* Beside cgroups its process has only times and size, which no cgroup has. */
 
     unsigned kinds_seen;     /* A bit for each TargetKind. */
+    unsigned kinds_ignored;  /* The session has them only at other times. */
     PatternSearch *searches; /* One for each --cgroup. */
     PatternSearch *misspelt; /* The first name that matched nothing, once that is known. */
     char *first_match;       /* A path that --cgroup means, */
@@ -34,6 +37,11 @@ bool grouping_survey_again(Grouping *grouping);
 int grouping_decide(Grouping *grouping, Strings *notes, Error *error);
 void grouping_done(Grouping *grouping);
 DEFINE_SCOPED_VALUE(Grouping, grouping_done)
+
+/* Whether each --cgroup has matched, as far as the session has any target yet. */
+bool grouping_matched_all(const Grouping *grouping);
+/* The kinds that it reads, with a bit for each. */
+unsigned grouping_kinds(const Grouping *grouping);
 
 /* Whether rows are spans of time. */
 static inline bool grouping_by_span(const Grouping *grouping)

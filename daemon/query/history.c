@@ -1,6 +1,7 @@
 #include "query/history.h"
 
 #include "lib/clock.h"
+#include "lib/timestamp.h"
 
 #define COMPARISONS_BETWEEN_CHECKS 4096
 
@@ -18,7 +19,9 @@ int history_begin(History *history, const Selection *selection, Strings *notes, 
     Error unsynced;
     if (history->store && store_sync(history->store, &unsynced) < 0)
         strings_add_unique(notes, "the latest intervals are not stored: %s", unsynced.message);
-    return range_resolve(selection, history->store, history->session, &history->range, error);
+    int r = range_resolve(selection, history->store, history->session, &history->range, error);
+    history->asked = history->range;
+    return r;
 }
 
 /* Each target is compared with each pattern, and months of a busy host have millions of targets. */
@@ -71,11 +74,26 @@ static bool wants_column(void *context, const Column *column)
     return series_find_input(pass->aggregation->series, column->name) >= 0;
 }
 
+/* From the midpoint of a frame's first interval to that of its last. */
+static Range midpoints_of(const Frame *frame)
+{
+    int64_t half_interval_ns = frame->length_ns / frame->intervals / 2;
+    return (Range){frame->wall_ns - frame->length_ns + half_interval_ns, frame->wall_ns - half_interval_ns};
+}
+
+/* Whether a rollup has more than one interval outside the range. Their lengths vary, so one proves nothing. */
+static bool sticks_out(const Frame *frame, Range range)
+{
+    Range midpoints = midpoints_of(frame);
+    int64_t interval_ns = frame->length_ns / frame->intervals;
+    return midpoints.since_ns + interval_ns < range.since_ns || midpoints.until_ns - interval_ns > range.until_ns;
+}
+
 static void take_note(History *history, const Frame *frame, int64_t step_ns)
 {
     history->latest_end_ns = MAX(history->latest_end_ns, frame->wall_ns);
     history->last_monotonic_ns = frame->monotonic_ns;
-    if (frame->intervals == 1 || step_takes_rollups(step_ns))
+    if (frame->intervals == 1 || (step_takes_rollups(step_ns) && !sticks_out(frame, history->asked)))
         return;
     history->coarse.since_ns = MIN(history->coarse.since_ns, frame->wall_ns - frame->length_ns);
     history->coarse.until_ns = MAX(history->coarse.until_ns, frame->wall_ns);
@@ -97,7 +115,7 @@ int history_scan(History *history, const Aggregation *aggregation, Aggregator *a
 {
     history->frames = 0;
     history->latest_end_ns = RANGE_ALL.since_ns;
-    history->coarse = (Range){RANGE_ALL.until_ns, RANGE_ALL.since_ns};
+    history->coarse = RANGE_NONE;
 
     Pass pass = {.history = history, .aggregation = aggregation, .aggregator = aggregator};
     Scan scan = {.session = history->session,
@@ -114,4 +132,62 @@ int history_scan(History *history, const Aggregation *aggregation, Aggregator *a
     if (pass.result < 0)
         *error = pass.error;
     return pass.result != 0 ? pass.result : r;
+}
+
+void history_note_rollups(const History *history, bool summary, Strings *notes)
+{
+    if (history->frames == 0 || history->coarse.since_ns >= history->coarse.until_ns)
+        return;
+    strings_add_unique(notes, "only one-minute rollups are left from %s to %s%s",
+                       timestamp_format(history->coarse.since_ns).text, timestamp_format(history->coarse.until_ns).text,
+                       summary ? ": p95 there is of the minutes' means, and so are min and max, except for the counts "
+                                 "of one cgroup, process or CPU with no --step"
+                               : ", so the rows there are made of whole minutes");
+}
+
+typedef struct {
+    Range range;
+    Presence presence;
+} Probe;
+
+static bool probe_wants_target(void *context, const Target *target)
+{
+    (void)context, (void)target;
+    return false;
+}
+
+static int probe_frame(void *context, const Frame *frame)
+{
+    Probe *probe = context;
+    Presence *presence = &probe->presence;
+    Range range = probe->range, midpoints = midpoints_of(frame);
+    int64_t midpoint_ns = frame_midpoint(frame);
+    presence->inside = midpoint_ns >= range.since_ns && midpoint_ns < range.until_ns;
+    presence->overlapping |= frame->wall_ns >= range.since_ns && frame->wall_ns - frame->length_ns <= range.until_ns;
+    if (frame->intervals > 1 && midpoints.until_ns >= range.since_ns && midpoints.since_ns < range.until_ns) {
+        presence->rollups.since_ns = MIN(presence->rollups.since_ns, midpoint_ns);
+        presence->rollups.until_ns = MAX(presence->rollups.until_ns, midpoint_ns + 1);
+    }
+    return presence->inside ? -ECANCELED : 0;
+}
+
+int history_probe(const History *history, int64_t longest_ns, Presence *ret, Error *error)
+{
+    int64_t reach_ns = MIN(MAX(longest_ns, NS_PER_MINUTE), NS_PER_DAY);
+    Probe probe = {.range = history->asked, .presence.rollups = RANGE_NONE};
+    Scan scan = {.session = history->session,
+                 .since_ns = MAX(probe.range.since_ns, RANGE_ALL.since_ns) - reach_ns,
+                 .until_ns = MIN(probe.range.until_ns, RANGE_ALL.until_ns) + reach_ns,
+                 .wants_target = probe_wants_target,
+                 .visit = probe_frame,
+                 .context = &probe};
+    int r = store_scan(history->store, &scan, error);
+    *ret = probe.presence;
+    return r == -ECANCELED ? 0 : r;
+}
+
+int history_stretches(const History *history, unsigned kinds, Stretches *ret, Error *error)
+{
+    Scan scan = {.session = history->session, .since_ns = history->asked.since_ns, .until_ns = history->asked.until_ns};
+    return store_list_stretches(history->store, &scan, kinds, ret, error);
 }

@@ -8,6 +8,7 @@ typedef struct {
     Store *store; /* NULL will do for history_begin(). */
     int64_t session;
     Range range;
+    Range asked; /* The range as it was at first. */
     const Outlet *outlet;
     const char *sole_target; /* Set by the survey, if no other is wanted. */
 
@@ -15,7 +16,7 @@ typedef struct {
     uint64_t frames;
     int64_t latest_end_ns;
     int64_t last_monotonic_ns;
-    Range coarse; /* Where only rollups are left, and they are longer than the steps. Empty if nowhere. */
+    Range coarse; /* Where only rollups are left, and they do not fit the steps or the range. Empty if nowhere. */
 } History;
 
 /* Has the store commit what it holds, as far as it can, and sets the range. */
@@ -25,3 +26,17 @@ int history_survey(History *history, Grouping *grouping, Error *error);
 /* Reads only what the aggregation needs, and leaves the last step open. Returns what the aggregator does, if that is
  * not 0. */
 int history_scan(History *history, const Aggregation *aggregation, Aggregator *aggregator, Error *error);
+/* Says where the last scan had to do with rollups. */
+void history_note_rollups(const History *history, bool summary, Strings *notes);
+
+/* What is stored for the range. */
+typedef struct {
+    bool inside;      /* Some frame belongs to it. Then the rest is not known. */
+    bool overlapping; /* Some frame reaches into it. */
+    Range rollups;    /* The least range to which those rollups belong that have intervals of it. Empty if none has. */
+} Presence;
+
+/* `longest_ns` is the session's interval. */
+int history_probe(const History *history, int64_t longest_ns, Presence *ret, Error *error);
+/* The session's layouts in the range, and whether they have targets of these kinds. */
+int history_stretches(const History *history, unsigned kinds, Stretches *ret, Error *error);

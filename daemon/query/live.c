@@ -56,7 +56,9 @@ static int replay(Live *live, const Aggregation *aggregation, Error *error)
     }
     /* The interval before the first new one may have been on its way to the store until now. */
     store_sync(live->history.store, NULL);
-    return history_scan(&live->history, aggregation, live->aggregator, error);
+    int r = history_scan(&live->history, aggregation, live->aggregator, error);
+    history_note_rollups(&live->history, /* summary */ false, live->request->notes);
+    return r;
 }
 
 /* What a running session lacks may still be there to count. */

@@ -6,6 +6,7 @@ libdaemon_a_SOURCES += \
 	daemon/query/grouping.c daemon/query/grouping.h \
 	daemon/query/history.c daemon/query/history.h \
 	daemon/query/live.c daemon/query/live.h \
+	daemon/query/match.c daemon/query/match.h \
 	daemon/query/query.c daemon/query/query.h \
 	daemon/query/range.c daemon/query/range.h \
 	daemon/query/reply.c daemon/query/reply.h \

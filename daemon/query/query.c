@@ -1,10 +1,12 @@
 #include "query/query.h"
 
+#include "lib/duration.h"
 #include "lib/timestamp.h"
 #include "query/history.h"
 #include "query/summary.h"
 
 typedef struct {
+    const SessionRecord *session;
     const Selection *selection;
     History history;
     Layouts layouts;
@@ -12,10 +14,13 @@ typedef struct {
     SeriesSet series;
     Map leaders; /* The names of the rows that --top keeps. */
     Strings notes;
+    Reply *reply;
+    uint64_t records;
 } Query;
 
 static void query_done(Query *query)
 {
+    reply_free(query->reply);
     MAP_FOREACH (entry, &query->leaders)
         free(entry->value);
     map_done(&query->leaders);
@@ -27,10 +32,29 @@ static void query_done(Query *query)
 
 DEFINE_SCOPED_VALUE(Query, query_done)
 
+/* A standing session counts what pmud.conf said at each start. If it had no CPUs at the end of the range, the default
+ * scope is that of a session without them. A total is such a session's only if the whole range had none. */
+static int ignore_former_machine(Query *query, Error *error)
+{
+    const Selection *selection = query->selection;
+    bool total = selection->by == SCOPE_SYSTEM || selection->by == SCOPE_PHASE || selection->by == SCOPE_REPEAT;
+    if (!query->session->standing || selection->cgroups.count > 0 || !total)
+        return 0;
+    SCOPED(stretches_done) Stretches stretches = {0};
+    int r = history_stretches(&query->history, MACHINE_KINDS, &stretches, error);
+    bool has_machine = stretches.count == 0;
+    ARRAY_FOREACH (stretch, stretches)
+        has_machine = stretch->has_kinds || (has_machine && selection->has_by);
+    query->grouping.kinds_ignored = has_machine ? 0 : MACHINE_KINDS;
+    return r;
+}
+
 static int prepare(Query *query, Error *error)
 {
     History *history = &query->history;
     int r = history_begin(history, query->selection, &query->notes, error);
+    if (r == 0)
+        r = ignore_former_machine(query, error);
     if (r == 0)
         r = history_survey(history, &query->grouping, error);
     if (r == 0)
@@ -107,46 +131,116 @@ static int answer(Query *query, Sink sink, Error *error)
     return run_pass(query, &pass, error);
 }
 
-static void note_gaps(Query *query, const SessionRecord *session)
+static int take_record(void *context, const Record *record, const RollupDetail *rollup, Error *error)
 {
-    const History *history = &query->history;
-    if (history->frames == 0 && (query->selection->since || query->selection->until))
+    Query *query = context;
+    query->records++;
+    Sink sink = reply_sink(query->reply);
+    return sink.record(sink.context, record, rollup, error);
+}
+
+static int answer_range(Query *query, Range range, Error *error)
+{
+    const SessionRecord *session = query->session;
+    query->history.range = range;
+    query->grouping.only = NULL;
+    int64_t ended_ns = session->ended_ns ? session->ended_ns : clock_ns(CLOCK_REALTIME);
+    reply_describe(query->reply, session->name, MAX(range.since_ns, session->started_ns),
+                   MIN(range.until_ns, ended_ns));
+    return query->series.shown.count > 0 ? answer(query, (Sink){.record = take_record, .context = query}, error) : 0;
+}
+
+static int64_t longest_interval(const Layouts *layouts)
+{
+    int64_t longest_ns = 0;
+    ARRAY_FOREACH (layout, *layouts)
+        longest_ns = MAX(longest_ns, (*layout)->interval_ns);
+    return longest_ns;
+}
+
+static void note_no_rows(Query *query, const Presence *presence)
+{
+    const SessionRecord *session = query->session;
+    if (presence->inside || query->history.frames > 0)
+        strings_add_unique(&query->notes, "session '%s' ran in that time, but did not count what was asked for",
+                           session->name);
+    else if (!query->selection->since && !query->selection->until)
+        strings_add_unique(&query->notes, "session '%s' has no stored interval", session->name);
+    else if (presence->overlapping)
+        strings_add_unique(&query->notes,
+                           "no interval of session '%s' has its midpoint in that time; they are %s long, so widen it",
+                           session->name, duration_format(longest_interval(&query->layouts)).text);
+    else
         strings_add_unique(&query->notes, "nothing is stored for that time; session '%s' ran from %s to %s",
                            session->name, timestamp_format(session->started_ns).text,
                            session->ended_ns ? timestamp_format(session->ended_ns).text : "now");
-    else if (history->frames == 0)
-        strings_add_unique(&query->notes, "session '%s' has no stored interval", session->name);
-    if (history->frames > 0 && history->coarse.since_ns < history->coarse.until_ns)
-        strings_add_unique(&query->notes, "only one-minute rollups are left from %s to %s%s",
-                           timestamp_format(history->coarse.since_ns).text,
-                           timestamp_format(history->coarse.until_ns).text,
-                           query->selection->summary
-                               ? ": p95 there is of the minutes' means, and so are min and max, except for the counts "
-                                 "of one cgroup, process or CPU with no --step"
-                               : ", so the rows there are made of whole minutes");
 }
 
-int query_run(Store *store, const SessionRecord *session, const Selection *selection, const Outlet *outlet,
-              Error *error)
+/* Where only rollups are left, a range may fall between two midpoints. It then gets the minutes that it touches. */
+static int answer_empty_range(Query *query, Error *error)
+{
+    Presence presence;
+    int r = history_probe(&query->history, longest_interval(&query->layouts), &presence, error);
+    if (r == 0 && !presence.inside && presence.rollups.since_ns < presence.rollups.until_ns) {
+        Range asked = query->history.asked;
+        Range widened = {MIN(asked.since_ns, presence.rollups.since_ns),
+                         MAX(asked.until_ns, presence.rollups.until_ns)};
+        presence.inside = true;
+        r = answer_range(query, widened, error);
+    }
+    if (r == 0 && query->records == 0)
+        note_no_rows(query, &presence);
+    return r;
+}
+
+/* Names the times in which a standing session ran without the targets that the rows are of. */
+static int note_uncounted(Query *query, Error *error)
+{
+    const Grouping *grouping = &query->grouping;
+    if (!query->session->standing || query->selection->cgroups.count > 0 || query->layouts.count < 2)
+        return 0;
+    SCOPED(stretches_done) Stretches stretches = {0};
+    int r = history_stretches(&query->history, grouping_kinds(grouping), &stretches, error);
+    const char *targets = grouping->machine ? "CPUs" : grouping->cgroups ? "cgroups" : "processes";
+    Range asked = query->history.asked;
+    for (size_t first = 0, end; first < stretches.count; first = end + 1) {
+        for (end = first; end < stretches.count && !stretches.items[end].has_kinds;)
+            end++;
+        if (end > first)
+            strings_add_unique(&query->notes,
+                               "session '%s' counted no %s from %s to %s, so that time has no rows; try another --by",
+                               query->session->name, targets,
+                               timestamp_format(MAX(stretches.items[first].since_ns, asked.since_ns)).text,
+                               timestamp_format(MIN(stretches.items[end - 1].until_ns, asked.until_ns)).text);
+    }
+    return r;
+}
+
+int query_run(Store *store, const SessionRecord *session, const Selection *selection, const Strings *notes,
+              const Outlet *outlet, Error *error)
 {
     SCOPED(query_done)
     Query query = {
+        .session = session,
         .selection = selection,
         .history = {.store = store, .session = session->id, .outlet = outlet},
         .grouping = grouping_begin(selection),
     };
     query.grouping.of_command = json_object_get(session->details, "command");
+    ARRAY_FOREACH (note, *notes)
+        strings_add(&query.notes, *note);
     int r = prepare(&query, error);
     if (r < 0)
         return r;
 
-    SCOPED(reply_free) Reply *reply = reply_new(outlet, &query.series, &query.notes);
-    int64_t ended_ns = session->ended_ns ? session->ended_ns : clock_ns(CLOCK_REALTIME);
-    reply_describe(reply, session->name, MAX(query.history.range.since_ns, session->started_ns),
-                   MIN(query.history.range.until_ns, ended_ns));
-    r = query.series.shown.count > 0 ? answer(&query, reply_sink(reply), error) : 0;
+    query.reply = reply_new(outlet, &query.series, &query.notes);
+    r = answer_range(&query, query.history.asked, error);
+    if (r == 0 && query.records == 0)
+        r = answer_empty_range(&query, error);
+    if (r == 0)
+        r = note_uncounted(&query, error);
     if (r < 0)
         return r;
-    note_gaps(&query, session);
-    return reply_send(reply, /* continues */ false, error);
+    history_note_rollups(&query.history, selection->summary, &query.notes);
+    return reply_send(query.reply, /* continues */ false, error);
 }

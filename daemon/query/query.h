@@ -3,6 +3,6 @@
 
 #include "query/reply.h"
 
-/* Sends every reply, the final one too, unless it fails. */
-int query_run(Store *store, const SessionRecord *session, const Selection *selection, const Outlet *outlet,
-              Error *error);
+/* Sends every reply, the final one too, unless it fails. The first has `notes`. */
+int query_run(Store *store, const SessionRecord *session, const Selection *selection, const Strings *notes,
+              const Outlet *outlet, Error *error);

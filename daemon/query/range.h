@@ -9,6 +9,8 @@ typedef struct {
 } Range;
 
 #define RANGE_ALL ((Range){INT64_MIN / 2, INT64_MAX / 2})
+/* Widening it to hold a range gives that range. */
+#define RANGE_NONE ((Range){INT64_MAX / 2, INT64_MIN / 2})
 
 /* Text that is not a time is looked up among the session's marks. `store` may be NULL, and then there are none. */
 int range_resolve(const Selection *selection, Store *store, int64_t session, Range *ret, Error *error);

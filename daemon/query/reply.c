@@ -104,6 +104,7 @@ static void move_array(Buffer *object, const char *key, Buffer *elements)
 
 void reply_describe(Reply *reply, const char *session, int64_t since_ns, int64_t until_ns)
 {
+    reply->description.count = 0;
     add_member(&reply->description, "session", session);
     add_key(&reply->description, "since_ns");
     add_element(&reply->description, since_ns);

@@ -202,7 +202,7 @@ Session *sessions_get(Sessions *sessions, const char *name)
     return slot && slot->session ? session_ref(slot->session) : NULL;
 }
 
-static int find_named(Sessions *sessions, const char *name, SessionRecord *ret, Error *error)
+int sessions_find(Sessions *sessions, const char *name, SessionRecord *ret, Error *error)
 {
     Store *store = sessions->facilities->store;
     if (store && store_find_session(store, name, ret))
@@ -216,28 +216,6 @@ static int find_named(Sessions *sessions, const char *name, SessionRecord *ret, 
     return nearest_error(&nearest, "session", error);
 }
 
-static int find_latest(Sessions *sessions, const Caller *caller, SessionRecord *ret, Error *error)
-{
-    SCOPED(session_records_done) SessionRecords records = {0};
-    store_list_sessions(sessions->facilities->store, &records);
-    for (size_t i = records.count; i-- > 0;) {
-        const SessionRecord *record = &records.items[i];
-        if (record->owner == caller->uid && !record->standing &&
-            store_find_session(sessions->facilities->store, record->name, ret))
-            return 0;
-    }
-    return error_set(error, ERROR_UNKNOWN_NAME, "you have no session; %s",
-                     records.count > 0 ? "name one that 'pmuctl list' shows" : "'pmuctl start' begins one");
-}
-
-int sessions_find(Sessions *sessions, const Caller *caller, const char *name, SessionRecord *ret, Error *error)
-{
-    if (name)
-        return find_named(sessions, name, ret, error);
-    int r = find_latest(sessions, caller, ret, error);
-    return r < 0 && store_find_session(sessions->facilities->store, STANDING_SESSION, ret) ? 0 : r;
-}
-
 static int require_owner(const SessionRecord *record, const Caller *caller, Error *error)
 {
     if (caller->uid == 0 || caller->uid == record->owner)
@@ -248,7 +226,7 @@ static int require_owner(const SessionRecord *record, const Caller *caller, Erro
 
 int sessions_find_own(Sessions *sessions, const Caller *caller, const char *name, SessionRecord *ret, Error *error)
 {
-    int r = name ? find_named(sessions, name, ret, error) : find_latest(sessions, caller, ret, error);
+    int r = sessions_find(sessions, name, ret, error);
     return r < 0 ? r : require_owner(ret, caller, error);
 }
 
@@ -260,7 +238,7 @@ static int not_running(const SessionRecord *record, Error *error)
 
 int sessions_get_own(Sessions *sessions, const Caller *caller, const char *name, Session **ret, Error *error)
 {
-    SCOPED(session_unref) Session *session = name ? sessions_get(sessions, name) : NULL;
+    SCOPED(session_unref) Session *session = sessions_get(sessions, name);
     if (!session) {
         SCOPED(session_record_done) SessionRecord record = {0};
         int r = sessions_find_own(sessions, caller, name, &record, error);
@@ -308,18 +286,6 @@ json_t *sessions_describe(Sessions *sessions, const SessionRecord *record)
     return session_is_live(record->state) ? session_describe_as_saved(session, record) : session_describe(session);
 }
 
-static Session *latest_running(Sessions *sessions, const Caller *caller)
-{
-    LOCK_SCOPE(&sessions->lock);
-    remove_ended(sessions);
-    const Slot *latest = find_slot(sessions, STANDING_SESSION);
-    ARRAY_FOREACH (slot, sessions->slots)
-        if ((*slot)->name && (*slot)->session && (*slot)->owner == caller->uid &&
-            !session_identity((*slot)->session)->standing)
-            latest = *slot;
-    return latest && latest->session ? session_ref(latest->session) : NULL;
-}
-
 static int follow_new(Sessions *sessions, const Caller *caller, json_t *spec, Feed **ret, Strings *notes, Error *error)
 {
     SessionRequest request = {.owner = caller->uid, .spec = spec};
@@ -339,14 +305,13 @@ int sessions_follow(Sessions *sessions, const Caller *caller, const char *name, 
     if (name && spec)
         return error_set(error, ERROR_USAGE, "session '%s' has its own targets and interval; give one or the other",
                          name);
-    SCOPED(session_unref)
-    Session *session = spec ? NULL : name ? sessions_get(sessions, name) : latest_running(sessions, caller);
+    SCOPED(session_unref) Session *session = name ? sessions_get(sessions, name) : NULL;
     if (session)
         return session_follow(session, ret, notes, error);
     if (!name)
         return follow_new(sessions, caller, spec ?: fallback, ret, notes, error);
     SCOPED(session_record_done) SessionRecord record = {0};
-    return find_named(sessions, name, &record, error) ?: not_running(&record, error);
+    return sessions_find(sessions, name, &record, error) ?: not_running(&record, error);
 }
 
 static Session *remove_watched(Sessions *sessions, const Feed *feed)

@@ -20,10 +20,9 @@ Session *sessions_get(Sessions *sessions, const char *name);
  * `borrowers` is the change in how many do. */
 void sessions_borrow_hardware(Sessions *sessions, int borrowers, int64_t length_ns);
 
-/* The session that a reading command means: the named one, else the caller's latest, else the standing one. */
-int sessions_find(Sessions *sessions, const Caller *caller, const char *name, SessionRecord *ret, Error *error);
-/* The session that a changing command means: the named one, else the caller's latest. The caller must be root or
- * its owner. */
+/* The error names the nearest one. */
+int sessions_find(Sessions *sessions, const char *name, SessionRecord *ret, Error *error);
+/* The same, for a caller who would change it, and so must be root or its owner. */
 int sessions_find_own(Sessions *sessions, const Caller *caller, const char *name, SessionRecord *ret, Error *error);
 /* The same, for a session that must not have ended. */
 int sessions_get_own(Sessions *sessions, const Caller *caller, const char *name, Session **ret, Error *error);
@@ -35,9 +34,8 @@ void sessions_list_stuck(Sessions *sessions, int64_t timeout_ns, Strings *proble
 /* The varlink type Session, as it is now. */
 json_t *sessions_describe(Sessions *sessions, const SessionRecord *record);
 
-/* Follows a running session. With no name it is the caller's latest running one, else the standing one. If there
- * is none, or `spec` (the varlink type SessionSpec) is given, it starts one that is neither listed nor stored and
- * that ends with sessions_unfollow(); `fallback` is its spec where `spec` is NULL, and may be NULL too. */
+/* Follows the named running session. With no name it starts one that is neither listed nor stored and that ends with
+ * sessions_unfollow(). That counts `spec` (the varlink type SessionSpec) or else `fallback`; both may be NULL. */
 int sessions_follow(Sessions *sessions, const Caller *caller, const char *name, json_t *spec, json_t *fallback,
                     Feed **ret, Strings *notes, Error *error);
 /* Takes over the caller's reference to the feed. */

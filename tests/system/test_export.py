@@ -158,8 +158,8 @@ def test_an_interrupted_export_leaves_nothing(serving, build, new_folder, tmp_pa
         listener.settimeout(60)
         with Pmuctl(build / "pmuctl", "--socket", address).spawn("export", "csv", "-o", tmp_path / "out.csv") as export:
             with listener.accept()[0] as connection:
-                while read_reply(connection)["method"] != "io.pmud.Query":
-                    connection.sendall(json.dumps(serving.call("Status")).encode() + b"\0")
+                while (method := read_reply(connection)["method"]) != "io.pmud.Query":
+                    connection.sendall(json.dumps(serving.call(method)).encode() + b"\0")
                 assert len(os.listdir(tmp_path)) == 1
                 export.terminate()
                 assert export.wait() == -signal.SIGTERM

@@ -267,3 +267,19 @@ def test_when_pmud_goes_it_says_so(top, daemon):
 def test_live_by_several_scopes_refuses_what_does_not_go_with_them(daemon):
     assert "needs 'more'" in daemon.call("Live", scopes=["cpu"])["parameters"]["message"]
     assert "did you mean 'cpu'" in daemon.call("Live", scopes=["cpus"])["parameters"]["message"]
+
+
+def test_with_no_name_it_shows_a_session_that_has_the_view_and_the_time(root, top, start_daemon):
+    daemon = start_daemon(config="[session system]\nsystem = yes\nall-cgroups = yes\ninterval = 50ms\n")
+    daemon.wait_ticks("system")
+    daemon.run("mark", "early")
+    daemon.start("--name", "mine", "-I", "50ms")
+    daemon.wait_ticks("mine")
+    daemon.run("mark", "during")
+    daemon.wait_ticks("mine")
+    top(daemon).shows("session mine")
+    top(daemon, "--by", "cgroup").shows("session system")
+    top(daemon, "--at", "early").shows("session system")
+    daemon.run("stop")
+    top(daemon).shows("session system")
+    top(daemon, "--at", "during").shows("session mine")

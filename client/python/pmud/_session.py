@@ -37,6 +37,12 @@ def _step(step: str | float | None) -> str | None:
     return step if step is None or isinstance(step, str) else f"{step:.9f}s"
 
 
+def _select(since: str | datetime | None, until: str | datetime | None, by: str | None, events: Names, metrics: Names,
+            cgroups: Names) -> Json:
+    return {"since": _time(since), "until": _time(until), "by": by, "events": _list(events), "metrics": _list(metrics),
+            "cgroups": _list(cgroups)}
+
+
 def _cpu_list(cpus: str | Iterable[int] | None) -> str | None:
     return cpus if cpus is None or isinstance(cpus, str) else ",".join(map(str, cpus))
 
@@ -88,13 +94,19 @@ class Session:
              cgroups: Names = None) -> list[Row]:
         """What `pmuctl export csv` gives for the options of these names.
 
-        `step` may also be a number of seconds. Local times in text are in pmud's zone.
+        `step` may also be a number of seconds. Local times in text are in pmud's zone. What pmuctl would note, such as
+        that only rollups are left, gives a warning.
         """
-        select = {"by": by, "step": _step(step), "since": _time(since), "until": _time(until),
-                  "events": _list(events), "metrics": _list(metrics), "cgroups": _list(cgroups)}
-        replies = self._connection.stream("Query", {"session": self.name, "select": select})
+        select = _select(since, until, by, events, metrics, cgroups) | {"step": _step(step)}
+        rows: list[Row] = []
+        notes: list[str] = []
         with reading():
-            return [row for reply in replies for row in rows_of(reply)]
+            for reply in self._connection.stream("Query", {"session": self.name, "select": select}):
+                rows += rows_of(reply)
+                notes += reply["notes"]
+        for note in notes:
+            warnings.warn(f"pmud: {note}", RuntimeWarning, stacklevel=2)
+        return rows
 
 
 def start(name: str | None, spec: Json, socket: Socket = None) -> tuple[Session, list[str]]:
@@ -124,10 +136,16 @@ def session(name: str | None = None, *, events: Names = None, metrics: Names = N
     return started
 
 
-def attach(name: str | None = None, *, socket: Socket = None) -> Session:
-    """A session that exists: the named one, else that of the enclosing `pmuctl run`, else the caller's latest."""
+def attach(name: str | None = None, *, running: bool = False, since: str | datetime | None = None,
+           until: str | datetime | None = None, by: str | None = None, events: Names = None, metrics: Names = None,
+           cgroups: Names = None, socket: Socket = None) -> Session:
+    """A session that exists: the named one, else that of the enclosing `pmuctl run`, else the caller's latest.
+
+    If the latest lacks what the other arguments ask for, it is one that has it, as for `pmuctl query`.
+    """
     found = Session(Connection(socket), name or "")
-    reply = found._connection.call("Show", session=name or os.environ.get("PMUD_SESSION"))
+    reply = found._connection.call("Show", session=name or os.environ.get("PMUD_SESSION"), running=running,
+                                   select=_select(since, until, by, events, metrics, cgroups))
     with reading():
         found.name = reply["session"]["name"]
     return found
