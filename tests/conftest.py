@@ -10,20 +10,22 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
+from support import strict  # noqa: E402
 from support.cgroups import Cgroup, Workload, cgroup2_mount  # noqa: E402
 from support.daemon import Daemon  # noqa: E402
+from support.folders import SOURCE, build_folder  # noqa: E402
 from support.users import with_group  # noqa: E402
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "slow: left out of 'make check', and run by CI")
+    config.addinivalue_line("markers", "cmocka: a case of a unit test program")
+    config.pluginmanager.register(strict)
 
 
 @pytest.fixture(scope="session")
 def build():
-    folder = Path(os.environ.get("PMUD_BUILD", ".")).resolve()
-    assert (folder / "config.status").exists(), f"{folder} is not a build folder"
-    return folder
+    return build_folder()
 
 
 @pytest.fixture(scope="session")
@@ -52,7 +54,7 @@ def no_sanitizer_report(sanitized, monkeypatch):
 
 @pytest.fixture(scope="session")
 def source():
-    return Path(__file__).resolve().parent.parent
+    return SOURCE
 
 
 @pytest.fixture

@@ -1,7 +1,14 @@
 check_PROGRAMS += tests/tools/workload tests/unit/test_lib tests/unit/test_varlink
 tests_tools_workload_LDADD =
 
-EXTRA_DIST += tests/conftest.py tests/support tests/system tests/unit/test_programs.py
+EXTRA_DIST += tests/conftest.py tests/support tests/system tests/unit/conftest.py
+
+# Every unit test program gets cases.c, whatever libraries it names.
+unit_programs = $(filter tests/unit/test_%,$(check_PROGRAMS))
+check_LIBRARIES = libcases.a
+libcases_a_SOURCES = tests/unit/cases.c
+$(unit_programs): libcases.a
+$(unit_programs): private LIBS += -Wl,--wrap=_cmocka_run_group_tests libcases.a $(CMOCKA_LIBS)
 
 # pytest runs the unit test programs too, so that there is one summary. CI adds the slow tests.
 PYTEST_FLAGS = -m 'not slow'
@@ -12,7 +19,7 @@ check-local:
 AM_DISTCHECK_CONFIGURE_FLAGS = --enable-werror
 # Named through a variable, since automake would otherwise leave its own recipe out.
 archive_check = distcheck
-$(archive_check): export PYTEST_ADDOPTS = -k 'test_programs or main_job'
+$(archive_check): export PYTEST_ADDOPTS = -k 'cmocka or main_job'
 
 dist-hook:
 	find $(distdir) -name __pycache__ -prune -exec rm -r {} +
@@ -26,6 +33,7 @@ tidy/%.bpf.c:
 tidy/%.c:
 	clang-tidy --quiet $(srcdir)/$*.c -- -std=gnu17 -I. $(AM_CPPFLAGS) $(CPPFLAGS) 2>/dev/null
 
-.PHONY: check-programs
-check-programs: all
-	$(MAKE) $(AM_MAKEFLAGS) $(check_PROGRAMS)
+.PHONY: check-programs unit-programs system-programs
+check-programs: unit-programs system-programs
+unit-programs: $(unit_programs)
+system-programs: all-am $(filter-out $(unit_programs),$(check_PROGRAMS))

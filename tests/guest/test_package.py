@@ -15,8 +15,10 @@ from support.daemon import total
 
 @pytest.fixture(scope="module")
 def package():
+    # The copy of the source is new at each run, but its files keep their times.
+    changed = max(path.stat().st_mtime for path in (BUILD / "source").rglob("*") if path.is_file())
     for built in BUILD.glob("package/pmud_*.deb"):
-        if built.stat().st_mtime > (BUILD / "source").stat().st_mtime:
+        if built.stat().st_mtime > changed:
             return str(built)
     script = HERE.parent.parent / "scripts/build-package"
     return subprocess.check_output([script, BUILD / "package", BUILD / "source"], text=True).strip()

@@ -10,7 +10,7 @@ import pytest
 
 from support import formulas, workloads
 from support.machines import MACHINES, TSC_HZ
-from support.outside_data import unpack
+from support.outside_data import event_tables
 from support.recordings import CLOSE, record, values
 from support.simulation import Simulation
 from support.workloads import WORKLOADS, LoadedMachine
@@ -19,8 +19,8 @@ SETS = "basic,cache,topdown,memory,power,os"
 
 
 @pytest.fixture(scope="module")
-def tables(tmp_path_factory):
-    return unpack("pmu-events-6.12", tmp_path_factory.mktemp("tables"))
+def tables():
+    return event_tables("6.12")
 
 
 def assert_profile(measured, wanted):

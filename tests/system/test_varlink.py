@@ -4,14 +4,14 @@ import ctypes
 import json
 import os
 import socket
-from pathlib import Path
 
 import pytest
 
 from support.daemon import all_replies, read_reply
+from support.folders import CACHE
 from support.interface import Interface, every_call
 
-PEERS = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "pmud-peers"
+PEERS = CACHE / "pmud-peers"
 
 
 class SystemdClient:
