@@ -12,6 +12,7 @@ import pytest
 EXPECTED = {
     "this machine has no msr/tsc/": "it depends on the CPU and the hypervisor",
     "so the load was not steady": "CI compiles beside the tests, and blame is then right to name a victim",
+    "the machine was never idle": "CI compiles in the time that the tests leave",
     "a real server's sysfs": "no package of Debian 12 has it, and it is not ours to commit",
 }
 
