@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from support.daemon import Pmuctl
+from support.own_use import move_to_root, record_own_use
 from support.recording import SECOND, UNKNOWN, Recording, Sample, column, metric
 from support.simulation import Simulation
 from support.tmux import Tmux
@@ -86,6 +87,44 @@ def test_the_tree_sorts_folds_and_filters(top, shop):
     lists(screen.press("Escape"), "/shop/web", "/shop/db", "/shop", "/batch")
     lists(screen.press("r", "<", "<"), "/batch", "/shop", "/shop/db", "/shop/web")
     screen.press("Down", "Down").shows("^ cgroup /shop/db +3 of 4")
+
+
+def cpus_shown(text):
+    """Each row's name and first value."""
+    return re.findall(r"^[ │├└]*(\S+(?: \(own\))?) +([\d.]+) ", "\n".join(text.splitlines()[4:-3]), re.MULTILINE)
+
+
+def test_parents_have_rows_for_their_own_use(top, build, tmp_path):
+    screen = top(record_own_use().write(build, tmp_path / "db"))
+    tree = [("/shop", "1.20"), ("web", "0.700"), ("(own)", "0.400"), ("db", "0.100"), ("/ (own)", "0.600"),
+            ("/pool", "0.200"), ("job", "0.200")]
+    assert "cpu.own" not in screen.until(lambda text: cpus_shown(text) == tree)
+    screen.press("Down", "Down").shows("^ cgroup /shop, without its children +3 of 7", r"peak 0\.400")
+    flat = [("/shop/web", "0.700"), ("/ (own)", "0.600"), ("/shop (own)", "0.400"), ("/pool/job", "0.200"),
+            ("/shop/db", "0.100")]
+    screen.press("t", "Left").until(lambda text: "00:00:04" in text and cpus_shown(text) == flat)
+    screen.press(">").shows(r"^ /shop +1\.20 +7\.00 ", r"^ /shop \(own\) +0\.400 *$")
+
+
+def test_an_old_recording_has_no_row_for_the_root(top, build, tmp_path):
+    screen = top(record_own_use(old=True).write(build, tmp_path / "db"))
+    lists(screen, "/shop", "web", "db", "/pool", "job")
+    lists(screen.press("t"), "/shop", "/shop/web", "/pool", "/pool/job", "/shop/db")
+
+
+def test_the_live_rows_account_for_the_busy_time(top, daemon, cgroup, start_workload):
+    for workload in move_to_root(start_workload(), cgroup), start_workload(cgroup), start_workload(cgroup.child("a")):
+        workload.begin("duty", 300)
+
+    def adds_up(text):
+        busy, rows = re.search(r"busy +([\d.]+)%", text), dict(cpus_shown(text))
+        if not busy or not {"/ (own)", f"{cgroup.path} (own)", f"{cgroup.path}/a"} <= rows.keys():
+            return False
+        return 100 * sum(map(float, rows.values())) / os.cpu_count() == pytest.approx(float(busy[1]), abs=3)
+
+    screen = top(daemon, columns=140, lines=40)
+    screen.shows("LIVE", r"[├└] \(own\)")
+    screen.press("t").until(adds_up)
 
 
 def test_keys_step_through_history(top, shop):
@@ -232,7 +271,7 @@ def test_with_no_session_it_counts_for_itself_and_leaves_nothing(top, daemon, cg
         return [fd for fd in Path(f"/proc/{daemon.pid}/fd").iterdir() if "perf_event" in os.path.realpath(fd)]
 
     screen = top(daemon)
-    screen.shows("LIVE .* not stored", "^ busy ", "^ cgroup /", without="^ / ")
+    screen.shows("LIVE .* not stored", "^ busy ", r"^ / \(own\) ", without="^ /  ")
     screen.press("/", cgroup.path, "Enter").shows(f"^ {cgroup.path} +0 ")
     assert counters()
     screen.press("q").ends_with(0)
