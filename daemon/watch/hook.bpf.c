@@ -32,7 +32,7 @@ const volatile HookSettings settings = {0};
 
 #define FIELD(Type, object, offset) (*(Type *)((char *)(object) + settings.offsets.offset))
 
-typedef struct {
+typedef struct CpuState {
     __u64 owner;    /* The cgroup that everything since the last charge belongs to. */
     __u64 task;     /* The task that was last seen to get this CPU. */
     __u64 css_set;  /* Its set of cgroups, or 0 if that is not known. */
@@ -133,7 +133,8 @@ static __always_inline __u64 *word_at(HookBlock *block, __u32 word)
 }
 
 /* The functions that are not static are global to the verifier too. It checks each of them once, and not for every way
- * of reaching it, but then takes any pointer that they are given for one that may be NULL. */
+ * of reaching it, but then takes any pointer that they are given for one that may be NULL. The structs that they
+ * point to need tags, or Linux 6.1 takes them for the program's context. */
 
 /* Returns the new slot's first word, or -1. */
 __noinline int add_slot(CpuState *state, __u64 cgroup, __u32 place)

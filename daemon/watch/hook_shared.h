@@ -17,7 +17,7 @@ enum {
 #define HOOK_BLOCK_WORDS 512
 
 /* Slots are a power of two long, so none spans two blocks. */
-typedef struct {
+typedef struct HookBlock {
     __u64 words[HOOK_BLOCK_WORDS];
 } HookBlock;
 
