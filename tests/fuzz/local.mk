@@ -18,8 +18,8 @@ chunk_test_sources = tests/unit/chunks.c tests/unit/chunks.h tests/unit/wild_chu
 fuzz_objects = $(patsubst %.c,fuzz-build/%.o,$(filter %.c,$(1)))
 # The simulation comes first, to take the place of the perf calls and the clock. BPF would see the real machine.
 fuzz_simulation = $(filter tests/sim/%,$(pmud_sim_SOURCES))
-fuzz_library = tests/fuzz/fuzz.c tests/fuzz/machine.c tests/fuzz/plans.c daemon/collect/cgroup/bpf_absent.c \
-	$(filter-out daemon/collect/cgroup/bpf% daemon/collect/cgroup/btf%,$(libdaemon_a_SOURCES)) $(libcommon_a_SOURCES)
+fuzz_library = tests/fuzz/fuzz.c tests/fuzz/machine.c tests/fuzz/plans.c daemon/watch/hook_absent.c \
+	$(filter-out daemon/watch/hook% daemon/watch/btf%,$(libdaemon_a_SOURCES)) $(libcommon_a_SOURCES)
 fuzz_api = $(filter daemon/api/%,$(pmud_SOURCES))
 
 fuzz-build/requests: $(call fuzz_objects,tests/fuzz/request_mutator.c $(fuzz_simulation) $(fuzz_api))
