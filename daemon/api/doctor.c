@@ -1,6 +1,7 @@
 /* The method that says what this machine can measure, and why not. */
 
 #include "api/call.h"
+#include "collect/cgroup/io_stat.h"
 #include "events/checkup.h"
 #include "events/files.h"
 #include "events/holders.h"
@@ -41,7 +42,13 @@ static void check_cgroup_files(json_t *checks, const CgroupMount *mount)
         if (mount->v2_root < 0 || (mount->v1_roots[i] < 0 && !strings_contain(&enabled, controllers[i][0])))
             strings_add(&lacking, controllers[i][1]);
     SCOPED(free) char *list = strings_join(&lacking, ", ");
-    if (lacking.count == 0)
+    bool io_is_blind = mount->v1_roots[CONTROLLER_IO] >= 0 && !io_v1_is_measured(mount->v1_roots[CONTROLLER_IO]);
+    if (mount->v2_root >= 0 && io_is_blind)
+        check_add(checks, "cgroup-files", CHECK_LIMITED,
+                  "cgroups have no %s%sio.read, io.write: the v1 blkio controller counts only on disks that have a "
+                  "throttling rule; boot with systemd.unified_cgroup_hierarchy=1",
+                  list, lacking.count > 0 ? ", " : "");
+    else if (lacking.count == 0)
         check_add(checks, "cgroup-files", CHECK_OK, "throttling, memory and I/O of cgroups");
     else
         check_add(checks, "cgroup-files",

@@ -17,6 +17,7 @@ libdaemon_a_SOURCES += \
 	daemon/collect/pressure_source.c daemon/collect/pressure_source.h \
 	daemon/collect/process_source.c daemon/collect/process_source.h \
 	daemon/collect/source.c daemon/collect/source.h \
-	daemon/collect/spec.h
+	daemon/collect/spec.h \
+	daemon/collect/time_share.h
 
 check_PROGRAMS += tests/unit/test_cgroup_names tests/unit/test_collector tests/unit/test_pressure

@@ -2,8 +2,10 @@
 
 #include <fcntl.h>
 
+#include "collect/time_share.h"
 #include "host/pressure.h"
 #include "host/sysroot.h"
+#include "lib/clock.h"
 
 static const struct {
     const char *name;
@@ -15,15 +17,21 @@ static const struct {
 };
 
 typedef struct {
-    int fd; /* -1 if neither line is wanted, and so is a column. */
-    int some_column, full_column;
-    PressureTotals last;
+    int column; /* -1 if it is not wanted. */
+    bool has_total;
+    uint64_t total_us, owed_us;
+} PressureLine;
+
+typedef struct {
+    int fd; /* -1 if neither line is wanted. */
+    PressureLine some, full;
 } PressureFile;
 
 typedef struct {
     Source source;
     SourceContext *context;
     uint32_t target;
+    int64_t read_ns;
     PressureFile files[LENGTH_OF(resources)];
 } PressureSource;
 
@@ -48,18 +56,30 @@ char *pressure_source_why_not(FileValue value)
     return NULL;
 }
 
-static void read_files(Source *source, int64_t now_ns __attribute__((unused)))
+static void add_line(PressureSource *self, PressureLine *line, bool has_total, uint64_t total_us, uint64_t interval_us)
+{
+    if (line->column < 0)
+        return;
+    Tally tally = {.missing = true};
+    if (line->has_total && has_total && total_us >= line->total_us) {
+        line->owed_us += total_us - line->total_us;
+        tally = time_share_take(&line->owed_us, interval_us);
+    }
+    builder_add_tally(self->context->builder, self->target, line->column, &tally);
+    line->has_total = has_total;
+    line->total_us = total_us;
+}
+
+static void read_files(Source *source, int64_t now_ns)
 {
     PressureSource *self = (PressureSource *)source;
+    uint64_t interval_us = (now_ns - EXCHANGE(self->read_ns, now_ns)) / NS_PER_US;
     for (PressureFile *file = self->files; file < self->files + LENGTH_OF(self->files); file++) {
-        PressureTotals now = {0}, last = file->last;
+        PressureTotals totals = {0};
         if (file->fd >= 0)
-            pressure_read(file->fd, &now);
-        source_add_growth(self->context, self->target, file->some_column, last.has_some && now.has_some, last.some_us,
-                          now.some_us);
-        source_add_growth(self->context, self->target, file->full_column, last.has_full && now.has_full, last.full_us,
-                          now.full_us);
-        file->last = now;
+            pressure_read(file->fd, &totals);
+        add_line(self, &file->some, totals.has_some, totals.some_us, interval_us);
+        add_line(self, &file->full, totals.has_full, totals.full_us, interval_us);
     }
 }
 
@@ -88,9 +108,9 @@ Source *pressure_source_new(SourceContext *context)
     bool any_wanted = false;
     for (size_t i = 0; i < LENGTH_OF(resources); i++) {
         PressureFile *file = &self->files[i];
-        file->some_column = claim_column(context, resources[i].some, target);
-        file->full_column = claim_column(context, resources[i].full, target);
-        bool wanted = file->some_column >= 0 || file->full_column >= 0;
+        file->some.column = claim_column(context, resources[i].some, target);
+        file->full.column = claim_column(context, resources[i].full, target);
+        bool wanted = file->some.column >= 0 || file->full.column >= 0;
         file->fd = wanted ? open_resource(i) : -1;
         any_wanted |= wanted;
     }

@@ -1,6 +1,5 @@
 #include "host/cgroup.h"
 
-#include <ctype.h>
 #include <sys/stat.h>
 
 #include "host/shortage.h"
@@ -172,24 +171,23 @@ int cgroup_list_children(int directory, Strings *names)
     return 0;
 }
 
-bool cgroup_stat_sum(const char *text, const char *key, uint64_t *ret)
+bool cgroup_stat_find(const char *text, const char *key, uint64_t *ret)
 {
-    bool found = false;
     *ret = 0;
     for (const char *place = text; (place = strstr(place, key)); place++) {
-        if (place > text && !isspace((unsigned char)place[-1]))
+        if (place > text && place[-1] != '\n')
             continue;
-        *ret += strtoull(place + strlen(key), NULL, 10);
-        found = true;
+        *ret = strtoull(place + strlen(key), NULL, 10);
+        return true;
     }
-    return found;
+    return false;
 }
 
 int64_t cgroup_cpu_time_ns(int directory)
 {
     SCOPED(free) char *text = NULL;
     uint64_t used_us;
-    if (file_read(directory, "cpu.stat", &text) < 0 || !cgroup_stat_sum(text, "usage_usec ", &used_us))
+    if (file_read(directory, "cpu.stat", &text) < 0 || !cgroup_stat_find(text, "usage_usec ", &used_us))
         return -1;
     return (int64_t)used_us * NS_PER_US;
 }

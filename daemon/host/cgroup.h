@@ -43,8 +43,8 @@ uint64_t cgroup_id_at(int directory, const char *name);
 /* Adds the names of a directory's children. Returns 0 or a negative errno. */
 int cgroup_list_children(int directory, Strings *names);
 
-/* Finds `key` at the start of a line or word, as in cpu.stat ("usage_usec ") and io.stat ("rbytes="), and sums the
- * numbers that follow it. False if it is nowhere. */
-bool cgroup_stat_sum(const char *text, const char *key, uint64_t *ret);
+/* Reads the number after `key` at the start of a line, as in cpu.stat ("usage_usec "). False, and 0, if it is nowhere.
+ */
+bool cgroup_stat_find(const char *text, const char *key, uint64_t *ret);
 /* The CPU time that a v2 cgroup has used since it was made, or -1. */
 int64_t cgroup_cpu_time_ns(int directory);

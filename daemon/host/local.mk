@@ -1,4 +1,5 @@
 libdaemon_a_SOURCES += \
+	daemon/host/block.c daemon/host/block.h \
 	daemon/host/cgroup.c daemon/host/cgroup.h \
 	daemon/host/cgroup_names.c daemon/host/cgroup_names.h \
 	daemon/host/container_names.c daemon/host/container_names.h \

@@ -94,9 +94,15 @@ static Value numberless(Quality quality)
     return (Value){.present = true, .quality = quality};
 }
 
+/* Pressure and throttling. Two cgroups can wait at the same time, so their sum would mean nothing. */
+static bool is_share_of_time(const Column *column)
+{
+    return column->kind == COLUMN_PRESSURE || (column->kind == COLUMN_CGROUP_FILE && strcmp(column->unit, "us") == 0);
+}
+
 static Value evaluate_column(const Column *column, const Cell *cell, const RowSums *row)
 {
-    if (column->kind == COLUMN_PRESSURE && row->several_cgroups)
+    if (is_share_of_time(column) && row->several_cgroups)
         return (Value){0};
     if (cell->parts == 0)
         return cell->expected ? numberless(QUALITY_UNSUPPORTED) : (Value){0};

@@ -11,7 +11,7 @@ typedef struct {
     const Sums *sums;
     int64_t length_ns;    /* The mean of the runs, if it has any. */
     bool incomplete;      /* Work was done that it does not cover. */
-    bool several_cgroups; /* So it has no pressure. */
+    bool several_cgroups; /* So it has no pressure or throttling. */
 } RowSums;
 
 Evaluator *evaluator_new(const SeriesSet *series, const Grouping *grouping);

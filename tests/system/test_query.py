@@ -178,6 +178,14 @@ def test_pressure_is_never_summed_across_cgroups(family):
     assert whole(family, "--by", "phase", "--cgroup", "a")["-", "psi.cpu.some"] == ("9", "exact")
 
 
+def test_throttling_is_never_summed_across_cgroups(write):
+    recording = Recording([FAULTS, column("cpu.throttled", "cgroup_file", unit="us", scope="cgroup")])
+    recording.tick({recording.add("cgroup", name): {"faults": 1, "cpu.throttled": 900_000} for name in ("/a", "/b")})
+    stored = write(recording)
+    assert whole(stored, "--by", "phase") == {("-", "faults"): ("2", "exact")}
+    assert whole(stored, "--by", "phase", "--cgroup", "a")["-", "cpu.throttled"] == ("900000", "exact")
+
+
 def test_qualities_of_sums(write):
     recording = Recording(CORE, [IPC])
     first, second = recording.add_cpus(["cycles", "instructions"], sockets=1, cores=1)

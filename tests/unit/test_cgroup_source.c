@@ -1,90 +1,18 @@
-/* The cgroup source on a fake tree and a fake clock: which cgroups it watches, and when it reads their files. */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-
-#include <cmocka.h>
-#include <ftw.h>
-#include <poll.h>
-
+/* The cgroup source on a fake tree and a fake clock: which cgroups it watches, and which values they have. */
 #include "host/cgroup.h"
 #include "host/sysroot.h"
 #include "lib/clock.h"
 #include "lib/file.h"
 #include "lib/text.h"
 #include "tests/unit/cgroup_rig.h"
+#include "tests/unit/fake_cgroups.h"
 
-#define TEST(name) static void name(void **state __attribute__((unused)))
-#define WITH_TREE(name) cmocka_unit_test_setup_teardown(name, make_tree, remove_tree)
-
-#define MOUNT "/sys/fs/cgroup"
-#define V2_LINE "30 25 0:26 / " MOUNT " rw shared:9 - cgroup2 cgroup2 rw\n"
 #define CONTAINER "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
-
-static char root[64];
-static _Atomic int64_t fake_now_ns = NS_PER_HOUR;
-
-int64_t clock_ns(clockid_t clock __attribute__((unused)))
-{
-    return fake_now_ns;
-}
-
-/* In place, as an open descriptor of the kernel's file would see it. */
-static void put(const char *directory, const char *name, const char *text)
-{
-    SCOPED(free) char *path = sysroot_path("%s/%s", directory, name);
-    assert_int_equal(directory_create_for(path, 0700), 0);
-    SCOPED(fclose) FILE *file = fopen(path, "we");
-    assert_non_null(file);
-    fputs(text, file);
-}
-
-static void set_file(const char *cgroup, const char *name, const char *text)
-{
-    SCOPED(free) char *directory = xasprintf(MOUNT "%s", cgroup);
-    put(directory, "cgroup.procs", "");
-    put(directory, name, text);
-}
-
-static void set_stall(const char *cgroup, int some_us)
-{
-    SCOPED(free) char *text = xasprintf("some avg10=0.00 total=%d\nfull avg10=0.00 total=0\n", some_us);
-    set_file(cgroup, "cpu.pressure", text);
-}
 
 static void set_cpu_time(const char *cgroup, int used_us)
 {
     SCOPED(free) char *text = xasprintf("usage_usec %d\nuser_usec 0\n", used_us);
     set_file(cgroup, "cpu.stat", text);
-}
-
-static int remove_entry(const char *path, const struct stat *status __attribute__((unused)),
-                        int type __attribute__((unused)), struct FTW *walk __attribute__((unused)))
-{
-    return remove(path);
-}
-
-static int remove_below(const char *directory)
-{
-    SCOPED(free) char *path = sysroot_path("%s", directory);
-    return nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
-}
-
-static int make_tree(void **state __attribute__((unused)))
-{
-    strcpy(root, "/tmp/pmud-cgroups-XXXXXX");
-    if (!mkdtemp(root))
-        return -1;
-    sysroot_set(root);
-    put("/proc/self", "mountinfo", V2_LINE);
-    set_stall("/system.slice", 0);
-    set_stall("/system.slice/nginx.service", 0);
-    return 0;
-}
-
-static int remove_tree(void **state __attribute__((unused)))
-{
-    return remove_below("");
 }
 
 static Rig *rig_for(const char *argument, int64_t interval_ns, bool with_events)
@@ -252,10 +180,6 @@ TEST(controllers_give_their_values)
     assert_int_equal(rig_value(rig, "/job", "io.write"), 200);
     assert_int_equal(rig_value(rig, "/job", "memory.current"), 4096);
 
-    set_file("/job", "io.stat", "8:16 rbytes=5 wbytes=0\n");
-    tick(rig);
-    assert_int_equal(rig_sample(rig, "/job", "io.read")->quality, QUALITY_UNKNOWN);
-
     int readings = 0;
     for (int second = 0; second < 100; second++) {
         tick(rig);
@@ -274,60 +198,6 @@ TEST(columns_follow_controllers_that_are_switched)
     assert_true(rig_has_column(rig, "/system.slice", "memory.current"));
     assert_false(rig_has_column(rig, "/system.slice", "psi.cpu.some"));
     assert_int_equal(rig->frame->roster->count, 1);
-}
-
-/* Whether or not there is time to sweep between ticks. */
-static void assert_idle_stalls_are_booked(int64_t interval_ns, bool sweeping)
-{
-    enum {
-        CGROUPS = 20,
-        ROUNDS = 4
-    };
-    char paths[CGROUPS][16];
-    for (int i = 0; i < CGROUPS; i++) {
-        snprintf(paths[i], sizeof(paths[i]), "/idle/%d", i);
-        set_stall(paths[i], 0);
-    }
-    SCOPED(rig_free) Rig *rig = started("idle/*", interval_ns, true);
-    for (int round = 1; round <= ROUNDS; round++) {
-        uint64_t booked = 0;
-        for (int i = 0; i < CGROUPS; i++)
-            set_stall(paths[i], 10 * round);
-        for (int64_t ticks = MAX(5 * NS_PER_S / interval_ns, 1); ticks > 0; ticks--) {
-            fake_now_ns += interval_ns;
-            rig_read(rig);
-            for (int i = 0; i < CGROUPS; i++)
-                booked += rig_value(rig, paths[i], "psi.cpu.some");
-            if (sweeping)
-                rig_maintain(rig);
-        }
-        assert_int_equal(booked, 10 * CGROUPS);
-    }
-}
-
-TEST(no_pressure_stays_unread_for_more_than_five_seconds_or_one_interval)
-{
-    static const int64_t intervals_ms[] = {10, 200, 1000, 2000, 3000, 60000};
-    for (size_t i = 0; i < LENGTH_OF(intervals_ms); i++) {
-        assert_idle_stalls_are_booked(intervals_ms[i] * NS_PER_MS, true);
-        assert_idle_stalls_are_booked(intervals_ms[i] * NS_PER_MS, false);
-    }
-}
-
-TEST(an_idle_cgroup_is_not_read_each_tick_but_is_at_the_last)
-{
-    SCOPED(rig_free) Rig *rig = started("system.slice", 100 * NS_PER_MS, true);
-    set_stall("/system.slice", 40);
-    tick(rig);
-    assert_int_equal(rig_value(rig, "/system.slice", "psi.cpu.some"), 0);
-    rig->context.closing = true;
-    tick(rig);
-    assert_int_equal(rig_value(rig, "/system.slice", "psi.cpu.some"), 40);
-
-    rig->context.closing = false;
-    set_stall("/system.slice", 45);
-    tick(rig);
-    assert_int_equal(rig_value(rig, "/system.slice", "psi.cpu.some"), 5); /* It was stalling, so it is followed. */
 }
 
 TEST(the_busiest_leaves_are_chosen_again_as_load_shifts)
@@ -378,8 +248,6 @@ int main(void)
         WITH_TREE(a_container_is_found_once_its_runtime_names_it),
         WITH_TREE(controllers_give_their_values),
         WITH_TREE(columns_follow_controllers_that_are_switched),
-        WITH_TREE(no_pressure_stays_unread_for_more_than_five_seconds_or_one_interval),
-        WITH_TREE(an_idle_cgroup_is_not_read_each_tick_but_is_at_the_last),
         WITH_TREE(the_busiest_leaves_are_chosen_again_as_load_shifts),
         WITH_TREE(isolated_cpus_are_left_alone_unless_asked_for),
     };

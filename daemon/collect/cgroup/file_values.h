@@ -7,9 +7,21 @@
 #include "host/cgroup.h"
 
 /* A set of FileValue. */
-typedef uint16_t ValueSet;
+typedef uint32_t ValueSet;
 
-#define VALUE_BIT(value) ((ValueSet)(1U << (value)))
+#define VALUE_BIT(value) ((ValueSet)1 << (value))
+
+#define VALUES_FOREACH(value, set)                                                                                     \
+    for (int rest_ = (int)(set), value; (value = __builtin_ffs(rest_) - 1) >= 0; rest_ &= rest_ - 1)
+
+#define CPU_PRESSURE_VALUES (VALUE_BIT(FILE_PSI_CPU_SOME) | VALUE_BIT(FILE_PSI_CPU_FULL))
+#define MEMORY_PRESSURE_VALUES (VALUE_BIT(FILE_PSI_MEMORY_SOME) | VALUE_BIT(FILE_PSI_MEMORY_FULL))
+#define IO_PRESSURE_VALUES (VALUE_BIT(FILE_PSI_IO_SOME) | VALUE_BIT(FILE_PSI_IO_FULL))
+#define PRESSURE_VALUES (CPU_PRESSURE_VALUES | MEMORY_PRESSURE_VALUES | IO_PRESSURE_VALUES)
+#define THROTTLING_VALUES (VALUE_BIT(FILE_CPU_THROTTLED) | VALUE_BIT(FILE_CPU_THROTTLED_OWN))
+#define IO_VALUES (VALUE_BIT(FILE_IO_READ) | VALUE_BIT(FILE_IO_WRITE))
+#define COUNT_VALUES (PRESSURE_VALUES | THROTTLING_VALUES | IO_VALUES)
+#define GAUGE_VALUES VALUE_BIT(FILE_MEMORY_CURRENT)
 
 typedef enum {
     CGROUP_FILE_CPU_PRESSURE,
@@ -18,17 +30,17 @@ typedef enum {
     CGROUP_FILE_CPU_STAT,
     CGROUP_FILE_IO_STAT,
     CGROUP_FILE_MEMORY_CURRENT,
+    CGROUP_FILE_CPU_STAT_LOCAL,
+    CGROUP_FILE_CPU_LIMIT,
+    CGROUP_FILE_CPU_PERIOD,
     CGROUP_FILE_COUNT,
 } CgroupFile;
 
 typedef struct {
     const char *name;
-    ValueSet values;
+    ValueSet values; /* None if it only helps to interpret another file. */
     Controller controller;
     const char *v1_name; /* Where that controller is on a v1 tree, this file there has the same values. */
 } CgroupFileInfo;
 
 extern const CgroupFileInfo cgroup_files[CGROUP_FILE_COUNT];
-
-/* Fills in the values that the open file shows, and returns their set, or a negative errno. */
-int cgroup_file_read(CgroupFile file, bool v1, int fd, uint64_t values[FILE_VALUE_COUNT]);

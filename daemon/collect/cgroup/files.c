@@ -1,256 +1,226 @@
+/* The entries form a tree of their own, by path. Beside the watched cgroups it has their unwatched ancestors, whose
+ * quotas hold them back and whose io.stat shows when one of them needs reading. */
 #include "collect/cgroup/files.h"
 
-#include <fcntl.h>
+#include <sys/queue.h>
 #include <sys/resource.h>
 
-#include "collect/cgroup/file_values.h"
+#include "collect/cgroup/file_node.h"
+#include "collect/time_share.h"
 #include "lib/clock.h"
+#include "lib/text.h"
 
-#define LONGEST_UNREAD_NS (5 * NS_PER_S)
+/* A cgroup is read until a tick this long after its last sign of life. The kernel shows a stall only once it has lasted
+ * a jiffy, and throttling only once the quota's period is over. */
+#define FOLLOW_NS (250 * NS_PER_MS)
+/* The same for one that stalled though it was not seen to wake, as on an isolated CPU. */
+#define FOLLOW_UNSEEN_NS NS_PER_MINUTE
 #define SURVEY_PERIOD_NS (10 * NS_PER_S)
-#define IDLE_SURVEYS_PER_SEARCH 6
-/* Each costs the kernel a page. Past this many, a busy cgroup's files are opened for each read, as an idle one's are.
- */
-#define MOST_KEPT_OPEN 4096
-
-#define GAUGES VALUE_BIT(FILE_MEMORY_CURRENT)
-#define NOT_OPENED INT_MIN
-
-#define VALUES_FOREACH(value, set)                                                                                     \
-    for (int rest_ = (set), value; (value = __builtin_ffs(rest_) - 1) >= 0; rest_ &= rest_ - 1)
+/* How often a cgroup's missing files are looked for. */
+#define BUSY_SEARCH_PERIOD_NS (900 * NS_PER_MS)
+#define IDLE_SEARCH_PERIOD_NS (50 * NS_PER_S)
 
 typedef struct CgroupFiles CgroupFiles;
 
 struct CgroupFiles {
-    CountedCgroup *cgroup;
-    TAILQ_ENTRY(CgroupFiles) by_age, by_survey;
-    LIST_ENTRY(CgroupFiles) of_frame;
-    int64_t read_ns;
-    int fds[CGROUP_FILE_COUNT];
-    uint64_t totals[FILE_VALUE_COUNT];     /* As last read. */
-    uint64_t unreported[FILE_VALUE_COUNT]; /* Their growth since the last frame. */
-    ValueSet present, claimed;
-    ValueSet doubtful; /* Some of their growth is unknown. */
-    ValueSet sampled;  /* Gauges that were read since the last frame. */
+    FileNode node;         /* First, so that a node's parent is an entry too. */
+    CountedCgroup *cgroup; /* NULL for an ancestor that is not watched. */
+    LIST_HEAD(, CgroupFiles) children;
+    LIST_ENTRY(CgroupFiles) siblings, of_frame;
+    TAILQ_ENTRY(CgroupFiles) by_survey;
+
+    uint64_t read_in, io_read_in; /* The ticks that last read all its counts, and its io.stat. */
+    int64_t read_ns, searched_ns;
+    int64_t children_ahead;  /* What the last tick left of node.unexplained_io. */
+    int64_t follow_until_ns; /* 0 unless the next tick is to read it. */
+    ValueSet claimed;
     ValueSet deferred; /* Gauges that are to be read with its counts, once. */
-    uint8_t surveys_before_search;
+    bool was_moving;   /* Its counts grew in the last interval. */
     bool in_frame;
-    bool moving; /* The last read found growth, so a stall may be going on. */
 };
-
-typedef TAILQ_HEAD(, CgroupFiles) FilesQueue;
-
-/* Spreads one visit to each cgroup evenly over a period. */
-typedef struct {
-    int64_t period_ns, updated_ns;
-    double owed;
-} Pace;
 
 struct FileReader {
     SourceContext *context;
     CountedSet *set;
+    bool sees_wakeups;
     int columns[FILE_VALUE_COUNT];
-    ValueSet wanted, pressure;
+    ValueSet wanted;
+    ValueSet needed; /* With those that the wanted ones are derived from. */
+    FileAccess access;
 
+    Map by_path;
     size_t count;
-    FilesQueue by_age, by_survey;        /* The one that has waited longest comes first. */
+    TAILQ_HEAD(, CgroupFiles) by_survey; /* The one that has waited longest comes first. */
     LIST_HEAD(, CgroupFiles) next_frame; /* Those with something to report, or to read again. */
-    Pace sweep, survey;
-    ARRAY(uint64_t) changed; /* Cgroup ids. */
+    ARRAY(uint64_t) changed;             /* Cgroup ids. */
 
-    size_t kept_open;
-    int highest_kept_fd;
+    uint64_t tick;
+    int64_t tick_ns;
+    uint64_t interval_us; /* The length of the one that the tick ended. */
+    int64_t surveyed_ns, io_checked_ns;
+    double surveys_owed;
 };
 
-/* One cgroup's directory, opened only if a file has to be. */
-typedef struct {
-    FileReader *reader;
-    CgroupFiles *files;
-    int directory; /* NOT_OPENED, a descriptor or a negative errno. */
-} Visit;
-
-static void visit_done(Visit *visit)
+static CgroupFiles *parent_of(const CgroupFiles *files)
 {
-    close_scoped(&visit->directory);
-}
-DEFINE_SCOPED_VALUE(Visit, visit_done)
-
-static int visit_directory(Visit *visit)
-{
-    const CgroupMount *mount = visit->reader->set->mount;
-    const CountedCgroup *cgroup = visit->files->cgroup;
-    if (visit->directory == NOT_OPENED)
-        visit->directory =
-            cgroup->gone_ns ? -ENOENT : cgroup_open(mount->v2_root, cgroup->path, mount->unified ? cgroup->id : 0);
-    return visit->directory;
-}
-
-/* A cgroup that is being removed loses this file, then its pressure files, and only then its directory. */
-static bool has_gone(const Visit *visit)
-{
-    return visit->directory == -ENOENT ||
-           (visit->directory >= 0 && faccessat(visit->directory, "cgroup.procs", F_OK, 0) < 0);
-}
-
-/* A descriptor or a negative errno. On a v1 tree it is the file of the cgroup of the same path, as systemd and the
- * container runtimes make one; that there is none does not mean that ours has gone. */
-static int open_file(Visit *visit, CgroupFile file, int v1_root, bool *ret_absent)
-{
-    const CountedCgroup *cgroup = visit->files->cgroup;
-    SCOPED(close) int v1_directory = v1_root >= 0 && !cgroup->gone_ns ? cgroup_open(v1_root, cgroup->path, 0) : -ENOENT;
-    int directory = v1_root >= 0 ? v1_directory : visit_directory(visit);
-    *ret_absent = v1_root >= 0 && directory == -ENOENT && !cgroup->gone_ns;
-    if (directory < 0)
-        return directory;
-    const char *name = v1_root >= 0 ? cgroup_files[file].v1_name : cgroup_files[file].name;
-    int fd = openat(directory, name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
-    fd = fd < 0 ? -errno : fd;
-    *ret_absent = fd == -ENOENT && !(cgroup_files[file].values & visit->reader->pressure && has_gone(visit));
-    return fd;
-}
-
-static void close_file(FileReader *reader, CgroupFiles *files, CgroupFile file)
-{
-    if (files->fds[file] < 0)
-        return;
-    close(STEAL_FD(files->fds[file]));
-    reader->kept_open--;
-}
-
-static void close_files(FileReader *reader, CgroupFiles *files)
-{
-    for (int file = 0; file < CGROUP_FILE_COUNT; file++)
-        close_file(reader, files, file);
-}
-
-/* The set of values read, which is empty if the cgroup has no such file, or a negative errno. */
-static int fetch(Visit *visit, CgroupFile file, bool keep_open, uint64_t *values)
-{
-    FileReader *reader = visit->reader;
-    CgroupFiles *files = visit->files;
-    int v1_root = reader->set->mount->v1_roots[cgroup_files[file].controller];
-    if (files->fds[file] >= 0) {
-        int got = cgroup_file_read(file, v1_root >= 0, files->fds[file], values);
-        if (got >= 0)
-            return got;
-        close_file(reader, files, file);
-    }
-    bool absent;
-    SCOPED(close) int fd = open_file(visit, file, v1_root, &absent);
-    if (fd < 0)
-        return absent ? 0 : fd;
-    int got = cgroup_file_read(file, v1_root >= 0, fd, values);
-    if (got > 0 && !(got & GAUGES) && keep_open && fd <= reader->highest_kept_fd &&
-        reader->kept_open < MOST_KEPT_OPEN) {
-        files->fds[file] = STEAL_FD(fd);
-        reader->kept_open++;
-    }
-    return got;
+    return (CgroupFiles *)files->node.parent;
 }
 
 static void add_to_frame(FileReader *reader, CgroupFiles *files)
 {
-    if (!EXCHANGE(files->in_frame, true))
-        LIST_INSERT_HEAD(&reader->next_frame, files, of_frame);
+    if (!files->cgroup || files->in_frame)
+        return;
+    files->in_frame = true;
+    LIST_INSERT_HEAD(&reader->next_frame, files, of_frame);
 }
 
-static void take_total(const FileReader *reader, CgroupFiles *files, FileValue value, uint64_t total)
+static void remove_from_frame(CgroupFiles *files)
 {
-    ValueSet bit = VALUE_BIT(value);
-    uint64_t previous = EXCHANGE(files->totals[value], total);
-    bool has_baseline = files->present & bit || files->cgroup->born_in == reader->set->interval;
-    if (bit & GAUGES) {
-        files->sampled |= bit;
-    } else if (!has_baseline || total < previous) {
-        files->doubtful |= bit;
-    } else if (total > previous) {
-        files->unreported[value] += total - previous;
-        files->moving = true;
-    }
+    if (!files->in_frame)
+        return;
+    files->in_frame = false;
+    LIST_REMOVE(files, of_frame);
 }
 
-static void read_values(Visit *visit, ValueSet values, bool keep_open)
+static void follow(FileReader *reader, CgroupFiles *files, int64_t until_ns)
 {
-    FileReader *reader = visit->reader;
-    CgroupFiles *files = visit->files;
-    ValueSet present_before = files->present;
-    /* The kernel does not measure it for the machine as a whole, and prints 0. */
-    if (cgroup_is_machine_root(files->cgroup->node))
+    files->follow_until_ns = MAX(files->follow_until_ns, until_ns);
+    add_to_frame(reader, files);
+}
+
+static void read_values(FileReader *reader, CgroupFiles *files, ValueSet values, bool keep_open)
+{
+    FileNode *node = &files->node;
+    const CountedCgroup *cgroup = files->cgroup;
+    values &= reader->needed;
+    if (!cgroup)
+        values &= THROTTLING_VALUES | IO_VALUES;
+    else if (cgroup_is_machine_root(cgroup->node)) /* The kernel does not measure it for the machine, and prints 0. */
         values &= ~VALUE_BIT(FILE_PSI_CPU_FULL);
+    node->gone = cgroup && cgroup->gone_ns;
+    node->from_zero = cgroup && cgroup->born_in == reader->set->interval ? COUNT_VALUES : 0;
 
-    for (int file = 0; file < CGROUP_FILE_COUNT; file++) {
-        ValueSet asked = values & cgroup_files[file].values;
-        if (!asked)
-            continue;
-        uint64_t totals[FILE_VALUE_COUNT];
-        int got = fetch(visit, file, keep_open, totals);
-        ValueSet found = got < 0 ? 0 : asked & got;
-        VALUES_FOREACH (value, found)
-            take_total(reader, files, value, totals[value]);
-        files->doubtful |= asked & ~found & files->present & ~GAUGES;
-        if (got >= 0)
-            files->present = (files->present & ~asked) | found;
-    }
-    if (files->moving || files->doubtful || files->sampled)
+    ValueSet present_before = node->present;
+    file_node_read(&reader->access, node, values, keep_open);
+    if (node->moving || node->doubtful || node->sampled)
         add_to_frame(reader, files);
-    if (files->present != present_before)
-        ARRAY_PUSH(reader->changed, files->cgroup->id);
+    if (cgroup && node->present != present_before)
+        ARRAY_PUSH(reader->changed, cgroup->id);
 }
 
-/* `often`: it is likely to be read at the next tick too. */
-static void read_counts(FileReader *reader, CgroupFiles *files, int64_t now_ns, bool often)
+/* The values that it lacks, if it is time to look whether their controllers have been switched on. */
+static ValueSet take_search(CgroupFiles *files, int64_t now_ns, int64_t period_ns)
 {
-    bool busy = EXCHANGE(files->moving, false) || files->cgroup->usage;
-    if (busy || !files->cgroup->gone_ns) {
-        SCOPED(visit_done) Visit visit = {reader, files, NOT_OPENED};
-        read_values(&visit, (files->present & ~GAUGES) | EXCHANGE(files->deferred, 0), /* keep_open */ often);
+    if (now_ns - files->searched_ns < period_ns)
+        return 0;
+    files->searched_ns = now_ns;
+    return ~files->node.present;
+}
+
+static unsigned count_cpus_used(const FileReader *reader, const CountedCgroup *cgroup)
+{
+    unsigned count = 0;
+    for (size_t i = 0; cgroup && cgroup->usage && i < reader->set->cpu_words; i++)
+        count += __builtin_popcountll(cgroup->usage->cpus[i]);
+    return count;
+}
+
+/* Reads it once in a tick, after its ancestors. `done` is what this tick has read of it already. */
+static void read_counts(FileReader *reader, CgroupFiles *files, ValueSet done)
+{
+    FileNode *node = &files->node;
+    if (files->read_in == reader->tick)
+        return;
+    files->read_in = files->io_read_in = reader->tick;
+    if (node->parent)
+        read_counts(reader, parent_of(files), 0);
+    const CountedCgroup *cgroup = files->cgroup;
+    if (cgroup && cgroup->gone_ns && !cgroup->usage && !files->was_moving)
+        return;
+
+    ValueSet values = (node->present & COUNT_VALUES) | EXCHANGE(files->deferred, 0);
+    values |= take_search(files, reader->tick_ns, BUSY_SEARCH_PERIOD_NS);
+    read_values(reader, files, values & ~done, /* keep_open */ true);
+
+    /* An unwatched ancestor may have been throttled for the sake of other cgroups, while it was not being read. */
+    uint64_t unread_us = (reader->tick_ns - EXCHANGE(files->read_ns, reader->tick_ns)) / NS_PER_US;
+    if (!cgroup && unread_us > reader->interval_us)
+        node->quota.owed_us = node->quota.owed_us * reader->interval_us / unread_us;
+    if (reader->needed & THROTTLING_VALUES)
+        file_node_book_throttling(&reader->access, node, reader->interval_us, count_cpus_used(reader, cgroup));
+    if (node->moving)
+        add_to_frame(reader, files);
+}
+
+/* A task that wakes and gets no CPU leaves no other trace. All else that grows takes a task that has run. */
+static void look_for_starvation(FileReader *reader, CgroupFiles *files)
+{
+    if (!files->cgroup || files->cgroup->gone_ns || files->read_in == reader->tick)
+        return;
+    read_values(reader, files, files->node.present & CPU_PRESSURE_VALUES, /* keep_open */ true);
+    if (files->node.moving)
+        read_counts(reader, files, CPU_PRESSURE_VALUES);
+}
+
+static void read_io(FileReader *reader, CgroupFiles *files)
+{
+    if (files->io_read_in == reader->tick || (files->cgroup && files->cgroup->gone_ns))
+        return;
+    files->io_read_in = reader->tick;
+    read_values(reader, files, files->node.present & IO_VALUES, /* keep_open */ false);
+}
+
+/* Dirty pages are written back while their cgroup sleeps. A parent's io.stat includes its children's, so these are
+ * read only for as long as some of its growth is not accounted for. */
+static void look_for_writeback(FileReader *reader, CgroupFiles *files)
+{
+    FileNode *node = &files->node;
+    bool has_no_file = !node->parent && !(node->present & IO_VALUES);
+    CgroupFiles *child;
+    LIST_FOREACH (child, &files->children, siblings) {
+        if (node->unexplained_io > 0 || has_no_file)
+            read_io(reader, child);
+        if (child->io_read_in == reader->tick || child->node.unexplained_io > 0)
+            look_for_writeback(reader, child);
     }
-    if (often)
-        files->surveys_before_search = 0;
-    files->read_ns = now_ns;
-    TAILQ_REMOVE(&reader->by_age, files, by_age);
-    TAILQ_INSERT_TAIL(&reader->by_age, files, by_age);
+    /* Children are read after their parent, so they can be ahead of it until the next tick. */
+    int64_t children_ahead = MIN(node->unexplained_io, 0);
+    node->unexplained_io = children_ahead < files->children_ahead ? children_ahead : 0;
+    files->children_ahead = node->unexplained_io;
 }
 
-/* Reads the gauges, and looks for the files of controllers that were switched on later: seldom, if it is idle. */
-static void survey(FileReader *reader, CgroupFiles *files)
+static void check_io_is_measured(FileReader *reader, int64_t now_ns)
 {
-    bool search = files->surveys_before_search-- == 0;
-    if (search)
-        files->surveys_before_search = IDLE_SURVEYS_PER_SEARCH - 1;
-    ValueSet values = (files->present & GAUGES) | (search ? reader->wanted & ~files->present : 0);
-    SCOPED(visit_done) Visit visit = {reader, files, NOT_OPENED};
-    read_values(&visit, values, /* keep_open */ false);
-    TAILQ_REMOVE(&reader->by_survey, files, by_survey);
-    TAILQ_INSERT_TAIL(&reader->by_survey, files, by_survey);
+    int v1_root = reader->access.mount->v1_roots[CONTROLLER_IO];
+    reader->access.io_is_measured = reader->needed & IO_VALUES && (v1_root < 0 || io_v1_is_measured(v1_root));
+    reader->io_checked_ns = now_ns;
 }
 
-FileReader *file_reader_new(SourceContext *context, CountedSet *set, bool sees_wakeups __attribute__((unused)))
+FileReader *file_reader_new(SourceContext *context, CountedSet *set, bool sees_wakeups)
 {
     FileReader *reader = xcalloc(1, sizeof(*reader));
     reader->context = context;
     reader->set = set;
-    for (int value = 0; value < FILE_VALUE_COUNT; value++) {
-        int column = reader->columns[value] = layout_find_column(context->layout, file_values[value].name);
-        if (value == FILE_CPU_OWN || column < 0 || context->layout->columns.items[column].unsupported ||
-            set->mount->v2_root < 0)
-            continue;
-        reader->wanted |= VALUE_BIT(value);
-        reader->pressure |= file_values[value].pressure ? VALUE_BIT(value) : 0;
+    reader->sees_wakeups = sees_wakeups;
+    reader->access.mount = set->mount;
+    VALUES_FOREACH (value, COUNT_VALUES | GAUGE_VALUES) {
+        reader->columns[value] = source_file_column(context, value);
+        if (reader->columns[value] >= 0 && reader->access.mount->v2_root >= 0)
+            reader->wanted |= VALUE_BIT(value);
     }
-    TAILQ_INIT(&reader->by_age);
+    reader->needed = reader->wanted;
+    if (reader->wanted & THROTTLING_VALUES)
+        reader->needed |= THROTTLING_VALUES | CPU_PRESSURE_VALUES;
+    if (reader->wanted & IO_VALUES)
+        reader->needed |= IO_VALUES;
     TAILQ_INIT(&reader->by_survey);
-
-    /* The sweep stays a little ahead of the age at which a tick would have to do the reading. */
-    int64_t now_ns = clock_ns(CLOCK_MONOTONIC), interval_ns = context->layout->interval_ns;
-    if (2 * interval_ns < LONGEST_UNREAD_NS)
-        reader->sweep = (Pace){.period_ns = (LONGEST_UNREAD_NS - interval_ns) * 19 / 20, .updated_ns = now_ns};
-    reader->survey = (Pace){.period_ns = SURVEY_PERIOD_NS, .updated_ns = now_ns};
+    reader->tick_ns = reader->surveyed_ns = clock_ns(CLOCK_MONOTONIC);
+    check_io_is_measured(reader, reader->tick_ns);
 
     /* A new descriptor gets the lowest free number, so this leaves half of them to counters and clients. */
     struct rlimit limit = {0};
     getrlimit(RLIMIT_NOFILE, &limit);
-    reader->highest_kept_fd = MIN(limit.rlim_cur / 2, INT_MAX);
+    reader->access.max_kept_fd = MIN(limit.rlim_cur / 2, INT_MAX);
     return reader;
 }
 
@@ -258,135 +228,243 @@ void file_reader_free(FileReader *reader)
 {
     if (!reader)
         return;
+    block_cache_clear(&reader->access.devices);
+    map_done(&reader->by_path);
     free(reader->changed.items);
     free(reader);
+}
+
+static void take_baselines(FileReader *reader, CgroupFiles *files, CountedCgroup *cgroup)
+{
+    remove_from_frame(files);
+    file_node_reset(&reader->access, &files->node);
+    files->cgroup = cgroup;
+    files->node.id = cgroup ? cgroup->id : 0;
+    files->read_ns = files->searched_ns = clock_ns(CLOCK_MONOTONIC);
+    files->follow_until_ns = 0;
+    files->claimed = files->deferred = 0;
+    read_values(reader, files, reader->needed, /* keep_open */ false);
+}
+
+/* Adds its ancestors too. It takes the path from any entry that has it. */
+static CgroupFiles *add_entry(FileReader *reader, const char *path)
+{
+    CgroupFiles *parent = NULL;
+    if (!text_equal(path, "/")) {
+        SCOPED(free) char *parent_path = xstrdup(path);
+        parent_path[MAX(strrchr(path, '/') - path, 1)] = '\0';
+        parent = map_get_named(&reader->by_path, parent_path);
+        if (!parent) {
+            parent = add_entry(reader, parent_path);
+            take_baselines(reader, parent, NULL);
+        }
+    }
+    CgroupFiles *files = xcalloc(1, sizeof(*files));
+    file_node_init(&files->node, path, parent ? &parent->node : NULL);
+    if (parent)
+        LIST_INSERT_HEAD(&parent->children, files, siblings);
+    map_remove_named(&reader->by_path, path);
+    map_put_named(&reader->by_path, files->node.path, files);
+    TAILQ_INSERT_TAIL(&reader->by_survey, files, by_survey);
+    reader->count++;
+    return files;
+}
+
+/* Removes an entry that has no more use, and then its parent likewise. */
+static void prune(FileReader *reader, CgroupFiles *files)
+{
+    while (files && !files->cgroup && LIST_EMPTY(&files->children)) {
+        SCOPED(free) CgroupFiles *pruned = EXCHANGE(files, parent_of(files));
+        if (files)
+            LIST_REMOVE(pruned, siblings);
+        if (map_get_named(&reader->by_path, pruned->node.path) == pruned)
+            map_remove_named(&reader->by_path, pruned->node.path);
+        TAILQ_REMOVE(&reader->by_survey, pruned, by_survey);
+        reader->count--;
+        file_node_reset(&reader->access, &pruned->node);
+        free(pruned->node.path);
+    }
 }
 
 void file_reader_watch(FileReader *reader, CountedCgroup *cgroup)
 {
     if (!reader->wanted)
         return;
-    CgroupFiles *files = cgroup->files = xcalloc(1, sizeof(*files));
-    files->cgroup = cgroup;
-    files->surveys_before_search = cgroup->born_in ? 0 : reader->count % IDLE_SURVEYS_PER_SEARCH;
-    files->read_ns = clock_ns(CLOCK_MONOTONIC);
-    for (int file = 0; file < CGROUP_FILE_COUNT; file++)
-        files->fds[file] = -1;
-    TAILQ_INSERT_TAIL(&reader->by_age, files, by_age);
-    TAILQ_INSERT_TAIL(&reader->by_survey, files, by_survey);
-    reader->count++;
+    /* A cgroup of this path that was removed may still be waiting for its last frame. */
+    CgroupFiles *files = map_get_named(&reader->by_path, cgroup->path);
+    if (!files || files->cgroup)
+        files = add_entry(reader, cgroup->path);
+    cgroup->files = files;
+    take_baselines(reader, files, cgroup);
 
-    SCOPED(visit_done) Visit visit = {reader, files, NOT_OPENED};
-    read_values(&visit, reader->wanted, /* keep_open */ false);
-    /* A cgroup that was made a moment ago is still empty, which says nothing of its interval. */
-    if (cgroup->born_in == reader->set->interval)
-        files->deferred = EXCHANGE(files->sampled, 0);
-    if ((visit.directory < 0 || reader->pressure & ~files->present) && reader->set->mount->unified &&
-        has_gone(&visit)) {
+    FileNode *node = &files->node;
+    if (node->from_zero) {
+        /* A cgroup that was made a moment ago is still empty, which says nothing of its interval. */
+        files->deferred = EXCHANGE(node->sampled, 0);
+        files->searched_ns -= BUSY_SEARCH_PERIOD_NS;
+    }
+    /* A task that is already waiting will not be seen to wake. */
+    follow(reader, files, files->read_ns + FOLLOW_NS);
+    ValueSet pressure = reader->wanted & PRESSURE_VALUES;
+    if (pressure & ~node->present && reader->access.mount->unified && file_node_has_gone(&reader->access, node)) {
         /* It had pressure, as every cgroup has, but went before that could be read. */
-        files->present = files->doubtful = reader->pressure;
-        add_to_frame(reader, files);
+        node->present = node->doubtful = pressure;
     }
 }
 
 void file_reader_unwatch(FileReader *reader, CountedCgroup *cgroup)
 {
-    SCOPED(free) CgroupFiles *files = STEAL(cgroup->files);
+    CgroupFiles *files = STEAL(cgroup->files);
     if (!files)
         return;
-    close_files(reader, files);
-    TAILQ_REMOVE(&reader->by_age, files, by_age);
-    TAILQ_REMOVE(&reader->by_survey, files, by_survey);
-    if (files->in_frame)
-        LIST_REMOVE(files, of_frame);
-    reader->count--;
+    remove_from_frame(files);
+    files->cgroup = NULL;
+    files->node.id = 0;
+    files->follow_until_ns = 0;
+    prune(reader, files);
+}
+
+/* A cgroup that lacks the cpu controller has no quota of its own, which is a true 0. */
+static ValueSet values_with_columns(const FileReader *reader, const FileNode *node)
+{
+    ValueSet implied = node->present & VALUE_BIT(FILE_CPU_THROTTLED) ? THROTTLING_VALUES : 0;
+    return (node->present | implied) & reader->wanted;
 }
 
 void file_reader_claim_columns(FileReader *reader, CountedCgroup *cgroup, ColumnSet *columns)
 {
     if (!cgroup->files)
         return;
-    cgroup->files->claimed = cgroup->files->present;
+    cgroup->files->claimed = values_with_columns(reader, &cgroup->files->node);
     VALUES_FOREACH (value, cgroup->files->claimed)
         columns_add(columns, reader->columns[value]);
 }
 
-static void report(FileReader *reader, CgroupFiles *files)
+static Tally take_growth(const FileReader *reader, FileNode *node, FileValue value)
+{
+    if (!(VALUE_BIT(value) & IO_VALUES))
+        return time_share_take(&node->unreported[value], reader->interval_us);
+    uint64_t bytes = EXCHANGE(node->unreported[value], 0);
+    return (Tally){.count = bytes, .value = bytes, .measured = bytes > 0};
+}
+
+/* Returns whether the next tick must read it: something is left over, or may have grown unseen. */
+static bool report(FileReader *reader, CgroupFiles *files)
 {
     FrameBuilder *builder = reader->context->builder;
-    ValueSet doubtful = EXCHANGE(files->doubtful, 0);
-    VALUES_FOREACH (value, files->claimed & ~GAUGES) {
-        uint64_t growth = EXCHANGE(files->unreported[value], 0);
-        Tally tally = {
-            .count = growth, .value = growth, .measured = growth > 0, .missing = doubtful & VALUE_BIT(value)};
-        if (tally.measured || tally.missing)
+    FileNode *node = &files->node;
+    ValueSet without_column = values_with_columns(reader, node) & ~files->claimed;
+    ValueSet doubtful = EXCHANGE(node->doubtful, node->doubtful & without_column);
+    bool left = without_column || node->quota.owed_us > 0;
+    VALUES_FOREACH (value, COUNT_VALUES & ~without_column) {
+        Tally tally = take_growth(reader, node, value);
+        tally.missing |= (doubtful & VALUE_BIT(value)) != 0;
+        if (files->claimed & VALUE_BIT(value) && (tally.measured || tally.missing))
             builder_add_tally(builder, files->cgroup->target, reader->columns[value], &tally);
+        left |= node->unreported[value] > 0 || tally.missing;
     }
     /* The first interval only aligns the sources, and its frame is dropped. */
-    if (reader->set->interval == 1)
+    if (reader->tick == 1)
+        return true;
+    VALUES_FOREACH (value, node->sampled & files->claimed)
+        builder_add_exact(builder, files->cgroup->target, reader->columns[value], node->unreported[value]);
+    node->sampled &= without_column;
+    return left;
+}
+
+static bool has_stalled(const FileNode *node)
+{
+    VALUES_FOREACH (value, PRESSURE_VALUES)
+        if (node->unreported[value] > 0)
+            return true;
+    return false;
+}
+
+static void end_interval(FileReader *reader, CgroupFiles *files)
+{
+    bool unseen = reader->sees_wakeups && !files->follow_until_ns && has_stalled(&files->node);
+    bool left = report(reader, files);
+    files->was_moving = EXCHANGE(files->node.moving, false);
+    if (files->was_moving || left)
+        follow(reader, files, reader->tick_ns + (unseen ? FOLLOW_UNSEEN_NS : FOLLOW_NS));
+    if (files->follow_until_ns > reader->tick_ns)
         return;
-    VALUES_FOREACH (value, EXCHANGE(files->sampled, 0) & files->claimed)
-        builder_add_exact(builder, files->cgroup->target, reader->columns[value], files->totals[value]);
+    files->follow_until_ns = 0;
+    remove_from_frame(files);
 }
 
 void file_reader_read(FileReader *reader, int64_t now_ns, bool everything)
 {
-    if (!reader->wanted)
+    reader->tick++;
+    reader->interval_us = (now_ns - EXCHANGE(reader->tick_ns, now_ns)) / NS_PER_US;
+    CgroupFiles *root = map_get_named(&reader->by_path, "/"), *files;
+    if (!root)
         return;
+    block_cache_clear(&reader->access.devices);
+
     ARRAY_FOREACH (cgroup, reader->set->ran)
         if ((*cgroup)->files)
-            add_to_frame(reader, (*cgroup)->files);
-    for (CgroupFiles *files = LIST_FIRST(&reader->next_frame); files; files = LIST_NEXT(files, of_frame))
-        if (files->moving || files->cgroup->usage)
-            read_counts(reader, files, now_ns, /* often */ true);
+            follow(reader, (*cgroup)->files, now_ns + FOLLOW_NS);
+    LIST_FOREACH (files, &reader->next_frame, of_frame)
+        if (files->follow_until_ns || files->node.moving)
+            read_counts(reader, files, 0);
+    if (everything) {
+        TAILQ_FOREACH (files, &reader->by_survey, by_survey)
+            read_counts(reader, files, 0);
+    } else if (!reader->sees_wakeups) {
+        TAILQ_FOREACH (files, &reader->by_survey, by_survey)
+            look_for_starvation(reader, files);
+    }
+    if (reader->access.io_is_measured) {
+        read_io(reader, root);
+        look_for_writeback(reader, root);
+    }
 
-    /* Those that would be unread for too long by the next tick. */
-    int64_t oldest_ns = now_ns - (everything ? 0 : MAX(LONGEST_UNREAD_NS - reader->context->layout->interval_ns, 0));
-    for (CgroupFiles *files; (files = TAILQ_FIRST(&reader->by_age)) && files->read_ns < oldest_ns;)
-        read_counts(reader, files, now_ns, /* often */ everything);
-
-    for (CgroupFiles *files = LIST_FIRST(&reader->next_frame), *next; files; files = next) {
+    for (CgroupFiles *next = LIST_FIRST(&reader->next_frame); (files = next);) {
         next = LIST_NEXT(files, of_frame);
-        report(reader, files);
-        files->in_frame = files->moving || files->sampled;
-        if (!files->in_frame)
-            LIST_REMOVE(files, of_frame);
+        end_interval(reader, files);
     }
 }
 
-static void pace_advance(Pace *pace, size_t count, int64_t now_ns)
+/* Reads the gauges. If the cgroup is idle it reads the counts too, for what no tick could know of. */
+static void survey(FileReader *reader, CgroupFiles *files, int64_t now_ns)
 {
-    if (pace->period_ns > 0)
-        pace->owed = MIN(pace->owed + (double)count * (now_ns - pace->updated_ns) / pace->period_ns, count);
-    pace->updated_ns = now_ns;
-}
-
-static bool pace_take(Pace *pace, int64_t deadline_ns)
-{
-    if (pace->owed < 1 || clock_ns(CLOCK_MONOTONIC) >= deadline_ns)
-        return false;
-    pace->owed--;
-    return true;
+    FileNode *node = &files->node;
+    TAILQ_REMOVE(&reader->by_survey, files, by_survey);
+    TAILQ_INSERT_TAIL(&reader->by_survey, files, by_survey);
+    if (files->cgroup && files->cgroup->gone_ns)
+        return;
+    if (files->read_in == reader->tick) {
+        read_values(reader, files, node->present & GAUGE_VALUES, /* keep_open */ false);
+        return;
+    }
+    ValueSet values = node->present | take_search(files, now_ns, IDLE_SEARCH_PERIOD_NS);
+    read_values(reader, files, values, /* keep_open */ false);
+    file_node_close(&reader->access, node);
+    files->read_ns = now_ns;
+    if (!files->cgroup)
+        node->quota.owed_us = 0;
 }
 
 void file_reader_sweep(FileReader *reader, int64_t deadline_ns, CountedList *changed)
 {
     int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
-    pace_advance(&reader->sweep, reader->count, now_ns);
-    pace_advance(&reader->survey, reader->count, now_ns);
-    while (pace_take(&reader->sweep, deadline_ns)) {
-        CgroupFiles *files = TAILQ_FIRST(&reader->by_age);
-        if (files->moving || now_ns - files->read_ns < reader->sweep.period_ns / 20)
-            continue;
-        read_counts(reader, files, now_ns, /* often */ false);
-        close_files(reader, files);
+    block_cache_clear(&reader->access.devices);
+    if (now_ns - reader->io_checked_ns >= SURVEY_PERIOD_NS)
+        check_io_is_measured(reader, now_ns);
+
+    /* The surveys are spread evenly over their period. */
+    double share = (double)(now_ns - EXCHANGE(reader->surveyed_ns, now_ns)) / SURVEY_PERIOD_NS;
+    reader->surveys_owed = MIN(reader->surveys_owed + share * (double)reader->count, (double)reader->count);
+    while (reader->surveys_owed >= 1 && clock_ns(CLOCK_MONOTONIC) < deadline_ns) {
+        reader->surveys_owed--;
+        survey(reader, TAILQ_FIRST(&reader->by_survey), now_ns);
     }
-    while (pace_take(&reader->survey, deadline_ns))
-        survey(reader, TAILQ_FIRST(&reader->by_survey));
 
     ARRAY_FOREACH (id, reader->changed) {
         CountedCgroup *cgroup = map_get(&reader->set->by_id, *id);
-        if (cgroup && !cgroup->gone_ns && cgroup->files && cgroup->files->present != cgroup->files->claimed)
+        if (cgroup && !cgroup->gone_ns && cgroup->files &&
+            values_with_columns(reader, &cgroup->files->node) != cgroup->files->claimed)
             ARRAY_PUSH(*changed, cgroup);
     }
     reader->changed.count = 0;

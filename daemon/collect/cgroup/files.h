@@ -1,5 +1,5 @@
-/* The watched cgroups' pressure, throttling, I/O and memory. A tick reads the files of those that ran or were still
- * stalling; the rest are swept between ticks, and what they show goes into the next frame. */
+/* The watched cgroups' pressure, throttling, I/O and memory. A tick reads the files of those whose counts can have
+ * grown. Gauges are read between ticks, and go into the next frame. */
 #pragma once
 
 #include "collect/cgroup/counted.h"
@@ -7,7 +7,8 @@
 
 typedef struct FileReader FileReader;
 
-/* With `sees_wakeups`, a cgroup has a usage in each interval in which one of its tasks ran, woke or was moved in. */
+/* With `sees_wakeups`, a cgroup has a usage in each interval in which one of its tasks ran, woke or was moved in.
+ * Without it, each tick has to read every cgroup's CPU pressure. */
 FileReader *file_reader_new(SourceContext *context, CountedSet *set, bool sees_wakeups);
 /* Every cgroup must have been unwatched. */
 void file_reader_free(FileReader *reader);
