@@ -68,14 +68,15 @@ static json_t *new_entry(const Timeline *timeline, const Victim *victim, const T
 
 static char *throttling_text(const Victim *victim, const char *suspects)
 {
-    if (!victim->quota) {
+    if (!victim->throttling_measured) {
         SCOPED(free) char *cpus = cpus_text(&victim->cpus);
         return xasprintf("Throttled by its own quota, it seems: it waited while %s had time to spare.", cpus);
     }
-    SCOPED(free) char *rise = rise_text(victim->quota, SIGNAL_THROTTLED, &victim->throttling);
+    SCOPED(free) char *rise = rise_text(victim->tenant, SIGNAL_THROTTLED, &victim->throttling);
     if (victim->quota == victim->tenant)
         return xasprintf("Throttled by its own quota: its throttled time %s.", rise);
-    return xasprintf("Throttled by the quota of %s, whose throttled time %s%s%s.", victim->quota->path, rise,
+    const char *owner = victim->quota ? victim->quota->path : "an ancestor that this session does not count";
+    return xasprintf("Throttled by the quota of %s: its throttled time %s%s%s.", owner, rise,
                      *suspects ? "; it shares that quota with " : "", suspects);
 }
 
@@ -150,7 +151,7 @@ static void note_steady_throttling(const Inquiry *inquiry, Strings *notes)
     Span window = {timeline->first_in_window, timeline->steps.count};
     SCOPED(strings_done) Strings names = {0};
     ARRAY_FOREACH (tenant, timeline->tenants) {
-        const float *throttled = (*tenant)->series[SIGNAL_THROTTLED];
+        const float *throttled = (*tenant)->series[SIGNAL_OWN_QUOTA];
         bool worth_naming = throttled && series_mean(&timeline->steps, throttled, window) >=
                                              signal_infos[SIGNAL_THROTTLED].threshold.amount;
         ARRAY_FOREACH (victim, inquiry->victims)

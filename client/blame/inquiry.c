@@ -9,6 +9,7 @@
 /* Correlation is taken over the rise and as long again on each side, but at least this many steps. */
 #define FEWEST_STEPS_AROUND 5
 #define MOST_DELAYS 10
+#define MIN_SHARE_OF_QUOTA 0.3
 
 const Resource resources[RESOURCE_COUNT] = {
     {"cpu",
@@ -68,30 +69,47 @@ static void find_victims(Inquiry *inquiry, const Resource *resource)
     }
 }
 
+static Rise measure_throttling(const Steps *steps, const float *values, Span span)
+{
+    Rise rise = rise_measure(steps, values, span);
+    /* The file may have come with the quota. */
+    rise.before = fmax(rise.before, 0);
+    return rise;
+}
+
+/* The nearest cgroup whose own quota explains a good part of the victim's throttling, or NULL if it is not counted. */
+static const Tenant *find_quota(const Steps *steps, const Victim *victim)
+{
+    for (const Tenant *owner = victim->tenant; owner; owner = owner->parent) {
+        if (!owner->series[SIGNAL_OWN_QUOTA])
+            continue;
+        Rise rise = measure_throttling(steps, owner->series[SIGNAL_OWN_QUOTA], victim->span);
+        if (rise_amount(&rise) >= MIN_SHARE_OF_QUOTA * rise_amount(&victim->throttling))
+            return owner;
+    }
+    return NULL;
+}
+
 /* Whether a quota, its own or an ancestor's, accounts for at least half of its added wait. */
 static bool check_quota(const Inquiry *inquiry, Victim *victim)
 {
     const Steps *steps = &inquiry->timeline->steps;
     const float *full = victim->tenant->series[SIGNAL_CPU_FULL_STALL];
+    const float *throttled = victim->tenant->series[SIGNAL_THROTTLED];
     double half = rise_amount(&victim->rise) / 2;
-    bool measured = false;
-    for (const Tenant *owner = victim->tenant; owner; owner = owner->parent) {
-        if (!owner->series[SIGNAL_THROTTLED])
-            continue;
-        measured = true;
-        victim->throttling = rise_measure(steps, owner->series[SIGNAL_THROTTLED], victim->span);
-        /* The file may have come with the quota. */
-        victim->throttling.before = fmax(victim->throttling.before, 0);
-        if (rise_amount(&victim->throttling) >= half) {
-            victim->quota = owner;
-            return true;
-        }
+    if (throttled) {
+        victim->throttling = measure_throttling(steps, throttled, victim->span);
+        victim->throttling_measured = rise_amount(&victim->throttling) >= half;
+    }
+    if (victim->throttling_measured) {
+        victim->quota = find_quota(steps, victim);
+        return true;
     }
     /* While none of its tasks runs, either someone else has its CPU, or a quota holds it back. */
     double crowding = placement_most_crowding(inquiry->placement, victim->tenant, victim->span, &victim->cpus);
     if (full && series_mean(steps, full, victim->span) - crowding >= half)
         return true;
-    victim->quota_possible = !measured;
+    victim->quota_possible = !throttled;
     return false;
 }
 

@@ -47,9 +47,9 @@ typedef struct {
     double lost_seconds;
     CpuSet cpus; /* Those that share the resource with it. Empty for all. */
     Cause cause;
-    /* If it was throttled: by whose quota, and for how long. NULL if that was inferred from its idle CPUs. */
-    const Tenant *quota;
+    bool throttling_measured; /* If it was throttled: that was not just inferred from its idle CPUs. */
     Rise throttling;
+    const Tenant *quota; /* Whose quota it was, if that cgroup is counted. */
     bool quota_possible; /* Neither shown nor ruled out. */
     bool also_suspect;
     Leads leads; /* The strongest first. */

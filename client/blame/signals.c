@@ -35,6 +35,7 @@ static const struct {
     {SIGNAL_MEMORY_STALL, 1e-6, {"psi.memory.some"}},
     {SIGNAL_IO_STALL, 1e-6, {"psi.io.some"}},
     {SIGNAL_THROTTLED, 1e-6, {"cpu.throttled"}},
+    {SIGNAL_OWN_QUOTA, 1e-6, {"cpu.throttled_own"}},
     {SIGNAL_CPU_TIME, 1e-9, {"task-clock", "cpu-clock"}},
     {SIGNAL_CYCLES, 1, {"cycles", "cpu-cycles", "cpu_cycles"}},
     {SIGNAL_INSTRUCTIONS, 1, {"instructions", "inst_retired"}},

@@ -11,6 +11,7 @@ typedef enum {
     SIGNAL_MEMORY_STALL,
     SIGNAL_IO_STALL,
     SIGNAL_THROTTLED,
+    SIGNAL_OWN_QUOTA, /* The part of that which is due to its own quota. */
     SIGNAL_CPU_TIME,
     SIGNAL_CYCLES,
     SIGNAL_INSTRUCTIONS,
@@ -33,6 +34,11 @@ extern const SignalInfo signal_infos[SIGNAL_COUNT];
 static inline bool signal_is_stall(Signal signal)
 {
     return signal <= SIGNAL_IO_STALL;
+}
+
+static inline bool signal_is_throttling(Signal signal)
+{
+    return signal == SIGNAL_THROTTLED || signal == SIGNAL_OWN_QUOTA;
 }
 
 typedef struct {

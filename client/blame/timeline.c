@@ -108,7 +108,7 @@ static void make_rates(const Steps *steps, const Tenant *tenant, Signal signal)
         return_late_stalls(steps, values);
     for (size_t i = 0; i < steps->count; i++) {
         if (!tenant->present[i]) /* What does not exist uses nothing, but has no level of suffering. */
-            values[i] = signal_is_stall(signal) || signal == SIGNAL_THROTTLED ? NAN : 0;
+            values[i] = signal_is_stall(signal) || signal_is_throttling(signal) ? NAN : 0;
         else if (signal != SIGNAL_MEMORY)
             values[i] /= (float)steps->seconds[i];
         else if (isnan(values[i]) && i > 0)
@@ -161,7 +161,7 @@ static void clear_if_only_a_parent(const Timeline *timeline, Tenant *tenant)
     if (!tenant->has_children || (work && series_peak(work, (Span){0, timeline->steps.count}) > 0))
         return;
     for (Signal signal = 0; signal < SIGNAL_COUNT; signal++)
-        if (signal != SIGNAL_THROTTLED)
+        if (!signal_is_throttling(signal))
             free(STEAL(tenant->series[signal]));
 }
 
@@ -178,6 +178,30 @@ static void derive_cpi(Timeline *timeline, Tenant *tenant)
     timeline->has[SIGNAL_CPI] = true;
 }
 
+/* Where a recording has no cpu.throttled_own, its cpu.throttled is of a cgroup's own quota alone, and summed over CPUs.
+ * An ancestor's then counts as far as the cgroup waited. Parents come first. */
+static void convert_summed_throttling(const Timeline *timeline, Tenant *tenant)
+{
+    float **series = tenant->series;
+    const float *stall = series[SIGNAL_CPU_STALL];
+    for (size_t i = 0; i < timeline->steps.count; i++) {
+        if (series[SIGNAL_OWN_QUOTA] && !isnan(series[SIGNAL_OWN_QUOTA][i]))
+            continue;
+        float own = series[SIGNAL_THROTTLED] ? series[SIGNAL_THROTTLED][i] : NAN, above = NAN;
+        if (own > 1)
+            own = 1;
+        for (const Tenant *owner = tenant->parent; owner && stall && !isnan(stall[i]); owner = owner->parent)
+            if (owner->series[SIGNAL_OWN_QUOTA] && !isnan(owner->series[SIGNAL_OWN_QUOTA][i]))
+                above = fmaxf(above, fminf(owner->series[SIGNAL_OWN_QUOTA][i], stall[i]));
+        if (isnan(own) && isnan(above))
+            continue;
+        for (Signal signal = SIGNAL_THROTTLED; signal <= SIGNAL_OWN_QUOTA; signal++)
+            series[signal] = series[signal] ?: timeline_new_series(timeline);
+        series[SIGNAL_OWN_QUOTA][i] = own;
+        series[SIGNAL_THROTTLED][i] = fmaxf(own, above);
+    }
+}
+
 static void refine(Timeline *timeline)
 {
     if (timeline->tenants.count == 0)
@@ -189,10 +213,11 @@ static void refine(Timeline *timeline)
         ARRAY_FOREACH (tenant, timeline->tenants)
             if ((*tenant)->series[signal])
                 make_rates(&timeline->steps, *tenant, signal);
-        if (signal != SIGNAL_THROTTLED) /* That is of a cgroup's own quota, not a sum. */
+        if (!signal_is_throttling(signal)) /* A parent's is no sum of its children's. */
             subtract_children(timeline, signal);
     }
     ARRAY_FOREACH (tenant, timeline->tenants) {
+        convert_summed_throttling(timeline, *tenant);
         clear_if_only_a_parent(timeline, *tenant);
         derive_cpi(timeline, *tenant);
     }

@@ -61,7 +61,7 @@ function throttlingFindings() {
     return (column ? ranked(column, table.rate.bind(table)) : [])
         .filter(({number, target}) => number >= NOTABLE_THROTTLING &&
                                       !report.blame?.victims.some(victim => victim.target === target.name))
-        .slice(0, 3).map(entry => ({kind: "throttling", heading: `${entry.name} ran into its CPU quota.`,
+        .slice(0, 3).map(entry => ({kind: "throttling", heading: `${entry.name} was held back by a CPU quota.`,
                                     text: `It was throttled for ${valueText(entry)} of the time.`}));
 }
 

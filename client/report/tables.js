@@ -3,9 +3,6 @@
 
 const ROWS_AT_FIRST = 25, COLUMNS_AT_FIRST = 9;
 
-// Times that are shares of the wall clock read better as such; other counts are shown as totals.
-const isShare = column => /^psi\.|^cpu\.throttled$/.test(column.name) && column.kind === "count";
-
 function tableColumns(sheet, all) {
     const measured = inOrder(sheet.columns.filter(column => column.values || column.quality.includes("u")));
     const chosen = measured.filter(column => report.named || !isTopdown(column.name) && !isZero(column));

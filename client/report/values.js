@@ -106,6 +106,9 @@ function rateOf(column) {
     return {unit: inCpus ? "CPUs" : "%", factor: SECONDS_IN[column.unit] * (inCpus ? 1 : 100)};
 }
 
+// Times that are shares of the wall clock read better as such; other counts are shown as totals.
+const isShare = column => /^psi\.|^cpu\.throttled/.test(column.name) && column.kind === "count";
+
 // The records of one query.
 class Sheet {
     constructor(data) {
@@ -131,7 +134,9 @@ class Sheet {
         const value = this.value(column, record), rate = rateOf(column);
         if (!rate)
             return value;
-        const number = value.number === null ? null : value.number * rate.factor / this.seconds[record];
+        // Older recordings have stalls that were booked late, and throttling that was summed over CPUs.
+        const most = isShare(column) ? 100 : Infinity;
+        const number = value.number === null ? null : Math.min(value.number * rate.factor / this.seconds[record], most);
         return {...value, number, unit: rate.unit};
     }
 

@@ -29,7 +29,7 @@ static const struct {
     {"", "", STYLE_PLAIN},
     {"CPUS BUSY", "CPUs kept busy; busy share of the time", STYLE_STRONG},
     {"CPUWAIT", "Time in which some task waited for a CPU; so MEMWAIT, IOWAIT", STYLE_STRONG},
-    {"THROTTL", "Time held back by the cgroup's own CPU quota", STYLE_STRONG},
+    {"THROTTL", "Time held back by its own or an ancestor's CPU quota", STYLE_STRONG},
     {"CSW FAULT", "Context switches and page faults. Counts are per second", STYLE_STRONG},
 };
 

@@ -23,7 +23,7 @@ Measure measure_for(const Track *track, size_t index)
                        .oldest = series->gauge ? track->steps.items : NULL,
                        .scale = quantity_unit(time ? "%" : series->unit),
                        .per_second = time ? 100 * quantity_unit(series->unit).size / NS_PER_S : count,
-                       .waiting = text_after(series->name, "psi.") || text_equal(series->name, "cpu.throttled")};
+                       .waiting = text_after(series->name, "psi.") || text_after(series->name, "cpu.throttled")};
     const char *rate = count && !time ? "/s" : "";
     snprintf(measure.unit, sizeof(measure.unit), "%s%s", measure.scale.symbol ? "" : series->unit, rate);
     if (entry && entry->heading)
@@ -94,6 +94,9 @@ Cell measure_read(const Measure *measure, const Step *step, const Row *row)
     if (row->length_ns <= 0)
         return (Cell){.present = true, .quality = QUALITY_UNKNOWN};
     cell.number *= measure->per_second * NS_PER_S / row->length_ns;
+    /* Older recordings have stalls that were booked late, and throttling that was summed over CPUs. */
+    if (measure->waiting)
+        cell.number = MIN(cell.number, 100);
     return cell;
 }
 

@@ -34,7 +34,8 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: "{{ $labels.cgroup }} on {{ $labels.instance }} is held back by its own CPU quota"
+          summary: "{{ $labels.cgroup }} on {{ $labels.instance }} is held back by a CPU quota {{ $value | humanizePercentage }} of the time"
+          description: "The quota is its own or an ancestor's: see which of them has cpu.throttled_own."
 
   - name: pmud.health
     rules:

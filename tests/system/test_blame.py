@@ -10,10 +10,11 @@ from support.recording import UNKNOWN, Recording, Sample, column, metric
 MIB = 1 << 20
 # How each column is given here, and what one of those units stores for a second.
 UNITS = {"cpu-clock": 1e9, "task-clock": 1e9, "psi.cpu.some": 1e6, "psi.cpu.full": 1e6, "psi.memory.some": 1e6,
-         "psi.io.some": 1e6, "cpu.throttled": 1e6, "cpu.busy": 1e6}
+         "psi.io.some": 1e6, "cpu.throttled": 1e6, "cpu.throttled_own": 1e6, "cpu.busy": 1e6}
 SHORT = {"use": "cpu-clock", "stall": "psi.cpu.some", "full": "psi.cpu.full", "throttled": "cpu.throttled",
          "memory_stall": "psi.memory.some", "io_stall": "psi.io.some", "memory": "memory.current", "read": "io.read",
-         "write": "io.write", "faults": "page-faults", "major": "major-faults", "misses": "cache-misses"}
+         "write": "io.write", "faults": "page-faults", "major": "major-faults", "misses": "cache-misses",
+         "own": "cpu.throttled_own"}
 UTILIZATION = metric("cpu_utilization", "100 * cpu.busy / 1e6 / (duration_time * #num_cpus)", unit="%")
 
 
@@ -24,7 +25,7 @@ def step(before, during, first=80, end=100):
 def describe(name):
     if name.startswith("psi."):
         return column(name, "pressure", unit="us", scope="system")
-    if name in ("cpu.throttled", "memory.current", "io.read", "io.write"):
+    if name in ("cpu.throttled", "cpu.throttled_own", "memory.current", "io.read", "io.write"):
         return column(name, "cgroup_file", scope="cgroup", gauge=name == "memory.current")
     return column(name)
 
@@ -79,7 +80,7 @@ class Scene:
             if parent in values and child in values:
                 ran_on[parent] = {*ran_on[parent], *ran_on[child]}
                 for name, value in values[child].items():
-                    if name != "cpu.throttled" and not isinstance(value, Sample):
+                    if not name.startswith("cpu.throttled") and not isinstance(value, Sample):
                         values[parent][name] = values[parent].get(name, 0) + value
 
     def blame(self, *arguments, **options):
@@ -234,6 +235,32 @@ def test_quota_of_a_pod_that_a_sidecar_uses_up(scene):
     victims, suspects = scene.blame()
     assert (victims[0], suspects) == ("/pod/app", ["/pod/sidecar"])
     assert [scene.found["victims"][0][key] for key in ("cause", "quota")] == ["throttled", "/pod"]
+
+
+@pytest.mark.parametrize("quota", ["/pod", None], ids=["counted", "not counted"])
+def test_an_ancestors_quota_is_not_taken_for_the_victims_own(scene, quota):
+    if quota:
+        scene.add(quota, cpus=[], throttled=step(0, 0.5), own=step(0, 0.5))
+    scene.add("/pod/app", use=step(0.5, 0.25), stall=step(0, 0.5), throttled=step(0, 0.5), own=0)
+    scene.add("/coincidence", use=step(0, 0.3))
+    assert scene.blame() == (["/pod/app"], [])
+    victim, = scene.found["victims"]
+    assert (victim["cause"], victim.get("quota")) == ("throttled", quota)
+    assert f"Throttled by the quota of {quota or 'an ancestor'}" in victim["summary"]
+
+
+def test_a_pods_quota_is_not_blamed_for_a_container_that_it_did_not_hold_back(scene):
+    scene.add("/pod", cpus=[], throttled=step(0, 0.5), own=step(0, 0.5))
+    scene.add("/pod/app", use=step(0.5, 0.35), stall=step(0, 0.35), throttled=0, own=0)
+    scene.add("/hog", use=step(0, 0.65))
+    assert scene.blame() == (["/pod/app"], ["/hog"])
+    assert scene.found["victims"][0]["cause"] == "crowded"
+
+
+def test_throttling_that_was_summed_over_cpus_is_at_most_all_the_time(scene):
+    scene.add("/capped", use=step(2, 0.4), stall=step(0, 0.9), throttled=step(0, 3.6))
+    assert scene.blame() == (["/capped"], [])
+    assert "throttled time rose from 0% to 100%" in scene.found["victims"][0]["summary"]
 
 
 @pytest.mark.parametrize("busy, cause", [(step(0.9, 0.25), "throttled"), (step(0.9, 1), "unexplained"),

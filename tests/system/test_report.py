@@ -148,6 +148,15 @@ def test_the_findings_name_victim_and_suspect_and_lead_to_their_time(page):
     assert all(start <= 30 and end == approx(60) for start, end in windows(page))
 
 
+def test_throttling_that_was_summed_over_cpus_is_at_most_all_the_time(browser, export, build, tmp_path):
+    recording = Recording([column("cpu.throttled", "cgroup_file", unit="us", scope="cgroup")])
+    pod = recording.add("cgroup", "/pod")
+    for _ in range(5):
+        recording.tick({pod: {"cpu.throttled": 2_400_000}})
+    browser.open(export(recording.write(build, tmp_path / "db")))
+    assert "It was throttled for 100% of the time." in " ".join(browser.texts(".findings"))
+
+
 def test_estimates_unknowns_and_gaps_are_not_drawn_as_exact_values_or_zeros(browser, export, build, tmp_path):
     recording = Recording([column("cycles", "core")])
     web = recording.add("cgroup", "/web")

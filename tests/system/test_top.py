@@ -168,6 +168,13 @@ def test_home_finds_the_first_step_of_a_session_that_was_slow_to_start(top, buil
     screen.press("Home").shows("00:00:06", r"/web +11\.0")
 
 
+def test_an_older_recording_shows_no_share_of_time_above_all_of_it(top, build, tmp_path):
+    recording = Recording([column("psi.cpu.some", "pressure", unit="us", scope="system"),
+                           column("cpu.throttled", "cgroup_file", unit="us", scope="cgroup")])
+    recording.tick({recording.add("cgroup", "/pod"): {"psi.cpu.some": 2_430_000, "cpu.throttled": 1_310_000}})
+    top(recording.write(build, tmp_path / "db")).until(lambda text: re.search(r"pod +100% +100%", text))
+
+
 def test_a_gauge_keeps_its_last_reading_for_a_while(top, build, tmp_path):
     recording = Recording([column("faults"), column("memory.current", "cgroup_file", unit="B", gauge=True)])
     web = recording.add("cgroup", "/web")
