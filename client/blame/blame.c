@@ -111,6 +111,13 @@ static json_t *describe_victim(const Timeline *timeline, const Victim *victim)
     return entry;
 }
 
+static const char *extent_text(const Tenant *tenant)
+{
+    if (text_equal(tenant->path, "/"))
+        return " This is what runs in the root cgroup itself, such as the kernel's threads.";
+    return tenant->has_children ? " This leaves out the counted cgroups below it." : "";
+}
+
 static json_t *describe_suspect(const Inquiry *inquiry, const Suspect *suspect)
 {
     const Victim *worst = suspect->victim;
@@ -123,11 +130,10 @@ static json_t *describe_suspect(const Inquiry *inquiry, const Suspect *suspect)
     bool placed = !worst->quota && cpuset_count(&worst->cpus) > 0;
     SCOPED(free) char *cpus = cpus_text(&worst->cpus), *names = caption_list(&victims, MOST_NAMES_IN_A_SENTENCE);
     SCOPED(free) char *rise = rise_text(lead->tenant, lead->signal, &lead->rise);
-    char *evidence =
-        xasprintf("%s%s%s %s with the %s of %s (correlation %.2f).%s%s", signal_infos[lead->signal].name,
-                  placed ? " on " : "", placed ? cpus : "", rise, signal_infos[worst->signal].name, names,
-                  lead->correlation, lead->tenant->has_children ? " This leaves out the counted cgroups below it." : "",
-                  has_gone(inquiry->timeline, lead->tenant) ? " It has since gone." : "");
+    char *evidence = xasprintf("%s%s%s %s with the %s of %s (correlation %.2f).%s%s", signal_infos[lead->signal].name,
+                               placed ? " on " : "", placed ? cpus : "", rise, signal_infos[worst->signal].name, names,
+                               lead->correlation, extent_text(lead->tenant),
+                               has_gone(inquiry->timeline, lead->tenant) ? " It has since gone." : "");
     json_t *entry = new_entry(inquiry->timeline, worst, lead->tenant, lead->signal, &lead->rise, evidence);
     json_object_update_new(entry, json_pack("{so so so}", "correlation", json_finite(lead->correlation), "score",
                                             json_finite(suspect->score), "victims", json_from_strings(&victims)));
@@ -206,8 +212,9 @@ int blame_analyze(Client *client, const char *session, int64_t since_ns, int64_t
                 ?: timeline_load(&timeline, client, shown, since_ns, until_ns, error);
     if (r < 0)
         return r;
+    bool only_root = timeline.tenants.count == 1 && map_get_named(&timeline.by_path, "/");
     if (timeline.first_in_window == timeline.steps.count || timeline.steps.count <= FEWEST_STEPS_BEFORE ||
-        timeline.tenants.count == 0) {
+        timeline.tenants.count == 0 || only_root) {
         strings_add(&notes, "too little is stored for that time to compare a cgroup with its earlier level");
         *ret = describe(&inquiry, /* judged */ false, &notes);
         return 0;

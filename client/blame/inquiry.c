@@ -113,6 +113,19 @@ static bool check_quota(const Inquiry *inquiry, Victim *victim)
     return false;
 }
 
+static bool is_own_work(const Lead *lead)
+{
+    return lead->tenant->works_itself && lead->signal == SIGNAL_CPU_TIME;
+}
+
+/* A parent's CPUs include its children's, so its own work is placed by the busy time that nobody else explains. */
+static float use_on_cpus(const Placement *placement, const Lead *lead, size_t step, const CpuSet *cpus)
+{
+    float use = lead->tenant->series[lead->signal][step];
+    float unexplained = is_own_work(lead) ? placement_unexplained(placement, step, cpus) : NAN;
+    return isnan(unexplained) ? use * placement_share(placement, lead->tenant, step, cpus) : fminf(use, unexplained);
+}
+
 /* A tenant's use of what the victim uses, as it would be had it been booked `delay` steps sooner. */
 static void find_shared_use(const Inquiry *inquiry, const Victim *victim, const Lead *lead, size_t delay, float *shared)
 {
@@ -122,7 +135,7 @@ static void find_shared_use(const Inquiry *inquiry, const Victim *victim, const 
     for (size_t i = 0; i < count; i++) {
         shared[i] = i + delay < count ? use[i + delay] : NAN;
         if (!everywhere && shared[i] > 0)
-            shared[i] *= placement_share(inquiry->placement, lead->tenant, i + delay, &victim->cpus);
+            shared[i] = use_on_cpus(inquiry->placement, lead, i + delay, &victim->cpus);
     }
 }
 
@@ -225,7 +238,7 @@ const Lead *victim_find_lead(const Victim *victim, const Tenant *tenant)
 /* Whether a lead only suffered alongside, or stands in for a cgroup below it. */
 static bool is_misleading(const Inquiry *inquiry, const Victim *victim, const Lead *lead)
 {
-    for (size_t i = 0; lead->tenant->has_children && i < victim->leads.count; i++) {
+    for (size_t i = 0; lead->tenant->has_children && !is_own_work(lead) && i < victim->leads.count; i++) {
         const Lead *other = &victim->leads.items[i];
         if (other != lead && tenant_is_within(other->tenant, lead->tenant))
             return true;

@@ -139,6 +139,19 @@ float placement_share(const Placement *placement, const Tenant *tenant, size_t s
     return used > 0 ? (float)shared / (float)used : 1;
 }
 
+float placement_unexplained(const Placement *placement, size_t step, const CpuSet *cpus)
+{
+    float rest = 0;
+    CPUSET_FOREACH (cpu, cpus)
+        rest += placement->busy[cpu] ? placement->busy[cpu][step] : NAN;
+    ARRAY_FOREACH (tenant, placement->timeline->tenants) {
+        const float *use = (*tenant)->series[SIGNAL_CPU_TIME];
+        if (use && use[step] > 0 && !(*tenant)->has_children)
+            rest -= use[step] * placement_share(placement, *tenant, step, cpus);
+    }
+    return rest < 0 ? 0 : rest;
+}
+
 double placement_most_crowding(const Placement *placement, const Tenant *tenant, Span span, const CpuSet *cpus)
 {
     const Steps *steps = &placement->timeline->steps;

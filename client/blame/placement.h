@@ -22,5 +22,8 @@ CpuSet placement_home(const Placement *placement, const Tenant *tenant, Span spa
 CpuSet placement_whole_sockets(const Placement *placement, const CpuSet *cpus);
 /* The share of the CPUs that it used in one step that are among these. 1 if that is not known. */
 float placement_share(const Placement *placement, const Tenant *tenant, size_t step, const CpuSet *cpus);
+/* How much of these CPUs' busy time in one step the cgroups without children leave unexplained, in CPUs. NaN if that is
+ * not known. */
+float placement_unexplained(const Placement *placement, size_t step, const CpuSet *cpus);
 /* The greatest share of the span in which others can have kept it from these CPUs. NaN if that is not known. */
 double placement_most_crowding(const Placement *placement, const Tenant *tenant, Span span, const CpuSet *cpus);

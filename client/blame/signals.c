@@ -37,6 +37,7 @@ static const struct {
     {SIGNAL_THROTTLED, 1e-6, {"cpu.throttled"}},
     {SIGNAL_OWN_QUOTA, 1e-6, {"cpu.throttled_own"}},
     {SIGNAL_CPU_TIME, 1e-9, {"task-clock", "cpu-clock"}},
+    {SIGNAL_OWN_CPU_TIME, 1e-9, {"cpu.own"}},
     {SIGNAL_CYCLES, 1, {"cycles", "cpu-cycles", "cpu_cycles"}},
     {SIGNAL_INSTRUCTIONS, 1, {"instructions", "inst_retired"}},
     {SIGNAL_CACHE_MISSES, 1, {"cache-misses", "LLC-load-misses", "longest_lat_cache.miss", "ll_cache_miss_rd"}},

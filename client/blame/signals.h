@@ -13,6 +13,7 @@ typedef enum {
     SIGNAL_THROTTLED,
     SIGNAL_OWN_QUOTA, /* The part of that which is due to its own quota. */
     SIGNAL_CPU_TIME,
+    SIGNAL_OWN_CPU_TIME,
     SIGNAL_CYCLES,
     SIGNAL_INSTRUCTIONS,
     SIGNAL_CACHE_MISSES,

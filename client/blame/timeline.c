@@ -59,20 +59,19 @@ static void take_record(const Loader *loader, const Batch *batch, const Record *
     Steps *steps = &timeline->steps;
     if (steps->count < timeline->most_steps && (steps->count == 0 || record->time_ns > steps->end_ns[steps->count - 1]))
         steps->end_ns[steps->count++] = record->time_ns;
-    /* Time that is repeated after the clock was set back is left out. So is the root, whose clock counts idleness. */
+    /* Time that is repeated after the clock was set back is left out. */
     size_t step = steps->count - 1;
     if (record->time_ns != steps->end_ns[step])
         return;
     steps->seconds[step] = fmax(steps->seconds[step], (double)record->length_ns / NS_PER_S);
-    if (text_equal(record->target, "/"))
-        return;
 
     Tenant *tenant = find_or_add_tenant(timeline, record);
     double amounts[SIGNAL_COUNT];
     recipe_apply(&loader->recipe, batch, record, amounts, tenant->qualities);
     tenant->present[step] = true;
     for (Signal signal = 0; signal < SIGNAL_COUNT; signal++) {
-        if (isnan(amounts[signal]))
+        /* The root's other values are the whole machine's, and in older recordings its clock counts idle time. */
+        if (isnan(amounts[signal]) || (text_equal(tenant->path, "/") && signal != SIGNAL_OWN_CPU_TIME))
             continue;
         tenant->series[signal] = tenant->series[signal] ?: timeline_new_series(timeline);
         tenant->series[signal][step] = (float)amounts[signal];
@@ -126,6 +125,8 @@ static void link_parent(const Timeline *timeline, Tenant *tenant)
     tenant->parent = ancestor_find(&timeline->by_path, tenant->path);
     if (tenant->parent)
         tenant->parent->has_children = true;
+    if (text_equal(tenant->path, "/"))
+        tenant->has_children = true;
 }
 
 /* Leaves in each parent what its children do not account for. Parents come first, so a child is still whole when it is
@@ -151,6 +152,29 @@ static void subtract_children(const Timeline *timeline, Signal signal)
         for (size_t i = 0; i < timeline->steps.count; i++)
             if (rest[i] < least_share * whole[i])
                 rest[i] = 0;
+    }
+}
+
+/* Measured own use is finer than what the children leave. That stays where it is more, since it then includes children
+ * that are not counted. */
+static void take_own_use(const Timeline *timeline, Tenant *tenant)
+{
+    const float *own = tenant->series[SIGNAL_OWN_CPU_TIME];
+    double least = signal_infos[SIGNAL_CPU_TIME].threshold.amount;
+    if (!tenant->has_children || !own || !timeline->has[SIGNAL_CPU_TIME] ||
+        series_peak(own, (Span){0, timeline->steps.count}) < least)
+        return;
+    if (!tenant->series[SIGNAL_CPU_TIME])
+        tenant->series[SIGNAL_CPU_TIME] = timeline_new_series(timeline);
+    float *use = tenant->series[SIGNAL_CPU_TIME];
+    tenant->qualities[SIGNAL_CPU_TIME] =
+        MAX(tenant->qualities[SIGNAL_CPU_TIME], tenant->qualities[SIGNAL_OWN_CPU_TIME]);
+    tenant->works_itself = true;
+    for (size_t i = 0; i < timeline->steps.count; i++) {
+        if (use[i] > own[i] + least)
+            tenant->works_itself = false;
+        else if (!isnan(own[i]))
+            use[i] = own[i];
     }
 }
 
@@ -213,11 +237,12 @@ static void refine(Timeline *timeline)
         ARRAY_FOREACH (tenant, timeline->tenants)
             if ((*tenant)->series[signal])
                 make_rates(&timeline->steps, *tenant, signal);
-        if (!signal_is_throttling(signal)) /* A parent's is no sum of its children's. */
+        if (!signal_is_throttling(signal) && signal != SIGNAL_OWN_CPU_TIME) /* These are no sums of the children's. */
             subtract_children(timeline, signal);
     }
     ARRAY_FOREACH (tenant, timeline->tenants) {
         convert_summed_throttling(timeline, *tenant);
+        take_own_use(timeline, *tenant);
         clear_if_only_a_parent(timeline, *tenant);
         derive_cpi(timeline, *tenant);
     }

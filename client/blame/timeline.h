@@ -11,6 +11,7 @@ struct Tenant {
     char *path, *label;
     Tenant *parent; /* The nearest one that is counted. */
     bool has_children;
+    bool works_itself;           /* A parent whose CPU time is known to be that of its own tasks. */
     bool *present;               /* In each step. */
     float *series[SIGNAL_COUNT]; /* NULL if it never had a value. */
     Quality qualities[SIGNAL_COUNT];

@@ -188,9 +188,12 @@ function qualityBadges(segments) {
 }
 
 // `sources` are {name, colour, sheet, target, hidden}.
+const segmentsOf = ({sheet, own, target}, {name}) =>
+    (own ? sheet.ownSegments(name, target) : sheet.segments(name, target));
+
 function addLineChart(parent, column, sources) {
-    const all = sources
-        .map(source => ({...source, source, segments: source.sheet.segments(column.name, source.target)}));
+    const all = sources.map(source => ({...source, source, segments: segmentsOf(source, column)}))
+        .filter(line => !line.own || line.segments.length > 0);
     const shown = () => all.filter(line => !line.source.hidden), unit = rateOf(column)?.unit ?? column.unit;
     const title = titleOf(column.name), description = definitions.get(column.name)?.description ?? "";
     const detail = [title !== column.name && column.name, unit].filter(Boolean).join(", ");

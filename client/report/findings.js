@@ -4,7 +4,8 @@
 const NOTABLE_PRESSURE = 10, NOTABLE_THROTTLING = 5, NOTABLE_IMBALANCE = 50;
 const RESOURCES = {cpu: "CPU", cache: "the last-level cache", memory: "memory", io: "I/O"};
 
-const blamedName = entry => targetName({name: entry.target, label: entry.label}, "cgroup");
+const blamedName = ({target, label}) =>
+    (target === "/" ? "the root cgroup's own work" : targetName({name: target, label}, "cgroup"));
 
 function victimFinding(victim) {
     const suspects = (victim.suspects ?? []).map(path => report.blame.suspects.find(
@@ -48,7 +49,6 @@ function pressureFindings() {
 
 // The cgroups or processes that have no child in the table, with their values of a column, highest first.
 function ranked(column, valueOf) {
-    const parents = new Set(table.targets.map(({name}) => name.slice(0, name.lastIndexOf("/")) || "/"));
     return table.target.map((target, record) => ({target: table.targets[target], ...valueOf(column, record)}))
         .filter(({target, number}) => number > 0 && !parents.has(target.name))
         .sort((a, b) => b.number - a.number)
@@ -66,8 +66,11 @@ function throttlingFindings() {
 }
 
 function busiestFindings() {
-    const column = ["cgroup", "pid"].includes(table.scope) && table.measured("task-clock", "cpu-clock");
-    const [first, ...next] = column ? ranked(column, table.value.bind(table)).slice(0, 3) : [];
+    const uses = ["cgroup", "pid"].includes(table.scope) ? table.target.map((target, record) => {
+        const use = useOf(record);
+        return {...use, name: targetName(table.targets[target], table.scope) + (use.own ? " (own)" : "")};
+    }) : [];
+    const [first, ...next] = uses.filter(use => use.number > 0).sort((a, b) => b.number - a.number).slice(0, 3);
     if (next.length === 0)
         return [];
     const others = next.map(entry => `${entry.name} (${valueText(entry)})`).join(" and ");

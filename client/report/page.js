@@ -15,10 +15,12 @@ const facts = pairs => element("dl", pairs.filter(([, text]) => text)
 
 const sources = lines.targets.map((target, index) => ({
     name: targetName(target, lines.scope), path: target.name, sheet: lines, target: index,
-    colour: COLOURS[index % COLOURS.length],
+    colour: COLOURS[index % COLOURS.length], own: report.own_lines?.includes(target.name),
 }));
 for (const source of sources.filter(one => sources.some(other => other !== one && other.name === one.name)))
     source.name = source.path;
+for (const source of sources.filter(one => one.own))
+    source.name += " (own)";
 if (timeline.targets.length > 0 && (report.whole_machine || table.targets.length !== 1 || sources.length === 0))
     sources.unshift({name: report.whole_machine ? "machine" : "total", sheet: timeline, target: 0, colour: INK});
 
@@ -86,8 +88,12 @@ function legend() {
 const namesOf = columns => columns.map(column => column.name);
 
 function addTimeline() {
-    const drawable = sources.flatMap(source => source.sheet.columns)
-        .filter(column => (column.values || column.quality.includes("u")) && (report.named || !isTopdown(column.name)));
+    // Unless a parent has its whole line, a chart of own use would repeat that of CPU time.
+    const hasParent = sources.some(source => !source.own && parents.has(source.path));
+    const isWanted = name => !isOwnUse(name) || hasParent || report.named;
+    const hasLine = (source, column) => segmentsOf(source, column).some(segment => segment.quality !== "n");
+    const drawable = sources.flatMap(source => source.sheet.columns.filter(column => hasLine(source, column)))
+        .filter(({name}) => isWanted(name) && (report.named || !isTopdown(name)));
     const distinct = columns => inOrder([...new Map(columns.map(column => [column.name, column])).values()]);
     const columns = distinct(drawable.filter(column => report.named || !isZero(column)));
     const zero = distinct(drawable).filter(({name}) => !columns.some(column => column.name === name));
@@ -142,7 +148,9 @@ function addTable() {
     const lead = [table.left_out > 0 && `The first ${table.targets.length}; ${table.left_out} more are left out.`,
                   session.command && table.scope !== "repeat" ? "Means per run." : "Over the whole range.",
                   table.scope === "cgroup" && "A cgroup includes its descendants.",
-                  table.targets.some(target => target.name === "/") && "The root's clock also counts idle time."];
+                  hasOwnUse(table) && "Own CPUs leaves them out.",
+                  table.targets.some(target => target.name === "/") && !table.ownColumn() &&
+                      "The root's clock may include idle time."];
     const colours = new Map(sources.map(source => [source.path, source.colour]));
     addSection("table", table.scope === "cpu" ? "CPU totals" : title, lead.filter(Boolean).join(" "))
         .append(new SortableTable(table, colours).node);

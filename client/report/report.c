@@ -25,7 +25,7 @@ json_t *report_select(const Report *report, const char *by)
     json_t *select = json_copy(report->asked);
     json_object_del(select, "sort");
     json_object_del(select, "top");
-    json_object_update_new(select, json_pack("{ss ss}", "by", by, "step", "all"));
+    json_object_update_new(select, json_pack("{ss ss sb}", "by", by, "step", "all", "own_use", true));
     return select;
 }
 
@@ -93,11 +93,11 @@ static int read_range(Report *report, Error *error)
                                                           "until_ns", (json_int_t)report->until_ns));
 }
 
-/* The first event of the session that tells how much a target ran. */
-static const char *find_measure_of_work(const Report *report)
+/* The first event of the session that tells how much a target ran. With `own` that is without its children. */
+static const char *find_measure_of_work(const Report *report, bool own)
 {
-    static const char *const names[] = {"task-clock", "cpu-clock", "cycles"};
-    for (size_t i = 0; i < LENGTH_OF(names); i++) {
+    static const char *const names[] = {"cpu.own", "task-clock", "cpu-clock", "cycles"};
+    for (size_t i = own ? 0 : 1; i < LENGTH_OF(names); i++) {
         size_t index;
         json_t *column;
         json_array_foreach (json_object_get(session_latest_layout(report->shown), "columns"), index, column)
@@ -113,7 +113,9 @@ static int add_table(Report *report, const char *by, Error *error)
     json_object_set(select, "sort", json_object_get(report->asked, "sort"));
     json_object_set(select, "top", json_object_get(report->asked, "top"));
     if (!json_object_get(select, "sort") && (text_equal(by, "cgroup") || text_equal(by, "pid"))) {
-        const char *work = report_names_series(report) ? NULL : find_measure_of_work(report);
+        /* Ancestors must not take the few places that --top leaves. */
+        bool own = text_equal(by, "cgroup") && json_object_get(select, "top") && !json_object_get(select, "cgroups");
+        const char *work = report_names_series(report) ? NULL : find_measure_of_work(report, own);
         /* Any `top` ranks by the first name. */
         json_object_update_missing_new(select,
                                        work ? json_pack("{ss}", "sort", work) : json_pack("{si}", "top", INT32_MAX));

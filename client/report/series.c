@@ -14,6 +14,7 @@
 
 #define LONGEST_STEP_NS (3650 * NS_PER_DAY)
 #define MOST_LINES 8
+#define MIN_OWN_CPUS 0.005
 #define MOST_HEAT_MAP_COLUMNS 4
 #define MOST_PHASES 200
 #define MOST_SPANS 1000
@@ -101,7 +102,6 @@ static void add_blamed(Strings *leaders, const json_t *entries)
         add_leader(leaders, json_get_string(json_array_get(entries, i), "target"));
 }
 
-/* A parent's line would repeat its children's, and the root's would count the idle task. */
 static bool has_child(const json_t *table, const char *path)
 {
     for (size_t i = 0; i < sheet_target_count(table); i++) {
@@ -112,18 +112,83 @@ static bool has_child(const json_t *table, const char *path)
     return false;
 }
 
-/* Those that the findings name, unless the user chose, and then the table's first. */
-static void choose_leaders(const Report *report, const json_t *table, bool cgroups, Strings *leaders)
+/* The CPUs that a row of the table kept busy, from the first of these columns that it has; else 0. */
+static double read_cpus(const json_t *table, size_t row, const char *const *names)
+{
+    for (; *names; names++) {
+        const json_t *value = json_array_get(sheet_values(table, *names), row);
+        double row_ns = json_number_value(json_array_get(json_object_get(table, "seconds"), row)) * NS_PER_S;
+        if (json_is_number(value))
+            return json_number_value(value) / (strstr(*names, "cpus_busy") ? 1 : row_ns);
+    }
+    return 0;
+}
+
+static double own_cpus(const json_t *table, size_t row)
+{
+    return read_cpus(table, row, (const char *[]){"cpu.own", "own_cpus_busy", NULL});
+}
+
+typedef struct {
+    size_t row;
+    double cpus;
+    bool parent;
+} Contender;
+
+static int compare_contenders(const void *left, const void *right)
+{
+    const Contender *a = left, *b = right;
+    return (a->cpus < b->cpus) - (a->cpus > b->cpus) ?: (a->row > b->row) - (a->row < b->row);
+}
+
+/* A parent's whole line would repeat its children's, so it contends with its own use. */
+static void add_cgroups(const Report *report, const json_t *table, Strings *leaders, Strings *own_lines)
 {
     size_t count = sheet_target_count(table);
-    bool chosen = json_object_get(report->asked, "cgroups") || json_object_get(report->asked, "top");
-    if (cgroups && !chosen) {
-        add_blamed(leaders, json_object_get(json_object_get(report->data, "blame"), "victims"));
-        add_blamed(leaders, json_object_get(json_object_get(report->data, "blame"), "suspects"));
+    bool by_use = !json_object_get(report->asked, "sort") && !report_names_series(report);
+    SCOPED(free) Contender *contenders = xcalloc(count + 1, sizeof(Contender));
+    for (size_t row = 0; row < count; row++) {
+        const char *path = sheet_target_name(table, row);
+        bool parent = has_child(table, path) || (count > 1 && text_equal(path, "/"));
+        double cpus =
+            parent ? own_cpus(table, row) : read_cpus(table, row, (const char *[]){"task-clock", "cpu-clock", NULL});
+        contenders[row] = (Contender){row, by_use ? cpus : 0, parent};
     }
-    for (size_t i = 0; i < count && leaders->count < MOST_LINES; i++)
-        if (!cgroups || (chosen && count <= MOST_LINES) || !has_child(table, sheet_target_name(table, i)))
+    qsort(contenders, count, sizeof(Contender), compare_contenders);
+    for (const Contender *contender = contenders; contender < contenders + count; contender++) {
+        const char *path = sheet_target_name(table, contender->row);
+        bool own = contender->parent && own_cpus(table, contender->row) >= MIN_OWN_CPUS;
+        if (own)
+            strings_add(own_lines, path);
+        if (own || !contender->parent)
+            add_leader(leaders, path);
+    }
+}
+
+/* Those that the findings name, unless the user chose, and then the busiest or the table's first. */
+static void choose_leaders(Report *report, const json_t *table, bool cgroups, Strings *leaders)
+{
+    size_t count = sheet_target_count(table);
+    bool named = json_object_get(report->asked, "cgroups");
+    bool chosen = named || json_object_get(report->asked, "top");
+    if (!cgroups || (chosen && count <= MOST_LINES && (named || json_object_get(report->asked, "sort")))) {
+        for (size_t i = 0; i < count; i++)
             add_leader(leaders, sheet_target_name(table, i));
+        return;
+    }
+    const json_t *blame = chosen ? NULL : json_object_get(report->data, "blame");
+    add_blamed(leaders, json_object_get(blame, "victims"));
+    size_t victims = leaders->count;
+    add_blamed(leaders, json_object_get(blame, "suspects"));
+    SCOPED(strings_done) Strings own_lines = {0};
+    add_cgroups(report, table, leaders, &own_lines);
+
+    /* A victim keeps its whole line, which has its pressure. */
+    json_t *paths = json_array();
+    for (size_t i = victims; i < leaders->count; i++)
+        if (strings_contain(&own_lines, leaders->items[i]))
+            json_array_append_new(paths, json_text(leaders->items[i]));
+    json_object_set_new(report->data, "own_lines", paths);
 }
 
 /* Whether the daemon would take each path as just that, and not as a glob. */

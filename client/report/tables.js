@@ -3,9 +3,13 @@
 
 const ROWS_AT_FIRST = 25, COLUMNS_AT_FIRST = 9;
 
+// Without a parent, own use would repeat the CPU time.
+const hasOwnUse = sheet => Boolean(sheet.ownColumn()) && sheet.targets.some(({name}) => parents.has(name));
+
 function tableColumns(sheet, all) {
     const measured = inOrder(sheet.columns.filter(column => column.values || column.quality.includes("u")));
-    const chosen = measured.filter(column => report.named || !isTopdown(column.name) && !isZero(column));
+    const chosen = measured.filter(column => report.named || !isTopdown(column.name) && !isZero(column))
+        .filter(column => report.named || !isOwnUse(column.name) || hasOwnUse(sheet));
     const prominent = chosen.filter(column => isProminent(column) || column.name === report.selection.sort);
     const few = report.named ? prominent : prominent.slice(0, COLUMNS_AT_FIRST);
     return (all ? measured : few.length >= 3 ? few : chosen).map(column => ({
@@ -36,13 +40,22 @@ function sortRecords(records, key, descending) {
         .map(([, record]) => record);
 }
 
+// Parents would lead a ranking by CPU time, and the root any other.
+function firstOrder(sheet) {
+    const records = sheet.target.map((_, record) => record), {sort} = report.selection;
+    if (sheet.scope !== "cgroup" || isOwnUse(sort))
+        return records;
+    if (!sort && !report.named && sheet.measured("cpu.own") && sheet.measured("task-clock", "cpu-clock"))
+        return sortRecords(records, record => useOf(record).number, true);
+    const isRoot = record => sheet.targets[sheet.target[record]].name === "/";
+    return records.sort((a, b) => isRoot(a) - isRoot(b));
+}
+
 class SortableTable {
     // `colours` are those of the targets that the charts show.
     constructor(sheet, colours = new Map()) {
         Object.assign(this, {sheet, colours, sorted: null, descending: false, whole: false});
-        // The root cgroup would lead every ranking.
-        const isRoot = record => this.target(record).name === "/";
-        this.records = sheet.target.map((_, record) => record).sort((a, b) => isRoot(a) - isRoot(b));
+        this.records = firstOrder(sheet);
         this.filter = element("input", {type: "search", placeholder: "Filter by name", oninput: () => this.draw()});
         this.allColumns = element("input", {type: "checkbox", onchange: () => this.draw()});
         this.body = element("div.scroller");

@@ -102,7 +102,7 @@ function rateOf(column) {
         return null;
     if (!(column.unit in SECONDS_IN))
         return {unit: `${column.unit}/s`, factor: 1};
-    const inCpus = /^(cpu-clock|task-clock|cpu\.busy|cpu\.kernel|user-time|system-time)/.test(column.name);
+    const inCpus = /^(cpu-clock|task-clock|cpu\.own|cpu\.busy|cpu\.kernel|user-time|system-time)/.test(column.name);
     return {unit: inCpus ? "CPUs" : "%", factor: SECONDS_IN[column.unit] * (inCpus ? 1 : 100)};
 }
 
@@ -150,6 +150,20 @@ class Sheet {
         return {start, end, measured, short: measured < end - start - slack};
     }
 
+    // A cgroup's own CPU time, without its children's.
+    ownColumn() {
+        return this.measured("cpu.own", "own_cpus_busy");
+    }
+
+    // One target's own use, in the unit of a column of CPU time. Other columns do not have it.
+    ownSegments(name, target) {
+        const factor = {"cpus_busy": 1, "own_cpus_busy": 1, "cpu.own": 1, "cpu-clock": 1, "task-clock": 1,
+                        "cpu_utilization": 100 / report.layout?.machine?.cpus?.length}[name];
+        const unit = name === "cpu_utilization" ? "%" : "CPUs";
+        return (factor > 0 && this.measured(name) ? this.segments(this.ownColumn()?.name, target) : [])
+            .map(segment => ({...segment, unit, number: segment.number === null ? null : segment.number * factor}));
+    }
+
     // One target's values of one column, in order of time.
     segments(name, target) {
         const column = this.column(name);
@@ -163,6 +177,17 @@ class Sheet {
 
 const [total, timeline, table, lines, cpus, phases] =
     ["total", "timeline", "table", "lines", "cpus", "phases"].map(name => new Sheet(report[name]));
+
+// The table's cgroups that have a descendant in it. The root is always one.
+const parents = new Set(table.scope !== "cgroup" ? [] : ["/", ...table.targets.flatMap(({name}) =>
+    [...name.matchAll(/\//g)].map(slash => name.slice(0, slash.index)))]);
+
+// The CPU time of a row of the table that no other row has too.
+function useOf(record) {
+    const isParent = parents.has(table.targets[table.target[record]].name);
+    const column = isParent ? table.measured("cpu.own") : table.measured("task-clock", "cpu-clock");
+    return {own: isParent, ...column ? table.value(column, record) : {number: null}};
+}
 
 const SCOPE_NOUNS = {cpu: "CPU", pid: "process"};
 const scopeNoun = scope => SCOPE_NOUNS[scope] ?? scope;
@@ -217,7 +242,8 @@ const TOPDOWN = [
 const isTopdown = name => TOPDOWN.some(kind => kind.name === name || kind.parts.includes(name));
 
 const TITLES = {
-    "cpu_utilization": "CPU utilization", "cpus_busy": "CPUs busy", "psi.cpu.some": "CPU pressure",
+    "cpu_utilization": "CPU utilization", "cpus_busy": "CPUs busy", "own_cpus_busy": "Own CPUs",
+    "psi.cpu.some": "CPU pressure",
     "ipc": "Instructions per cycle", "cpu_frequency": "Clock rate", "psi.memory.some": "Memory pressure",
     "psi.io.some": "I/O pressure", "cpu.throttled": "Throttled by quota", "memory.current": "Memory in use",
     "context_switch_rate": "Context switches", "page_fault_rate": "Page faults", "io.read": "Disk reads",
@@ -234,6 +260,7 @@ function inOrder(columns) {
     return [...columns].sort((a, b) => rank(a) - rank(b));
 }
 
+const isOwnUse = name => name === "cpu.own" || name === "own_cpus_busy";
 const isWellKnown = name => Object.hasOwn(TITLES, name);
 const isProminent = column => report.named || column.kind === "metric" || isWellKnown(column.name);
 const titleOf = name => (isWellKnown(name) ? TITLES[name] : name);

@@ -8,6 +8,10 @@ groups:
             / sum by (instance) (rate(pmud_cpu_events_total{session="system", event="cycles"}[5m]))
       - record: instance_event:pmud_pressure:ratio_rate5m
         expr: sum by (instance, event) (rate(pmud_machine_seconds_total{session="system", event=~"psi.*"}[5m]))
+      # Rank and sum cgroups by this one: it leaves their children out, so all of them add up to the machine's busy CPUs.
+      - record: cgroup:pmud_own_cpus_busy:rate5m
+        expr: sum without (event) (rate(pmud_cgroup_seconds_total{session="system", event="cpu.own"}[5m]))
+      # With its descendants.
       - record: cgroup:pmud_cpus_busy:rate5m
         expr: sum without (event) (rate(pmud_cgroup_seconds_total{session="system", event=~"cpu-clock|task-clock"}[5m]))
       # A cgroup that hardly ran has no IPC worth showing.

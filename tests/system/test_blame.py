@@ -10,11 +10,11 @@ from support.recording import UNKNOWN, Recording, Sample, column, metric
 MIB = 1 << 20
 # How each column is given here, and what one of those units stores for a second.
 UNITS = {"cpu-clock": 1e9, "task-clock": 1e9, "psi.cpu.some": 1e6, "psi.cpu.full": 1e6, "psi.memory.some": 1e6,
-         "psi.io.some": 1e6, "cpu.throttled": 1e6, "cpu.throttled_own": 1e6, "cpu.busy": 1e6}
+         "psi.io.some": 1e6, "cpu.throttled": 1e6, "cpu.throttled_own": 1e6, "cpu.busy": 1e6, "cpu.own": 1e9}
 SHORT = {"use": "cpu-clock", "stall": "psi.cpu.some", "full": "psi.cpu.full", "throttled": "cpu.throttled",
          "memory_stall": "psi.memory.some", "io_stall": "psi.io.some", "memory": "memory.current", "read": "io.read",
          "write": "io.write", "faults": "page-faults", "major": "major-faults", "misses": "cache-misses",
-         "own": "cpu.throttled_own"}
+         "own": "cpu.throttled_own", "own_use": "cpu.own"}
 UTILIZATION = metric("cpu_utilization", "100 * cpu.busy / 1e6 / (duration_time * #num_cpus)", unit="%")
 
 
@@ -25,7 +25,7 @@ def step(before, during, first=80, end=100):
 def describe(name):
     if name.startswith("psi."):
         return column(name, "pressure", unit="us", scope="system")
-    if name in ("cpu.throttled", "cpu.throttled_own", "memory.current", "io.read", "io.write"):
+    if name in ("cpu.own", "cpu.throttled", "cpu.throttled_own", "memory.current", "io.read", "io.write"):
         return column(name, "cgroup_file", scope="cgroup", gauge=name == "memory.current")
     return column(name)
 
@@ -80,7 +80,7 @@ class Scene:
             if parent in values and child in values:
                 ran_on[parent] = {*ran_on[parent], *ran_on[child]}
                 for name, value in values[child].items():
-                    if not name.startswith("cpu.throttled") and not isinstance(value, Sample):
+                    if not name.startswith(("cpu.throttled", "cpu.own")) and not isinstance(value, Sample):
                         values[parent][name] = values[parent].get(name, 0) + value
 
     def blame(self, *arguments, **options):
@@ -193,6 +193,35 @@ def test_parents_are_not_named_for_their_children(scene):
 def test_a_parent_answers_for_its_own_processes(scene):
     scene.crowd(hog="/batch")
     scene.add("/batch/quiet", use=0.1)
+    assert scene.blame() == (["/web"], ["/batch"])
+
+
+def test_work_in_the_root_is_a_suspect_and_a_neighbour_that_hardly_rose_is_not(scene):
+    scene.busy = step(0.55, 1)
+    scene.add("/web", use=step(0.5, 0.35), stall=step(0.01, 0.35))
+    scene.add("/small", use=step(0.02, 0.09))
+    scene.add("/", cpus=range(4), use=step(1.5, 2), own_use=step(0.02, 0.6), stall=step(0, 0.3))
+    assert scene.blame() == (["/web"], ["/"])
+    assert scene.found["suspects"][0]["during"] == pytest.approx(0.55, abs=0.05)
+
+
+def test_work_in_the_root_on_another_cpu_is_no_suspect(scene):
+    scene.busy = step(0.52, 1)
+    scene.crowd()
+    scene.add("/", cpus=range(4), use=step(1.5, 3), own_use=step(0, 1))
+    assert scene.blame() == (["/web"], ["/hog"])
+
+
+def test_the_root_of_an_old_recording_is_no_suspect(scene):
+    scene.add("/web", use=step(0.5, 0.35), stall=step(0.01, 0.35))
+    scene.add("/", cpus=range(4), use=step(3, 4))
+    assert scene.blame() == (["/web"], [])
+
+
+def test_a_parent_is_named_for_its_own_work_beside_a_child_that_rose_too(scene):
+    scene.add("/web", use=step(0.5, 0.3), stall=step(0.01, 0.35))
+    scene.add("/batch", use=step(0, 0.55), own_use=step(0, 0.55))
+    scene.add("/batch/small", use=step(0.02, 0.09), own_use=step(0.02, 0.09))
     assert scene.blame() == (["/web"], ["/batch"])
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import shutil
 import subprocess
 import time
@@ -10,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from support.daemon import total
+from support.own_use import move_to_root
 from support.prometheus import Prometheus, free_port, get, parse, values
 from support.simulation import Simulation
 from support.waiting import wait_for
@@ -155,7 +157,9 @@ def test_a_real_prometheus_agrees_and_runs_the_rules_and_the_dashboard(serve, si
     for name, content in (("cpu.stat", "throttled_usec 0\n"), ("memory.current", "4096\n"), ("io.stat", "")):
         (sim.machine.root / "sys/fs/cgroup/web" / name).write_text(content)
     real, simulated = serve(), serve(sim=sim)
-    start_workload(cgroup).begin("spin", 10**6)
+    busy = cgroup.child("busy")
+    start_workload(busy).begin("spin", 10**6)
+    move_to_root(start_workload(), cgroup).begin("duty", 100)
     prometheus = Prometheus(tmp_path, [real.port, simulated.port], rules)
     cleanup.callback(prometheus.stop)
     wait_for(lambda: [count >= 45 for count in prometheus.query("count_over_time(pmud_build_info[1m])")] == [True] * 2,
@@ -173,6 +177,26 @@ def test_a_real_prometheus_agrees_and_runs_the_rules_and_the_dashboard(serve, si
     for rule in (rule for group in prometheus.api("rules")["groups"] for rule in group["rules"]):
         assert rule["health"] == "ok"
         assert rule["type"] == "alerting" or prometheus.query(rule["name"]), rule["name"]
-    for panel in json.loads((source / "etc/prometheus/pmud.dashboard.json").read_text())["panels"]:
-        query = panel["targets"][0]["expr"].replace("$__rate_interval", "20s").replace("$instance", ".*")
-        assert prometheus.query(query.replace("$cgroup", "/.+")), panel["title"]
+    dashboard = json.loads((source / "etc/prometheus/pmud.dashboard.json").read_text())
+    default, = (variable["query"] for variable in dashboard["templating"]["list"] if variable["name"] == "cgroup")
+    queries = {panel["title"]: panel["targets"][0]["expr"].replace("$__rate_interval", "20s")
+               .replace("$cgroup", default) for panel in dashboard["panels"]}
+    for title, query in queries.items():
+        assert prometheus.query(query.replace("$instance", ".*")), title
+    for query in re.findall(r"```promql\n(.*?)```", (source / "docs/prometheus.md").read_text(), re.DOTALL):
+        assert prometheus.query(query), query
+
+    def by_cgroup(query, **parameters):
+        found = prometheus.api("query", query=query, **parameters)["result"]
+        return {entry["metric"]["cgroup"]: float(entry["value"][1]) for entry in found}
+
+    instance = f"127.0.0.1:{real.port}"
+    busiest = by_cgroup(queries["Busiest cgroups, in CPUs"].replace("$instance", instance), time=end)
+    for path in "/", busy.path:
+        row, = real.rows("--cgroup", path, "-M", "own_cpus_busy", "--step", "all",
+                         "--since", f"@{end - 20}", "--until", f"@{end}")
+        assert busiest[path] == pytest.approx(float(row["value"]), rel=0.05)
+    own, whole = (by_cgroup(f'cgroup:pmud_{name}:rate5m{{instance="{instance}"}}')
+                  for name in ("own_cpus_busy", "cpus_busy"))
+    assert own[cgroup.path] < 0.01 * whole[cgroup.path] and busiest.get(cgroup.path, 0) < 0.01
+    assert own[busy.path] == pytest.approx(whole[cgroup.path], rel=0.05)

@@ -10,6 +10,7 @@ from pytest import approx
 
 from support.browser import CHROMIUM, Browser
 from support.daemon import Pmuctl
+from support.own_use import record_own_use
 from support.recording import SECOND, UNKNOWN, Recording, Sample, column, metric
 from support.simulation import Simulation
 
@@ -102,6 +103,29 @@ def test_the_main_job_a_real_recording_opens_with_every_section(browser, export,
     assert browser.texts("#table .target") == [f"{cgroup.path}/web.service"]
     assert daemon.json("show", name)["machine"]["kernel"] in browser.texts("#machine dd")
     assert "Permission is hereby granted" in browser.texts("footer pre")[0]
+
+
+def test_parents_rank_by_their_own_use(browser, export, build, tmp_path):
+    pmuctl = record_own_use(seconds=10).write(build, tmp_path / "db")
+    browser.open(export(pmuctl))
+    assert browser.texts("#table .target") == ["/shop/web", "/", "/shop", "/pool/job", "/shop/db", "/pool"]
+    assert browser.texts("#table thead th")[1:3] == ["CPUs busy", "Own CPUs"]
+    assert browser.texts("#table tbody tr:nth-child(3) td")[:2] == ["1.2", "0.4"]
+    assert "web used the most CPU time: 7 s, ahead of / (own) (6 s) and shop (own) (4 s)." in browser.texts(
+        ".findings")[0]
+    assert browser.texts(".legend .source") == ["total", "web", "/ (own)", "shop (own)", "job", "db"]
+    drawn = "sources.filter(line => line.own).map(line => lines.ownSegments('cpus_busy', line.target)[0].number)"
+    assert browser.evaluate(drawn) == approx([0.6, 0.4])
+    assert browser.evaluate("segmentsOf(sources.find(line => line.own), {name: 'faults'})") == []
+    browser.open(export(pmuctl, "--top", 2))
+    assert browser.texts(".legend .source") == ["total", "web", "/ (own)"]
+
+
+def test_the_root_of_an_old_recording_is_no_user_of_cpu(browser, export, build, tmp_path):
+    browser.open(export(record_own_use(old=True).write(build, tmp_path / "db")))
+    assert browser.texts("#table .target")[-1] == "/" and "Own" not in browser.texts("#table")[0]
+    assert "web used the most CPU time: 3.5 s, ahead of job (1 s) and db" in browser.texts(".findings")[0]
+    assert browser.texts(".legend .source") == ["total", "web", "job", "db"]
 
 
 def test_the_browser_would_notice_an_error_and_a_request(chromium, tmp_path):
