@@ -45,7 +45,7 @@ const char *client_socket(const Client *client)
 static int connect_socket(Client *client, Error *error)
 {
     int fd = varlink_connect(client_socket(client), error);
-    client->reader = (VarlinkReader){.socket = MAX(fd, -1), .limit = VARLINK_LARGEST_REPLY};
+    client->reader = (VarlinkReader){.socket = MAX(fd, -1), .limit = VARLINK_MAX_REPLY_BYTES};
     if (fd == -EACCES)
         return error_set(error, fd, "permission denied on %s: pmud serves root and members of the group '%s'",
                          client_socket(client), ACCESS_GROUP);

@@ -5,7 +5,7 @@
 #include "lib/text.h"
 
 /* Each call has a connection of its own, since a statement may read from several at once. */
-static int call_daemon(Source *source, const char *method, json_t *parameters, void **ret_call, Error *error)
+static int call_daemon(ViewSource *source, const char *method, json_t *parameters, void **ret_call, Error *error)
 {
     (void)ret_call;
     const Database *database = (Database *)source;
@@ -53,7 +53,7 @@ void database_close(Database *database)
 static int suggest_view(const char *typed, Error *error)
 {
     Nearest nearest = {.typed = typed};
-    for (const View *view = views; view->name; view++)
+    for (const SqlView *view = views; view->name; view++)
         nearest_offer(&nearest, view->name);
     return nearest_error(&nearest, "table", error);
 }
@@ -61,7 +61,7 @@ static int suggest_view(const char *typed, Error *error)
 static int suggest_column(const char *typed, Error *error)
 {
     Nearest nearest = {.typed = strrchr(typed, '.') ? strrchr(typed, '.') + 1 : typed};
-    for (const View *view = views; view->name; view++)
+    for (const SqlView *view = views; view->name; view++)
         for (const ViewColumn *column = view->columns; column->name; column++)
             nearest_offer(&nearest, column->name);
     if (nearest.distance > 0 && 2 * nearest.distance <= strlen(nearest.typed))

@@ -5,7 +5,7 @@
 #include "sql/views.h"
 
 typedef struct {
-    Source source;
+    ViewSource source;
     sqlite3 *sql;
     Client *client;
     json_t *query; /* If set, the parameters of the Query whose rows `samples` shows. */

@@ -6,7 +6,7 @@
 #include "lib/text.h"
 
 /* As many digits as 64 bits always hold, and as many as a double holds exactly. */
-#define MOST_DIGITS 19
+#define MAX_DIGITS 19
 #define EXACT_DIGITS 15
 
 static bool is_digit(char c)
@@ -32,7 +32,7 @@ static const char *read_number(const char *text, Number *ret)
     }
     uint64_t digits = 0;
     const char *point = read_digits(start, &digits), *end = *point == '.' ? read_digits(point + 1, &digits) : point;
-    bool plain = *end != 'e' && *end != 'E' && end - start <= MOST_DIGITS;
+    bool plain = *end != 'e' && *end != 'E' && end - start <= MAX_DIGITS;
     if (plain && end == point && digits <= INT64_MAX) {
         int64_t integer = negative ? -(int64_t)digits : (int64_t)digits;
         *ret = (Number){NUMBER_INTEGER, integer, integer};

@@ -8,7 +8,7 @@
 
 #define COVERAGE_WHOLE 1000000
 /* Leaves room for sums. */
-#define LONGEST_NS (INT64_MAX / 4)
+#define MAX_DURATION_NS (INT64_MAX / 4)
 
 /* Its arrays are used again for each reply. */
 typedef struct {
@@ -22,21 +22,21 @@ typedef struct {
     ARRAY(BatchColumn) columns;
     ARRAY(Record) targets, records;
     ARRAY(Value) values; /* By statistic, then record, then column. */
-} Decoder;
+} ReplyDecoder;
 
 static json_t *parse(void *context, const char *text, json_error_t *cause)
 {
-    Decoder *decoder = context;
+    ReplyDecoder *decoder = context;
     number_arrays_lift(&decoder->arrays, text, &decoder->rest);
     return json_loadb(decoder->rest.items, decoder->rest.count, 0, cause);
 }
 
-static Numbers get_numbers(const Decoder *decoder, const json_t *object, const char *member)
+static Numbers get_numbers(const ReplyDecoder *decoder, const json_t *object, const char *member)
 {
     return number_arrays_get(&decoder->arrays, json_object_get(object, member));
 }
 
-static bool read_targets(Decoder *decoder, const json_t *targets)
+static bool read_targets(ReplyDecoder *decoder, const json_t *targets)
 {
     decoder->targets.count = 0;
     for (size_t i = 0; i < json_array_size(targets); i++) {
@@ -61,11 +61,11 @@ static bool are_within(Numbers numbers, size_t count, int64_t highest)
     return numbers.count == count;
 }
 
-static bool read_records(Decoder *decoder, const json_t *reply)
+static bool read_records(ReplyDecoder *decoder, const json_t *reply)
 {
     Numbers times = get_numbers(decoder, reply, "time_ns"), lengths = get_numbers(decoder, reply, "length_ns");
     Numbers indexes = get_numbers(decoder, reply, "target"), monotonic = get_numbers(decoder, reply, "monotonic_ns");
-    if (!are_within(times, times.count, INT64_MAX) || !are_within(lengths, times.count, LONGEST_NS) ||
+    if (!are_within(times, times.count, INT64_MAX) || !are_within(lengths, times.count, MAX_DURATION_NS) ||
         !are_within(indexes, times.count, (int64_t)decoder->targets.count - 1) ||
         (monotonic.count > 0 && !are_within(monotonic, times.count, INT64_MAX)))
         return false;
@@ -98,7 +98,7 @@ static Value read_value(const Number *number, char letter, const Number *coverag
 }
 
 /* `first` is the column's value in the first record. */
-static bool read_values(const Decoder *decoder, const json_t *column, const char *member, Value *first)
+static bool read_values(const ReplyDecoder *decoder, const json_t *column, const char *member, Value *first)
 {
     Numbers numbers = get_numbers(decoder, column, member), coverages = get_numbers(decoder, column, "coverage");
     const char *letters = json_get_string(column, "quality");
@@ -114,7 +114,7 @@ static bool read_values(const Decoder *decoder, const json_t *column, const char
     return true;
 }
 
-static bool read_headings(Decoder *decoder, const json_t *columns)
+static bool read_headings(ReplyDecoder *decoder, const json_t *columns)
 {
     if (decoder->replies++ > 0 && !decoder->columns_vary && json_array_size(columns) != decoder->columns.count)
         return false;
@@ -131,7 +131,7 @@ static bool read_headings(Decoder *decoder, const json_t *columns)
     return true;
 }
 
-static bool read_columns(Decoder *decoder, const json_t *columns)
+static bool read_columns(ReplyDecoder *decoder, const json_t *columns)
 {
     size_t width = decoder->columns.count, plane = width * decoder->records.count;
     size_t statistics =
@@ -156,7 +156,7 @@ static bool read_columns(Decoder *decoder, const json_t *columns)
 
 static int decode(void *context, json_t *reply, Error *error)
 {
-    Decoder *decoder = context;
+    ReplyDecoder *decoder = context;
     const json_t *columns = json_object_get(reply, "columns");
     const json_t *notes = json_object_get(reply, "notes");
     for (size_t i = 0; decoder->notes && i < json_array_size(notes); i++)
@@ -166,17 +166,17 @@ static int decode(void *context, json_t *reply, Error *error)
     if (!read_targets(decoder, json_object_get(reply, "targets")) || !read_records(decoder, reply) ||
         !read_headings(decoder, columns) || !read_columns(decoder, columns))
         return interface_malformed(error, "its rows do not fit together");
-    Batch batch = {.session = json_get_string(reply, "session"),
-                   .since_ns = json_get_integer(reply, "since_ns"),
-                   .until_ns = json_get_integer(reply, "until_ns"),
-                   .columns = decoder->columns.items,
-                   .column_count = decoder->columns.count,
-                   .records = decoder->records.items,
-                   .record_count = decoder->records.count};
+    RecordBatch batch = {.session = json_get_string(reply, "session"),
+                         .since_ns = json_get_integer(reply, "since_ns"),
+                         .until_ns = json_get_integer(reply, "until_ns"),
+                         .columns = decoder->columns.items,
+                         .column_count = decoder->columns.count,
+                         .records = decoder->records.items,
+                         .record_count = decoder->records.count};
     return decoder->handler(decoder->context, &batch, error);
 }
 
-static int stream(Client *client, const char *method, json_t *parameters, Decoder decoder, Error *error)
+static int stream(Client *client, const char *method, json_t *parameters, ReplyDecoder decoder, Error *error)
 {
     int r = client_stream_parsing(client, method, parameters, parse, decode, &decoder, error);
     number_arrays_done(&decoder.arrays);
@@ -191,7 +191,8 @@ static int stream(Client *client, const char *method, json_t *parameters, Decode
 int rows_stream(Client *client, const char *method, json_t *parameters, BatchHandler *handler, void *context,
                 Error *error)
 {
-    Decoder decoder = {.handler = handler, .context = context, .columns_vary = json_object_get(parameters, "scopes")};
+    ReplyDecoder decoder = {
+        .handler = handler, .context = context, .columns_vary = json_object_get(parameters, "scopes")};
     return stream(client, method, parameters, decoder, error);
 }
 
@@ -199,7 +200,7 @@ int rows_query_noting(Client *client, const char *session, json_t *select, Strin
                       void *context, Error *error)
 {
     json_t *parameters = json_pack("{so sO}", "session", json_text(session), "select", select);
-    return stream(client, "Query", parameters, (Decoder){.handler = handler, .context = context, .notes = notes},
+    return stream(client, "Query", parameters, (ReplyDecoder){.handler = handler, .context = context, .notes = notes},
                   error);
 }
 

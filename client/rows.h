@@ -17,10 +17,10 @@ typedef struct {
     size_t column_count;
     const Record *records; /* In order of recording, then of target or rank. Each has a value for each column. */
     size_t record_count;
-} Batch;
+} RecordBatch;
 
 /* A result other than 0 ends the call and is returned. */
-typedef int BatchHandler(void *context, const Batch *batch, Error *error);
+typedef int BatchHandler(void *context, const RecordBatch *batch, Error *error);
 
 /* Takes the parameters over, and prints the daemon's notes to standard error. */
 int rows_stream(Client *client, const char *method, json_t *parameters, BatchHandler *handler, void *context,

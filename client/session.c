@@ -4,10 +4,10 @@
 
 int session_show(Client *client, const char *name, json_t **ret, Error *error)
 {
-    return session_show_for(client, name, (SessionNeed){0}, ret, error);
+    return session_show_for(client, name, (SessionCriteria){0}, ret, error);
 }
 
-int session_show_for(Client *client, const char *name, SessionNeed need, json_t **ret, Error *error)
+int session_show_for(Client *client, const char *name, SessionCriteria need, json_t **ret, Error *error)
 {
     json_t *parameters = json_pack("{so}", "session", json_text(name));
     if (!name)
@@ -16,7 +16,7 @@ int session_show_for(Client *client, const char *name, SessionNeed need, json_t 
     return client_call(client, "Show", parameters, ret, error);
 }
 
-int session_choose(Client *client, const char *name, SessionNeed need, char **ret, Error *error)
+int session_choose(Client *client, const char *name, SessionCriteria need, char **ret, Error *error)
 {
     SCOPED(json_decref) json_t *shown = NULL;
     int r = name ? 0 : session_show_for(client, NULL, need, &shown, error);

@@ -10,12 +10,12 @@ int session_show(Client *client, const char *name, json_t **ret, Error *error);
 typedef struct {
     json_t *select; /* The varlink type Selection, or NULL. */
     bool running, profile;
-} SessionNeed;
+} SessionCriteria;
 
-int session_show_for(Client *client, const char *name, SessionNeed need, json_t **ret, Error *error);
+int session_show_for(Client *client, const char *name, SessionCriteria need, json_t **ret, Error *error);
 /* A copy of `name`, or if that is NULL of the name that pmud chooses, so that several calls read one session. It tells
  * the user which. */
-int session_choose(Client *client, const char *name, SessionNeed need, char **ret, Error *error);
+int session_choose(Client *client, const char *name, SessionCriteria need, char **ret, Error *error);
 
 /* Of the reply of Show: the last layout that is not for a phase of one process, or NULL. */
 json_t *session_latest_layout(const json_t *shown);

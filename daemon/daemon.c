@@ -94,7 +94,7 @@ static void reload(Daemon *daemon)
     health_set(daemon->service.health, HEALTH_CONFIGURATION,
                unserved ? "/metrics is not served on its new address until pmud restarts" : NULL);
     if (!text_equal(settings.event_dir, first->event_dir) || !text_equal(settings.metric_dir, first->metric_dir) ||
-        !text_equal(settings.listen, first->listen) || settings.most_series != first->most_series)
+        !text_equal(settings.listen, first->listen) || settings.max_series != first->max_series)
         log_warning("changes under [daemon] and [prometheus] take effect when pmud restarts");
     store_set_retention(daemon->facilities.store, settings.retention);
     standing_apply(daemon->service.standing, settings.sessions);
@@ -259,7 +259,7 @@ static int open_endpoint(Daemon *daemon, Error *error)
     const char *address = daemon->options->listen ?: daemon->settings.listen;
     if (!address || daemon->options->is_private)
         return 0;
-    daemon->totals = totals_new(daemon->settings.most_series);
+    daemon->totals = totals_new(daemon->settings.max_series);
     daemon->facilities.watcher = totals_watcher(daemon->totals);
     return endpoint_new(daemon->loop, address, daemon->totals, daemon->facilities.store, &daemon->endpoint, error);
 }

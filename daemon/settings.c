@@ -10,10 +10,10 @@
 #include "lib/text.h"
 #include "proto/spec.h"
 #include "session/spec.h"
-#include "store/claim.h"
+#include "store/file_lock.h"
 
-#define LONGEST_LINE 16384
-#define DEFAULT_MOST_SERIES 20000
+#define MAX_LINE_BYTES 16384
+#define DEFAULT_MAX_SERIES 20000
 #define MIN_RETENTION_NS (5 * NS_PER_S)
 #define SMALL_STORE_BYTES (100 << 20)
 /* A slip of one unit, such as MiB for GiB, is a factor of a thousand. */
@@ -53,9 +53,9 @@ typedef struct {
     json_t *values; /* Of the present section. */
     bool failed;
     Error *error;
-} Parser;
+} SettingsParser;
 
-static int enter_session(Parser *parser, const char *name)
+static int enter_session(SettingsParser *parser, const char *name)
 {
     SCOPED(free) char *bare = xstrndup(name + (name[0] == '"'), strcspn(name + (name[0] == '"'), "\""));
     int r = session_name_check(bare, parser->error);
@@ -69,7 +69,7 @@ static int enter_session(Parser *parser, const char *name)
 }
 
 /* inih says nothing of a section without settings, and cuts long names, so headings are read here. */
-static int enter_section(Parser *parser, const char *heading)
+static int enter_section(SettingsParser *parser, const char *heading)
 {
     size_t length = strlen(heading);
     if (heading[length - 1] != ']')
@@ -109,7 +109,7 @@ static void trim_line(char *line)
     line[length] = '\0';
 }
 
-static int check_line(Parser *parser, char *line, int size)
+static int check_line(SettingsParser *parser, char *line, int size)
 {
     const char *carriage_return = strchr(line, '\r');
     bool whole = strchr(line, '\n') || feof(parser->file);
@@ -130,7 +130,7 @@ static int check_line(Parser *parser, char *line, int size)
 
 static char *read_line(char *line, int size, void *context)
 {
-    Parser *parser = context;
+    SettingsParser *parser = context;
     if (parser->failed || !fgets(line, size, parser->file))
         return NULL;
     parser->line++;
@@ -149,7 +149,7 @@ static const Option *find_option(const Option *options, const char *name, Neares
     return NULL;
 }
 
-static int unknown_setting(const Parser *parser, const Nearest *nearest)
+static int unknown_setting(const SettingsParser *parser, const Nearest *nearest)
 {
     const char *name = nearest->typed;
     for (size_t i = 0; section_names[i]; i++)
@@ -181,7 +181,7 @@ static int check_size(int64_t bytes, const char *db, Error *error)
 }
 
 /* After each line, so that an error has that line's number. */
-static int check_setting(Parser *parser, const char *name)
+static int check_setting(SettingsParser *parser, const char *name)
 {
     SCOPED(json_decref) json_t *spec = NULL;
     if (parser->options == spec_options)
@@ -196,7 +196,7 @@ static int check_setting(Parser *parser, const char *name)
     return listen ? endpoint_parse_address(listen, &(struct sockaddr_storage){0}, parser->error) : 0;
 }
 
-static int store_setting(Parser *parser, const char *name, const char *value)
+static int store_setting(SettingsParser *parser, const char *name, const char *value)
 {
     Nearest nearest = {.typed = name};
     const Option *option = find_option(parser->options, name, &nearest);
@@ -218,7 +218,7 @@ static int store_setting(Parser *parser, const char *name, const char *value)
 static int on_setting(void *context, const char *section, const char *name, const char *value)
 {
     (void)section;
-    Parser *parser = context;
+    SettingsParser *parser = context;
     parser->failed = store_setting(parser, name, value) < 0;
     return !parser->failed;
 }
@@ -239,7 +239,7 @@ static Retention retention_from(const json_t *general)
 
 /* A slip shows as one value that is out of proportion to the others, so this waits for the end of the file. A store
  * for a trial, which is small in more than one way, passes. */
-static int check_retention(const Parser *parser, const char *path)
+static int check_retention(const SettingsParser *parser, const char *path)
 {
     Retention kept = retention_from(parser->general);
     bool brief_rollups = kept.rollup_ns < NS_PER_DAY;
@@ -266,7 +266,7 @@ static Settings settings_from(const json_t *general, json_t *sessions)
         .metric_dir = xstrdup(json_get_string(general, "metric-dir") ?: SYSCONFDIR "/pmud/metrics.d"),
         .retention = retention_from(general),
         .listen = xstrdup(json_get_string(general, "listen")),
-        .most_series = number_or(general, "max-series", DEFAULT_MOST_SERIES),
+        .max_series = number_or(general, "max-series", DEFAULT_MAX_SERIES),
         .sessions = json_object(),
     };
     const char *name;
@@ -286,9 +286,9 @@ int settings_read(const char *path, bool optional, const char *db, Settings *ret
         return error_set(error, ERROR_USAGE, "cannot read %s: %m", path);
 
     SCOPED(json_decref) json_t *general = json_object(), *sessions = json_object();
-    Parser parser = {.file = file, .db = db, .general = general, .sessions = sessions, .error = error};
+    SettingsParser parser = {.file = file, .db = db, .general = general, .sessions = sessions, .error = error};
 #if HAVE_DECL_INI_MAX_LINE
-    ini_max_line = LONGEST_LINE;
+    ini_max_line = MAX_LINE_BYTES;
 #endif
     int bad_line = file ? ini_parse_stream(read_line, &parser, on_setting, &parser) : 0;
     if (file && ferror(file))

@@ -9,7 +9,7 @@ typedef struct {
     char *event_dir, *metric_dir;
     Retention retention;
     char *listen; /* NULL unless Prometheus is served. */
-    size_t most_series;
+    size_t max_series;
     json_t *sessions; /* The standing ones: the varlink type SessionSpec, by name. */
 } Settings;
 

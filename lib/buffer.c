@@ -4,7 +4,7 @@
 
 #include "lib/json.h"
 
-#define MOST_DECIMALS 18
+#define MAX_DECIMALS 18
 
 void buffer_add_decimal(Buffer *buffer, int64_t number, int decimals)
 {
@@ -55,7 +55,7 @@ void buffer_add_real(Buffer *buffer, double number)
     }
     int decimals = 0;
     double factor = 1;
-    for (; decimals < MOST_DECIMALS && size * factor < 1e11; decimals++)
+    for (; decimals < MAX_DECIMALS && size * factor < 1e11; decimals++)
         factor *= 10;
     buffer_add_decimal(buffer, llround(number * factor), decimals);
 }

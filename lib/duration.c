@@ -9,18 +9,18 @@
 #include "lib/number.h"
 #include "lib/scoped.h"
 
-#define LONGEST_NS (36500 * NS_PER_DAY)
+#define MAX_DURATION_NS (36500 * NS_PER_DAY)
 
 #define UNIT_LIST "ms, s, min, h, d, w, mo or y"
 
 typedef struct {
     int64_t ns;
     const char *spellings[7]; /* The first is the one that pmud writes. */
-} Unit;
+} DurationUnit;
 
 /* duration_format() starts at days, since 360d is plainer than 12mo. */
 #define DAYS 3
-static const Unit units[] = {
+static const DurationUnit units[] = {
     {365 * NS_PER_DAY, {"y", "yr", "yrs", "year", "years"}},
     {30 * NS_PER_DAY, {"mo", "mos", "mon", "mth", "mths", "month", "months"}},
     {7 * NS_PER_DAY, {"w", "wk", "wks", "week", "weeks"}},
@@ -33,7 +33,7 @@ static const Unit units[] = {
     {1, {"ns", "nsec", "nsecs", "nanosecond", "nanoseconds"}},
 };
 
-static const Unit *find_unit(const char *typed)
+static const DurationUnit *find_unit(const char *typed)
 {
     for (size_t i = 0; i < LENGTH_OF(units); i++)
         for (size_t k = 0; k < LENGTH_OF(units[i].spellings) && units[i].spellings[k]; k++)
@@ -64,7 +64,7 @@ static int parse(const char *text, bool months_are_likely, int64_t *ret_ns, Erro
         if (!*symbol)
             return error_set(error, ERROR_USAGE, "'%.100s' is not a duration: %.*s needs a unit, one of " UNIT_LIST,
                              text, digits, number);
-        const Unit *unit = find_unit(symbol);
+        const DurationUnit *unit = find_unit(symbol);
         if (!unit)
             return error_set(error, ERROR_USAGE,
                              "'%.100s' is not a duration: the unit '%.100s' is not one of " UNIT_LIST, text, symbol);
@@ -77,9 +77,9 @@ static int parse(const char *text, bool months_are_likely, int64_t *ret_ns, Erro
         cursor += strspn(cursor, " \t");
     } while (*cursor);
 
-    if (total > LONGEST_NS)
+    if (total > MAX_DURATION_NS)
         return error_set(error, ERROR_USAGE, "'%.100s' is too long; the limit is %s", text,
-                         duration_format(LONGEST_NS).text);
+                         duration_format(MAX_DURATION_NS).text);
     *ret_ns = llroundl(total);
     return 0;
 }
@@ -96,7 +96,7 @@ int duration_parse_long(const char *text, int64_t *ret_ns, Error *error)
 
 DurationText duration_format(int64_t ns)
 {
-    const Unit *unit = ns == 0 ? find_unit("s") : &units[DAYS];
+    const DurationUnit *unit = ns == 0 ? find_unit("s") : &units[DAYS];
     while (ns % unit->ns != 0)
         unit++;
     DurationText formatted;

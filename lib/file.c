@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#define LARGEST_FILE (16 << 20)
+#define MAX_FILE_BYTES (16 << 20)
 
 int file_read(int directory, const char *path, char **ret)
 {
@@ -19,7 +19,7 @@ int file_read(int directory, const char *path, char **ret)
         if (got < 0)
             return -errno;
         length += got;
-        if (length > LARGEST_FILE)
+        if (length > MAX_FILE_BYTES)
             return -(errno = EFBIG);
         if (length == capacity - 1)
             text = xreallocarray(text, capacity *= 2, 1);

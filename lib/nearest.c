@@ -8,12 +8,12 @@
 #include <sys/param.h>
 
 /* Bounds the quadratic cost; longer words are compared by their beginnings. */
-#define LONGEST_COMPARED 255
+#define MAX_COMPARED_BYTES 255
 
 static size_t copy_lower(char *lower, const char *text)
 {
     size_t length = 0;
-    for (; length < LONGEST_COMPARED && text[length]; length++)
+    for (; length < MAX_COMPARED_BYTES && text[length]; length++)
         lower[length] = tolower((unsigned char)text[length]);
     return length;
 }
@@ -21,11 +21,11 @@ static size_t copy_lower(char *lower, const char *text)
 /* Any distance from `limit` up may come out as `limit`, which saves most of the work among thousands of choices. */
 static size_t distance_below(const char *first, const char *second, size_t limit)
 {
-    char a[LONGEST_COMPARED], b[LONGEST_COMPARED];
+    char a[MAX_COMPARED_BYTES], b[MAX_COMPARED_BYTES];
     size_t a_length = copy_lower(a, first), b_length = copy_lower(b, second);
     if (MAX(a_length, b_length) - MIN(a_length, b_length) >= limit)
         return limit;
-    unsigned char rows[3][LONGEST_COMPARED + 1] = {0};
+    unsigned char rows[3][MAX_COMPARED_BYTES + 1] = {0};
     for (size_t j = 0; j <= b_length; j++)
         rows[0][j] = j;
     for (size_t i = 1; i <= a_length; i++) {
@@ -52,7 +52,7 @@ size_t edit_distance(const char *a, const char *b)
 void nearest_offer(Nearest *nearest, const char *choice)
 {
     /* A shortened word is a likelier slip than its distance suggests. */
-    size_t length = strnlen(nearest->typed, LONGEST_COMPARED);
+    size_t length = strnlen(nearest->typed, MAX_COMPARED_BYTES);
     bool shortened = length >= 3 && strncasecmp(nearest->typed, choice, length) == 0;
     size_t distance =
         distance_below(nearest->typed, choice, shortened || !nearest->choice[0] ? SIZE_MAX : nearest->distance);

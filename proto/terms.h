@@ -31,4 +31,4 @@ extern const char *const scope_names[];
 #define ACCESS_GROUP "pmud"
 
 /* In bytes: a cgroup's path, a glob, or a name that a query asks for. */
-#define LONGEST_CGROUP_OR_NAME 4096
+#define MAX_CGROUP_OR_NAME_BYTES 4096

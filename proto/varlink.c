@@ -4,7 +4,7 @@
 
 #include "lib/text.h"
 
-#define SMALLEST_READ 4096
+#define MIN_READ_BYTES 4096
 
 static const struct {
     int code;
@@ -31,8 +31,8 @@ static void discard_taken(VarlinkReader *reader)
 static ssize_t receive_more(VarlinkReader *reader)
 {
     discard_taken(reader);
-    if (reader->capacity - reader->end < SMALLEST_READ) {
-        reader->capacity = MAX(2 * reader->capacity, SMALLEST_READ);
+    if (reader->capacity - reader->end < MIN_READ_BYTES) {
+        reader->capacity = MAX(2 * reader->capacity, MIN_READ_BYTES);
         reader->buffer = xreallocarray(reader->buffer, reader->capacity, 1);
     }
     ssize_t got =

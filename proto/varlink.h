@@ -7,8 +7,8 @@
 #include "lib/json.h"
 
 #define VARLINK_INTERFACE "io.pmud"
-#define VARLINK_LARGEST_CALL (1 << 20)
-#define VARLINK_LARGEST_REPLY (256 << 20)
+#define VARLINK_MAX_CALL_BYTES (1 << 20)
+#define VARLINK_MAX_REPLY_BYTES (256 << 20)
 
 /* Takes the place of json_loads(), for a reader that can do with less than a whole tree. */
 typedef json_t *VarlinkParser(void *context, const char *text, json_error_t *cause);

@@ -16,7 +16,7 @@ typedef struct {
     size_t row;
 } CatalogCursor;
 
-static int find_equality(sqlite3_index_info *info, const View *view, const char *column)
+static int find_equality(sqlite3_index_info *info, const SqlView *view, const char *column)
 {
     for (int i = 0; i < info->nConstraint; i++) {
         const struct sqlite3_index_constraint *constraint = &info->aConstraint[i];
@@ -29,7 +29,7 @@ static int find_equality(sqlite3_index_info *info, const View *view, const char 
 
 static int choose_plan(sqlite3_vtab *table, sqlite3_index_info *info)
 {
-    const View *view = ((ViewTable *)table)->view;
+    const SqlView *view = ((ViewTable *)table)->view;
     int session = find_equality(info, view, "session"), lookup = find_equality(info, view, view->lookup);
     int arguments = 0;
     info->estimatedRows = view->usual_rows;
@@ -76,12 +76,12 @@ static json_t *index_rows(const json_t *rows, const char *column)
 static int fetch(CatalogCursor *cursor, const char *session, Error *error)
 {
     const ViewTable *table = (ViewTable *)cursor->base.pVtab;
-    SCOPED(stream_close) Stream stream = {0};
+    SCOPED(reply_stream_close) ReplyStream stream = {0};
     SCOPED(json_decref) json_t *rows = json_array();
     json_t *parameters =
         json_pack("{ss so*}", "view", table->view->name, "session", *session ? json_text(session) : NULL);
-    int r = stream_open(table->source, "Catalog", parameters, &stream, error);
-    for (json_t *reply; r >= 0 && (r = stream_next(&stream, &reply, error)) > 0; json_decref(reply))
+    int r = reply_stream_open(table->source, "Catalog", parameters, &stream, error);
+    for (json_t *reply; r >= 0 && (r = reply_stream_next(&stream, &reply, error)) > 0; json_decref(reply))
         json_array_extend(rows, json_object_get(reply, "rows"));
     if (r == 0)
         json_object_set_new_nocheck(

@@ -17,11 +17,11 @@ typedef struct {
 
 typedef struct {
     sqlite3_vtab_cursor base;
-    Stream stream;
+    ReplyStream stream;
     bool has_scanned, at_end;
 
     /* While `in_window`, the replies come from there, and hold more than is wanted. */
-    Window window;
+    ScanWindow window;
     bool in_window;
     size_t next_held;
     int64_t first_ns, last_ns;
@@ -48,8 +48,8 @@ static int open_cursor(sqlite3_vtab *table, sqlite3_vtab_cursor **ret)
 static int close_cursor(sqlite3_vtab_cursor *base)
 {
     SampleCursor *cursor = (SampleCursor *)base;
-    stream_close(&cursor->stream);
-    window_done(&cursor->window);
+    reply_stream_close(&cursor->stream);
+    scan_window_done(&cursor->window);
     json_decref(cursor->target);
     json_decref(cursor->reply);
     free(cursor->series.items);
@@ -114,7 +114,7 @@ static int next_held_reply(SampleCursor *cursor)
 static int next_reply(SampleCursor *cursor, Error *error)
 {
     json_decref(STEAL(cursor->reply));
-    int r = cursor->in_window ? next_held_reply(cursor) : stream_next(&cursor->stream, &cursor->reply, error);
+    int r = cursor->in_window ? next_held_reply(cursor) : reply_stream_next(&cursor->stream, &cursor->reply, error);
     const json_t *reply = cursor->reply;
     cursor->session = json_object_get(reply, "session");
     cursor->phase = json_object_get(reply, "phase");
@@ -178,21 +178,21 @@ static int settle(SampleCursor *cursor)
     return table_report(cursor->base.pVtab, r, &error);
 }
 
-static int find_replies(SampleCursor *cursor, Source *source, json_t *parameters, Error *error)
+static int find_replies(SampleCursor *cursor, ViewSource *source, json_t *parameters, Error *error)
 {
     bool first = !EXCHANGE(cursor->has_scanned, true);
-    cursor->in_window = !first && window_suits(parameters);
+    cursor->in_window = !first && scan_window_suits(parameters);
     if (!cursor->in_window) {
         /* A join scans many times, and must not make pmud commit for each. */
         json_object_set_new(parameters, "latest", json_boolean(first));
-        return stream_open(source, "Samples", json_incref(parameters), &cursor->stream, error);
+        return reply_stream_open(source, "Samples", json_incref(parameters), &cursor->stream, error);
     }
-    stream_close(&cursor->stream);
+    reply_stream_close(&cursor->stream);
     cursor->next_held = 0;
     cursor->first_ns = json_get_integer(parameters, "first_ns");
     cursor->last_ns = json_get_integer(parameters, "last_ns");
     json_decref(EXCHANGE(cursor->target, json_incref(json_object_get(parameters, "target"))));
-    return window_cover(&cursor->window, source, parameters, error);
+    return scan_window_cover(&cursor->window, source, parameters, error);
 }
 
 static int start_scan(sqlite3_vtab_cursor *base, int unused, const char *plan, int count, sqlite3_value **values)

@@ -2,20 +2,20 @@
 
 #include "proto/interface.h"
 
-int stream_open(Source *source, const char *method, json_t *parameters, Stream *stream, Error *error)
+int reply_stream_open(ViewSource *source, const char *method, json_t *parameters, ReplyStream *stream, Error *error)
 {
-    stream_close(stream);
+    reply_stream_close(stream);
     int socket = source->call(source, method, parameters, &stream->call, error);
     json_decref(parameters);
     if (socket < 0)
         return socket;
     stream->source = source;
     stream->method = method;
-    stream->reader = (VarlinkReader){.socket = socket, .limit = VARLINK_LARGEST_REPLY};
+    stream->reader = (VarlinkReader){.socket = socket, .limit = VARLINK_MAX_REPLY_BYTES};
     return 0;
 }
 
-static void take_note(Source *source, const json_t *parameters)
+static void take_note(ViewSource *source, const json_t *parameters)
 {
     const json_t *notes = json_object_get(parameters, "notes"), *read = json_object_get(parameters, "read");
     for (size_t i = 0; i < json_array_size(notes); i++)
@@ -25,7 +25,7 @@ static void take_note(Source *source, const json_t *parameters)
     source->effort.samples += json_get_integer(read, "samples");
 }
 
-int stream_next(Stream *stream, json_t **ret, Error *error)
+int reply_stream_next(ReplyStream *stream, json_t **ret, Error *error)
 {
     if (!stream->source || stream->ended)
         return 0;
@@ -37,7 +37,7 @@ int stream_next(Stream *stream, json_t **ret, Error *error)
     return 1;
 }
 
-void stream_close(Stream *stream)
+void reply_stream_close(ReplyStream *stream)
 {
     if (!stream->source)
         return;
@@ -45,5 +45,5 @@ void stream_close(Stream *stream)
     varlink_reader_done(&stream->reader);
     if (stream->source->hang_up)
         stream->source->hang_up(stream->call);
-    *stream = (Stream){0};
+    *stream = (ReplyStream){0};
 }

@@ -2,13 +2,13 @@
 
 int table_connect(sqlite3 *sql, void *source, int argc, const char *const *argv, sqlite3_vtab **ret, char **message)
 {
-    const View *view = argc == 4 ? view_find(argv[3]) : NULL;
+    const SqlView *view = argc == 4 ? sql_view_find(argv[3]) : NULL;
     if (!view || (view->scopes != 0) != (sqlite3_stricmp(argv[0], "pmud_samples") == 0)) {
         *message = sqlite3_mprintf("%s takes the name of one of its views", argv[0]);
         return SQLITE_ERROR;
     }
     /* With a key, SQLite can read each side of an OR through the index, and still give each row once. */
-    SCOPED(free) char *columns = view_declare_columns(view, /* plain */ false);
+    SCOPED(free) char *columns = sql_view_declare_columns(view, /* plain */ false);
     SCOPED(free) char *schema = xasprintf("CREATE TABLE x (%s, PRIMARY KEY (%s)) WITHOUT ROWID", columns, view->key);
     int result = sqlite3_declare_vtab(sql, schema);
     if (result == SQLITE_OK)

@@ -5,8 +5,8 @@
 
 typedef struct {
     sqlite3_vtab base;
-    const View *view;
-    Source *source;
+    const SqlView *view;
+    ViewSource *source;
 } ViewTable;
 
 extern const sqlite3_module samples_module, catalog_module;

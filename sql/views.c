@@ -41,7 +41,7 @@ static const ViewColumn mark_columns[] = {
 #define RECORDED_SCOPES (1U << SCOPE_SYSTEM | 1U << SCOPE_CGROUP | 1U << SCOPE_PID)
 
 /* Each way to divide the machine has a view of its own, so that a sum never counts the machine twice. */
-const View views[] = {
+const SqlView views[] = {
     {"samples", SAMPLES, .scopes = RECORDED_SCOPES},
     {"minutes", SAMPLES, .scopes = RECORDED_SCOPES, .minutes = true},
     {"socket_samples", SAMPLES, .scopes = 1U << SCOPE_SOCKET},
@@ -55,15 +55,15 @@ const View views[] = {
     {0},
 };
 
-const View *view_find(const char *name)
+const SqlView *sql_view_find(const char *name)
 {
-    const View *view = views;
+    const SqlView *view = views;
     while (view->name && !text_equal(view->name, name))
         view++;
     return view->name ? view : NULL;
 }
 
-char *view_declare_columns(const View *view, bool plain)
+char *sql_view_declare_columns(const SqlView *view, bool plain)
 {
     const char *time_type = plain ? "TEXT" : "TEXT COLLATE " TIME_COLLATION;
     SCOPED(strings_done) Strings parts = {0};
@@ -73,12 +73,12 @@ char *view_declare_columns(const View *view, bool plain)
     return strings_join(&parts, ", ");
 }
 
-int views_install(sqlite3 *sql, Source *source, void (*release)(void *source))
+int views_install(sqlite3 *sql, ViewSource *source, void (*release)(void *source))
 {
     int result = sqlite3_create_module_v2(sql, "pmud_samples", &samples_module, source, release);
     result = result ?: sqlite3_create_module_v2(sql, "pmud_catalog", &catalog_module, source, NULL);
     result = result ?: times_install(sql);
-    for (const View *view = views; result == SQLITE_OK && view->name; view++) {
+    for (const SqlView *view = views; result == SQLITE_OK && view->name; view++) {
         SCOPED(free)
         char *statement = xasprintf("CREATE VIRTUAL TABLE temp.%1$s USING pmud_%2$s(%1$s)", view->name,
                                     view->scopes ? "samples" : "catalog");

@@ -25,10 +25,10 @@ typedef struct {
     /* Any other has these. */
     const char *lookup; /* The column by which a join finds a row. */
     int usual_rows;
-} View;
+} SqlView;
 
 /* A NULL name ends them. */
-extern const View views[];
+extern const SqlView views[];
 
 /* The columns of each view of values. */
 typedef enum {
@@ -49,10 +49,10 @@ typedef enum {
     SAMPLE_COLUMN_COUNT,
 } SampleColumn;
 
-const View *view_find(const char *name);
+const SqlView *sql_view_find(const char *name);
 /* The columns as CREATE TABLE takes them. Plain ones need nothing that pmud adds to SQLite. */
-char *view_declare_columns(const View *view, bool plain);
+char *sql_view_declare_columns(const SqlView *view, bool plain);
 
 /* Adds the views to the connection's temp schema, where they hide a store's own tables of the same names. `release`
  * may be NULL; it is called with the source when the connection closes, or this fails. Returns an SQLite code. */
-int views_install(sqlite3 *sql, Source *source, void (*release)(void *source));
+int views_install(sqlite3 *sql, ViewSource *source, void (*release)(void *source));

@@ -4,25 +4,25 @@
 
 /* Enough to pay for a scan, and few enough to look through for each row. */
 #define USUAL_RECORDS 1000
-#define SHORTEST_SPAN_NS (10 * NS_PER_MS)
+#define MIN_SPAN_NS (10 * NS_PER_MS)
 
-bool window_suits(const json_t *parameters)
+bool scan_window_suits(const json_t *parameters)
 {
     int64_t first_ns = json_get_integer(parameters, "first_ns"), last_ns = json_get_integer(parameters, "last_ns");
     return first_ns > 0 && first_ns <= last_ns && last_ns - first_ns < NS_PER_MS;
 }
 
-static int fetch(Window *window, Source *source, Error *error)
+static int fetch(ScanWindow *window, ViewSource *source, Error *error)
 {
     int64_t until_ns = window->last_ns + window->span_ns;
     json_t *parameters = json_copy(window->filter);
     json_object_set_new(parameters, "first_ns", json_integer(window->first_ns));
     json_object_set_new(parameters, "last_ns", json_integer(until_ns));
-    SCOPED(stream_close) Stream stream = {0};
-    int r = stream_open(source, "Samples", parameters, &stream, error);
+    SCOPED(reply_stream_close) ReplyStream stream = {0};
+    int r = reply_stream_open(source, "Samples", parameters, &stream, error);
 
     size_t records = 0;
-    for (json_t *reply; r >= 0 && (r = stream_next(&stream, &reply, error)) > 0; json_decref(reply)) {
+    for (json_t *reply; r >= 0 && (r = reply_stream_next(&stream, &reply, error)) > 0; json_decref(reply)) {
         const json_t *times = json_object_get(reply, "time_ns");
         size_t count = json_array_size(times);
         if (count == 0)
@@ -34,11 +34,11 @@ static int fetch(Window *window, Source *source, Error *error)
         window->last_ns = MAX(window->last_ns, MIN(seen_ns + NS_PER_MS, until_ns));
     }
     int64_t span_ns = records < USUAL_RECORDS ? 4 * window->span_ns : window->span_ns / 2;
-    window->span_ns = MIN(MAX(span_ns, SHORTEST_SPAN_NS), NS_PER_DAY);
+    window->span_ns = MIN(MAX(span_ns, MIN_SPAN_NS), NS_PER_DAY);
     return r;
 }
 
-int window_cover(Window *window, Source *source, json_t *parameters, Error *error)
+int scan_window_cover(ScanWindow *window, ViewSource *source, json_t *parameters, Error *error)
 {
     int64_t first_ns = json_get_integer(parameters, "first_ns"), last_ns = json_get_integer(parameters, "last_ns");
     bool within = window->filter && first_ns >= window->first_ns && last_ns <= window->last_ns;
@@ -56,17 +56,17 @@ int window_cover(Window *window, Source *source, json_t *parameters, Error *erro
     if (within && same)
         return 0;
 
-    window_done(window);
-    *window = (Window){.filter = STEAL(filter),
-                       .replies = json_array(),
-                       .first_ns = first_ns,
-                       .last_ns = last_ns,
-                       .span_ns = same ? window->span_ns : SHORTEST_SPAN_NS,
-                       .all_targets = window->all_targets};
+    scan_window_done(window);
+    *window = (ScanWindow){.filter = STEAL(filter),
+                           .replies = json_array(),
+                           .first_ns = first_ns,
+                           .last_ns = last_ns,
+                           .span_ns = same ? window->span_ns : MIN_SPAN_NS,
+                           .all_targets = window->all_targets};
     return fetch(window, source, error);
 }
 
-void window_done(Window *window)
+void scan_window_done(ScanWindow *window)
 {
     json_decref(STEAL(window->filter));
     json_decref(STEAL(window->replies));

@@ -11,10 +11,10 @@ typedef struct {
     int64_t first_ns, last_ns;
     int64_t span_ns; /* How far the next fetch reads ahead. */
     bool all_targets;
-} Window;
+} ScanWindow;
 
 /* Whether these parameters of Samples ask for one instant. */
-bool window_suits(const json_t *parameters);
+bool scan_window_suits(const json_t *parameters);
 /* Makes `replies` hold all that the parameters ask for. They may hold other times and targets too. */
-int window_cover(Window *window, Source *source, json_t *parameters, Error *error);
-void window_done(Window *window);
+int scan_window_cover(ScanWindow *window, ViewSource *source, json_t *parameters, Error *error);
+void scan_window_done(ScanWindow *window);

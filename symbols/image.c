@@ -6,9 +6,9 @@
 #include "symbols/demangle.h"
 #include "symbols/table.h"
 
-#define MOST_SCOPES 64
-#define MOST_INLINED 24
-#define LONGEST_NAME 1000
+#define MAX_SCOPES 64
+#define MAX_INLINED 24
+#define MAX_NAME_BYTES 1000
 
 typedef struct {
     uint64_t start, end;
@@ -150,15 +150,15 @@ static int compare_to_unit(const void *key, const void *element)
 
 typedef struct {
     Dwarf_Die function;
-    Dwarf_Die inlined[MOST_INLINED]; /* Outermost first. */
+    Dwarf_Die inlined[MAX_INLINED]; /* Outermost first. */
     size_t count;
-} Scopes;
+} DwarfScopes;
 
 /* Returns whether something below the parent holds the address. */
-static bool find_scopes(Dwarf_Die *parent, Dwarf_Addr address, Scopes *scopes, unsigned depth)
+static bool find_scopes(Dwarf_Die *parent, Dwarf_Addr address, DwarfScopes *scopes, unsigned depth)
 {
     Dwarf_Die die;
-    for (int r = dwarf_child(parent, &die); r == 0 && depth < MOST_SCOPES; r = dwarf_siblingof(&die, &die)) {
+    for (int r = dwarf_child(parent, &die); r == 0 && depth < MAX_SCOPES; r = dwarf_siblingof(&die, &die)) {
         int tag = dwarf_tag(&die);
         if ((tag == DW_TAG_namespace || tag == DW_TAG_module) && find_scopes(&die, address, scopes, depth + 1))
             return true;
@@ -167,7 +167,7 @@ static bool find_scopes(Dwarf_Die *parent, Dwarf_Addr address, Scopes *scopes, u
             continue;
         if (tag == DW_TAG_subprogram)
             scopes->function = die;
-        if (tag == DW_TAG_inlined_subroutine && scopes->count < MOST_INLINED)
+        if (tag == DW_TAG_inlined_subroutine && scopes->count < MAX_INLINED)
             scopes->inlined[scopes->count++] = die;
         find_scopes(&die, address, scopes, depth + 1);
         return true;
@@ -214,7 +214,7 @@ static Position position_of_address(Dwarf_Die *unit, Dwarf_Addr address)
 
 static json_t *bounded_text(const char *text)
 {
-    SCOPED(free) char *cut = text ? xstrndup(text, LONGEST_NAME) : NULL;
+    SCOPED(free) char *cut = text ? xstrndup(text, MAX_NAME_BYTES) : NULL;
     return json_text(cut);
 }
 
@@ -232,7 +232,7 @@ static void add_frames(Image *image, Dwarf_Addr address, json_t *frames)
     UnitRange *unit = image->units.count > 0 ? bsearch(&address, image->units.items, image->units.count,
                                                        sizeof(UnitRange), compare_to_unit)
                                              : NULL;
-    Scopes scopes = {0};
+    DwarfScopes scopes = {0};
     Position position = {0};
     if (unit) {
         find_scopes(&unit->die, address, &scopes, 0);

@@ -14,4 +14,4 @@ void image_free(Image *image);
 json_t *image_name(Image *image, uint64_t offset);
 
 /* Returns how many addresses it found. `find` gives a mapping's image, or NULL. */
-size_t unwind(const Request *request, Image *(*find)(uint64_t file), uint64_t addresses[UNWIND_MAX_DEPTH]);
+size_t unwind(const SymbolsRequest *request, Image *(*find)(uint64_t file), uint64_t addresses[UNWIND_MAX_DEPTH]);

@@ -20,7 +20,7 @@ json_t *image_name(Image *image, uint64_t offset)
     return json_object();
 }
 
-size_t unwind(const Request *request, Image *(*find)(uint64_t file), uint64_t addresses[UNWIND_MAX_DEPTH])
+size_t unwind(const SymbolsRequest *request, Image *(*find)(uint64_t file), uint64_t addresses[UNWIND_MAX_DEPTH])
 {
     (void)find;
     addresses[0] = request->state.registers[UNWIND_PC];

@@ -12,8 +12,8 @@
 #include "symbols/table.h"
 
 #define NOBODY 65534
-#define MOST_FILES 128
-#define MOST_DATA_BYTES (UINT64_C(4) << 30)
+#define MAX_FILES 128
+#define MAX_DATA_BYTES (UINT64_C(4) << 30)
 
 typedef struct {
     uint64_t id; /* 0 for a free slot. */
@@ -26,7 +26,7 @@ typedef struct {
     int64_t offset;
 } File;
 
-static File files[MOST_FILES];
+static File files[MAX_FILES];
 static uint64_t uses, last_announced;
 static Notice notice;
 
@@ -89,7 +89,7 @@ static void load(File *file, uint64_t id)
 static File *use_file(uint64_t id)
 {
     File *file = &files[0];
-    for (File *other = files; other < files + MOST_FILES && file->id != id; other++)
+    for (File *other = files; other < files + MAX_FILES && file->id != id; other++)
         if (other->id == id || other->last_use < file->last_use)
             file = other;
     if (file->id != id)
@@ -118,7 +118,7 @@ static json_t *name_place(File *file, uint64_t place)
 }
 
 /* Returns the size of the answer. */
-static size_t answer(const Request *request)
+static size_t answer(const SymbolsRequest *request)
 {
     if (request->type == REQUEST_UNWIND) {
         last_announced = 0;
@@ -140,7 +140,7 @@ static int give_up_rights(void)
     if (syscall(SYS_capset, &header, &(struct __user_cap_data_struct[_LINUX_CAPABILITY_U32S_3]){{0}}) < 0)
         return -1;
 #ifndef __SANITIZE_ADDRESS__ /* Its shadow memory counts as data. */
-    setrlimit(RLIMIT_DATA, &(struct rlimit){MOST_DATA_BYTES, MOST_DATA_BYTES});
+    setrlimit(RLIMIT_DATA, &(struct rlimit){MAX_DATA_BYTES, MAX_DATA_BYTES});
 #endif
     setrlimit(RLIMIT_NPROC, &(struct rlimit){0, 0});
     return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ?: prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) ?: chdir("/");
@@ -152,7 +152,7 @@ int main(void)
         log_error("cannot give up its rights: %s", strerror(errno));
         return EXIT_FAILED;
     }
-    static Request request;
+    static SymbolsRequest request;
     send_notice(NOTICE_DONE, 0, 0);
     while (recv(SYMBOLS_SOCKET_FD, &request, sizeof(request), 0) > 0)
         send_notice(NOTICE_DONE, 0, answer(&request));

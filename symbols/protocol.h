@@ -1,7 +1,7 @@
 /* What pmud and pmud-symbols say to each other, one packet at a time. They are built together.
  *
- * pmud sends a Request. pmud-symbols sends a Notice before it looks into a file, so that pmud knows which file to blame
- * if it never hears from it again, and ends with NOTICE_DONE. */
+ * pmud sends a SymbolsRequest. pmud-symbols sends a Notice before it looks into a file, so that pmud knows which file
+ * to blame if it never hears from it again, and ends with NOTICE_DONE. */
 #pragma once
 
 #include <stdint.h>
@@ -43,10 +43,10 @@ typedef enum {
     REQUEST_NAME,
     /* Done with addresses, innermost first. Each lies within the instruction that was running or made the call. */
     REQUEST_UNWIND,
-} RequestType;
+} SymbolsRequestType;
 
 typedef struct {
-    RequestType type;
+    SymbolsRequestType type;
     uint64_t file;
     uint64_t place; /* An offset into an ELF file, else an address. */
 
@@ -54,7 +54,7 @@ typedef struct {
     UserState state;
     uint64_t mapping_count;
     UnwindMapping mappings[UNWIND_MAX_MAPPINGS];
-} Request;
+} SymbolsRequest;
 
 typedef enum {
     NOTICE_USING,

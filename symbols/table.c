@@ -1,16 +1,16 @@
 #include "symbols/table.h"
 
-#define MOST_NAME_BYTES (1 << 30)
-#define LONGEST_LINE (1 << 18)
-#define MOST_TEXT_BYTES (256 << 20)
+#define MAX_NAME_BYTES (1 << 30)
+#define MAX_LINE_BYTES (1 << 18)
+#define MAX_TEXT_BYTES (256 << 20)
 /* How far back to look for a symbol that has others inside it. */
-#define MOST_NESTED 16
+#define MAX_NESTED 16
 /* kallsyms gives no sizes, and no function is longer than this. */
-#define LONGEST_KERNEL_FUNCTION (1 << 18)
+#define MAX_KERNEL_FUNCTION_BYTES (1 << 18)
 
 void table_add(SymbolTable *table, uint64_t start, uint64_t end, const char *name, uint32_t rank)
 {
-    if (table->names.count >= MOST_NAME_BYTES || end <= start || !*name)
+    if (table->names.count >= MAX_NAME_BYTES || end <= start || !*name)
         return;
     ARRAY_PUSH(table->symbols, (Symbol){start, end, table->names.count, rank});
     buffer_add_bytes(&table->names, name, strlen(name) + 1);
@@ -39,7 +39,7 @@ const char *table_find(SymbolTable *table, uint64_t address)
         else
             high = middle;
     }
-    for (size_t i = low; i-- > 0 && low - i <= MOST_NESTED;)
+    for (size_t i = low; i-- > 0 && low - i <= MAX_NESTED;)
         if (address < table->symbols.items[i].end)
             return table->names.items + table->symbols.items[i].name;
     return NULL;
@@ -53,10 +53,10 @@ void table_done(SymbolTable *table)
 
 static void read_lines(SymbolTable *table, int fd, int64_t *offset, void (*add)(SymbolTable *, char *line))
 {
-    static char text[LONGEST_LINE];
+    static char text[MAX_LINE_BYTES];
     size_t held = 0;
     for (ssize_t got;
-         *offset < MOST_TEXT_BYTES && (got = pread(fd, text + held, sizeof(text) - held, *offset + held)) > 0;) {
+         *offset < MAX_TEXT_BYTES && (got = pread(fd, text + held, sizeof(text) - held, *offset + held)) > 0;) {
         char *line = text, *end = text + held + got;
         for (char *newline; (newline = memchr(line, '\n', end - line)); line = newline + 1) {
             *newline = '\0';
@@ -76,7 +76,7 @@ static void add_kernel_line(SymbolTable *table, char *line)
         return;
     char *name = line + 3;
     *strchrnul(name, '\t') = '\0';
-    table_add(table, start, start + LONGEST_KERNEL_FUNCTION, name, (line[1] == 'T') + 2 * (name[0] != '_'));
+    table_add(table, start, start + MAX_KERNEL_FUNCTION_BYTES, name, (line[1] == 'T') + 2 * (name[0] != '_'));
 }
 
 void table_read_kallsyms(SymbolTable *table, int fd, int64_t *offset)

@@ -4,7 +4,7 @@
 
 #include "symbols/cfi.h"
 
-#define MOST_OPERANDS 16
+#define MAX_OPERANDS 16
 
 /* DWARF's number for each register of a sample. */
 #if defined(__x86_64__)
@@ -37,9 +37,9 @@ typedef struct {
     uint64_t stack_start;
     Registers now;
     uint64_t cfa;
-} Walk;
+} StackWalk;
 
-static bool read_word(const Walk *walk, uint64_t address, uint64_t *ret)
+static bool read_word(const StackWalk *walk, uint64_t address, uint64_t *ret)
 {
     uint64_t offset = address - walk->stack_start, size = walk->state->stack_size;
     if (size < sizeof(*ret) || offset > size - sizeof(*ret))
@@ -63,7 +63,7 @@ static void set_register(Registers *registers, unsigned number, uint64_t value)
 }
 
 /* For an operation that takes nothing from the stack. */
-static bool read_operand(const Walk *walk, const Dwarf_Op *op, uint64_t *ret)
+static bool read_operand(const StackWalk *walk, const Dwarf_Op *op, uint64_t *ret)
 {
     if (op->atom >= DW_OP_breg0 && op->atom <= DW_OP_breg31)
         return read_register(&walk->now, op->atom - DW_OP_breg0, op->number, ret);
@@ -107,12 +107,12 @@ static bool combine(uint8_t atom, uint64_t *left, uint64_t right)
 }
 
 /* It knows what compilers, linkers and signal trampolines write. Anything else ends the walk. */
-static bool evaluate(const Walk *walk, const Dwarf_Op *ops, size_t count, uint64_t *ret)
+static bool evaluate(const StackWalk *walk, const Dwarf_Op *ops, size_t count, uint64_t *ret)
 {
-    uint64_t stack[MOST_OPERANDS];
+    uint64_t stack[MAX_OPERANDS];
     size_t depth = 0;
     for (const Dwarf_Op *op = ops; op < ops + count && op->atom != DW_OP_stack_value; op++) {
-        if (depth < MOST_OPERANDS && read_operand(walk, op, &stack[depth])) {
+        if (depth < MAX_OPERANDS && read_operand(walk, op, &stack[depth])) {
             depth++;
         } else if (depth > 0 && op->atom == DW_OP_plus_uconst) {
             stack[depth - 1] += op->number;
@@ -127,7 +127,7 @@ static bool evaluate(const Walk *walk, const Dwarf_Op *ops, size_t count, uint64
     return depth > 0;
 }
 
-static bool recover_register(const Walk *walk, Dwarf_Frame *rules, unsigned number, bool is_return, uint64_t *ret)
+static bool recover_register(const StackWalk *walk, Dwarf_Frame *rules, unsigned number, bool is_return, uint64_t *ret)
 {
     Dwarf_Op room[3], *ops;
     size_t count;
@@ -140,7 +140,7 @@ static bool recover_register(const Walk *walk, Dwarf_Frame *rules, unsigned numb
     return evaluate(walk, ops, count, ret) && (is_value || read_word(walk, *ret, ret));
 }
 
-static bool step_by_rules(Walk *walk, Dwarf_Frame *rules, Registers *caller)
+static bool step_by_rules(StackWalk *walk, Dwarf_Frame *rules, Registers *caller)
 {
     Dwarf_Op *ops;
     size_t count;
@@ -157,7 +157,7 @@ static bool step_by_rules(Walk *walk, Dwarf_Frame *rules, Registers *caller)
 }
 
 /* Generated code has no rules, but mostly keeps a frame pointer. */
-static bool step_by_frame_pointer(const Walk *walk, Registers *caller)
+static bool step_by_frame_pointer(const StackWalk *walk, Registers *caller)
 {
     uint64_t frame, previous;
     if (!read_register(&walk->now, DWARF_FP, 0, &frame) || !read_word(walk, frame, &previous) ||
@@ -168,7 +168,7 @@ static bool step_by_frame_pointer(const Walk *walk, Registers *caller)
     return true;
 }
 
-static const UnwindMapping *find_mapping(const Request *request, uint64_t address)
+static const UnwindMapping *find_mapping(const SymbolsRequest *request, uint64_t address)
 {
     for (const UnwindMapping *mapping = request->mappings; mapping < request->mappings + request->mapping_count;
          mapping++)
@@ -177,9 +177,10 @@ static const UnwindMapping *find_mapping(const Request *request, uint64_t addres
     return NULL;
 }
 
-size_t unwind(const Request *request, Image *(*find)(uint64_t file), uint64_t addresses[UNWIND_MAX_DEPTH])
+size_t unwind(const SymbolsRequest *request, Image *(*find)(uint64_t file), uint64_t addresses[UNWIND_MAX_DEPTH])
 {
-    Walk walk = {.state = &request->state, .now = {.pc = request->state.registers[UNWIND_PC], .interrupted = true}};
+    StackWalk walk = {.state = &request->state,
+                      .now = {.pc = request->state.registers[UNWIND_PC], .interrupted = true}};
     for (unsigned i = 0; i < UNWIND_REGISTERS; i++)
         set_register(&walk.now, DWARF_NUMBER(i), request->state.registers[i]);
     walk.stack_start = walk.now.values[DWARF_SP];

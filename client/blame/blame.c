@@ -1,16 +1,16 @@
-/* Puts an inquiry's findings into JSON and words. */
+/* Puts the results of an analysis into JSON and words. */
 #include "client/blame/blame.h"
 
 #include <math.h>
 
-#include "client/blame/inquiry.h"
+#include "client/blame/analysis.h"
 #include "client/display/captions.h"
 #include "client/display/quantity.h"
 #include "client/session.h"
 #include "lib/clock.h"
 #include "lib/text.h"
 
-#define MOST_NAMES_IN_A_SENTENCE 3
+#define MAX_NAMES_IN_A_SENTENCE 3
 
 static const char *const cause_names[] = {
     [CAUSE_CROWDED] = "crowded", [CAUSE_THROTTLED] = "throttled", [CAUSE_UNEXPLAINED] = "unexplained"};
@@ -20,19 +20,19 @@ static double in_unit(Signal signal, double level)
     return text_equal(signal_infos[signal].unit, "%") ? 100 * level : level;
 }
 
-static char *level_text(const Tenant *tenant, Signal signal, double level)
+static char *level_text(const Workload *workload, Signal signal, double level)
 {
     const char *unit = signal_infos[signal].unit, *rate = strchr(unit, '/');
     SCOPED(free) char *base = xstrndup(unit, strcspn(unit, "/"));
-    Value value = {.present = true, .quality = tenant->qualities[signal], .real = in_unit(signal, level)};
+    Value value = {.present = true, .quality = workload->qualities[signal], .real = in_unit(signal, level)};
     bool named = !*base || quantity_shows_unit(base);
     return xasprintf("%s%s%s%s", quantity_format(&value, base).text, named ? "" : " ", named ? "" : base, rate ?: "");
 }
 
-static char *rise_text(const Tenant *tenant, Signal signal, const Rise *rise)
+static char *rise_text(const Workload *workload, Signal signal, const Rise *rise)
 {
-    SCOPED(free) char *before = level_text(tenant, signal, rise->before);
-    SCOPED(free) char *during = level_text(tenant, signal, rise->during);
+    SCOPED(free) char *before = level_text(workload, signal, rise->before);
+    SCOPED(free) char *during = level_text(workload, signal, rise->during);
     return xasprintf("rose from %s to %s", before, during);
 }
 
@@ -42,28 +42,29 @@ static char *cpus_text(const CpuSet *cpus)
     return xasprintf("CPU%s %s", cpuset_count(cpus) == 1 ? "" : "s", list);
 }
 
-static bool has_gone(const Timeline *timeline, const Tenant *tenant)
+static bool has_gone(const Timeline *timeline, const Workload *workload)
 {
-    return !tenant->present[timeline->steps.count - 1];
+    return !workload->present[timeline->steps.count - 1];
 }
 
 /* What victims and suspects have in common. It takes the evidence over. */
-static json_t *new_entry(const Timeline *timeline, const Victim *victim, const Tenant *tenant, Signal signal,
+static json_t *new_entry(const Timeline *timeline, const Victim *victim, const Workload *workload, Signal signal,
                          const Rise *rise, char *evidence)
 {
     const Steps *steps = &timeline->steps;
     size_t first = victim->span.first;
     int64_t since_ns = steps->end_ns[first] - llround(steps->seconds[first] * NS_PER_S);
     SCOPED(free) char *owned = evidence, *cpus = cpuset_format(&victim->cpus);
-    SCOPED(free) char *title = caption_title(tenant->path, tenant->label);
+    SCOPED(free) char *title = caption_title(workload->path, workload->label);
     SCOPED(free) char *summary = xasprintf("%s: %s", title, owned);
-    return json_pack("{so so ss ss ss so so ss sI sI so sb so so}", "target", json_text(tenant->path), "label",
-                     json_text(tenant->label), "resource", victim->resource->name, "signal", signal_infos[signal].name,
-                     "unit", signal_infos[signal].unit, "before", json_finite(in_unit(signal, rise->before)), "during",
-                     json_finite(in_unit(signal, rise->during)), "quality", quality_names[tenant->qualities[signal]],
-                     "since_ns", (json_int_t)since_ns, "until_ns", (json_int_t)steps->end_ns[victim->span.end - 1],
-                     "cpus", json_text(*cpus ? cpus : NULL), "gone", has_gone(timeline, tenant), "evidence",
-                     json_text(owned), "summary", json_text(summary));
+    return json_pack("{so so ss ss ss so so ss sI sI so sb so so}", "target", json_text(workload->path), "label",
+                     json_text(workload->label), "resource", victim->resource->name, "signal",
+                     signal_infos[signal].name, "unit", signal_infos[signal].unit, "before",
+                     json_finite(in_unit(signal, rise->before)), "during", json_finite(in_unit(signal, rise->during)),
+                     "quality", quality_names[workload->qualities[signal]], "since_ns", (json_int_t)since_ns,
+                     "until_ns", (json_int_t)steps->end_ns[victim->span.end - 1], "cpus",
+                     json_text(*cpus ? cpus : NULL), "gone", has_gone(timeline, workload), "evidence", json_text(owned),
+                     "summary", json_text(summary));
 }
 
 static char *throttling_text(const Victim *victim, const char *suspects)
@@ -72,8 +73,8 @@ static char *throttling_text(const Victim *victim, const char *suspects)
         SCOPED(free) char *cpus = cpus_text(&victim->cpus);
         return xasprintf("Throttled by its own quota, it seems: it waited while %s had time to spare.", cpus);
     }
-    SCOPED(free) char *rise = rise_text(victim->tenant, SIGNAL_THROTTLED, &victim->throttling);
-    if (victim->quota == victim->tenant)
+    SCOPED(free) char *rise = rise_text(victim->workload, SIGNAL_THROTTLED, &victim->throttling);
+    if (victim->quota == victim->workload)
         return xasprintf("Throttled by its own quota: its throttled time %s.", rise);
     const char *owner = victim->quota ? victim->quota->path : "an ancestor that this session does not count";
     return xasprintf("Throttled by the quota of %s: its throttled time %s%s%s.", owner, rise,
@@ -82,7 +83,7 @@ static char *throttling_text(const Victim *victim, const char *suspects)
 
 static char *cause_text(const Victim *victim, const Strings *suspects)
 {
-    SCOPED(free) char *names = caption_list(suspects, MOST_NAMES_IN_A_SENTENCE);
+    SCOPED(free) char *names = caption_list(suspects, MAX_NAMES_IN_A_SENTENCE);
     if (victim->cause == CAUSE_THROTTLED)
         return throttling_text(victim, names);
     if (victim->cause == CAUSE_CROWDED)
@@ -94,15 +95,15 @@ static char *cause_text(const Victim *victim, const Strings *suspects)
 static json_t *describe_victim(const Timeline *timeline, const Victim *victim)
 {
     SCOPED(strings_done) Strings suspects = {0};
-    ARRAY_FOREACH (lead, victim->leads)
-        strings_add(&suspects, lead->tenant->path);
-    SCOPED(free) char *rise = rise_text(victim->tenant, victim->signal, &victim->rise);
+    ARRAY_FOREACH (contender, victim->contenders)
+        strings_add(&suspects, contender->workload->path);
+    SCOPED(free) char *rise = rise_text(victim->workload, victim->signal, &victim->rise);
     SCOPED(free) char *cause = cause_text(victim, &suspects);
     char *evidence = xasprintf("%s %s for %s, which cost it %s. %s%s", signal_infos[victim->signal].name, rise,
                                quantity_format_ns(llround(victim->rise.seconds * NS_PER_S)).text,
                                quantity_format_ns(llround(victim->lost_seconds * NS_PER_S)).text, cause,
-                               has_gone(timeline, victim->tenant) ? " It has since gone." : "");
-    json_t *entry = new_entry(timeline, victim, victim->tenant, victim->signal, &victim->rise, evidence);
+                               has_gone(timeline, victim->workload) ? " It has since gone." : "");
+    json_t *entry = new_entry(timeline, victim, victim->workload, victim->signal, &victim->rise, evidence);
     json_object_update_new(entry,
                            json_pack("{ss so so}", "cause", cause_names[victim->cause], "lost_seconds",
                                      json_finite(victim->lost_seconds), "suspects", json_from_strings(&suspects)));
@@ -111,61 +112,63 @@ static json_t *describe_victim(const Timeline *timeline, const Victim *victim)
     return entry;
 }
 
-static const char *extent_text(const Tenant *tenant)
+static const char *extent_text(const Workload *workload)
 {
-    if (text_equal(tenant->path, "/"))
+    if (text_equal(workload->path, "/"))
         return " This is what runs in the root cgroup itself, such as the kernel's threads.";
-    return tenant->has_children ? " This leaves out the counted cgroups below it." : "";
+    return workload->has_children ? " This leaves out the counted cgroups below it." : "";
 }
 
-static json_t *describe_suspect(const Inquiry *inquiry, const Suspect *suspect)
+static json_t *describe_suspect(const Analysis *analysis, const Suspect *suspect)
 {
     const Victim *worst = suspect->victim;
-    const Lead *lead = suspect->lead;
+    const Contender *contender = suspect->contender;
     SCOPED(strings_done) Strings victims = {0};
-    ARRAY_FOREACH (victim, inquiry->victims)
-        if (victim->resource == worst->resource && victim_find_lead(victim, lead->tenant))
-            strings_add(&victims, victim->tenant->path);
+    ARRAY_FOREACH (victim, analysis->victims)
+        if (victim->resource == worst->resource && victim_find_contender(victim, contender->workload))
+            strings_add(&victims, victim->workload->path);
 
     bool placed = !worst->quota && cpuset_count(&worst->cpus) > 0;
-    SCOPED(free) char *cpus = cpus_text(&worst->cpus), *names = caption_list(&victims, MOST_NAMES_IN_A_SENTENCE);
-    SCOPED(free) char *rise = rise_text(lead->tenant, lead->signal, &lead->rise);
-    char *evidence = xasprintf("%s%s%s %s with the %s of %s (correlation %.2f).%s%s", signal_infos[lead->signal].name,
-                               placed ? " on " : "", placed ? cpus : "", rise, signal_infos[worst->signal].name, names,
-                               lead->correlation, extent_text(lead->tenant),
-                               has_gone(inquiry->timeline, lead->tenant) ? " It has since gone." : "");
-    json_t *entry = new_entry(inquiry->timeline, worst, lead->tenant, lead->signal, &lead->rise, evidence);
-    json_object_update_new(entry, json_pack("{so so so}", "correlation", json_finite(lead->correlation), "score",
+    SCOPED(free) char *cpus = cpus_text(&worst->cpus), *names = caption_list(&victims, MAX_NAMES_IN_A_SENTENCE);
+    SCOPED(free) char *rise = rise_text(contender->workload, contender->signal, &contender->rise);
+    char *evidence =
+        xasprintf("%s%s%s %s with the %s of %s (correlation %.2f).%s%s", signal_infos[contender->signal].name,
+                  placed ? " on " : "", placed ? cpus : "", rise, signal_infos[worst->signal].name, names,
+                  contender->correlation, extent_text(contender->workload),
+                  has_gone(analysis->timeline, contender->workload) ? " It has since gone." : "");
+    json_t *entry =
+        new_entry(analysis->timeline, worst, contender->workload, contender->signal, &contender->rise, evidence);
+    json_object_update_new(entry, json_pack("{so so so}", "correlation", json_finite(contender->correlation), "score",
                                             json_finite(suspect->score), "victims", json_from_strings(&victims)));
     return entry;
 }
 
-static void note_own_load(const Inquiry *inquiry, Strings *notes)
+static void note_own_load(const Analysis *analysis, Strings *notes)
 {
     SCOPED(strings_done) Strings names = {0};
-    ARRAY_FOREACH (victim, inquiry->victims)
+    ARRAY_FOREACH (victim, analysis->victims)
         if (victim->cause == CAUSE_OWN_LOAD && !victim->also_suspect)
-            strings_add_unique(&names, "%s", victim->tenant->path);
-    SCOPED(free) char *list = caption_list(&names, MOST_NAMES_IN_A_SENTENCE);
+            strings_add_unique(&names, "%s", victim->workload->path);
+    SCOPED(free) char *list = caption_list(&names, MAX_NAMES_IN_A_SENTENCE);
     if (names.count > 0)
         strings_add_unique(notes, "slowed down as its own load rose, and so not a victim: %s", list);
 }
 
-static void note_steady_throttling(const Inquiry *inquiry, Strings *notes)
+static void note_steady_throttling(const Analysis *analysis, Strings *notes)
 {
-    const Timeline *timeline = inquiry->timeline;
-    Span window = {timeline->first_in_window, timeline->steps.count};
+    const Timeline *timeline = analysis->timeline;
+    StepSpan window = {timeline->first_in_window, timeline->steps.count};
     SCOPED(strings_done) Strings names = {0};
-    ARRAY_FOREACH (tenant, timeline->tenants) {
-        const float *throttled = (*tenant)->series[SIGNAL_OWN_QUOTA];
+    ARRAY_FOREACH (workload, timeline->workloads) {
+        const float *throttled = (*workload)->series[SIGNAL_OWN_QUOTA];
         bool worth_naming = throttled && series_mean(&timeline->steps, throttled, window) >=
                                              signal_infos[SIGNAL_THROTTLED].threshold.amount;
-        ARRAY_FOREACH (victim, inquiry->victims)
-            worth_naming &= victim->quota != *tenant;
+        ARRAY_FOREACH (victim, analysis->victims)
+            worth_naming &= victim->quota != *workload;
         if (worth_naming)
-            strings_add(&names, (*tenant)->path);
+            strings_add(&names, (*workload)->path);
     }
-    SCOPED(free) char *list = caption_list(&names, MOST_NAMES_IN_A_SENTENCE);
+    SCOPED(free) char *list = caption_list(&names, MAX_NAMES_IN_A_SENTENCE);
     if (names.count > 0)
         strings_add_unique(notes, "throttled by its own quota, but with no rise that stands out: %s", list);
 }
@@ -190,14 +193,14 @@ static bool note_blind_spots(const Timeline *timeline, Strings *notes)
     return any;
 }
 
-static json_t *describe(const Inquiry *inquiry, bool judged, const Strings *notes)
+static json_t *describe(const Analysis *analysis, bool judged, const Strings *notes)
 {
     json_t *victims = json_array(), *suspects = json_array();
-    ARRAY_FOREACH (victim, inquiry->victims)
+    ARRAY_FOREACH (victim, analysis->victims)
         if (victim->cause != CAUSE_OWN_LOAD)
-            json_array_append_new(victims, describe_victim(inquiry->timeline, victim));
-    ARRAY_FOREACH (suspect, inquiry->suspects)
-        json_array_append_new(suspects, describe_suspect(inquiry, suspect));
+            json_array_append_new(victims, describe_victim(analysis->timeline, victim));
+    ARRAY_FOREACH (suspect, analysis->suspects)
+        json_array_append_new(suspects, describe_suspect(analysis, suspect));
     return json_pack("{so so so sb}", "victims", victims, "suspects", suspects, "notes", json_from_strings(notes),
                      "judged", judged);
 }
@@ -206,17 +209,17 @@ int blame_analyze(Client *client, const char *session, int64_t since_ns, int64_t
 {
     SCOPED(json_decref) json_t *shown = NULL;
     SCOPED(timeline_done) Timeline timeline = {0};
-    SCOPED(inquiry_done) Inquiry inquiry = {0};
+    SCOPED(analysis_done) Analysis analysis = {0};
     SCOPED(strings_done) Strings notes = {0};
     int r = session_show(client, session, &shown, error)
                 ?: timeline_load(&timeline, client, shown, since_ns, until_ns, error);
     if (r < 0)
         return r;
-    bool only_root = timeline.tenants.count == 1 && map_get_named(&timeline.by_path, "/");
-    if (timeline.first_in_window == timeline.steps.count || timeline.steps.count <= FEWEST_STEPS_BEFORE ||
-        timeline.tenants.count == 0 || only_root) {
+    bool only_root = timeline.workloads.count == 1 && map_get_named(&timeline.by_path, "/");
+    if (timeline.first_in_window == timeline.steps.count || timeline.steps.count <= MIN_STEPS_BEFORE ||
+        timeline.workloads.count == 0 || only_root) {
         strings_add(&notes, "too little is stored for that time to compare a cgroup with its earlier level");
-        *ret = describe(&inquiry, /* judged */ false, &notes);
+        *ret = describe(&analysis, /* judged */ false, &notes);
         return 0;
     }
     if (!note_blind_spots(&timeline, &notes))
@@ -224,11 +227,11 @@ int blame_analyze(Client *client, const char *session, int64_t since_ns, int64_t
                          "session '%s' has neither pressure nor cycles and instructions for its cgroups, so no victim "
                          "would show; start one without --no-psi, and see 'pmuctl doctor'",
                          timeline.session);
-    r = inquiry_run(&inquiry, &timeline, error);
+    r = analysis_run(&analysis, &timeline, error);
     if (r < 0)
         return r;
-    note_own_load(&inquiry, &notes);
-    note_steady_throttling(&inquiry, &notes);
-    *ret = describe(&inquiry, /* judged */ true, &notes);
+    note_own_load(&analysis, &notes);
+    note_steady_throttling(&analysis, &notes);
+    *ret = describe(&analysis, /* judged */ true, &notes);
     return 0;
 }

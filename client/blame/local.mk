@@ -1,6 +1,6 @@
 pmuctl_SOURCES += \
 	client/blame/blame.c client/blame/blame.h \
-	client/blame/inquiry.c client/blame/inquiry.h \
+	client/blame/analysis.c client/blame/analysis.h \
 	client/blame/placement.c client/blame/placement.h \
 	client/blame/rise.c client/blame/rise.h \
 	client/blame/signals.c client/blame/signals.h \

@@ -34,20 +34,20 @@ static int take_step(void *context, json_t *reply, Error *error)
     const char *path;
     json_t *list;
     json_object_foreach (json_object_get(reply, "cpus"), path, list) {
-        Tenant *tenant = map_get_named(&timeline->by_path, path);
-        if (!tenant || step == timeline->steps.count)
+        Workload *workload = map_get_named(&timeline->by_path, path);
+        if (!workload || step == timeline->steps.count)
             continue;
         CpuSet cpus;
         if (cpuset_parse(json_string_value(list), &cpus, NULL) < 0)
             return interface_malformed(error, "a cgroup has no list of CPUs");
-        tenant->cpus = tenant->cpus ?: xcalloc(timeline->steps.count * placement->words, sizeof(uint64_t));
+        workload->cpus = workload->cpus ?: xcalloc(timeline->steps.count * placement->words, sizeof(uint64_t));
         for (size_t word = 0; word < placement->words; word++)
-            tenant->cpus[step * placement->words + word] |= cpus.words[word];
+            workload->cpus[step * placement->words + word] |= cpus.words[word];
     }
     return 0;
 }
 
-static int take_busy(void *context, const Batch *batch, Error *error)
+static int take_busy(void *context, const RecordBatch *batch, Error *error)
 {
     (void)error;
     Placement *placement = context;
@@ -94,11 +94,11 @@ void placement_free(Placement *placement)
     free(placement);
 }
 
-static CpuSet usual_cpus(const Placement *placement, const Tenant *tenant, Span span)
+static CpuSet usual_cpus(const Placement *placement, const Workload *workload, StepSpan span)
 {
     unsigned visits[CPUSET_SIZE] = {0}, most = 0;
-    for (size_t i = span.first * placement->words; tenant->cpus && i < span.end * placement->words; i++)
-        for (uint64_t bits = tenant->cpus[i]; bits; bits &= bits - 1) {
+    for (size_t i = span.first * placement->words; workload->cpus && i < span.end * placement->words; i++)
+        for (uint64_t bits = workload->cpus[i]; bits; bits &= bits - 1) {
             unsigned count = ++visits[i % placement->words * 64 + __builtin_ctzll(bits)];
             most = MAX(most, count);
         }
@@ -109,10 +109,11 @@ static CpuSet usual_cpus(const Placement *placement, const Tenant *tenant, Span 
     return usual;
 }
 
-CpuSet placement_home(const Placement *placement, const Tenant *tenant, Span span)
+CpuSet placement_home(const Placement *placement, const Workload *workload, StepSpan span)
 {
-    CpuSet home = usual_cpus(placement, tenant, span);
-    return cpuset_count(&home) > 0 ? home : usual_cpus(placement, tenant, (Span){0, placement->timeline->steps.count});
+    CpuSet home = usual_cpus(placement, workload, span);
+    return cpuset_count(&home) > 0 ? home
+                                   : usual_cpus(placement, workload, (StepSpan){0, placement->timeline->steps.count});
 }
 
 CpuSet placement_whole_sockets(const Placement *placement, const CpuSet *cpus)
@@ -128,11 +129,11 @@ CpuSet placement_whole_sockets(const Placement *placement, const CpuSet *cpus)
     return whole;
 }
 
-float placement_share(const Placement *placement, const Tenant *tenant, size_t step, const CpuSet *cpus)
+float placement_share(const Placement *placement, const Workload *workload, size_t step, const CpuSet *cpus)
 {
     int used = 0, shared = 0;
-    for (size_t word = 0; tenant->cpus && word < placement->words; word++) {
-        uint64_t bits = tenant->cpus[step * placement->words + word];
+    for (size_t word = 0; workload->cpus && word < placement->words; word++) {
+        uint64_t bits = workload->cpus[step * placement->words + word];
         used += __builtin_popcountll(bits);
         shared += __builtin_popcountll(bits & cpus->words[word]);
     }
@@ -144,18 +145,18 @@ float placement_unexplained(const Placement *placement, size_t step, const CpuSe
     float rest = 0;
     CPUSET_FOREACH (cpu, cpus)
         rest += placement->busy[cpu] ? placement->busy[cpu][step] : NAN;
-    ARRAY_FOREACH (tenant, placement->timeline->tenants) {
-        const float *use = (*tenant)->series[SIGNAL_CPU_TIME];
-        if (use && use[step] > 0 && !(*tenant)->has_children)
-            rest -= use[step] * placement_share(placement, *tenant, step, cpus);
+    ARRAY_FOREACH (workload, placement->timeline->workloads) {
+        const float *use = (*workload)->series[SIGNAL_CPU_TIME];
+        if (use && use[step] > 0 && !(*workload)->has_children)
+            rest -= use[step] * placement_share(placement, *workload, step, cpus);
     }
     return rest < 0 ? 0 : rest;
 }
 
-double placement_most_crowding(const Placement *placement, const Tenant *tenant, Span span, const CpuSet *cpus)
+double placement_max_crowding(const Placement *placement, const Workload *workload, StepSpan span, const CpuSet *cpus)
 {
     const Steps *steps = &placement->timeline->steps;
-    const float *own = tenant->series[SIGNAL_CPU_TIME];
+    const float *own = workload->series[SIGNAL_CPU_TIME];
     double total = 0, busiest = NAN;
     CPUSET_FOREACH (cpu, cpus) {
         double busy = placement->busy[cpu] ? series_mean(steps, placement->busy[cpu], span) : NAN;

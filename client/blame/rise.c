@@ -5,7 +5,7 @@
 #include "lib/array.h"
 
 /* Anything briefer is the ordinary jostling of a scheduler. */
-#define SHORTEST_RISE_SECONDS 0.95
+#define MIN_RISE_SECONDS 0.95
 /* One step alone is a rise only if it is this long. */
 #define LONE_STEP_SECONDS 9.5
 /* By how much a few steps may understate their variance. */
@@ -25,7 +25,7 @@ static void moments_add(Moments *moments, double value, double seconds)
     moments->squares += value * value * seconds;
 }
 
-static Moments moments_of(const Steps *steps, const float *values, Span span)
+static Moments moments_of(const Steps *steps, const float *values, StepSpan span)
 {
     Moments moments = {0};
     for (size_t i = span.first; i < span.end; i++)
@@ -44,13 +44,13 @@ static double scatter_of(const Moments *moments)
     return fmax(moments->squares - moments->sum * mean_of(moments), 0);
 }
 
-double series_mean(const Steps *steps, const float *values, Span span)
+double series_mean(const Steps *steps, const float *values, StepSpan span)
 {
     Moments moments = moments_of(steps, values, span);
     return mean_of(&moments);
 }
 
-double series_peak(const float *values, Span span)
+double series_peak(const float *values, StepSpan span)
 {
     float peak = 0;
     for (size_t i = span.first; i < span.end; i++)
@@ -59,7 +59,7 @@ double series_peak(const float *values, Span span)
     return peak;
 }
 
-double series_correlation(const Steps *steps, const float *a, const float *b, Span span)
+double series_correlation(const Steps *steps, const float *a, const float *b, StepSpan span)
 {
     Moments of_a = {0}, of_b = {0};
     double products = 0;
@@ -78,7 +78,7 @@ double series_correlation(const Steps *steps, const float *a, const float *b, Sp
 
 /* Noise is taken from the changes between steps. Unlike distances from the mean, those are little raised by an earlier
  * incident. Its mean is the variance of one second. */
-static void add_noise(Moments *noise, const Steps *steps, const float *values, Span span)
+static void add_noise(Moments *noise, const Steps *steps, const float *values, StepSpan span)
 {
     for (size_t i = span.first + 1; i < span.end; i++) {
         double change = values[i] - values[i - 1];
@@ -86,13 +86,13 @@ static void add_noise(Moments *noise, const Steps *steps, const float *values, S
     }
 }
 
-Rise rise_measure(const Steps *steps, const float *values, Span span)
+Rise rise_measure(const Steps *steps, const float *values, StepSpan span)
 {
-    Span earlier = {0, span.first};
+    StepSpan earlier = {0, span.first};
     Moments before = moments_of(steps, values, earlier), during = moments_of(steps, values, span), noise = {0};
     add_noise(&noise, steps, values, earlier);
     /* A ragged rise still stands out from a calm past. */
-    double calm = noise.count >= FEWEST_STEPS_BEFORE ? CALM_MARGIN * mean_of(&noise) : INFINITY;
+    double calm = noise.count >= MIN_STEPS_BEFORE ? CALM_MARGIN * mean_of(&noise) : INFINITY;
     add_noise(&noise, steps, values, span);
     double variance = fmin(mean_of(&noise), calm);
 
@@ -108,7 +108,7 @@ bool rise_reaches(const Rise *rise, const Threshold *threshold)
 }
 
 typedef struct {
-    Span span;
+    StepSpan span;
     double contrast;
 } Best;
 
@@ -126,7 +126,7 @@ static void try_spans(const Steps *steps, const float *values, size_t first, siz
             continue;
         moments_add(&raised, values[i], steps->seconds[i]);
         double amount = mean_of(&during) - level;
-        bool lasts = raised.seconds >= (raised.count > 1 ? SHORTEST_RISE_SECONDS : LONE_STEP_SECONDS);
+        bool lasts = raised.seconds >= (raised.count > 1 ? MIN_RISE_SECONDS : LONE_STEP_SECONDS);
         if (!lasts || amount <= 0 || !(mean_of(&in_range) - level >= amount / 2))
             continue;
         /* How much better two levels fit these steps than one does. */
@@ -136,13 +136,13 @@ static void try_spans(const Steps *steps, const float *values, size_t first, siz
     }
 }
 
-bool rise_find(const Steps *steps, const float *values, size_t from, const Threshold *threshold, Span *ret)
+bool rise_find(const Steps *steps, const float *values, size_t from, const Threshold *threshold, StepSpan *ret)
 {
     Best best = {0};
     Moments before = {0};
     for (size_t first = 0; first < steps->count; first++) {
         double level = mean_of(&before), raised_level = fmax(level + threshold->amount, level * threshold->ratio);
-        if (before.count >= FEWEST_STEPS_BEFORE && values[first] >= raised_level)
+        if (before.count >= MIN_STEPS_BEFORE && values[first] >= raised_level)
             try_spans(steps, values, first, from, &before, raised_level, &best);
         moments_add(&before, values[first], steps->seconds[first]);
     }

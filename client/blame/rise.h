@@ -14,7 +14,7 @@ typedef struct {
 /* The steps from `first` up to, but without, `end`. */
 typedef struct {
     size_t first, end;
-} Span;
+} StepSpan;
 
 typedef struct {
     double before, during; /* Means; NaN without values. */
@@ -27,21 +27,21 @@ typedef struct {
     double amount, ratio, sureness;
 } Threshold;
 
-#define FEWEST_STEPS_BEFORE 2
+#define MIN_STEPS_BEFORE 2
 
 static inline double rise_amount(const Rise *rise)
 {
     return rise->during - rise->before;
 }
 
-double series_mean(const Steps *steps, const float *values, Span span);
+double series_mean(const Steps *steps, const float *values, StepSpan span);
 /* 0 if it has nothing higher. */
-double series_peak(const float *values, Span span);
+double series_peak(const float *values, StepSpan span);
 /* Pearson's, or 0 if either is flat. */
-double series_correlation(const Steps *steps, const float *a, const float *b, Span span);
+double series_correlation(const Steps *steps, const float *a, const float *b, StepSpan span);
 
 /* Compares the span with all that came before it. */
-Rise rise_measure(const Steps *steps, const float *values, Span span);
+Rise rise_measure(const Steps *steps, const float *values, StepSpan span);
 bool rise_reaches(const Rise *rise, const Threshold *threshold);
 /* Finds the lasting rise that stands out most, of those that go on at step `from` or later. */
-bool rise_find(const Steps *steps, const float *values, size_t from, const Threshold *threshold, Span *ret);
+bool rise_find(const Steps *steps, const float *values, size_t from, const Threshold *threshold, StepSpan *ret);

@@ -86,52 +86,52 @@ static bool is_part_of(const char *column, const char *event)
 }
 
 /* Adds the event, or else its parts. */
-static bool add_event(Recipe *recipe, const Names *columns, const char *event, Signal signal, double factor)
+static bool add_event(SignalInputs *inputs, const Names *columns, const char *event, Signal signal, double factor)
 {
-    size_t before = recipe->count;
-    for (int parts = 0; parts <= 1 && recipe->count == before; parts++)
+    size_t before = inputs->count;
+    for (int parts = 0; parts <= 1 && inputs->count == before; parts++)
         ARRAY_FOREACH (column, *columns)
             if (parts ? is_part_of(*column, event) : text_equal(*column, event))
-                ARRAY_PUSH(*recipe, (Ingredient){.column = *column, .signal = signal, .factor = factor});
-    return recipe->count > before;
+                ARRAY_PUSH(*inputs, (SignalInput){.column = *column, .signal = signal, .factor = factor});
+    return inputs->count > before;
 }
 
-static const Ingredient *find_ingredient(const Recipe *recipe, Signal signal)
+static const SignalInput *find_input(const SignalInputs *inputs, Signal signal)
 {
-    ARRAY_FOREACH (ingredient, *recipe)
-        if (ingredient->signal == signal)
-            return ingredient;
+    ARRAY_FOREACH (input, *inputs)
+        if (input->signal == signal)
+            return input;
     return NULL;
 }
 
-Recipe recipe_choose(const json_t *layouts, json_t *select)
+SignalInputs signal_inputs_choose(const json_t *layouts, json_t *select)
 {
-    Recipe recipe = {0};
+    SignalInputs inputs = {0};
     Names columns = list_supported(layouts, "columns");
     for (size_t i = 0; i < LENGTH_OF(terms); i++)
         for (const char *const *event = terms[i].events; *event; event++)
-            if (add_event(&recipe, &columns, *event, terms[i].signal, terms[i].factor))
+            if (add_event(&inputs, &columns, *event, terms[i].signal, terms[i].factor))
                 break;
     /* Major faults are what a victim of reclaim has. */
-    const Ingredient *faults = find_ingredient(&recipe, SIGNAL_MINOR_FAULTS);
+    const SignalInput *faults = find_input(&inputs, SIGNAL_MINOR_FAULTS);
     if (faults && !strstr(faults->column, "minor"))
-        add_event(&recipe, &columns, "major-faults", SIGNAL_MINOR_FAULTS, -1);
+        add_event(&inputs, &columns, "major-faults", SIGNAL_MINOR_FAULTS, -1);
     free(columns.items);
 
     json_t *events = json_array();
-    ARRAY_FOREACH (ingredient, recipe)
-        json_array_append_new(events, json_text(ingredient->column));
+    ARRAY_FOREACH (input, inputs)
+        json_array_append_new(events, json_text(input->column));
     json_object_set_new(select, "events", events);
     /* The metric knows each CPU family's own event. It comes last, after the instructions that it needs. */
-    if (!find_ingredient(&recipe, SIGNAL_CACHE_MISSES) && layouts_have_metric(layouts, MISS_METRIC)) {
-        ARRAY_PUSH(recipe, (Ingredient){MISS_METRIC, SIGNAL_CACHE_MISSES, 1e-3, /* per_instruction */ true});
+    if (!find_input(&inputs, SIGNAL_CACHE_MISSES) && layouts_have_metric(layouts, MISS_METRIC)) {
+        ARRAY_PUSH(inputs, (SignalInput){MISS_METRIC, SIGNAL_CACHE_MISSES, 1e-3, /* per_instruction */ true});
         json_object_set_new(select, "metrics", json_pack("[s]", MISS_METRIC));
     }
-    return recipe;
+    return inputs;
 }
 
 /* Columns come in the order in which they were asked for, so the search starts at `hint`. */
-static const Value *find_value(const Batch *batch, const Record *record, const char *column, size_t hint)
+static const Value *find_value(const RecordBatch *batch, const Record *record, const char *column, size_t hint)
 {
     for (size_t i = hint; i < hint + batch->column_count; i++)
         if (text_equal(batch->columns[i % batch->column_count].name, column))
@@ -139,20 +139,20 @@ static const Value *find_value(const Batch *batch, const Record *record, const c
     return NULL;
 }
 
-void recipe_apply(const Recipe *recipe, const Batch *batch, const Record *record, double amounts[SIGNAL_COUNT],
-                  Quality qualities[SIGNAL_COUNT])
+void signal_inputs_apply(const SignalInputs *inputs, const RecordBatch *batch, const Record *record,
+                         double amounts[SIGNAL_COUNT], Quality qualities[SIGNAL_COUNT])
 {
     for (Signal signal = 0; signal < SIGNAL_COUNT; signal++)
         amounts[signal] = NAN;
-    ARRAY_FOREACH (ingredient, *recipe) {
-        const Value *value = find_value(batch, record, ingredient->column, ingredient - recipe->items);
-        double *amount = &amounts[ingredient->signal];
-        double factor = ingredient->factor * (ingredient->per_instruction ? amounts[SIGNAL_INSTRUCTIONS] : 1);
+    ARRAY_FOREACH (input, *inputs) {
+        const Value *value = find_value(batch, record, input->column, input - inputs->items);
+        double *amount = &amounts[input->signal];
+        double factor = input->factor * (input->per_instruction ? amounts[SIGNAL_INSTRUCTIONS] : 1);
         if (factor == 0)
             *amount = 0; /* Without instructions the metric is unknown, but there were no misses. */
         if (!value || !value_has_number(value) || isnan(factor))
             continue;
         *amount = fmax((isnan(*amount) ? 0 : *amount) + value->real * factor, 0);
-        qualities[ingredient->signal] = MAX(qualities[ingredient->signal], value->quality);
+        qualities[input->signal] = MAX(qualities[input->signal], value->quality);
     }
 }

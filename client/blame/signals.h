@@ -47,14 +47,14 @@ typedef struct {
     Signal signal;
     double factor;
     bool per_instruction; /* A metric, in place of an event. */
-} Ingredient;
+} SignalInput;
 
-typedef ARRAY(Ingredient) Recipe;
+typedef ARRAY(SignalInput) SignalInputs;
 
-/* `layouts` is what Show gives. Adds the events and metrics that the recipe needs to a Selection. */
-Recipe recipe_choose(const json_t *layouts, json_t *select);
+/* `layouts` is what Show gives. Adds the events and metrics that the signals need to a Selection. */
+SignalInputs signal_inputs_choose(const json_t *layouts, json_t *select);
 /* One record's amounts, with NaN for what it lacks. Lowers `qualities` to the worst that went into each. */
-void recipe_apply(const Recipe *recipe, const Batch *batch, const Record *record, double amounts[SIGNAL_COUNT],
-                  Quality qualities[SIGNAL_COUNT]);
+void signal_inputs_apply(const SignalInputs *inputs, const RecordBatch *batch, const Record *record,
+                         double amounts[SIGNAL_COUNT], Quality qualities[SIGNAL_COUNT]);
 
 bool layouts_have_metric(const json_t *layouts, const char *name);

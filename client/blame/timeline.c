@@ -8,20 +8,20 @@
 #include "lib/duration.h"
 #include "lib/text.h"
 
-#define MOST_STEPS 360
+#define MAX_STEPS 360
 #define WINDOWS_OF_HISTORY 4
 /* With fewer cycles a second, CPI says more about waking up than about caches. */
-#define FEWEST_CYCLES_FOR_CPI 1e7
+#define MIN_CYCLES_FOR_CPI 1e7
 
 typedef struct {
     Timeline *timeline;
-    Recipe recipe;
+    SignalInputs inputs;
 } Loader;
 
 float *timeline_new_series(const Timeline *timeline)
 {
-    float *series = xcalloc(timeline->most_steps, sizeof(*series));
-    for (size_t i = 0; i < timeline->most_steps; i++)
+    float *series = xcalloc(timeline->max_steps, sizeof(*series));
+    for (size_t i = 0; i < timeline->max_steps; i++)
         series[i] = NAN;
     return series;
 }
@@ -39,25 +39,25 @@ size_t timeline_step_at(const Timeline *timeline, int64_t time_ns)
     return low;
 }
 
-static Tenant *find_or_add_tenant(Timeline *timeline, const Record *record)
+static Workload *find_or_add_workload(Timeline *timeline, const Record *record)
 {
-    Tenant *tenant = map_get_named(&timeline->by_path, record->target);
-    if (!tenant) {
-        tenant = *ARRAY_PUSH(timeline->tenants, xcalloc(1, sizeof(*tenant)));
-        tenant->path = xstrdup(record->target);
-        tenant->present = xcalloc(timeline->most_steps, sizeof(bool));
-        map_put_named(&timeline->by_path, tenant->path, tenant);
+    Workload *workload = map_get_named(&timeline->by_path, record->target);
+    if (!workload) {
+        workload = *ARRAY_PUSH(timeline->workloads, xcalloc(1, sizeof(*workload)));
+        workload->path = xstrdup(record->target);
+        workload->present = xcalloc(timeline->max_steps, sizeof(bool));
+        map_put_named(&timeline->by_path, workload->path, workload);
     }
-    if (record->label && !text_equal(record->label, tenant->label))
-        free(EXCHANGE(tenant->label, xstrdup(record->label)));
-    return tenant;
+    if (record->label && !text_equal(record->label, workload->label))
+        free(EXCHANGE(workload->label, xstrdup(record->label)));
+    return workload;
 }
 
-static void take_record(const Loader *loader, const Batch *batch, const Record *record)
+static void take_record(const Loader *loader, const RecordBatch *batch, const Record *record)
 {
     Timeline *timeline = loader->timeline;
     Steps *steps = &timeline->steps;
-    if (steps->count < timeline->most_steps && (steps->count == 0 || record->time_ns > steps->end_ns[steps->count - 1]))
+    if (steps->count < timeline->max_steps && (steps->count == 0 || record->time_ns > steps->end_ns[steps->count - 1]))
         steps->end_ns[steps->count++] = record->time_ns;
     /* Time that is repeated after the clock was set back is left out. */
     size_t step = steps->count - 1;
@@ -65,21 +65,21 @@ static void take_record(const Loader *loader, const Batch *batch, const Record *
         return;
     steps->seconds[step] = fmax(steps->seconds[step], (double)record->length_ns / NS_PER_S);
 
-    Tenant *tenant = find_or_add_tenant(timeline, record);
+    Workload *workload = find_or_add_workload(timeline, record);
     double amounts[SIGNAL_COUNT];
-    recipe_apply(&loader->recipe, batch, record, amounts, tenant->qualities);
-    tenant->present[step] = true;
+    signal_inputs_apply(&loader->inputs, batch, record, amounts, workload->qualities);
+    workload->present[step] = true;
     for (Signal signal = 0; signal < SIGNAL_COUNT; signal++) {
         /* The root's other values are the whole machine's, and in older recordings its clock counts idle time. */
-        if (isnan(amounts[signal]) || (text_equal(tenant->path, "/") && signal != SIGNAL_OWN_CPU_TIME))
+        if (isnan(amounts[signal]) || (text_equal(workload->path, "/") && signal != SIGNAL_OWN_CPU_TIME))
             continue;
-        tenant->series[signal] = tenant->series[signal] ?: timeline_new_series(timeline);
-        tenant->series[signal][step] = (float)amounts[signal];
+        workload->series[signal] = workload->series[signal] ?: timeline_new_series(timeline);
+        workload->series[signal][step] = (float)amounts[signal];
         timeline->has[signal] = true;
     }
 }
 
-static int take_batch(void *context, const Batch *batch, Error *error)
+static int take_batch(void *context, const RecordBatch *batch, Error *error)
 {
     (void)error;
     for (size_t i = 0; i < batch->record_count; i++)
@@ -100,13 +100,13 @@ static void return_late_stalls(const Steps *steps, float *stalls)
     }
 }
 
-static void make_rates(const Steps *steps, const Tenant *tenant, Signal signal)
+static void make_rates(const Steps *steps, const Workload *workload, Signal signal)
 {
-    float *values = tenant->series[signal];
+    float *values = workload->series[signal];
     if (signal_is_stall(signal))
         return_late_stalls(steps, values);
     for (size_t i = 0; i < steps->count; i++) {
-        if (!tenant->present[i]) /* What does not exist uses nothing, but has no level of suffering. */
+        if (!workload->present[i]) /* What does not exist uses nothing, but has no level of suffering. */
             values[i] = signal_is_stall(signal) || signal_is_throttling(signal) ? NAN : 0;
         else if (signal != SIGNAL_MEMORY)
             values[i] /= (float)steps->seconds[i];
@@ -117,16 +117,16 @@ static void make_rates(const Steps *steps, const Tenant *tenant, Signal signal)
 
 static int compare_paths(const void *left, const void *right)
 {
-    return strcmp((*(Tenant *const *)left)->path, (*(Tenant *const *)right)->path);
+    return strcmp((*(Workload *const *)left)->path, (*(Workload *const *)right)->path);
 }
 
-static void link_parent(const Timeline *timeline, Tenant *tenant)
+static void link_parent(const Timeline *timeline, Workload *workload)
 {
-    tenant->parent = ancestor_find(&timeline->by_path, tenant->path);
-    if (tenant->parent)
-        tenant->parent->has_children = true;
-    if (text_equal(tenant->path, "/"))
-        tenant->has_children = true;
+    workload->parent = ancestor_find(&timeline->by_path, workload->path);
+    if (workload->parent)
+        workload->parent->has_children = true;
+    if (text_equal(workload->path, "/"))
+        workload->has_children = true;
 }
 
 /* Leaves in each parent what its children do not account for. Parents come first, so a child is still whole when it is
@@ -136,19 +136,19 @@ static void subtract_children(const Timeline *timeline, Signal signal)
     /* Less than this share of the whole is an error of reading. Pressure adds up only roughly. */
     const float least_share = signal_is_stall(signal) || signal == SIGNAL_MEMORY ? 0.5F : 0.1F;
     SCOPED(map_done) Map wholes = {0};
-    ARRAY_FOREACH (entry, timeline->tenants) {
-        const Tenant *tenant = *entry;
-        const float *values = tenant->series[signal];
-        if (values && tenant->has_children)
-            map_put_named(&wholes, tenant->path, xmemdup(values, timeline->most_steps * sizeof(float)));
-        float *rest = tenant->parent ? tenant->parent->series[signal] : NULL;
+    ARRAY_FOREACH (entry, timeline->workloads) {
+        const Workload *workload = *entry;
+        const float *values = workload->series[signal];
+        if (values && workload->has_children)
+            map_put_named(&wholes, workload->path, xmemdup(values, timeline->max_steps * sizeof(float)));
+        float *rest = workload->parent ? workload->parent->series[signal] : NULL;
         for (size_t i = 0; rest && i < timeline->steps.count; i++)
-            if (tenant->present[i])
+            if (workload->present[i])
                 rest[i] -= values ? values[i] : NAN;
     }
     MAP_FOREACH (entry, &wholes) {
         SCOPED(free) float *whole = entry->value;
-        float *rest = ((const Tenant *)map_get_named(&timeline->by_path, entry->name))->series[signal];
+        float *rest = ((const Workload *)map_get_named(&timeline->by_path, entry->name))->series[signal];
         for (size_t i = 0; i < timeline->steps.count; i++)
             if (rest[i] < least_share * whole[i])
                 rest[i] = 0;
@@ -157,56 +157,56 @@ static void subtract_children(const Timeline *timeline, Signal signal)
 
 /* Measured own use is finer than what the children leave. That stays where it is more, since it then includes children
  * that are not counted. */
-static void take_own_use(const Timeline *timeline, Tenant *tenant)
+static void take_own_use(const Timeline *timeline, Workload *workload)
 {
-    const float *own = tenant->series[SIGNAL_OWN_CPU_TIME];
+    const float *own = workload->series[SIGNAL_OWN_CPU_TIME];
     double least = signal_infos[SIGNAL_CPU_TIME].threshold.amount;
-    if (!tenant->has_children || !own || !timeline->has[SIGNAL_CPU_TIME] ||
-        series_peak(own, (Span){0, timeline->steps.count}) < least)
+    if (!workload->has_children || !own || !timeline->has[SIGNAL_CPU_TIME] ||
+        series_peak(own, (StepSpan){0, timeline->steps.count}) < least)
         return;
-    if (!tenant->series[SIGNAL_CPU_TIME])
-        tenant->series[SIGNAL_CPU_TIME] = timeline_new_series(timeline);
-    float *use = tenant->series[SIGNAL_CPU_TIME];
-    tenant->qualities[SIGNAL_CPU_TIME] =
-        MAX(tenant->qualities[SIGNAL_CPU_TIME], tenant->qualities[SIGNAL_OWN_CPU_TIME]);
-    tenant->works_itself = true;
+    if (!workload->series[SIGNAL_CPU_TIME])
+        workload->series[SIGNAL_CPU_TIME] = timeline_new_series(timeline);
+    float *use = workload->series[SIGNAL_CPU_TIME];
+    workload->qualities[SIGNAL_CPU_TIME] =
+        MAX(workload->qualities[SIGNAL_CPU_TIME], workload->qualities[SIGNAL_OWN_CPU_TIME]);
+    workload->works_itself = true;
     for (size_t i = 0; i < timeline->steps.count; i++) {
         if (use[i] > own[i] + least)
-            tenant->works_itself = false;
+            workload->works_itself = false;
         else if (!isnan(own[i]))
             use[i] = own[i];
     }
 }
 
 /* A parent without processes of its own neither suffers nor uses anything, though its quota still matters. */
-static void clear_if_only_a_parent(const Timeline *timeline, Tenant *tenant)
+static void clear_if_only_a_parent(const Timeline *timeline, Workload *workload)
 {
-    const float *work = tenant->series[SIGNAL_CPU_TIME] ?: tenant->series[SIGNAL_CYCLES];
-    if (!tenant->has_children || (work && series_peak(work, (Span){0, timeline->steps.count}) > 0))
+    const float *work = workload->series[SIGNAL_CPU_TIME] ?: workload->series[SIGNAL_CYCLES];
+    if (!workload->has_children || (work && series_peak(work, (StepSpan){0, timeline->steps.count}) > 0))
         return;
     for (Signal signal = 0; signal < SIGNAL_COUNT; signal++)
         if (!signal_is_throttling(signal))
-            free(STEAL(tenant->series[signal]));
+            free(STEAL(workload->series[signal]));
 }
 
-static void derive_cpi(Timeline *timeline, Tenant *tenant)
+static void derive_cpi(Timeline *timeline, Workload *workload)
 {
-    const float *cycles = tenant->series[SIGNAL_CYCLES], *instructions = tenant->series[SIGNAL_INSTRUCTIONS];
+    const float *cycles = workload->series[SIGNAL_CYCLES], *instructions = workload->series[SIGNAL_INSTRUCTIONS];
     if (!cycles || !instructions)
         return;
-    float *cpi = tenant->series[SIGNAL_CPI] = timeline_new_series(timeline);
+    float *cpi = workload->series[SIGNAL_CPI] = timeline_new_series(timeline);
     for (size_t i = 0; i < timeline->steps.count; i++)
-        if (cycles[i] >= FEWEST_CYCLES_FOR_CPI && instructions[i] > 0)
+        if (cycles[i] >= MIN_CYCLES_FOR_CPI && instructions[i] > 0)
             cpi[i] = cycles[i] / instructions[i];
-    tenant->qualities[SIGNAL_CPI] = MAX(tenant->qualities[SIGNAL_CYCLES], tenant->qualities[SIGNAL_INSTRUCTIONS]);
+    workload->qualities[SIGNAL_CPI] = MAX(workload->qualities[SIGNAL_CYCLES], workload->qualities[SIGNAL_INSTRUCTIONS]);
     timeline->has[SIGNAL_CPI] = true;
 }
 
 /* Where a recording has no cpu.throttled_own, its cpu.throttled is of a cgroup's own quota alone, and summed over CPUs.
  * An ancestor's then counts as far as the cgroup waited. Parents come first. */
-static void convert_summed_throttling(const Timeline *timeline, Tenant *tenant)
+static void convert_summed_throttling(const Timeline *timeline, Workload *workload)
 {
-    float **series = tenant->series;
+    float **series = workload->series;
     const float *stall = series[SIGNAL_CPU_STALL];
     for (size_t i = 0; i < timeline->steps.count; i++) {
         if (series[SIGNAL_OWN_QUOTA] && !isnan(series[SIGNAL_OWN_QUOTA][i]))
@@ -214,7 +214,7 @@ static void convert_summed_throttling(const Timeline *timeline, Tenant *tenant)
         float own = series[SIGNAL_THROTTLED] ? series[SIGNAL_THROTTLED][i] : NAN, above = NAN;
         if (own > 1)
             own = 1;
-        for (const Tenant *owner = tenant->parent; owner && stall && !isnan(stall[i]); owner = owner->parent)
+        for (const Workload *owner = workload->parent; owner && stall && !isnan(stall[i]); owner = owner->parent)
             if (owner->series[SIGNAL_OWN_QUOTA] && !isnan(owner->series[SIGNAL_OWN_QUOTA][i]))
                 above = fmaxf(above, fminf(owner->series[SIGNAL_OWN_QUOTA][i], stall[i]));
         if (isnan(own) && isnan(above))
@@ -228,30 +228,30 @@ static void convert_summed_throttling(const Timeline *timeline, Tenant *tenant)
 
 static void refine(Timeline *timeline)
 {
-    if (timeline->tenants.count == 0)
+    if (timeline->workloads.count == 0)
         return;
-    qsort(timeline->tenants.items, timeline->tenants.count, sizeof(Tenant *), compare_paths);
-    ARRAY_FOREACH (tenant, timeline->tenants)
-        link_parent(timeline, *tenant);
+    qsort(timeline->workloads.items, timeline->workloads.count, sizeof(Workload *), compare_paths);
+    ARRAY_FOREACH (workload, timeline->workloads)
+        link_parent(timeline, *workload);
     for (Signal signal = 0; signal < SIGNAL_COUNT; signal++) {
-        ARRAY_FOREACH (tenant, timeline->tenants)
-            if ((*tenant)->series[signal])
-                make_rates(&timeline->steps, *tenant, signal);
+        ARRAY_FOREACH (workload, timeline->workloads)
+            if ((*workload)->series[signal])
+                make_rates(&timeline->steps, *workload, signal);
         if (!signal_is_throttling(signal) && signal != SIGNAL_OWN_CPU_TIME) /* These are no sums of the children's. */
             subtract_children(timeline, signal);
     }
-    ARRAY_FOREACH (tenant, timeline->tenants) {
-        convert_summed_throttling(timeline, *tenant);
-        take_own_use(timeline, *tenant);
-        clear_if_only_a_parent(timeline, *tenant);
-        derive_cpi(timeline, *tenant);
+    ARRAY_FOREACH (workload, timeline->workloads) {
+        convert_summed_throttling(timeline, *workload);
+        take_own_use(timeline, *workload);
+        clear_if_only_a_parent(timeline, *workload);
+        derive_cpi(timeline, *workload);
     }
 }
 
 static int64_t choose_step(const json_t *shown, int64_t length_ns)
 {
     int64_t interval_ns = MIN(json_get_integer(session_latest_layout(shown), "interval_ns"), NS_PER_DAY);
-    int64_t step_ns = roundup(length_ns / MOST_STEPS + 1, MAX(interval_ns, NS_PER_MS));
+    int64_t step_ns = roundup(length_ns / MAX_STEPS + 1, MAX(interval_ns, NS_PER_MS));
     /* Whole minutes are read from rollups, which is much quicker. */
     return step_ns > NS_PER_MINUTE / 3 ? roundup(step_ns, NS_PER_MINUTE) : step_ns;
 }
@@ -265,9 +265,9 @@ static void plan_steps(Timeline *timeline, const json_t *shown, int64_t since_ns
     int64_t step_ns = choose_step(shown, until_ns - first_ns);
     SCOPED(free) char *since = select_time_text(first_ns), *until = select_time_text(until_ns);
     timeline->range = json_pack("{ss ss ss}", "since", since, "until", until, "step", duration_format(step_ns).text);
-    timeline->most_steps = MOST_STEPS + 2; /* Steps align to the epoch, so both ends may be cut. */
-    timeline->steps.end_ns = xcalloc(timeline->most_steps, sizeof(int64_t));
-    timeline->steps.seconds = xcalloc(timeline->most_steps, sizeof(double));
+    timeline->max_steps = MAX_STEPS + 2; /* Steps align to the epoch, so both ends may be cut. */
+    timeline->steps.end_ns = xcalloc(timeline->max_steps, sizeof(int64_t));
+    timeline->steps.seconds = xcalloc(timeline->max_steps, sizeof(double));
 }
 
 int timeline_load(Timeline *timeline, Client *client, const json_t *shown, int64_t since_ns, int64_t until_ns,
@@ -280,9 +280,9 @@ int timeline_load(Timeline *timeline, Client *client, const json_t *shown, int64
 
     SCOPED(json_decref) json_t *select = json_copy(timeline->range);
     json_object_set_new(select, "by", json_string("cgroup"));
-    Loader loader = {timeline, recipe_choose(timeline->layouts, select)};
+    Loader loader = {timeline, signal_inputs_choose(timeline->layouts, select)};
     int r = rows_query(client, timeline->session, select, take_batch, &loader, error);
-    free(loader.recipe.items);
+    free(loader.inputs.items);
     if (r == ERROR_USAGE)
         return error_set(error, ERROR_UNMEASURABLE,
                          "session '%s' counts no cgroups, so there is nobody to compare; start one with --all-cgroups",
@@ -296,16 +296,16 @@ int timeline_load(Timeline *timeline, Client *client, const json_t *shown, int64
 
 void timeline_done(Timeline *timeline)
 {
-    ARRAY_FOREACH (entry, timeline->tenants) {
-        SCOPED(free) Tenant *tenant = *entry;
+    ARRAY_FOREACH (entry, timeline->workloads) {
+        SCOPED(free) Workload *workload = *entry;
         for (Signal signal = 0; signal < SIGNAL_COUNT; signal++)
-            free(tenant->series[signal]);
-        free(tenant->path);
-        free(tenant->label);
-        free(tenant->present);
-        free(tenant->cpus);
+            free(workload->series[signal]);
+        free(workload->path);
+        free(workload->label);
+        free(workload->present);
+        free(workload->cpus);
     }
-    free(timeline->tenants.items);
+    free(timeline->workloads.items);
     map_done(&timeline->by_path);
     free(timeline->steps.end_ns);
     free(timeline->steps.seconds);

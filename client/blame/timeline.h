@@ -4,12 +4,12 @@
 #include "client/blame/signals.h"
 #include "lib/map.h"
 
-typedef struct Tenant Tenant;
+typedef struct Workload Workload;
 
 /* A cgroup, without the counted cgroups below it. */
-struct Tenant {
+struct Workload {
     char *path, *label;
-    Tenant *parent; /* The nearest one that is counted. */
+    Workload *parent; /* The nearest one that is counted. */
     bool has_children;
     bool works_itself;           /* A parent whose CPU time is known to be that of its own tasks. */
     bool *present;               /* In each step. */
@@ -25,11 +25,11 @@ typedef struct {
     json_t *range; /* A Selection with since, until and step. */
 
     Steps steps;
-    size_t most_steps;
-    size_t first_in_window;  /* The steps before it only give the earlier level. */
-    ARRAY(Tenant *) tenants; /* Parents come before their children. */
+    size_t max_steps;
+    size_t first_in_window;      /* The steps before it only give the earlier level. */
+    ARRAY(Workload *) workloads; /* Parents come before their children. */
     Map by_path;
-    bool has[SIGNAL_COUNT]; /* Whether any tenant does. */
+    bool has[SIGNAL_COUNT]; /* Whether any workload does. */
 } Timeline;
 
 /* `shown` is the reply of Show, and must outlive the timeline. */
@@ -43,9 +43,9 @@ size_t timeline_step_at(const Timeline *timeline, int64_t time_ns);
 /* With NaN in each step. */
 float *timeline_new_series(const Timeline *timeline);
 
-static inline bool tenant_is_within(const Tenant *tenant, const Tenant *ancestor)
+static inline bool workload_is_within(const Workload *workload, const Workload *ancestor)
 {
-    while (tenant && tenant != ancestor)
-        tenant = tenant->parent;
-    return tenant;
+    while (workload && workload != ancestor)
+        workload = workload->parent;
+    return workload;
 }

@@ -7,7 +7,7 @@
 #include "lib/text.h"
 #include "proto/interface.h"
 
-#define SMALLEST_PAGE 512
+#define MIN_PAGE_BYTES 512
 
 typedef struct {
     Output *output;
@@ -42,7 +42,7 @@ static int run_backup(const Invocation *invocation, Error *error)
 
     Copy copy = {.output = &output};
     r = client_stream(invocation->client, "Backup", NULL, write_piece, &copy, error);
-    if (r == 0 && (copy.bytes == 0 || copy.bytes % SMALLEST_PAGE != 0))
+    if (r == 0 && (copy.bytes == 0 || copy.bytes % MIN_PAGE_BYTES != 0))
         return interface_malformed(error, "the copy is cut short");
     r = r ?: output_finish(&output, error);
     if (r == 0 && invocation->json && output.stream != stdout) {

@@ -7,8 +7,8 @@
 #include "lib/timestamp.h"
 
 #define DEFAULT_WINDOW_NS NS_PER_MINUTE
-#define LONGEST_WINDOW_NS (3650 * NS_PER_DAY)
-#define MOST_SHOWN 10
+#define MAX_WINDOW_NS (3650 * NS_PER_DAY)
+#define MAX_SHOWN 10
 #define INDENT 4
 
 static const Option blame_options[] = {
@@ -19,14 +19,14 @@ static const Option blame_options[] = {
 
 typedef struct {
     int64_t since_ns, until_ns;
-} Window;
+} BlameWindow;
 
-static int choose_window(const json_t *options, const json_t *shown, Window *ret, Error *error)
+static int choose_window(const json_t *options, const json_t *shown, BlameWindow *ret, Error *error)
 {
     const json_t *session = json_object_get(shown, "session");
     const char *at = json_get_string(options, "at");
     int64_t length_ns = json_object_get(options, "window") ? json_get_integer(options, "window") : DEFAULT_WINDOW_NS;
-    if (length_ns <= 0 || length_ns > LONGEST_WINDOW_NS)
+    if (length_ns <= 0 || length_ns > MAX_WINDOW_NS)
         return error_set(error, ERROR_USAGE, "the window must be longer than 0, and at most 3650d");
     int64_t end_ns = json_get_integer(session, "ended_ns") ?: clock_ns(CLOCK_REALTIME), middle_ns = end_ns;
     int r = at ? select_find_moment(json_object_get(shown, "marks"), at, &middle_ns, error) : 0;
@@ -37,7 +37,7 @@ static int choose_window(const json_t *options, const json_t *shown, Window *ret
     int64_t until_ns = middle_ns + length_ns / 2;
     if (until_ns > end_ns && until_ns - length_ns < end_ns)
         until_ns = end_ns;
-    *ret = (Window){until_ns - length_ns, until_ns};
+    *ret = (BlameWindow){until_ns - length_ns, until_ns};
     return 0;
 }
 
@@ -65,13 +65,13 @@ static void print_entries(const char *heading, const json_t *entries, bool with_
 {
     size_t count = json_array_size(entries);
     printf("\n%s%s\n", heading, count == 0 ? ": none" : "");
-    for (size_t i = 0; i < MIN(count, MOST_SHOWN); i++)
+    for (size_t i = 0; i < MIN(count, MAX_SHOWN); i++)
         print_entry(i + 1, json_array_get(entries, i), with_dates);
-    if (count > MOST_SHOWN)
-        printf("%*sand %zu more, which --json lists\n", INDENT, "", count - MOST_SHOWN);
+    if (count > MAX_SHOWN)
+        printf("%*sand %zu more, which --json lists\n", INDENT, "", count - MAX_SHOWN);
 }
 
-static void print_for_people(const json_t *session, Window window, const json_t *findings)
+static void print_for_people(const json_t *session, BlameWindow window, const json_t *findings)
 {
     const json_t *victims = json_object_get(findings, "victims"), *suspects = json_object_get(findings, "suspects");
     int64_t started_ns = json_get_integer(session, "started_ns");
@@ -108,8 +108,8 @@ static int show_session(const Invocation *invocation, json_t **ret, Error *error
     if (r < 0)
         return r;
     json_object_update_new(select, json_pack("{ss s[s]}", "by", "cgroup", "events", "psi.cpu.some"));
-    r = session_show_for(invocation->client, invocation_session(invocation, 0), (SessionNeed){.select = select}, ret,
-                         error);
+    r = session_show_for(invocation->client, invocation_session(invocation, 0), (SessionCriteria){.select = select},
+                         ret, error);
     if (r == 0 && invocation->json) /* Otherwise the heading says which. */
         print_notes(json_object_get(*ret, "notes"));
     return r;
@@ -118,7 +118,7 @@ static int show_session(const Invocation *invocation, json_t **ret, Error *error
 static int run_blame(const Invocation *invocation, Error *error)
 {
     SCOPED(json_decref) json_t *shown = NULL, *findings = NULL;
-    Window window = {0};
+    BlameWindow window = {0};
     int r = show_session(invocation, &shown, error) ?: choose_window(invocation->options, shown, &window, error);
     if (r < 0)
         return r;

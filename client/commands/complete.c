@@ -12,24 +12,24 @@ typedef struct {
     bool past_options;
     const char *word;
     size_t kept; /* How much of it is settled: --option=, and the earlier items of a list. */
-} Line;
+} CommandLine;
 
-static void offer(const Line *line, const char *candidate)
+static void offer(const CommandLine *line, const char *candidate)
 {
     SCOPED(free) char *printable = text_printable(candidate ?: "");
     if (candidate && text_equal(printable, candidate) && text_after(candidate, line->word + line->kept))
         printf("%.*s%s\n", (int)line->kept, line->word, candidate);
 }
 
-static void offer_words(const Line *line, const char *const *words)
+static void offer_words(const CommandLine *line, const char *const *words)
 {
     for (; *words; words++)
         offer(line, *words);
 }
 
 /* Offers a member, be it a string or an array of them, of each object in the array that a method returns. */
-static void offer_from(const Line *line, PrivateUse use, const char *method, json_t *parameters, const char *array,
-                       const char *const *members)
+static void offer_from(const CommandLine *line, PrivateUse use, const char *method, json_t *parameters,
+                       const char *array, const char *const *members)
 {
     SCOPED(client_free) Client *client = client_new(line->socket, line->db, use);
     SCOPED(json_decref) json_t *reply = NULL;
@@ -52,24 +52,24 @@ static void offer_from(const Line *line, PrivateUse use, const char *method, jso
 
 #define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
-static void offer_sessions(const Line *line)
+static void offer_sessions(const CommandLine *line)
 {
     offer_from(line, PRIVATE_READS, "List", NULL, "sessions", WORDS("name"));
 }
 
-static void offer_events(const Line *line)
+static void offer_events(const CommandLine *line)
 {
     const char *start = line->word + line->kept;
     json_t *parameters = *start ? json_pack("{ss+}", "pattern", start, "*") : NULL;
     offer_from(line, PRIVATE_NO_STORE, "ListEvents", parameters, "events", WORDS("name"));
 }
 
-static void offer_metrics(const Line *line)
+static void offer_metrics(const CommandLine *line)
 {
     offer_from(line, PRIVATE_NO_STORE, "Metrics", NULL, "metrics", WORDS("name", "sets"));
 }
 
-static void offer_values(Line *line)
+static void offer_values(CommandLine *line)
 {
     const char *name = line->pending->name, *comma = strrchr(line->word, ',');
     if (comma && line->pending->type == OPTION_TEXTS)
@@ -94,7 +94,7 @@ static void offer_values(Line *line)
 }
 
 /* What an argument is follows from its word in the command's usage. */
-static void offer_arguments(const Line *line)
+static void offer_arguments(const CommandLine *line)
 {
     const char *usage = line->command->usage;
     if (!usage || line->arguments >= line->command->max_arguments || line->command->wraps_command ||
@@ -113,7 +113,7 @@ static void offer_arguments(const Line *line)
 }
 
 /* The option that a word names. With `offering` it offers each instead. */
-static const Option *walk_options(const Line *line, const char *word, bool offering)
+static const Option *walk_options(const CommandLine *line, const char *word, bool offering)
 {
     const Option *lists[COMMAND_OPTION_LISTS];
     command_option_lists(line->command, lists);
@@ -130,7 +130,7 @@ static const Option *walk_options(const Line *line, const char *word, bool offer
     return NULL;
 }
 
-static void take_value(Line *line, const Option *option, const char *value)
+static void take_value(CommandLine *line, const Option *option, const char *value)
 {
     if (text_equal(option->name, "socket"))
         line->socket = value;
@@ -138,7 +138,7 @@ static void take_value(Line *line, const Option *option, const char *value)
         line->db = value;
 }
 
-static void take_word(Line *line, const char *word)
+static void take_word(CommandLine *line, const char *word)
 {
     if (line->pending) {
         take_value(line, STEAL(line->pending), word);
@@ -161,7 +161,7 @@ static void take_word(Line *line, const char *word)
 static int run_complete(const Invocation *invocation, Error *error)
 {
     (void)error;
-    Line line = {.socket = inherited_socket(), .word = invocation->arguments[invocation->argument_count - 1]};
+    CommandLine line = {.socket = inherited_socket(), .word = invocation->arguments[invocation->argument_count - 1]};
     for (int i = 0; i + 1 < invocation->argument_count; i++)
         take_word(&line, invocation->arguments[i]);
     bool is_option = !line.pending && !line.past_options && line.word[0] == '-';

@@ -74,7 +74,7 @@ static int read_operand(const char *text, Side *side, Error *error)
 static int choose_session(const Invocation *invocation, const char *name, json_t *select, char **ret, Error *error)
 {
     return session_choose(invocation->client, name ?: invocation_session(invocation, invocation->argument_count),
-                          (SessionNeed){.select = select}, ret, error);
+                          (SessionCriteria){.select = select}, ret, error);
 }
 
 static int choose_sides(const Invocation *invocation, Side *before, Side *after, Error *error)

@@ -4,10 +4,10 @@
 #include "client/session.h"
 #include "lib/text.h"
 
-#define MOST_FORMAT_OPTIONS 32
+#define MAX_FORMAT_OPTIONS 32
 
 /* Those of every format, since options may come before the format's name. */
-static Option format_options[MOST_FORMAT_OPTIONS + 1];
+static Option format_options[MAX_FORMAT_OPTIONS + 1];
 
 static bool has_option(const Option *list, const char *name)
 {
@@ -22,7 +22,7 @@ __attribute__((constructor)) static void gather_format_options(void)
     size_t count = 0;
     REGISTRY_FOREACH (format, pmuctl_formats)
         for (const Option *option = (*format)->options; option && option->name; option++)
-            if (!has_option(format_options, option->name) && count < MOST_FORMAT_OPTIONS)
+            if (!has_option(format_options, option->name) && count < MAX_FORMAT_OPTIONS)
                 format_options[count++] = *option;
 }
 
@@ -75,7 +75,7 @@ static int run_export(const Invocation *invocation, Error *error)
     SCOPED(free) char *session = NULL;
     if (r == 0)
         r = session_choose(invocation->client, invocation_session(invocation, 1),
-                           (SessionNeed){.select = select, .profile = format->of_profile}, &session, error);
+                           (SessionCriteria){.select = select, .profile = format->of_profile}, &session, error);
     if (r == 0)
         r = output_open(path, &output, error);
     if (r < 0)

@@ -12,15 +12,15 @@ typedef struct {
     bool json, named;
     Grid *grid;
     LineWriter writer;
-} View;
+} LiveView;
 
-static void view_done(View *view)
+static void live_view_done(LiveView *view)
 {
     grid_free(view->grid);
     lines_done(&view->writer);
 }
 
-DEFINE_SCOPED_VALUE(View, view_done)
+DEFINE_SCOPED_VALUE(LiveView, live_view_done)
 
 static volatile sig_atomic_t printing, interrupted;
 
@@ -33,7 +33,7 @@ static void end_quietly(int signal_number)
     interrupted = true;
 }
 
-static int print_lines(View *view, const Batch *batch, Error *error)
+static int print_lines(LiveView *view, const RecordBatch *batch, Error *error)
 {
     if (view->json)
         return lines_write(&view->writer, batch, error);
@@ -45,7 +45,7 @@ static int print_lines(View *view, const Batch *batch, Error *error)
     return output_finish(view->writer.output, error);
 }
 
-static int take_batch(void *context, const Batch *batch, Error *error)
+static int take_batch(void *context, const RecordBatch *batch, Error *error)
 {
     printing = true;
     int r = print_lines(context, batch, error);
@@ -123,8 +123,8 @@ static int run_live(const Invocation *invocation, Error *error)
     if (r < 0)
         return r;
     sigaction(SIGINT, &(struct sigaction){.sa_handler = end_quietly, .sa_flags = SA_RESTART}, NULL);
-    SCOPED(view_done)
-    View view = {
+    SCOPED(live_view_done)
+    LiveView view = {
         .json = invocation->json,
         .named = select_names_series(invocation->options),
         .writer = {.syntax = &json_lines_syntax, .output = &(Output){.stream = stdout}},

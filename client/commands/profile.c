@@ -10,7 +10,7 @@ static int run_profile(const Invocation *invocation, Error *error)
     int r = select_from_options(options, &select, error);
     if (r == 0)
         r = session_choose(invocation->client, invocation_session(invocation, 0),
-                           (SessionNeed){.select = select, .profile = true}, &session, error);
+                           (SessionCriteria){.select = select, .profile = true}, &session, error);
     if (r < 0)
         return r;
     ProfileQuery query = {invocation->client, session, select, json_get_string(options, "phase"), /* timeline */ false};

@@ -11,19 +11,19 @@ typedef struct {
     size_t records;
     Grid *grid;
     Listing *listing;
-} View;
+} QueryView;
 
-static void view_done(View *view)
+static void query_view_done(QueryView *view)
 {
     grid_free(view->grid);
     listing_free(view->listing);
 }
 
-DEFINE_SCOPED_VALUE(View, view_done)
+DEFINE_SCOPED_VALUE(QueryView, query_view_done)
 
-static int take_batch(void *context, const Batch *batch, Error *error)
+static int take_batch(void *context, const RecordBatch *batch, Error *error)
 {
-    View *view = context;
+    QueryView *view = context;
     view->records += batch->record_count;
     if (view->summary || view->records == 1)
         listing_add(view->listing, batch);
@@ -42,8 +42,8 @@ static int print_table(const Invocation *invocation, json_t *select, Error *erro
     bool named = select_names_series(invocation->options);
     if (json_object_get(select, "sort") || json_object_get(select, "top"))
         json_object_set_new(select, "own_use", json_true());
-    SCOPED(view_done)
-    View view = {.named = named, .summary = json_get_bool(select, "summary"), .listing = listing_new(named)};
+    SCOPED(query_view_done)
+    QueryView view = {.named = named, .summary = json_get_bool(select, "summary"), .listing = listing_new(named)};
     int r = rows_query(invocation->client, invocation_session(invocation, 0), select, take_batch, &view, error);
     if (r < 0)
         return r;

@@ -109,7 +109,7 @@ static void print_views(bool json)
 {
     SCOPED(table_free) Table *table = table_new("ll");
     SCOPED(json_decref) json_t *by_name = json_object();
-    for (const View *view = views; view->name; view++) {
+    for (const SqlView *view = views; view->name; view++) {
         SCOPED(strings_done) Strings names = {0};
         for (const ViewColumn *column = view->columns; column->name; column++)
             strings_add(&names, column->name);
@@ -140,7 +140,7 @@ static int run_sql(const Invocation *invocation, Error *error)
     int r = database_open(&database, invocation->client, "", error);
     if (r == 0)
         r = run_statements(&database, piped ?: invocation->arguments[0], invocation->json, error);
-    const Effort *effort = &database.source.effort;
+    const ScanEffort *effort = &database.source.effort;
     if (r == 0 && json_get_bool(invocation->options, "stats") && fflush(stdout) == 0)
         log_info("read from the store: scans %" PRId64 ", intervals %" PRId64 ", stored samples %" PRId64,
                  effort->scans, effort->intervals, effort->samples);

@@ -4,13 +4,13 @@
 
 #include "client/top/draw.h"
 #include "client/top/keys.h"
-#include "client/top/travel.h"
+#include "client/top/navigate.h"
 #include "lib/nearest.h"
 #include "proto/spec.h"
 
 /* However fast values come, they are drawn no more often than this. Keys are answered at once. */
-#define SHORTEST_FRAME_MS 50
-#define LONGEST_FRAME_MS 1000
+#define MIN_FRAME_MS 50
+#define MAX_FRAME_MS 1000
 
 static int choose_view(const Origin *origin, const char *by, Error *error)
 {
@@ -19,7 +19,7 @@ static int choose_view(const Origin *origin, const char *by, Error *error)
                : origin->has_view[VIEW_MACHINE] ? VIEW_MACHINE
                                                 : VIEW_PROCESSES;
     const char *names[VIEW_COUNT + 1] = {0};
-    for (View view = 0; view < VIEW_COUNT; view++)
+    for (TopView view = 0; view < VIEW_COUNT; view++)
         names[view] = scope_names[view_scopes[view]];
     return nearest_choose(by, names, "view", error);
 }
@@ -32,22 +32,22 @@ static int apply_options(Top *top, const json_t *options, Error *error)
     top->focus = (Focus){view, top->origin->step_ns, top->origin->running ? AT_LATEST : top->origin->last_ns};
     top->panes[VIEW_SOCKETS].by_name = top->panes[VIEW_CPUS].by_name = true;
 
-    LOCK_SCOPE(&top->supply->lock);
+    LOCK_SCOPE(&top->fetcher->lock);
     const char *at = json_get_string(options, "at");
-    return at ? travel_to_text(top, at, error) : 0;
+    return at ? navigate_to_text(top, at, error) : 0;
 }
 
 /* Returns 1 to go on, and 0 to quit. */
 static int update(Top *top, Notes *notes, Error *error)
 {
-    LOCK_SCOPE(&top->supply->lock);
-    const Error *failure = &top->supply->failure;
+    LOCK_SCOPE(&top->fetcher->lock);
+    const Error *failure = &top->fetcher->failure;
     if (failure->code != 0)
         return error_set(error, failure->code, "%s", failure->message);
     notes_collect(notes);
     if (!keys_handle(top))
         return 0;
-    supply_focus(top->supply, top->focus);
+    fetcher_focus(top->fetcher, top->focus);
     draw_screen(top);
     return 1;
 }
@@ -59,12 +59,12 @@ static int interact(Top *top, Notes *notes, Error *error)
     if (r < 0)
         return r;
     struct pollfd watched[] = {
-        {STDIN_FILENO, POLLIN, 0}, {screen.signal_fd, POLLIN, 0}, {top->supply->wake_fd, POLLIN, 0}};
+        {STDIN_FILENO, POLLIN, 0}, {screen.signal_fd, POLLIN, 0}, {top->fetcher->wake_fd, POLLIN, 0}};
     while ((r = update(top, notes, error)) > 0) {
         refresh();
-        if (poll(watched, LENGTH_OF(watched) - 1, SHORTEST_FRAME_MS) == 0)
-            poll(watched, LENGTH_OF(watched), LONGEST_FRAME_MS);
-        eventfd_read(top->supply->wake_fd, &(eventfd_t){0});
+        if (poll(watched, LENGTH_OF(watched) - 1, MIN_FRAME_MS) == 0)
+            poll(watched, LENGTH_OF(watched), MAX_FRAME_MS);
+        eventfd_read(top->fetcher->wake_fd, &(eventfd_t){0});
         int signal_number = watched[0].revents & (POLLHUP | POLLERR) ? SIGHUP : screen_take_signals(&screen);
         if (signal_number != 0)
             return signal_number == SIGINT ? 0 : 128 + signal_number;
@@ -78,13 +78,13 @@ static int run_top(const Invocation *invocation, Error *error)
         return error_set(error, ERROR_USAGE, "top is for people; for JSON use 'pmuctl live --json'");
     SCOPED(notes_done) Notes notes = {0};
     SCOPED(origin_done) Origin origin = {0};
-    SCOPED(supply_free) Supply *supply = NULL;
+    SCOPED(fetcher_free) Fetcher *fetcher = NULL;
     int r = screen_check(error) ?: notes_catch(&notes, error) ?: origin_choose(invocation, &origin, error);
     if (r == 0)
-        r = supply_start(&origin, client_socket(invocation->client), &supply, error);
+        r = fetcher_start(&origin, client_socket(invocation->client), &fetcher, error);
     if (r != 0)
         return r;
-    SCOPED(top_done) Top top = {.origin = &origin, .supply = supply, .notes = &notes};
+    SCOPED(top_done) Top top = {.origin = &origin, .fetcher = fetcher, .notes = &notes};
     return apply_options(&top, invocation->options, error) ?: interact(&top, &notes, error);
 }
 

@@ -1,18 +1,18 @@
 #include "client/display/grid.h"
 
 #include "client/display/captions.h"
-#include "client/display/familiar.h"
+#include "client/display/column_hints.h"
 #include "client/display/quantity.h"
 #include "client/display/terminal.h"
 #include "lib/text.h"
 #include "lib/timestamp.h"
 
 #define GAP 2
-#define MOST_HEADING_LINES 3
+#define MAX_HEADING_LINES 3
 #define DATE_LENGTH 11
 /* Room for most values, so that a live table seldom has to widen. */
 #define LIVE_WIDTH 6
-#define NARROWEST_TARGET 16
+#define MIN_TARGET_WIDTH 16
 #define ROOM_BESIDE_TARGET 44
 
 enum {
@@ -39,7 +39,7 @@ typedef struct {
     int64_t time_ns;
     char *keys[KEY_COUNT];
     QuantityText *cells;
-} Line;
+} GridLine;
 
 typedef ARRAY(GridColumn *) Band;
 
@@ -47,7 +47,7 @@ struct Grid {
     GridStyle style;
     TerminalSize terminal;
     ARRAY(GridColumn) columns;
-    ARRAY(Line) lines;
+    ARRAY(GridLine) lines;
     char *key_headings[KEY_COUNT]; /* NULL for one that is not shown. */
     size_t key_widths[KEY_COUNT];
     bool dates, milliseconds;
@@ -56,7 +56,7 @@ struct Grid {
     unsigned qualities_shown, qualities_explained;
 };
 
-Grid *grid_new(const Batch *batch, GridStyle style)
+Grid *grid_new(const RecordBatch *batch, GridStyle style)
 {
     Grid *grid = xcalloc(1, sizeof(*grid));
     grid->style = style;
@@ -104,12 +104,12 @@ void grid_free(Grid *grid)
 
 static size_t room_for_target(int columns)
 {
-    return columns == 0 ? 0 : MAX(MIN(columns * 2 / 5, columns - ROOM_BESIDE_TARGET), NARROWEST_TARGET);
+    return columns == 0 ? 0 : MAX(MIN(columns * 2 / 5, columns - ROOM_BESIDE_TARGET), MIN_TARGET_WIDTH);
 }
 
 static void add_line(Grid *grid, const Record *record)
 {
-    Line line = {.time_ns = record->time_ns, .cells = xcalloc(grid->columns.count + 1, sizeof(QuantityText))};
+    GridLine line = {.time_ns = record->time_ns, .cells = xcalloc(grid->columns.count + 1, sizeof(QuantityText))};
     line.keys[KEY_LENGTH] = xstrdup(quantity_format_ns(record->length_ns).text);
     line.keys[KEY_TARGET] = caption_target(record, room_for_target(grid->terminal.columns));
     for (size_t i = 0; i < grid->columns.count; i++) {
@@ -126,7 +126,7 @@ static void add_line(Grid *grid, const Record *record)
         free(EXCHANGE(*heading, xstrdup(*heading ? "TARGET" : scope)));
 }
 
-void grid_add(Grid *grid, const Batch *batch)
+void grid_add(Grid *grid, const RecordBatch *batch)
 {
     for (size_t i = 0; i < batch->record_count; i++)
         add_line(grid, &batch->records[i]);
@@ -145,7 +145,7 @@ size_t grid_lines_held(const Grid *grid)
 static void write_times(Grid *grid)
 {
     TimestampText today = timestamp_format_local(clock_ns(CLOCK_REALTIME));
-    const Line *ends[] = {grid->lines.items, grid->lines.items + grid->lines.count - 1};
+    const GridLine *ends[] = {grid->lines.items, grid->lines.items + grid->lines.count - 1};
     for (size_t i = 0; i < LENGTH_OF(ends); i++)
         grid->dates |= strncmp(timestamp_format_local(ends[i]->time_ns).text, today.text, DATE_LENGTH) != 0;
     ARRAY_FOREACH (line, grid->lines) {
@@ -192,7 +192,7 @@ static void write_heading(GridColumn *column, bool narrow)
     do {
         strings_done(&column->heading);
         break_name(column->name, width++, &column->heading);
-    } while (column->heading.count > MOST_HEADING_LINES);
+    } while (column->heading.count > MAX_HEADING_LINES);
 
     column->width = column->value_width;
     ARRAY_FOREACH (line, column->heading)
@@ -274,7 +274,7 @@ static void print_heading(Grid *grid, GridColumn **columns, size_t count)
     add_heading(grid, columns, count, &heading);
     Buffer *last = &grid->last_heading;
     bool scrolled_away = grid->style.live && grid->terminal.lines > 0 &&
-                         grid->lines_since_heading + grid->lines.count + MOST_HEADING_LINES + 2 > grid->terminal.lines;
+                         grid->lines_since_heading + grid->lines.count + MAX_HEADING_LINES + 2 > grid->terminal.lines;
     if (!scrolled_away && heading.count == last->count && memcmp(heading.items, last->items, last->count) == 0)
         return;
     printf("%s%.*s", last->count > 0 ? "\n" : "", (int)heading.count, heading.items);
@@ -311,7 +311,7 @@ static Band choose_columns(const Grid *grid)
     bool choosy = false;
     for (int round = 0; round < 3; round++)
         ARRAY_FOREACH (column, grid->columns) {
-            int rank = grid->style.named || column->metric ? 0 : 1 + (choosy && familiar_is_minor(column->name));
+            int rank = grid->style.named || column->metric ? 0 : 1 + (choosy && column_is_minor(column->name));
             if (rank == round && column->qualities && (grid->style.named || !is_unsupported(column))) {
                 ARRAY_PUSH(band, column);
                 choosy |= grid->style.live && column->metric;

@@ -11,12 +11,12 @@ typedef struct {
 } GridStyle;
 
 /* Copies the batch's columns. */
-Grid *grid_new(const Batch *batch, GridStyle style);
+Grid *grid_new(const RecordBatch *batch, GridStyle style);
 void grid_free(Grid *grid);
 DEFINE_SCOPED(Grid, grid_free)
 
 /* Holds the lines back until grid_print(), so that it knows their widths. */
-void grid_add(Grid *grid, const Batch *batch);
+void grid_add(Grid *grid, const RecordBatch *batch);
 size_t grid_lines_held(const Grid *grid);
 /* Columns that do not fit the terminal go to further tables, or are named and left out of a live one. */
 void grid_print(Grid *grid);

@@ -7,7 +7,7 @@
 #include "lib/text.h"
 #include "lib/timestamp.h"
 
-#define NARROWEST_TARGET 16
+#define MIN_TARGET_WIDTH 16
 #define ROOM_BESIDE_TARGET 60
 
 struct Listing {
@@ -62,7 +62,7 @@ static void add_value(Listing *listing, const Record *record, const BatchColumn 
     if (record->statistics[0]) {
         int columns = terminal_size(stdout).columns;
         SCOPED(free)
-        char *target = caption_target(record, columns ? MAX(columns - ROOM_BESIDE_TARGET, NARROWEST_TARGET) : 0);
+        char *target = caption_target(record, columns ? MAX(columns - ROOM_BESIDE_TARGET, MIN_TARGET_WIDTH) : 0);
         table_add_texts(table, target, column->name, quantity_format(value, unit).text);
         for (Statistic statistic = 0; statistic < STATISTIC_COUNT; statistic++)
             table_add(table, "%s", quantity_format(&record->statistics[statistic][index], unit).text);
@@ -73,7 +73,7 @@ static void add_value(Listing *listing, const Record *record, const BatchColumn 
     table_add(table, "%s", quantity_shows_unit(unit) ? "" : unit);
 }
 
-void listing_add(Listing *listing, const Batch *batch)
+void listing_add(Listing *listing, const RecordBatch *batch)
 {
     for (size_t r = 0; r < batch->record_count; r++) {
         const Record *record = &batch->records[r];

@@ -10,5 +10,5 @@ Listing *listing_new(bool named);
 void listing_free(Listing *listing);
 DEFINE_SCOPED(Listing, listing_free)
 
-void listing_add(Listing *listing, const Batch *batch);
+void listing_add(Listing *listing, const RecordBatch *batch);
 void listing_print(const Listing *listing);

@@ -8,20 +8,20 @@
 #include "lib/text.h"
 
 /* Larger counts are shown as multiples. */
-#define LONGEST_PLAIN 99999.5
+#define MAX_PLAIN_NUMBER 99999.5
 
-typedef struct Rung {
+typedef struct UnitStep {
     const char *symbol;
     double size;
-} Rung;
+} UnitStep;
 
-/* Each ladder ends with an empty rung. */
-static const Rung times[] = {{"ns", 1}, {"us", 1e3}, {"ms", 1e6}, {"s", 1e9}, {0}};
-static const Rung sizes[] = {
+/* Each table ends with an empty entry. */
+static const UnitStep times[] = {{"ns", 1}, {"us", 1e3}, {"ms", 1e6}, {"s", 1e9}, {0}};
+static const UnitStep sizes[] = {
     {"B", 1}, {"KiB", 0x1p10}, {"MiB", 0x1p20}, {"GiB", 0x1p30}, {"TiB", 0x1p40}, {"PiB", 0x1p50}, {0}};
-static const Rung percents[] = {{"%", 1}, {0}};
-static const Rung multiples[] = {{"", 1},     {"k", 1e3},  {"M", 1e6},  {"G", 1e9},
-                                 {"T", 1e12}, {"P", 1e15}, {"E", 1e18}, {0}};
+static const UnitStep percents[] = {{"%", 1}, {0}};
+static const UnitStep multiples[] = {{"", 1},     {"k", 1e3},  {"M", 1e6},  {"G", 1e9},
+                                     {"T", 1e12}, {"P", 1e15}, {"E", 1e18}, {0}};
 
 static const char *const marks[] = {"", "~", "*", "?", "n/a"};
 static const char *const meanings[] = {NULL, "scaled: an estimate, since the counter was shared",
@@ -29,11 +29,11 @@ static const char *const meanings[] = {NULL, "scaled: an estimate, since the cou
 
 QuantityUnit quantity_unit(const char *unit)
 {
-    static const Rung *const ladders[] = {times, sizes, percents};
-    for (size_t i = 0; i < LENGTH_OF(ladders); i++)
-        for (const Rung *rung = ladders[i]; rung->symbol; rung++)
-            if (text_equal(rung->symbol, unit))
-                return (QuantityUnit){ladders[i], rung->size, rung->symbol};
+    static const UnitStep *const unit_tables[] = {times, sizes, percents};
+    for (size_t i = 0; i < LENGTH_OF(unit_tables); i++)
+        for (const UnitStep *unit_step = unit_tables[i]; unit_step->symbol; unit_step++)
+            if (text_equal(unit_step->symbol, unit))
+                return (QuantityUnit){unit_tables[i], unit_step->size, unit_step->symbol};
     return (QuantityUnit){multiples, 1, NULL};
 }
 
@@ -72,11 +72,11 @@ static QuantityText round_off(const char *mark, double number, const char *suffi
     return quantity;
 }
 
-static QuantityText climb(const char *mark, double number, const Rung *rung)
+static QuantityText climb(const char *mark, double number, const UnitStep *unit_step)
 {
-    while (rung[1].symbol && fabs(number) >= 999.5 * rung->size)
-        rung++;
-    return round_off(mark, number / rung->size, rung->symbol);
+    while (unit_step[1].symbol && fabs(number) >= 999.5 * unit_step->size)
+        unit_step++;
+    return round_off(mark, number / unit_step->size, unit_step->symbol);
 }
 
 QuantityText quantity_format_in(const Value *value, QuantityUnit unit)
@@ -88,13 +88,13 @@ QuantityText quantity_format_in(const Value *value, QuantityUnit unit)
         return quantity;
     }
     double size = fabs(value->real);
-    if (unit.ladder == percents)
+    if (unit.unit_steps == percents)
         return round_off(mark, value->real, unit.symbol);
-    if (size == 0 || (value->whole && size < (unit.symbol ? 999.5 : LONGEST_PLAIN)))
+    if (size == 0 || (value->whole && size < (unit.symbol ? 999.5 : MAX_PLAIN_NUMBER)))
         return spell(mark, value->integer, 0, /* commas */ false, size > 0 && unit.symbol ? unit.symbol : "");
-    if (!unit.symbol && size < LONGEST_PLAIN)
+    if (!unit.symbol && size < MAX_PLAIN_NUMBER)
         return round_off(mark, value->real, "");
-    return climb(mark, value->real * unit.size, unit.ladder);
+    return climb(mark, value->real * unit.size, unit.unit_steps);
 }
 
 QuantityText quantity_format(const Value *value, const char *unit)
@@ -111,7 +111,7 @@ QuantityText quantity_format_in_full(const Value *value, const char *unit)
 
 QuantityText quantity_format_ns(int64_t ns)
 {
-    static const Rung spans[] = {{"m", 60e9}, {"h", 3600e9}, {"d", 86400e9}};
+    static const UnitStep spans[] = {{"m", 60e9}, {"h", 3600e9}, {"d", 86400e9}};
     for (size_t i = LENGTH_OF(spans); i-- > 0;)
         if (ns >= 2 * spans[i].size)
             return round_off("", ns / spans[i].size, spans[i].symbol);

@@ -9,9 +9,9 @@ typedef struct {
 
 /* A unit, looked up once for many values. */
 typedef struct {
-    const struct Rung *ladder; /* What to climb as numbers grow. */
-    double size;               /* In the lowest rung. */
-    const char *symbol;        /* NULL unless the text of a quantity names it, as for times, sizes and percent. */
+    const struct UnitStep *unit_steps; /* The units to use as numbers grow. */
+    double size;                       /* In the smallest of them. */
+    const char *symbol; /* NULL unless the text of a quantity names it, as for times, sizes and percent. */
 } QuantityUnit;
 
 QuantityUnit quantity_unit(const char *unit);

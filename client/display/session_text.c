@@ -5,7 +5,7 @@
 #include "client/display/captions.h"
 #include "client/session.h"
 
-#define MOST_TARGETS_NAMED 4
+#define MAX_TARGETS_NAMED 4
 
 char *session_targets_text(const json_t *session)
 {
@@ -26,7 +26,7 @@ char *session_targets_text(const json_t *session)
     for (size_t i = 0; i < json_array_size(pids); i++)
         strings_add_unique(&parts, "pid %lld", json_integer_value(json_array_get(pids, i)));
 
-    return parts.count > 0 ? caption_list(&parts, MOST_TARGETS_NAMED) : xstrdup("machine");
+    return parts.count > 0 ? caption_list(&parts, MAX_TARGETS_NAMED) : xstrdup("machine");
 }
 
 char *session_owner_text(const json_t *session)

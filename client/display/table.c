@@ -12,7 +12,7 @@
 
 struct Table {
     const char *alignments;
-    Abridger *abridge;
+    Abbreviator *abbreviate;
     Strings cells;
 };
 
@@ -48,9 +48,9 @@ void table_add_list(Table *table, const char *const *texts)
         ARRAY_PUSH(table->cells, text_printable(*texts));
 }
 
-void table_set_abridger(Table *table, Abridger *abridge)
+void table_set_abbreviator(Table *table, Abbreviator *abbreviate)
 {
-    table->abridge = abridge;
+    table->abbreviate = abbreviate;
 }
 
 /* Where a table ends in text and is too wide, that column gets what is left once the widest other one has given way.
@@ -80,8 +80,8 @@ static void print_last(const Table *table, const char *cell, int column, int sta
     }
     bool pushed = column > 0 && column + GAP > start;
     fprintf(out, "%s%*s", pushed ? "\n" : "", pushed ? start : start - column, "");
-    SCOPED(free) char *abridged = table->abridge ? table->abridge(cell, room - start) : NULL;
-    terminal_print_rest(out, start, abridged ?: cell);
+    SCOPED(free) char *abbreviated = table->abbreviate ? table->abbreviate(cell, room - start) : NULL;
+    terminal_print_rest(out, start, abbreviated ?: cell);
 }
 
 void table_print(const Table *table, FILE *out)

@@ -21,8 +21,8 @@ void table_add(Table *table, const char *format, ...) __attribute__((format(prin
 void table_add_list(Table *table, const char *const *texts);
 
 /* Returns a new string that is no wider than the room. */
-typedef char *Abridger(const char *text, size_t room);
+typedef char *Abbreviator(const char *text, size_t room);
 /* What to do with cells of the last column that do not fit a terminal. By default they are wrapped. */
-void table_set_abridger(Table *table, Abridger *abridge);
+void table_set_abbreviator(Table *table, Abbreviator *abbreviate);
 
 void table_print(const Table *table, FILE *out);

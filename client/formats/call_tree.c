@@ -21,12 +21,12 @@ void call_tree_done(CallTree *tree)
     profile_done(&tree->profile);
 }
 
-static Call *enter(Call *parent, const char *label, const char *kind, const ProfileFrame *frame,
-                   const ProfileSample *sample)
+static CallNode *enter(CallNode *parent, const char *label, const char *kind, const ProfileFrame *frame,
+                       const ProfileSample *sample)
 {
-    Call *call = map_get_named(&parent->children, label);
+    CallNode *call = map_get_named(&parent->children, label);
     if (!call) {
-        Call first = {.label = xstrdup(label), .kind = kind, .frame = frame, .depth = parent->depth + 1};
+        CallNode first = {.label = xstrdup(label), .kind = kind, .frame = frame, .depth = parent->depth + 1};
         call = xmemdup(&first, sizeof(first));
         map_put_named(&parent->children, call->label, call);
     }
@@ -35,12 +35,12 @@ static Call *enter(Call *parent, const char *label, const char *kind, const Prof
     return call;
 }
 
-static void add_sample(Call *root, const Profile *profile, char *const *labels, const ProfileSample *sample)
+static void add_sample(CallNode *root, const Profile *profile, char *const *labels, const ProfileSample *sample)
 {
     root->weight += sample->weight;
     root->samples += sample->count;
     SCOPED(free) char *command = text_printable(profile->threads.items[sample->thread].command);
-    Call *call = enter(root, *command ? command : "[unknown]", "thread", NULL, sample);
+    CallNode *call = enter(root, *command ? command : "[unknown]", "thread", NULL, sample);
     const ProfileStack *stack = &profile->stacks.items[sample->stack];
     for (size_t level = 0; level < stack->depth; level++) {
         const ProfileFrame *frame = &profile->frames.items[stack->frames[level]];
@@ -55,20 +55,20 @@ static void add_sample(Call *root, const Profile *profile, char *const *labels, 
 
 static int last_label_first(const void *a, const void *b)
 {
-    return strcmp((*(Call *const *)b)->label, (*(Call *const *)a)->label);
+    return strcmp((*(CallNode *const *)b)->label, (*(CallNode *const *)a)->label);
 }
 
-static void lay_out(CallTree *tree, Call *root)
+static void lay_out(CallTree *tree, CallNode *root)
 {
-    ARRAY(Call *) pending = {0};
+    ARRAY(CallNode *) pending = {0};
     ARRAY_PUSH(pending, root);
     while (pending.count > 0) {
-        Call *call = pending.items[--pending.count];
+        CallNode *call = pending.items[--pending.count];
         ARRAY_PUSH(tree->calls, call);
         size_t first = pending.count;
         MAP_FOREACH (entry, &call->children)
             ARRAY_PUSH(pending, entry->value);
-        qsort(pending.items + first, pending.count - first, sizeof(Call *), last_label_first);
+        qsort(pending.items + first, pending.count - first, sizeof(CallNode *), last_label_first);
         int64_t start = call->start;
         for (size_t i = pending.count; i-- > first; start += pending.items[i]->weight)
             pending.items[i]->start = start;
@@ -103,7 +103,7 @@ int call_tree_read(const Export *export, const char *source, CallTree *ret, Erro
         return r;
 
     SCOPED(strings_done) Strings labels = profile_labels(profile, json_get_bool(options, "lines"));
-    Call *root = xmemdup(&(Call){.label = xstrdup("all"), .kind = "thread"}, sizeof(Call));
+    CallNode *root = xmemdup(&(CallNode){.label = xstrdup("all"), .kind = "thread"}, sizeof(CallNode));
     ARRAY_FOREACH (sample, profile->samples)
         if (&profile->sources.items[sample->source] == ret->source)
             add_sample(root, profile, labels.items, sample);

@@ -13,12 +13,12 @@ typedef struct {
     int64_t start, weight, samples; /* With what it calls. `start` is the weight that lies to its left. */
     int64_t self_weight, self_samples;
     Map children;
-} Call;
+} CallNode;
 
 typedef struct {
     Profile profile;
     const ProfileSource *source; /* NULL if there are no samples. */
-    ARRAY(Call *) calls;         /* The root, then each call before those that it makes, by label. */
+    ARRAY(CallNode *) calls;     /* The root, then each call before those that it makes, by label. */
 } CallTree;
 
 void call_tree_done(CallTree *tree);

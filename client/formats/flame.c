@@ -14,8 +14,8 @@ EMBED_FILE(flame_script, SRCDIR "/client/formats/flame.js");
 #define HEADER_HEIGHT 56
 #define FOOTER_HEIGHT 28
 /* Of the whole. Narrower calls are not drawn, and the bound rises until the graph fits its size. */
-#define NARROWEST 1e-4
-#define LARGEST_FILE (16 << 20)
+#define MIN_WIDTH_SHARE 1e-4
+#define MAX_FILE_BYTES (16 << 20)
 
 static void add_text(Buffer *svg, const char *text)
 {
@@ -33,7 +33,7 @@ static void add_text(Buffer *svg, const char *text)
 }
 
 /* The kind gives the hue, and the name a shade of it, so that neighbours differ. */
-static void add_colour(Buffer *svg, const Call *call)
+static void add_colour(Buffer *svg, const CallNode *call)
 {
     static const struct {
         const char *kind;
@@ -59,7 +59,7 @@ static void add_percent(Buffer *svg, double share, int decimals)
     buffer_add_char(svg, '%');
 }
 
-static void add_details(Buffer *svg, const CallTree *tree, const Call *call, double whole)
+static void add_details(Buffer *svg, const CallTree *tree, const CallNode *call, double whole)
 {
     add_text(svg, call->label);
     buffer_add(svg, ": ");
@@ -76,7 +76,7 @@ static void add_details(Buffer *svg, const CallTree *tree, const Call *call, dou
 }
 
 /* Each call is a viewport of its own, which clips its label at any width without a script. */
-static void add_call(Buffer *svg, const CallTree *tree, const Call *call, double whole, size_t y)
+static void add_call(Buffer *svg, const CallTree *tree, const CallNode *call, double whole, size_t y)
 {
     buffer_add(svg, "<svg x=\"");
     add_percent(svg, call->start / whole, 6);
@@ -131,15 +131,15 @@ static size_t add_graph(Buffer *svg, const CallTree *tree, double narrowest)
     return HEADER_HEIGHT + height + FOOTER_HEIGHT;
 }
 
-size_t flame_draw(const CallTree *tree, size_t largest_bytes, Buffer *ret)
+size_t flame_draw(const CallTree *tree, size_t max_bytes, Buffer *ret)
 {
-    double narrowest = NARROWEST;
+    double narrowest = MIN_WIDTH_SHARE;
     size_t height = 0;
     do {
         ret->count = 0;
         height = add_graph(ret, tree, narrowest);
         narrowest *= 2;
-    } while (ret->count > largest_bytes && narrowest < 1);
+    } while (ret->count > max_bytes && narrowest < 1);
     return height;
 }
 
@@ -150,7 +150,7 @@ static int write_flamegraph(const Export *export, Error *error)
     if (r < 0)
         return r;
     SCOPED(buffer_done) Buffer svg = {0};
-    flame_draw(&tree, LARGEST_FILE, &svg);
+    flame_draw(&tree, MAX_FILE_BYTES, &svg);
     return output_write(export->output, &svg, error);
 }
 

@@ -4,4 +4,4 @@
 #include "client/formats/call_tree.h"
 
 /* Leaves the narrowest calls out until it fits. Returns its height in pixels. */
-size_t flame_draw(const CallTree *tree, size_t largest_bytes, Buffer *ret);
+size_t flame_draw(const CallTree *tree, size_t max_bytes, Buffer *ret);

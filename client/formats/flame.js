@@ -1,7 +1,7 @@
 "use strict";
 (() => {
     const SLACK = 1e-5; // Positions are rounded percentages.
-    const NARROWEST_LABEL_PX = 24;
+    const MIN_LABEL_PX = 24;
 
     const graph = document.querySelector("svg.flame");
     const area = graph.querySelector(".flame-calls");
@@ -32,7 +32,7 @@
             call.element.setAttribute("width", `${100 * share}%`);
             call.element.classList.toggle("flame-caller", isCaller);
             call.element.classList.toggle("flame-hidden", !isCaller && !isInside);
-            call.element.classList.toggle("flame-narrow", share * pixels < NARROWEST_LABEL_PX);
+            call.element.classList.toggle("flame-narrow", share * pixels < MIN_LABEL_PX);
         }
         reset.disabled = focus === calls[0];
     }

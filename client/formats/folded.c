@@ -13,7 +13,7 @@ static void add_line(Buffer *text, const char *const *labels, size_t depth, int6
 }
 
 /* Python's samples differ in length, so there it is microseconds. */
-static int64_t own_number(const CallTree *tree, const Call *call)
+static int64_t own_number(const CallTree *tree, const CallNode *call)
 {
     return source_is_python(tree->source) ? (call->self_weight + 500) / 1000 : call->self_samples;
 }
@@ -28,7 +28,7 @@ static int write_folded(const Export *export, Error *error)
     SCOPED(buffer_done) Buffer text = {0};
     SCOPED(free) const char **labels = xcalloc(tree.calls.count, sizeof(char *));
     for (size_t i = 1; i < tree.calls.count && r == 0; i++) {
-        const Call *call = tree.calls.items[i];
+        const CallNode *call = tree.calls.items[i];
         labels[call->depth - 1] = call->label;
         if (own_number(&tree, call) > 0)
             add_line(&text, labels, call->depth, own_number(&tree, call));

@@ -55,11 +55,11 @@ typedef struct {
     Progress *progress;
     int64_t first_ns; /* Old data may have expired, so the range may begin before the rows do. */
     uint64_t values;
-} Watcher;
+} ExportProgress;
 
-static int watch_batch(void *context, const Batch *batch, Error *error)
+static int watch_batch(void *context, const RecordBatch *batch, Error *error)
 {
-    Watcher *watcher = context;
+    ExportProgress *watcher = context;
     if (batch->record_count > 0) {
         if (watcher->values == 0)
             watcher->first_ns = batch->records[0].time_ns;
@@ -73,6 +73,6 @@ static int watch_batch(void *context, const Batch *batch, Error *error)
 int export_rows(const Export *export, BatchHandler *handler, void *context, Error *error)
 {
     SCOPED(progress_done) Progress progress = progress_begin(export->output);
-    Watcher watcher = {.handler = handler, .context = context, .progress = &progress};
+    ExportProgress watcher = {.handler = handler, .context = context, .progress = &progress};
     return rows_query(export->invocation->client, export->session, export->select, watch_batch, &watcher, error);
 }

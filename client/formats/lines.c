@@ -15,7 +15,7 @@ static void add_text_field(const LineSyntax *syntax, Buffer *buffer, const char 
     syntax->add_text(buffer, text);
 }
 
-static Pieces pieces_make(const LineSyntax *syntax, const Batch *batch)
+static Pieces pieces_make(const LineSyntax *syntax, const RecordBatch *batch)
 {
     Pieces pieces = {.before_value = xcalloc(batch->column_count + 1, sizeof(Buffer)),
                      .after_value = xcalloc(batch->column_count + 1, sizeof(Buffer))};
@@ -81,7 +81,7 @@ static void add_line(LineWriter *writer, const Pieces *pieces, const Record *rec
     buffer_add_buffer(text, &pieces->endings[value->quality]);
 }
 
-int lines_write(void *context, const Batch *batch, Error *error)
+int lines_write(void *context, const RecordBatch *batch, Error *error)
 {
     LineWriter *writer = context;
     if (!EXCHANGE(writer->opened, true) && writer->syntax->opening)

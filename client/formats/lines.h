@@ -24,7 +24,7 @@ typedef struct {
 } LineWriter;
 
 /* A BatchHandler, whose context is the LineWriter. */
-int lines_write(void *writer, const Batch *batch, Error *error);
+int lines_write(void *writer, const RecordBatch *batch, Error *error);
 int lines_finish(LineWriter *writer, Error *error);
 void lines_done(LineWriter *writer);
 DEFINE_SCOPED_VALUE(LineWriter, lines_done)

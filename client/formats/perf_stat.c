@@ -18,28 +18,28 @@ typedef struct {
     Value value;
     double running_ns, enabled_ns;
     int cpus, last_cpu;
-} Sum;
+} PerfSum;
 
 /* What one of perf's ids has gathered in the present interval. */
 typedef struct {
     char *id;
     int64_t order, length_ns;
-    Sum sums[]; /* One for each event. */
-} Unit;
+    PerfSum sums[]; /* One for each event. */
+} PerfAggregate;
 
 typedef struct {
     int socket, node, die, core;
-} Place;
+} PerfLocation;
 
 typedef struct {
     Output *output;
     void (*add_row)(Buffer *buffer, const PerfRow *row);
     Scope by;
     bool of_machine, timed, json;
-    Place *places; /* By CPU. */
+    PerfLocation *places; /* By CPU. */
     Strings events, units;
 
-    ARRAY(Unit *) step;
+    ARRAY(PerfAggregate *) step;
     Map step_by_id;
     int64_t monotonic_ns, previous_monotonic_ns, elapsed_ns;
     Strings incomplete; /* Events with a sum that lacks a part. */
@@ -69,22 +69,22 @@ static void perf_stat_done(PerfStat *stat)
 
 DEFINE_SCOPED_VALUE(PerfStat, perf_stat_done)
 
-static Place *read_places(const json_t *machine)
+static PerfLocation *read_places(const json_t *machine)
 {
-    Place *places = xcalloc(CPUSET_SIZE, sizeof(Place));
+    PerfLocation *places = xcalloc(CPUSET_SIZE, sizeof(PerfLocation));
     const json_t *cpus = json_object_get(machine, "cpus");
     for (size_t i = 0; i < json_array_size(cpus); i++) {
         const json_t *cpu = json_array_get(cpus, i);
         places[(size_t)json_get_integer(cpu, "cpu") % CPUSET_SIZE] =
-            (Place){json_get_integer(cpu, "socket"), json_get_integer(cpu, "node"),
-                    MAX(json_get_integer(cpu, "die"), 0), json_get_integer(cpu, "core")};
+            (PerfLocation){json_get_integer(cpu, "socket"), json_get_integer(cpu, "node"),
+                           MAX(json_get_integer(cpu, "die"), 0), json_get_integer(cpu, "core")};
     }
     return places;
 }
 
 static char *identify_cpu(const PerfStat *stat, int cpu, int64_t *ret_order)
 {
-    const Place *place = &stat->places[(size_t)cpu % CPUSET_SIZE];
+    const PerfLocation *place = &stat->places[(size_t)cpu % CPUSET_SIZE];
     if (stat->by == SCOPE_CORE) {
         *ret_order = ((place->socket * INT64_C(0x10000) + place->die) << 24) + place->core;
         return xasprintf("S%d-D%d-C%d", place->socket, place->die, place->core);
@@ -106,21 +106,21 @@ static char *identify(const PerfStat *stat, const Record *record, int64_t *ret_o
     return stat->json ? STEAL(name) : perf_escape(name, ",");
 }
 
-static Unit *find_unit(PerfStat *stat, const Record *record)
+static PerfAggregate *find_unit(PerfStat *stat, const Record *record)
 {
     int64_t order;
     SCOPED(free) char *id = identify(stat, record, &order);
-    Unit *unit = map_get_named(&stat->step_by_id, id);
+    PerfAggregate *unit = map_get_named(&stat->step_by_id, id);
     if (unit)
         return unit;
-    unit = *ARRAY_PUSH(stat->step, xcalloc(1, sizeof(Unit) + stat->events.count * sizeof(Sum)));
+    unit = *ARRAY_PUSH(stat->step, xcalloc(1, sizeof(PerfAggregate) + stat->events.count * sizeof(PerfSum)));
     unit->id = STEAL(id);
     unit->order = order;
     map_put_named(&stat->step_by_id, unit->id, unit);
     return unit;
 }
 
-static void add_to_sum(Sum *sum, const Value *value, int cpu, double enabled_ns)
+static void add_to_sum(PerfSum *sum, const Value *value, int cpu, double enabled_ns)
 {
     Value *total = &sum->value;
     if (sum->cpus == 0 || sum->last_cpu != cpu)
@@ -150,7 +150,7 @@ static double enabled_time(const PerfStat *stat, const Record *record)
 
 static void add_record(PerfStat *stat, const Record *record)
 {
-    Unit *unit = find_unit(stat, record);
+    PerfAggregate *unit = find_unit(stat, record);
     unit->length_ns = MAX(unit->length_ns, record->length_ns);
     double enabled_ns = enabled_time(stat, record);
     int cpu = stat->of_machine ? target_cpu(record->target) : 0;
@@ -159,9 +159,9 @@ static void add_record(PerfStat *stat, const Record *record)
             add_to_sum(&unit->sums[i], &record->values[i], cpu, enabled_ns);
 }
 
-static PerfRow make_row(const PerfStat *stat, const Unit *unit, size_t event)
+static PerfRow make_row(const PerfStat *stat, const PerfAggregate *unit, size_t event)
 {
-    const Sum *sum = &unit->sums[event];
+    const PerfSum *sum = &unit->sums[event];
     bool counted = value_has_number(&sum->value) && sum->enabled_ns > 0;
     PerfRow row = {.time_ns = stat->timed ? stat->elapsed_ns : 0,
                    .value = sum->value,
@@ -187,7 +187,7 @@ static PerfRow make_row(const PerfStat *stat, const Unit *unit, size_t event)
 
 static int compare_units(const void *left, const void *right)
 {
-    const Unit *a = *(Unit *const *)left, *b = *(Unit *const *)right;
+    const PerfAggregate *a = *(PerfAggregate *const *)left, *b = *(PerfAggregate *const *)right;
     return (a->order > b->order) - (a->order < b->order);
 }
 
@@ -206,7 +206,7 @@ static void end_step(PerfStat *stat)
     if (height == 0)
         return;
     advance_time(stat);
-    qsort(stat->step.items, height, sizeof(Unit *), compare_units);
+    qsort(stat->step.items, height, sizeof(PerfAggregate *), compare_units);
     SCOPED(free) PerfRow *rows = xcalloc(width * height + 1, sizeof(PerfRow));
     for (size_t unit = 0; unit < height; unit++) {
         for (size_t event = 0; event < width; event++)
@@ -224,7 +224,7 @@ static void end_step(PerfStat *stat)
     clear_step(stat);
 }
 
-static int take_batch(void *context, const Batch *batch, Error *error)
+static int take_batch(void *context, const RecordBatch *batch, Error *error)
 {
     PerfStat *stat = context;
     for (size_t i = stat->events.count; i < batch->column_count; i++) {

@@ -12,7 +12,7 @@
 #include "proto/interface.h"
 
 /* The reader throws a shorter one away. */
-#define SHORTEST_INTERVAL_NS (4500 * NS_PER_MS)
+#define MIN_INTERVAL_NS (4500 * NS_PER_MS)
 #define HOW_TO_RECORD "record with 'pmuctl start -I 5s -M basic,cache,topdown,memory,power'"
 
 static void perfspect_done(PerfSpect *file)
@@ -145,11 +145,11 @@ static int count_intervals(PerfSpect *file, Error *error)
 {
     const Resampler *counts = &file->counts;
     int64_t rest_ns = counts->measured_ns % PERFSPECT_INTERVAL_NS;
-    file->intervals = counts->measured_ns / PERFSPECT_INTERVAL_NS + (rest_ns > SHORTEST_INTERVAL_NS);
+    file->intervals = counts->measured_ns / PERFSPECT_INTERVAL_NS + (rest_ns > MIN_INTERVAL_NS);
     if (file->intervals == 0)
         return error_set(error, ERROR_USAGE, "PerfSpect needs at least 5 s, and only %.1f s were measured",
                          (double)rest_ns / NS_PER_S);
-    if (rest_ns >= 50 * NS_PER_MS && rest_ns <= SHORTEST_INTERVAL_NS)
+    if (rest_ns >= 50 * NS_PER_MS && rest_ns <= MIN_INTERVAL_NS)
         log_warning("the last %.1f s are left out, since PerfSpect takes whole intervals of 5 s",
                     (double)rest_ns / NS_PER_S);
     if (counts->longest_ns > PERFSPECT_INTERVAL_NS * 3 / 2)

@@ -13,9 +13,9 @@ typedef struct {
     const PerfSpectEvent *event;
     char *name, *id; /* The second is a CPU or cgroup, or NULL. */
     ARRAY(const Sliced *) targets;
-} Line;
+} PerfSpectLine;
 
-typedef ARRAY(Line) Lines;
+typedef ARRAY(PerfSpectLine) PerfSpectLines;
 
 static int count_pmus(const json_t *machine, const char *pattern)
 {
@@ -180,42 +180,44 @@ static char *name_row(const PerfSpectEvent *event, const Sliced *target)
                          : xstrdup(event->name);
 }
 
-static void add_to_lines(const PerfSpect *file, Lines *lines, const PerfSpectEvent *event, const Sliced *target)
+static void add_to_lines(const PerfSpect *file, PerfSpectLines *lines, const PerfSpectEvent *event,
+                         const Sliced *target)
 {
     if (target->columns[event->column].count == 0)
         return;
     SCOPED(free) char *name = name_row(event, target);
-    Line *line = NULL;
+    PerfSpectLine *line = NULL;
     for (size_t i = 0; file->by == SCOPE_SYSTEM && i < lines->count; i++)
         line = text_equal(lines->items[i].name, name) ? &lines->items[i] : line;
     if (!line)
-        line = ARRAY_PUSH(*lines, (Line){.event = event,
-                                         .name = STEAL(name),
-                                         .id = file->by == SCOPE_SYSTEM   ? NULL
-                                               : file->by == SCOPE_CGROUP ? cgroup_id(target)
-                                                                          : xasprintf("%d", target_cpu(target->name))});
+        line = ARRAY_PUSH(*lines, (PerfSpectLine){.event = event,
+                                                  .name = STEAL(name),
+                                                  .id = file->by == SCOPE_SYSTEM ? NULL
+                                                        : file->by == SCOPE_CGROUP
+                                                            ? cgroup_id(target)
+                                                            : xasprintf("%d", target_cpu(target->name))});
     ARRAY_PUSH(line->targets, target);
 }
 
 /* Box by box, and then by CPU. */
 static int compare_lines(const void *left, const void *right)
 {
-    const Line *a = left, *b = right;
+    const PerfSpectLine *a = left, *b = right;
     return (a->event - b->event) ?: strverscmp(a->name, b->name) ?: strverscmp(a->id ?: "", b->id ?: "");
 }
 
-static Lines plan_lines(const PerfSpect *file)
+static PerfSpectLines plan_lines(const PerfSpect *file)
 {
-    Lines lines = {0};
+    PerfSpectLines lines = {0};
     ARRAY_FOREACH (target, file->targets)
         ARRAY_FOREACH (event, file->events)
             add_to_lines(file, &lines, event, *target);
     if (file->by != SCOPE_CGROUP && lines.count > 0)
-        qsort(lines.items, lines.count, sizeof(Line), compare_lines);
+        qsort(lines.items, lines.count, sizeof(PerfSpectLine), compare_lines);
     return lines;
 }
 
-static void lines_free(Lines *lines)
+static void lines_free(PerfSpectLines *lines)
 {
     ARRAY_FOREACH (line, *lines) {
         free(line->name);
@@ -225,7 +227,7 @@ static void lines_free(Lines *lines)
     free(lines->items);
 }
 
-static void add_row(const PerfSpect *file, const Line *line, size_t interval, Buffer *text)
+static void add_row(const PerfSpect *file, const PerfSpectLine *line, size_t interval, Buffer *text)
 {
     int64_t start_ns = interval * PERFSPECT_INTERVAL_NS;
     int64_t length_ns = MIN(PERFSPECT_INTERVAL_NS, file->counts.measured_ns - start_ns);
@@ -257,7 +259,7 @@ int perfspect_write_file(const PerfSpect *file, Output *output, Error *error)
     strftime(date, sizeof(date), "%a %b %e %T %Y", gmtime_r(&start, &(struct tm){0}));
     fprintf(output->stream, "\n### PERF DATA ###,\n# started on %s UTC EPOCH %lld\n\n", date, (long long)start);
 
-    Lines lines = plan_lines(file);
+    PerfSpectLines lines = plan_lines(file);
     SCOPED(buffer_done) Buffer text = {0};
     SCOPED(progress_done) Progress progress = progress_begin(output);
     int r = 0;

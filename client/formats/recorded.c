@@ -1,6 +1,6 @@
 #include "client/formats/recorded.h"
 
-#include "client/display/familiar.h"
+#include "client/display/column_hints.h"
 #include "client/session.h"
 #include "lib/text.h"
 
@@ -50,7 +50,7 @@ bool column_is_event(const json_t *column)
 {
     const char *kind = json_get_string(column, "kind"), *name = json_get_string(column, "name");
     /* These are summed like software events, but come from /proc/stat and from a command's exit. */
-    if (text_equal(name, "cpu.busy") || text_equal(name, "cpu.kernel") || familiar_is_of_run(name))
+    if (text_equal(name, "cpu.busy") || text_equal(name, "cpu.kernel") || column_is_of_run(name))
         return false;
     return text_equal(kind, "software") || text_equal(kind, "core") || text_equal(kind, "uncore");
 }

@@ -2,8 +2,8 @@
 
 #include "lib/clock.h"
 
-#define MOST_SLICES_HELD (16 << 20)
-#define SHORTEST_GAP_NS NS_PER_MS
+#define MAX_SLICES_HELD (16 << 20)
+#define MIN_GAP_NS NS_PER_MS
 /* What summing times as floats may lose. */
 #define ROUNDING 1e-4
 
@@ -24,7 +24,7 @@ static void follow_time(Resampler *resampler, const Record *record)
 {
     if (record->monotonic_ns != resampler->monotonic_ns) {
         int64_t gap_ns = record->monotonic_ns - record->length_ns - resampler->monotonic_ns;
-        resampler->has_gaps |= resampler->measured_ns > 0 && llabs(gap_ns) >= SHORTEST_GAP_NS;
+        resampler->has_gaps |= resampler->measured_ns > 0 && llabs(gap_ns) >= MIN_GAP_NS;
         resampler->interval_start_ns = resampler->measured_ns;
         resampler->monotonic_ns = record->monotonic_ns;
     }
@@ -53,16 +53,16 @@ static void share_out(Resampler *resampler, Sliced *target, size_t column, const
     }
 }
 
-int resampler_add(void *context, const Batch *batch, Error *error)
+int resampler_add(void *context, const RecordBatch *batch, Error *error)
 {
     Resampler *resampler = context;
     for (size_t i = resampler->columns.count; i < batch->column_count; i++)
         strings_add(&resampler->columns, batch->columns[i].name);
     for (const Record *record = batch->records; record < batch->records + batch->record_count; record++) {
         size_t slices = record->length_ns / resampler->slice_ns + 1;
-        if (resampler->slices_held + resampler->starts_ns.count + slices * (batch->column_count + 1) > MOST_SLICES_HELD)
+        if (resampler->slices_held + resampler->starts_ns.count + slices * (batch->column_count + 1) > MAX_SLICES_HELD)
             return error_set(error, ERROR_LIMIT, "that is over %d values; narrow it with --since, --until or -e",
-                             MOST_SLICES_HELD);
+                             MAX_SLICES_HELD);
         follow_time(resampler, record);
         Sliced *target = find_target(resampler, record->target);
         for (size_t i = 0; i < batch->column_count; i++)

@@ -31,7 +31,7 @@ typedef struct {
 } Resampler;
 
 /* A BatchHandler, for a query with "monotonic" and no step. */
-int resampler_add(void *resampler, const Batch *batch, Error *error);
+int resampler_add(void *resampler, const RecordBatch *batch, Error *error);
 void resampler_done(Resampler *resampler);
 DEFINE_SCOPED_VALUE(Resampler, resampler_done)
 

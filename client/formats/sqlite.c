@@ -21,7 +21,7 @@ static int run_script(Database *database, Error *error, const char *format, ...)
 
 static int copy_view(Database *database, const char *name, const char *session, Error *error)
 {
-    SCOPED(free) char *columns = view_declare_columns(view_find(name), /* plain */ true);
+    SCOPED(free) char *columns = sql_view_declare_columns(sql_view_find(name), /* plain */ true);
     return run_script(database, error,
                       "CREATE TABLE main.%s (%s); INSERT INTO main.%s SELECT * FROM temp.%s WHERE session = %Q", name,
                       columns, name, name, session);

@@ -9,11 +9,11 @@
 #include "lib/timestamp.h"
 
 /* The session's own process has the marks, and lanes for spans. Each target is a process after those. */
-#define MOST_LANES 1024
+#define MAX_LANES 1024
 #define MARKS_TRACK ((TraceTrack){TRACE_OWN_PID, TRACE_OWN_PID})
-#define FIRST_TARGET_PID (TRACE_OWN_PID + 1 + MOST_LANES)
+#define FIRST_TARGET_PID (TRACE_OWN_PID + 1 + MAX_LANES)
 
-#define SHORTEST_GAP_NS NS_PER_MS
+#define MIN_GAP_NS NS_PER_MS
 
 typedef struct {
     int pid;
@@ -23,19 +23,19 @@ typedef struct {
 typedef struct {
     char *label; /* NULL for a time without measurements. */
     int64_t start_ns, end_ns;
-} Span;
+} TraceSpan;
 
 typedef struct {
     const Export *export;
     TraceWriter writer;
     Map processes;
-    ARRAY(Span) spans;
+    ARRAY(TraceSpan) spans;
     int64_t since_ns, until_ns; /* Wall times. */
     int64_t first_ns, last_ns;  /* Of the counters; 0 if there are none. */
     int64_t measured_until_ns;
-} Trace;
+} TraceExport;
 
-static void trace_export_done(Trace *trace)
+static void trace_export_done(TraceExport *trace)
 {
     MAP_FOREACH (entry, &trace->processes)
         free(entry->value);
@@ -46,9 +46,9 @@ static void trace_export_done(Trace *trace)
     trace_done(&trace->writer);
 }
 
-DEFINE_SCOPED_VALUE(Trace, trace_export_done)
+DEFINE_SCOPED_VALUE(TraceExport, trace_export_done)
 
-static int find_process(Trace *trace, const Record *record)
+static int find_process(TraceExport *trace, const Record *record)
 {
     TargetProcess *process = map_get_named(&trace->processes, record->target);
     if (process)
@@ -67,7 +67,7 @@ static int find_process(Trace *trace, const Record *record)
 }
 
 /* Counts become rates, since phases cut intervals to any length. */
-static void add_value(Trace *trace, int pid, const Record *record, const BatchColumn *column, const Value *value)
+static void add_value(TraceExport *trace, int pid, const Record *record, const BatchColumn *column, const Value *value)
 {
     int64_t start_ns = record->monotonic_ns - record->length_ns;
     bool count = !column->metric && !column->gauge;
@@ -83,9 +83,9 @@ static void add_value(Trace *trace, int pid, const Record *record, const BatchCo
     }
 }
 
-static int add_counters(void *context, const Batch *batch, Error *error)
+static int add_counters(void *context, const RecordBatch *batch, Error *error)
 {
-    Trace *trace = context;
+    TraceExport *trace = context;
     trace->since_ns = batch->since_ns;
     trace->until_ns = batch->until_ns;
     for (const Record *record = batch->records; record < batch->records + batch->record_count; record++) {
@@ -103,26 +103,26 @@ static int add_counters(void *context, const Batch *batch, Error *error)
 }
 
 /* Only phases that are narrowed to one process overlap, so the span that an interval continues is a recent one. */
-static void extend_phase(Trace *trace, const char *label, int64_t start_ns, int64_t end_ns)
+static void extend_phase(TraceExport *trace, const char *label, int64_t start_ns, int64_t end_ns)
 {
-    for (size_t back = 1; back <= MIN(trace->spans.count, MOST_LANES); back++) {
-        Span *span = &trace->spans.items[trace->spans.count - back];
+    for (size_t back = 1; back <= MIN(trace->spans.count, MAX_LANES); back++) {
+        TraceSpan *span = &trace->spans.items[trace->spans.count - back];
         if (span->end_ns == start_ns && text_equal(span->label, label)) {
             span->end_ns = end_ns;
             return;
         }
     }
-    ARRAY_PUSH(trace->spans, (Span){xstrdup(label), start_ns, end_ns});
+    ARRAY_PUSH(trace->spans, (TraceSpan){xstrdup(label), start_ns, end_ns});
 }
 
-static int gather_spans(void *context, const Batch *batch, Error *error)
+static int gather_spans(void *context, const RecordBatch *batch, Error *error)
 {
     (void)error;
-    Trace *trace = context;
+    TraceExport *trace = context;
     for (const Record *record = batch->records; record < batch->records + batch->record_count; record++) {
         int64_t start_ns = record->monotonic_ns - record->length_ns;
-        if (trace->measured_until_ns && start_ns - trace->measured_until_ns >= SHORTEST_GAP_NS)
-            ARRAY_PUSH(trace->spans, (Span){NULL, trace->measured_until_ns, start_ns});
+        if (trace->measured_until_ns && start_ns - trace->measured_until_ns >= MIN_GAP_NS)
+            ARRAY_PUSH(trace->spans, (TraceSpan){NULL, trace->measured_until_ns, start_ns});
         trace->measured_until_ns = MAX(trace->measured_until_ns, record->monotonic_ns);
         if (!text_equal(record->target, "-"))
             extend_phase(trace, record->target, start_ns, record->monotonic_ns);
@@ -132,19 +132,19 @@ static int gather_spans(void *context, const Batch *batch, Error *error)
 
 static int compare_starts(const void *left, const void *right)
 {
-    const Span *a = left, *b = right;
+    const TraceSpan *a = left, *b = right;
     return (a->start_ns > b->start_ns) - (a->start_ns < b->start_ns);
 }
 
 /* Each span takes the first lane that is free. */
-static void lay_out_spans(Trace *trace)
+static void lay_out_spans(TraceExport *trace)
 {
-    int64_t busy_until_ns[MOST_LANES] = {0};
+    int64_t busy_until_ns[MAX_LANES] = {0};
     if (trace->spans.count > 0)
-        qsort(trace->spans.items, trace->spans.count, sizeof(Span), compare_starts);
+        qsort(trace->spans.items, trace->spans.count, sizeof(TraceSpan), compare_starts);
     ARRAY_FOREACH (span, trace->spans) {
         int lane = 0;
-        while (lane < MOST_LANES - 1 && busy_until_ns[lane] > span->start_ns)
+        while (lane < MAX_LANES - 1 && busy_until_ns[lane] > span->start_ns)
             lane++;
         TraceTrack track = {TRACE_OWN_PID, TRACE_OWN_PID + 1 + lane};
         if (EXCHANGE(busy_until_ns[lane], span->end_ns) == 0)
@@ -154,7 +154,7 @@ static void lay_out_spans(Trace *trace)
     }
 }
 
-static int add_phases(Trace *trace, Error *error)
+static int add_phases(TraceExport *trace, Error *error)
 {
     const json_t *chosen = trace->export->select;
     SCOPED(json_decref)
@@ -167,7 +167,7 @@ static int add_phases(Trace *trace, Error *error)
     return r;
 }
 
-static void add_marks(Trace *trace, const json_t *marks)
+static void add_marks(TraceExport *trace, const json_t *marks)
 {
     const json_t *select = trace->export->select;
     bool named = false;
@@ -185,7 +185,7 @@ static void add_marks(Trace *trace, const json_t *marks)
 }
 
 /* `shown` is the reply of Show. */
-static int add_events(Trace *trace, const json_t *shown, Error *error)
+static int add_events(TraceExport *trace, const json_t *shown, Error *error)
 {
     SCOPED(free) char *title = xasprintf("pmud: session %s", trace->export->session);
     trace_name_process(&trace->writer, TRACE_OWN_PID, title);
@@ -200,7 +200,7 @@ static int add_events(Trace *trace, const json_t *shown, Error *error)
     return trace_add_profile(trace->export, &trace->writer, error);
 }
 
-static void check_overlap(const Trace *trace, const TraceFile *other, const char *path)
+static void check_overlap(const TraceExport *trace, const TraceFile *other, const char *path)
 {
     double first_us = (double)trace->first_ns / NS_PER_US, last_us = (double)trace->last_ns / NS_PER_US;
     if (trace->last_ns && other->first_us <= other->last_us && (other->first_us > last_us || other->last_us < first_us))
@@ -239,7 +239,7 @@ static int write_trace(const Export *given, Error *error)
 
     Export export = *given;
     export.session = json_get_string(json_object_get(shown, "session"), "name");
-    SCOPED(trace_export_done) Trace trace = {.export = &export, .writer.has_events = base.has_events};
+    SCOPED(trace_export_done) TraceExport trace = {.export = &export, .writer.has_events = base.has_events};
     r = copy_text(export.output, &base, base.start, base.events_end, error);
     r = r ?: add_events(&trace, shown, error);
     r = r ?: output_write(export.output, &trace.writer.text, error);

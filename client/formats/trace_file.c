@@ -7,15 +7,15 @@
 #include "lib/json.h"
 #include "lib/text.h"
 
-#define MOST_BYTES (2000 << 20)
+#define MAX_BYTES (2000 << 20)
 #define PIECE_BYTES (1 << 20)
 
 typedef struct {
     TraceFile *file;
     size_t at;
-} Reader;
+} TraceParser;
 
-static int fault(const Reader *reader, const char *what, Error *error)
+static int fault(const TraceParser *reader, const char *what, Error *error)
 {
     size_t line = 1;
     for (size_t i = 0; i < reader->at; i++)
@@ -25,7 +25,7 @@ static int fault(const Reader *reader, const char *what, Error *error)
 }
 
 /* Steps over spaces, and then over the character if that comes next. */
-static bool take(Reader *reader, char wanted)
+static bool take(TraceParser *reader, char wanted)
 {
     const Buffer *text = &reader->file->text;
     while (reader->at < text->count && text->items[reader->at] && strchr(" \t\r\n", text->items[reader->at]))
@@ -36,7 +36,7 @@ static bool take(Reader *reader, char wanted)
     return true;
 }
 
-static int take_value(Reader *reader, json_t **ret, Error *error)
+static int take_value(TraceParser *reader, json_t **ret, Error *error)
 {
     const Buffer *text = &reader->file->text;
     json_error_t cause;
@@ -47,7 +47,7 @@ static int take_value(Reader *reader, json_t **ret, Error *error)
     return *ret ? 0 : fault(reader, cause.text, error);
 }
 
-static int take_event(Reader *reader, Error *error)
+static int take_event(TraceParser *reader, Error *error)
 {
     TraceFile *file = reader->file;
     SCOPED(json_decref) json_t *event = NULL;
@@ -67,7 +67,7 @@ static int take_event(Reader *reader, Error *error)
 }
 
 /* From after the opening bracket. */
-static int take_events(Reader *reader, Error *error)
+static int take_events(TraceParser *reader, Error *error)
 {
     reader->file->events_end = reader->at;
     if (take(reader, ']'))
@@ -79,7 +79,7 @@ static int take_events(Reader *reader, Error *error)
     return r < 0 || take(reader, ']') ? r : fault(reader, "',' or ']' expected", error);
 }
 
-static int take_member(Reader *reader, Error *error)
+static int take_member(TraceParser *reader, Error *error)
 {
     SCOPED(json_decref) json_t *key = NULL;
     SCOPED(json_decref) json_t *value = NULL;
@@ -95,7 +95,7 @@ static int take_member(Reader *reader, Error *error)
     return take_events(reader, error);
 }
 
-static int take_trace(Reader *reader, Error *error)
+static int take_trace(TraceParser *reader, Error *error)
 {
     if (take(reader, '['))
         return take_events(reader, error);
@@ -113,8 +113,8 @@ static int read_text(const char *path, Buffer *text, Error *error)
 {
     SCOPED(fclose) FILE *stream = fopen(path, "re");
     while (stream && !feof(stream) && !ferror(stream)) {
-        if (text->count > MOST_BYTES)
-            return error_set(error, ERROR_LIMIT, "%s is over %d MiB; trace less", path, MOST_BYTES >> 20);
+        if (text->count > MAX_BYTES)
+            return error_set(error, ERROR_LIMIT, "%s is over %d MiB; trace less", path, MAX_BYTES >> 20);
         ARRAY_RESERVE(*text, text->count + PIECE_BYTES);
         text->count += fread(text->items + text->count, 1, PIECE_BYTES, stream);
     }
@@ -129,7 +129,7 @@ int trace_file_read(const char *path, TraceFile *ret, Error *error)
         return r;
     if (file.text.count >= strlen(UTF8_MARK) && text_after(file.text.items, UTF8_MARK))
         file.start = strlen(UTF8_MARK);
-    Reader reader = {&file, file.start};
+    TraceParser reader = {&file, file.start};
     r = take_trace(&reader, error);
     if (r == 0 && (take(&reader, '\0') || reader.at < file.text.count))
         r = error_set(error, ERROR_USAGE, "more follows its end, at byte %zu", reader.at + 1);

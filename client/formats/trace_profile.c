@@ -19,19 +19,19 @@ typedef struct {
     TraceTrack id;
     ARRAY(OpenSpan) open; /* Outermost first. */
     int64_t end_ns;
-} Track;
+} ThreadTrack;
 
 typedef struct {
     Profile profile;
     Strings labels; /* By frame. */
     Map tracks;
     TraceWriter *writer;
-} Timeline;
+} ProfileTimeline;
 
-static void timeline_done(Timeline *timeline)
+static void profile_timeline_done(ProfileTimeline *timeline)
 {
     MAP_FOREACH (entry, &timeline->tracks) {
-        Track *track = entry->value;
+        ThreadTrack *track = entry->value;
         free(track->name);
         free(track->open.items);
         free(track);
@@ -40,23 +40,23 @@ static void timeline_done(Timeline *timeline)
     strings_done(&timeline->labels);
     profile_done(&timeline->profile);
 }
-DEFINE_SCOPED_VALUE(Timeline, timeline_done)
+DEFINE_SCOPED_VALUE(ProfileTimeline, profile_timeline_done)
 
-static Track *find_track(Timeline *timeline, size_t thread_index, const char *topic)
+static ThreadTrack *find_track(ProfileTimeline *timeline, size_t thread_index, const char *topic)
 {
     const ProfileThread *thread = &timeline->profile.threads.items[thread_index];
     SCOPED(free) char *name = xasprintf("%s %d: %s", thread->command, thread->tid, topic);
-    Track *track = map_get_named(&timeline->tracks, name);
+    ThreadTrack *track = map_get_named(&timeline->tracks, name);
     if (track)
         return track;
     TraceTrack id = {thread->pid, FIRST_TRACK_TID + (int)timeline->tracks.count};
-    track = xmemdup(&(Track){.name = STEAL(name), .id = id}, sizeof(Track));
+    track = xmemdup(&(ThreadTrack){.name = STEAL(name), .id = id}, sizeof(ThreadTrack));
     map_put_named(&timeline->tracks, track->name, track);
     trace_name_thread(timeline->writer, id, track->name);
     return track;
 }
 
-static void close_spans(Timeline *timeline, Track *track, size_t kept)
+static void close_spans(ProfileTimeline *timeline, ThreadTrack *track, size_t kept)
 {
     for (size_t level = kept; level < track->open.count; level++) {
         const OpenSpan *span = &track->open.items[level];
@@ -65,7 +65,8 @@ static void close_spans(Timeline *timeline, Track *track, size_t kept)
     track->open.count = MIN(kept, track->open.count);
 }
 
-static void continue_span(Timeline *timeline, Track *track, size_t level, const char *label, int64_t start_ns)
+static void continue_span(ProfileTimeline *timeline, ThreadTrack *track, size_t level, const char *label,
+                          int64_t start_ns)
 {
     if (level < track->open.count && text_equal(track->open.items[level].label, label))
         return;
@@ -74,7 +75,7 @@ static void continue_span(Timeline *timeline, Track *track, size_t level, const 
 }
 
 /* The tasks of one thread wait at the same time, so each line that waits has a track of its own. */
-static Track *track_of(Timeline *timeline, const ProfileSample *sample)
+static ThreadTrack *thread_track_of(ProfileTimeline *timeline, const ProfileSample *sample)
 {
     const ProfileStack *stack = &timeline->profile.stacks.items[sample->stack];
     if (sample->category != CATEGORY_WAITING || stack->depth == 0)
@@ -84,14 +85,14 @@ static Track *track_of(Timeline *timeline, const ProfileSample *sample)
 }
 
 /* A sample stands for the time just before it. Neighbours share the spans of the callers that they have in common. */
-static void add_sample(Timeline *timeline, const ProfileSample *sample)
+static void add_sample(ProfileTimeline *timeline, const ProfileSample *sample)
 {
     const ProfileSource *source = &timeline->profile.sources.items[sample->source];
     int64_t period_ns = source->frequency_hz > 0 ? NS_PER_S / source->frequency_hz : USUAL_PERIOD_NS;
     int64_t length_ns = text_equal(source->unit, "ns") ? sample->weight : period_ns;
     if (sample->category == CATEGORY_WAITING) /* Its weight is the sum over the tasks that wait there. */
         length_ns = MIN(length_ns, 2 * period_ns);
-    Track *track = track_of(timeline, sample);
+    ThreadTrack *track = thread_track_of(timeline, sample);
     if (sample->monotonic_ns <= track->end_ns)
         return;
     int64_t start_ns = sample->monotonic_ns - length_ns;
@@ -110,7 +111,7 @@ static void add_sample(Timeline *timeline, const ProfileSample *sample)
     track->end_ns = sample->monotonic_ns;
 }
 
-static void add_state(Timeline *timeline, const ThreadState *state)
+static void add_state(ProfileTimeline *timeline, const ThreadState *state)
 {
     char running[32];
     snprintf(running, sizeof(running), "running on CPU %d", state->cpu);
@@ -127,7 +128,7 @@ static int earliest_first(const void *left, const void *right)
 
 int trace_add_profile(const Export *export, TraceWriter *writer, Error *error)
 {
-    SCOPED(timeline_done) Timeline timeline = {.writer = writer};
+    SCOPED(profile_timeline_done) ProfileTimeline timeline = {.writer = writer};
     Profile *profile = &timeline.profile;
     ProfileQuery query = {export->invocation->client, export->session, export->select, .timeline = true};
     int r = profile_read(&query, profile, error);

@@ -67,15 +67,15 @@ void relay_done(SignalRelay *relay)
     restore_signals(relay);
 }
 
-__attribute__((noreturn)) static void become_command(char *const *argv, const SignalRelay *relay, int gate)
+__attribute__((noreturn)) static void become_command(char *const *argv, const SignalRelay *relay, int start_socket)
 {
     char go;
-    if (TEMP_FAILURE_RETRY(read(gate, &go, 1)) != 1)
+    if (TEMP_FAILURE_RETRY(read(start_socket, &go, 1)) != 1)
         _exit(EXIT_FAILED);
     restore_signals(relay);
     execvp(argv[0], argv);
     int cause = errno;
-    send(gate, &cause, sizeof(cause), MSG_NOSIGNAL);
+    send(start_socket, &cause, sizeof(cause), MSG_NOSIGNAL);
     _exit(cause == ENOENT ? 127 : 126);
 }
 
@@ -92,21 +92,21 @@ int child_fork(char *const *argv, const SignalRelay *relay, Child *ret, Error *e
         close(ours);
         become_command(argv, relay, theirs);
     }
-    *ret = (Child){.pid = pid, .gate = STEAL_FD(ours)};
+    *ret = (Child){.pid = pid, .start_socket = STEAL_FD(ours)};
     return 0;
 }
 
 void child_release(Child *child)
 {
     child->started_ns = clock_ns(CLOCK_MONOTONIC);
-    send(child->gate, "", 1, MSG_NOSIGNAL);
+    send(child->start_socket, "", 1, MSG_NOSIGNAL);
 }
 
 void child_done(Child *child)
 {
     if (child->pid == 0)
         return;
-    close(child->gate);
+    close(child->start_socket);
     waitpid(EXCHANGE(child->pid, 0), NULL, 0);
 }
 
@@ -133,8 +133,8 @@ bool child_wait(Child *child, SignalRelay *relay, int other_fd, ChildExit *ret)
         .system_ns = timeval_ns(usage.ru_stime),
         .maxrss_bytes = usage.ru_maxrss * INT64_C(1024),
     };
-    recv(child->gate, &ret->exec_errno, sizeof(ret->exec_errno), MSG_DONTWAIT);
-    close(child->gate);
+    recv(child->start_socket, &ret->exec_errno, sizeof(ret->exec_errno), MSG_DONTWAIT);
+    close(child->start_socket);
     child->pid = 0;
     return true;
 }

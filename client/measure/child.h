@@ -23,8 +23,8 @@ void relay_done(SignalRelay *relay);
 DEFINE_SCOPED_VALUE(SignalRelay, relay_done)
 
 typedef struct {
-    pid_t pid; /* 0 once it has been waited for. */
-    int gate;  /* A socket: a byte lets it go, and an errno comes back if it cannot execute the command. */
+    pid_t pid;        /* 0 once it has been waited for. */
+    int start_socket; /* A socket: a byte lets it go, and an errno comes back if it cannot execute the command. */
     int64_t started_ns;
 } Child;
 

@@ -8,7 +8,7 @@
 #include "lib/number.h"
 #include "lib/text.h"
 
-#define MOST_NAMED 4
+#define MAX_NAMED 4
 
 const char *const verdict_names[] = {"same", "higher", "lower", "unknown"};
 
@@ -63,14 +63,14 @@ static int compare_sizes(const void *left, const void *right)
 static char *topdown_sentence(const Changes *changes, const Strings *topdown)
 {
     const Change *most = NULL;
-    double most_growth = 0;
+    double max_growth = 0;
     ARRAY_FOREACH (change, *changes) {
         if (change->verdict != VERDICT_HIGHER || !strings_contain(topdown, change->name))
             continue;
         double growth = change->after->overall.real - change->before->overall.real;
-        if (growth > most_growth) {
+        if (growth > max_growth) {
             most = change;
-            most_growth = growth;
+            max_growth = growth;
         }
     }
     if (!most)
@@ -98,15 +98,15 @@ char *changes_verdict(const Changes *changes, const Strings *topdown)
 
     qsort(changed, count, sizeof(*changed), compare_sizes);
     SCOPED(strings_done) Strings parts = {0};
-    for (size_t i = 0; i < MIN(count, MOST_NAMED); i++) {
+    for (size_t i = 0; i < MIN(count, MAX_NAMED); i++) {
         const char *direction = changed[i]->verdict == VERDICT_HIGHER ? "rose" : "fell";
         if (isfinite(changed[i]->change))
             strings_add_unique(&parts, "%s %s by %.1f%%", changed[i]->name, direction, fabs(changed[i]->change));
         else
             strings_add_unique(&parts, "%s %s from 0", changed[i]->name, direction);
     }
-    if (count > MOST_NAMED)
-        strings_add_unique(&parts, "and %zu more", count - MOST_NAMED);
+    if (count > MAX_NAMED)
+        strings_add_unique(&parts, "and %zu more", count - MAX_NAMED);
     SCOPED(free) char *list = strings_join(&parts, ", "), *category = topdown_sentence(changes, topdown);
     return xasprintf("Changed: %s.%s", list, category);
 }

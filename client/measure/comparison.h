@@ -8,7 +8,7 @@ typedef enum {
     VERDICT_HIGHER,
     VERDICT_LOWER,
     VERDICT_UNKNOWN,
-} Verdict;
+} ChangeVerdict;
 
 extern const char *const verdict_names[];
 
@@ -16,7 +16,7 @@ typedef struct {
     const char *name, *unit;
     const Samples *before, *after; /* One may be NULL. */
     double change, low, high;      /* In percent of `before`; NaN where there is none. */
-    Verdict verdict;
+    ChangeVerdict verdict;
     const char *doubt; /* Why the verdict is unknown. */
 } Change;
 

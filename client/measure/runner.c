@@ -7,7 +7,7 @@
 #include "lib/text.h"
 #include "proto/interface.h"
 
-#define MOST_PASSES 10000
+#define MAX_PASSES 10000
 
 typedef struct {
     Client *client;
@@ -69,7 +69,7 @@ static int count_run(Runner *runner, const json_t *outcome, Error *error)
     RunResult *result = runner->result;
     runner->runs_left = json_get_integer(outcome, "runs_left");
     size_t pass = MAX(json_get_integer(outcome, "pass"), 1);
-    if (pass > MOST_PASSES || runner->runs_left < 0 || runner->runs_left > INT64_MAX / 2)
+    if (pass > MAX_PASSES || runner->runs_left < 0 || runner->runs_left > INT64_MAX / 2)
         return interface_malformed(error, "its count of runs is out of range");
     if (!json_get_bool(outcome, "kept"))
         return 0;

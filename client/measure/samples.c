@@ -32,54 +32,54 @@ typedef struct {
     SampleSet *set;
     int64_t interval_ns; /* 0 for repeats, whose counts are not made rates. */
     bool overall;
-} Gathering;
+} SampleLoader;
 
-static void gather_value(const Gathering *gathering, Samples *samples, const Record *record, Value value)
+static void gather_value(const SampleLoader *loader, Samples *samples, const Record *record, Value value)
 {
     if (samples->per_second) {
         value.real = value.real * NS_PER_S / MAX(record->length_ns, 1);
         value.whole = false;
     }
-    if (gathering->overall)
+    if (loader->overall)
         samples->overall = value;
-    else if (value.present && value.quality <= QUALITY_SCALED && record->length_ns >= gathering->interval_ns / 2)
+    else if (value.present && value.quality <= QUALITY_SCALED && record->length_ns >= loader->interval_ns / 2)
         ARRAY_PUSH(samples->values, value.real);
 }
 
-static int gather(void *context, const Batch *batch, Error *error)
+static int gather(void *context, const RecordBatch *batch, Error *error)
 {
     (void)error;
-    const Gathering *gathering = context;
+    const SampleLoader *loader = context;
     for (size_t column = 0; column < batch->column_count; column++) {
         const BatchColumn *heading = &batch->columns[column];
-        Samples *samples = samples_named(gathering->set, heading->name, heading->unit);
-        samples->per_second = gathering->interval_ns > 0 && !heading->metric && !heading->gauge;
+        Samples *samples = samples_named(loader->set, heading->name, heading->unit);
+        samples->per_second = loader->interval_ns > 0 && !heading->metric && !heading->gauge;
         for (const Record *record = batch->records; record < batch->records + batch->record_count; record++)
-            gather_value(gathering, samples, record, record->values[column]);
+            gather_value(loader, samples, record, record->values[column]);
     }
     return 0;
 }
 
-static int query(Client *client, const char *session, json_t *select, Scope by, Gathering gathering, Error *error)
+static int query(Client *client, const char *session, json_t *select, Scope by, SampleLoader loader, Error *error)
 {
     SCOPED(json_decref) json_t *narrowed = select ? json_copy(select) : json_object();
     json_object_set_new(narrowed, "by", json_string(scope_names[by]));
-    if (gathering.overall || gathering.interval_ns == 0)
+    if (loader.overall || loader.interval_ns == 0)
         json_object_set_new(narrowed, "step", json_string("all"));
-    return rows_query(client, session, narrowed, gather, &gathering, error);
+    return rows_query(client, session, narrowed, gather, &loader, error);
 }
 
 int samples_of_repeats(Client *client, const char *session, json_t *select, SampleSet *ret, Error *error)
 {
-    int r = query(client, session, select, SCOPE_SYSTEM, (Gathering){.set = ret, .overall = true}, error);
-    return r < 0 ? r : query(client, session, select, SCOPE_REPEAT, (Gathering){.set = ret}, error);
+    int r = query(client, session, select, SCOPE_SYSTEM, (SampleLoader){.set = ret, .overall = true}, error);
+    return r < 0 ? r : query(client, session, select, SCOPE_REPEAT, (SampleLoader){.set = ret}, error);
 }
 
 int samples_of_intervals(Client *client, const char *session, json_t *select, Scope by, int64_t interval_ns,
                          SampleSet *ret, Error *error)
 {
-    Gathering gathering = {.set = ret, .interval_ns = interval_ns, .overall = true};
-    int r = query(client, session, select, by, gathering, error);
-    gathering.overall = false;
-    return r < 0 ? r : query(client, session, select, by, gathering, error);
+    SampleLoader loader = {.set = ret, .interval_ns = interval_ns, .overall = true};
+    int r = query(client, session, select, by, loader, error);
+    loader.overall = false;
+    return r < 0 ? r : query(client, session, select, by, loader, error);
 }

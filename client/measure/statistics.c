@@ -4,9 +4,9 @@
 #include <sys/param.h>
 
 /* With fewer values their correlation cannot be told from chance, and they are taken to be independent. */
-#define FEWEST_CORRELATED 20
-#define MOST_WAVES 10
-#define HIGHEST_CORRELATION 0.99
+#define MIN_CORRELATED 20
+#define MAX_WAVES 10
+#define MAX_CORRELATION 0.99
 
 /* Student's t at 97.5%, by the Cornish-Fisher expansion, which is within 0.2% from three degrees of freedom. */
 static double t_quantile(double freedom)
@@ -23,7 +23,7 @@ static double lag_one_correlation(const double *values, const Estimate *estimate
         products += (values[i] - estimate->mean) * (values[i - 1] - estimate->mean);
     double correlation = products / (estimate->deviation * estimate->deviation * (count - 1));
     /* A sample's correlation is too low by about this much. */
-    return MAX(0, MIN(correlation + (1 + 3 * correlation) / count, HIGHEST_CORRELATION));
+    return MAX(0, MIN(correlation + (1 + 3 * correlation) / count, MAX_CORRELATION));
 }
 
 /* A mean is as uncertain as its series is variable at the lowest frequencies, so this averages the power of the
@@ -31,7 +31,7 @@ static double lag_one_correlation(const double *values, const Estimate *estimate
 static void allow_for_correlation(const double *values, Estimate *estimate)
 {
     double count = estimate->count, correlation = lag_one_correlation(values, estimate), power = 0;
-    int waves = MIN(MOST_WAVES, (int)sqrt(count));
+    int waves = MIN(MAX_WAVES, (int)sqrt(count));
     for (int wave = 1; wave <= waves; wave++) {
         double frequency = M_PI * wave / count, amplitude = 0;
         for (size_t i = 0; i < estimate->count; i++)
@@ -59,7 +59,7 @@ Estimate estimate_mean(const double *values, size_t count)
     estimate.freedom = count - 1;
     estimate.deviation = sqrt(squares / estimate.freedom);
     estimate.variance_of_mean = squares / estimate.freedom / count;
-    if (count >= FEWEST_CORRELATED && squares > 0)
+    if (count >= MIN_CORRELATED && squares > 0)
         allow_for_correlation(values, &estimate);
     return estimate;
 }

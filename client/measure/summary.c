@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "client/display/familiar.h"
+#include "client/display/column_hints.h"
 #include "client/display/json.h"
 #include "client/display/quantity.h"
 #include "client/display/table.h"
@@ -11,7 +11,7 @@
 /* What a run has only as a whole, at its exit. */
 static bool is_of_whole_run(const BatchColumn *column)
 {
-    return column->gauge && familiar_is_of_exit(column->name);
+    return column->gauge && column_is_of_exit(column->name);
 }
 
 static json_t *describe_value(const char *name, const char *unit, const Value *value)
@@ -30,7 +30,7 @@ typedef struct {
     unsigned qualities;
 } Phases;
 
-static void tabulate_phases(Phases *phases, const Batch *batch)
+static void tabulate_phases(Phases *phases, const RecordBatch *batch)
 {
     phases->alignments = memset(xcalloc(batch->record_count + 2, 1), 'r', batch->record_count + 1);
     phases->alignments[0] = 'l';
@@ -50,14 +50,14 @@ static void tabulate_phases(Phases *phases, const Batch *batch)
     }
 }
 
-static int take_phases(void *context, const Batch *batch, Error *error)
+static int take_phases(void *context, const RecordBatch *batch, Error *error)
 {
     (void)error;
-    const size_t most_columns = 8;
+    const size_t max_columns = 8;
     Phases *phases = context;
     if (batch->record_count == 0 || (batch->record_count == 1 && text_equal(batch->records[0].target, "-")))
         return 0;
-    if (!phases->table && batch->record_count <= most_columns)
+    if (!phases->table && batch->record_count <= max_columns)
         tabulate_phases(phases, batch);
     for (const Record *record = batch->records; record < batch->records + batch->record_count; record++) {
         json_t *values = json_array();

@@ -5,7 +5,7 @@
 #include "client/display/json.h"
 #include "client/display/quantity.h"
 #include "client/display/table.h"
-#include "client/profile/abridge.h"
+#include "client/profile/abbreviate.h"
 #include "lib/map.h"
 #include "lib/text.h"
 
@@ -18,10 +18,10 @@ typedef struct {
     int64_t self, total; /* Weights on a CPU: in it, and in it or what it called. */
     int64_t samples, interpreter_ns, native_ns, waiting_ns;
     const ProfileSample *last; /* So that recursion counts once. */
-} Spot;
+} HotSpot;
 
 typedef struct {
-    ARRAY(Spot *) spots;
+    ARRAY(HotSpot *) spots;
     int64_t weight;
 } Ranking;
 
@@ -35,21 +35,21 @@ static void ranking_done(Ranking *ranking)
 }
 DEFINE_SCOPED_VALUE(Ranking, ranking_done)
 
-static Spot *spot_for(Ranking *ranking, Map *by_key, const ProfileFrame *frame, bool lines)
+static HotSpot *hot_spot_for(Ranking *ranking, Map *by_key, const ProfileFrame *frame, bool lines)
 {
     const char *file = lines || text_equal(frame->kind, "python") ? frame->file : NULL;
     SCOPED(free)
     char *key = xasprintf("%s\n%s\n%s\n%d", frame->function, frame->module ?: "", file ?: "", lines ? frame->line : 0);
-    Spot *spot = map_get_named(by_key, key);
+    HotSpot *spot = map_get_named(by_key, key);
     if (spot)
         return spot;
-    spot = xmemdup(&(Spot){.key = STEAL(key), .frame = frame}, sizeof(Spot));
+    spot = xmemdup(&(HotSpot){.key = STEAL(key), .frame = frame}, sizeof(HotSpot));
     map_put_named(by_key, spot->key, spot);
     ARRAY_PUSH(ranking->spots, spot);
     return spot;
 }
 
-static void charge_innermost(Spot *spot, const ProfileSample *sample)
+static void charge_innermost(HotSpot *spot, const ProfileSample *sample)
 {
     spot->samples += sample->count;
     if (sample->category == CATEGORY_WAITING) {
@@ -68,7 +68,7 @@ static int descending(int64_t a, int64_t b)
 
 static int hottest_first(const void *left, const void *right)
 {
-    const Spot *a = *(Spot *const *)left, *b = *(Spot *const *)right;
+    const HotSpot *a = *(HotSpot *const *)left, *b = *(HotSpot *const *)right;
     int order = descending(a->self, b->self) ?: descending(a->waiting_ns, b->waiting_ns);
     return order ?: descending(a->total, b->total) ?: strcmp(a->key, b->key);
 }
@@ -77,7 +77,7 @@ static Ranking rank(const Profile *profile, size_t source, bool lines)
 {
     Ranking ranking = {0};
     SCOPED(map_done) Map by_key = {0};
-    SCOPED(free) Spot **by_frame = xcalloc(profile->frames.count + 1, sizeof(Spot *));
+    SCOPED(free) HotSpot **by_frame = xcalloc(profile->frames.count + 1, sizeof(HotSpot *));
     ARRAY_FOREACH (sample, profile->samples) {
         if (sample->source != source)
             continue;
@@ -86,7 +86,7 @@ static Ranking rank(const Profile *profile, size_t source, bool lines)
         ranking.weight += busy;
         for (size_t level = 0; level < stack->depth; level++) {
             size_t frame = stack->frames[level];
-            Spot *spot = by_frame[frame] ?: spot_for(&ranking, &by_key, &profile->frames.items[frame], lines);
+            HotSpot *spot = by_frame[frame] ?: hot_spot_for(&ranking, &by_key, &profile->frames.items[frame], lines);
             by_frame[frame] = spot;
             if (EXCHANGE(spot->last, sample) != sample)
                 spot->total += busy;
@@ -95,7 +95,7 @@ static Ranking rank(const Profile *profile, size_t source, bool lines)
         }
     }
     if (ranking.spots.count > 0)
-        qsort(ranking.spots.items, ranking.spots.count, sizeof(Spot *), hottest_first);
+        qsort(ranking.spots.items, ranking.spots.count, sizeof(HotSpot *), hottest_first);
     return ranking;
 }
 
@@ -104,7 +104,7 @@ static double percent(const Ranking *ranking, int64_t weight)
     return ranking->weight > 0 ? 100.0 * weight / ranking->weight : 0;
 }
 
-static bool waits_long(const Ranking *ranking, const Spot *spot)
+static bool waits_long(const Ranking *ranking, const HotSpot *spot)
 {
     size_t longer = 0;
     for (size_t i = 0; spot->waiting_ns > 0 && i < ranking->spots.count && longer < WAITING_ROWS; i++)
@@ -117,7 +117,7 @@ static void add_time(Table *table, int64_t ns)
     table_add(table, "%s", ns ? quantity_format_ns(ns).text : "-");
 }
 
-static void add_row(Table *table, const Ranking *ranking, const Spot *spot, bool python, bool lines)
+static void add_row(Table *table, const Ranking *ranking, const HotSpot *spot, bool python, bool lines)
 {
     const ProfileFrame *frame = spot->frame;
     table_add(table, "%.1f%%", percent(ranking, spot->self));
@@ -142,7 +142,7 @@ static void write_table(const Profile *profile, size_t source, HotView view, FIL
         return;
 
     SCOPED(table_free) Table *table = table_new(python ? "rrrrrll" : "rrrll");
-    table_set_abridger(table, function_abridge);
+    table_set_abbreviator(table, function_abbreviate);
     if (python)
         table_add_texts(table, "SELF", "TOTAL", "INTERPRETER", "NATIVE", "WAITING", view.lines ? "LINE" : "FILE",
                         "FUNCTION");
@@ -150,7 +150,7 @@ static void write_table(const Profile *profile, size_t source, HotView view, FIL
         table_add_texts(table, "SELF", "TOTAL", "SAMPLES", view.lines ? "LINE" : "MODULE", "FUNCTION");
     size_t left_out = 0;
     for (size_t i = 0; i < ranking.spots.count; i++) {
-        const Spot *spot = ranking.spots.items[i];
+        const HotSpot *spot = ranking.spots.items[i];
         if (i < (view.top ?: DEFAULT_ROWS) || (!view.top && waits_long(&ranking, spot)))
             add_row(table, &ranking, spot, python, view.lines);
         else
@@ -172,7 +172,7 @@ static void write_tables(const Profile *profile, HotView view, FILE *out)
     }
 }
 
-static json_t *spot_to_json(const Ranking *ranking, const Spot *spot, bool python, bool lines)
+static json_t *hot_spot_to_json(const Ranking *ranking, const HotSpot *spot, bool python, bool lines)
 {
     const ProfileFrame *frame = spot->frame;
     json_t *row =
@@ -199,7 +199,7 @@ static json_t *to_json(const Profile *profile, HotView view)
         json_t *rows = json_array();
         for (size_t row = 0; row < MIN(ranking.spots.count, view.top ?: SIZE_MAX); row++)
             json_array_append_new(
-                rows, spot_to_json(&ranking, ranking.spots.items[row], source_is_python(source), view.lines));
+                rows, hot_spot_to_json(&ranking, ranking.spots.items[row], source_is_python(source), view.lines));
         json_array_append_new(
             sources, json_pack("{s:s, s:s, s:o, s:I, s:I, s:I, s:o}", "name", source->name, "unit", source->unit,
                                "frequency_hz", source->frequency_hz ? json_integer(source->frequency_hz) : json_null(),

@@ -5,7 +5,7 @@
 #include "lib/text.h"
 #include "proto/interface.h"
 
-#define LARGEST_NUMBER (INT64_MAX / 4)
+#define MAX_NUMBER (INT64_MAX / 4)
 
 void profile_done(Profile *profile)
 {
@@ -82,7 +82,7 @@ static bool are_whole(json_t *columns, const char *letters)
         if (json_is_array(column) && json_array_size(column) != strlen(letters))
             return false;
         for (size_t i = 0; !text_equal(name, "cpu") && i < json_array_size(column); i++)
-            if ((uint64_t)json_integer_value(json_array_get(column, i)) > LARGEST_NUMBER)
+            if ((uint64_t)json_integer_value(json_array_get(column, i)) > MAX_NUMBER)
                 return false;
     }
     return true;

@@ -4,15 +4,15 @@
 const COLOURS = ["#2f74d0", "#e0612b", "#1f9d6b", "#b04fc4", "#c99a06", "#17a2b8", "#d6457f", "#7d6b57"];
 const INK = "#39414e", MARK_COLOUR = "#8a3ffc";
 const DASHES = {e: [], s: [6, 3], p: [1.5, 3]};
-const SHORTEST_WINDOW_MS = 5;
+const MIN_WINDOW_MS = 5;
 
 const charts = [];
-const view = {start: since, end: Math.max(until, since + SHORTEST_WINDOW_MS), changing: false};
+const view = {start: since, end: Math.max(until, since + MIN_WINDOW_MS), changing: false};
 const inView = span => span.end > view.start && span.start < view.end;
 const segmentAt = (segments, time) => segments.find(segment => segment.start <= time && time < segment.end);
 
 function zoomTo(start, end) {
-    const length = Math.max(Math.min(end - start, until - since), SHORTEST_WINDOW_MS);
+    const length = Math.max(Math.min(end - start, until - since), MIN_WINDOW_MS);
     view.start = Math.max(Math.min(start, until - length), since);
     view.end = view.start + length;
     view.changing = true;

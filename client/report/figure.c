@@ -2,7 +2,7 @@
 #include "client/formats/flame.h"
 #include "client/report/report.h"
 
-#define LARGEST_FIGURE (500 << 10)
+#define MAX_FIGURE_BYTES (500 << 10)
 
 int gather_flame_graph(Report *report, Error *error)
 {
@@ -12,7 +12,7 @@ int gather_flame_graph(Report *report, Error *error)
         return profile_is_absent(r) ? 0 : r;
 
     SCOPED(buffer_done) Buffer svg = {0};
-    size_t height = flame_draw(&tree, LARGEST_FIGURE, &svg);
+    size_t height = flame_draw(&tree, MAX_FIGURE_BYTES, &svg);
     json_t *figure = json_pack("{s:s, s:s, s:s, s:I, s:s%}", "id", "profile", "title", "Flame graph", "caption",
                                "Callers are below what they call, and a frame is as wide as its share of the profile.",
                                "height", (json_int_t)height, "document", svg.items, svg.count);

@@ -3,7 +3,7 @@
 #include "client/report/report.h"
 #include "lib/text.h"
 
-#define MOST_VICTIMS 5
+#define MAX_VICTIMS 5
 
 static bool is_selected(const Report *report, const char *path)
 {
@@ -25,7 +25,7 @@ static void consider(const Report *report, json_t *victim, json_t *victims, Stri
     if (!concerned)
         return;
     json_array_append(victims, victim);
-    for (size_t i = 0; json_array_size(victims) <= MOST_VICTIMS && i < own.count; i++)
+    for (size_t i = 0; json_array_size(victims) <= MAX_VICTIMS && i < own.count; i++)
         strings_add(suspects, own.items[i]);
 }
 
@@ -48,8 +48,8 @@ int gather_findings(Report *report, Error *error)
         if (strings_contain(&named, json_get_string(entry, "target")))
             json_array_append(suspects, entry);
     size_t count = json_array_size(victims);
-    while (json_array_size(victims) > MOST_VICTIMS)
-        json_array_remove(victims, MOST_VICTIMS);
+    while (json_array_size(victims) > MAX_VICTIMS)
+        json_array_remove(victims, MAX_VICTIMS);
     json_object_update_new(blame, json_pack("{so so sI ss}", "victims", victims, "suspects", suspects, "left_out",
                                             (json_int_t)(count - json_array_size(victims)), "caveat", BLAME_CAVEAT));
     return json_object_set(report->data, "blame", blame);

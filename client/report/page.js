@@ -1,7 +1,7 @@
 // The page's sections, in order. Each is left out if the recording has nothing for it.
 "use strict";
 
-const MOST_TILES = 6, FEWEST_OPEN_CHARTS = 4, MOST_OPEN_CHARTS = 8;
+const MAX_TILES = 6, MIN_OPEN_CHARTS = 4, MAX_OPEN_CHARTS = 8;
 const {session, layout} = report;
 
 function addSection(id, title, lead) {
@@ -67,7 +67,7 @@ function addSummary() {
     const section = addSection("summary", "Summary", session.command && "Counts are means per run of the command.");
     const columns = inOrder(total.columns.filter(column => column.values && (report.named || !isTopdown(column.name))));
     const lively = [...columns.filter(column => !isZero(column)), ...columns.filter(isZero)];
-    section.append(element("div.tiles", total.target.length > 0 && lively.slice(0, MOST_TILES).map(tile)),
+    section.append(element("div.tiles", total.target.length > 0 && lively.slice(0, MAX_TILES).map(tile)),
         element("ul.card.findings", findings().map(findingElement)));
 }
 
@@ -102,8 +102,8 @@ function addTimeline() {
     const step = timeline.step_ms || lines.step_ms;
     const section = addSection("timeline", "Timeline", `${step ? `Steps of ${lengthText(step)}` : "Every interval"}. ` +
         "Drag to zoom, shift-drag to pan, double-click to reset.");
-    const prominent = Math.max(columns.filter(isProminent).length, FEWEST_OPEN_CHARTS);
-    const open = Math.min(prominent + prominent % 2, MOST_OPEN_CHARTS * (report.named ? 4 : 1));
+    const prominent = Math.max(columns.filter(isProminent).length, MIN_OPEN_CHARTS);
+    const open = Math.min(prominent + prominent % 2, MAX_OPEN_CHARTS * (report.named ? 4 : 1));
     const rest = columns.slice(open);
     const [grid, further] = [element("div.grid"), element("div.grid")];
     const fill = (parent, chosen) => chosen.forEach(column => addLineChart(parent, column, sources));

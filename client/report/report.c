@@ -6,9 +6,9 @@
 #include "lib/duration.h"
 #include "lib/text.h"
 
-#define MOST_ROWS 2000
-#define MOST_TABLE_VALUES 100000
-#define MOST_MARKS 500
+#define MAX_ROWS 2000
+#define MAX_TABLE_VALUES 100000
+#define MAX_MARKS 500
 
 static void report_done(Report *report)
 {
@@ -63,7 +63,7 @@ static int read_session(Report *report, Error *error)
     return 0;
 }
 
-static int take_range(void *context, const Batch *batch, Error *error)
+static int take_range(void *context, const RecordBatch *batch, Error *error)
 {
     (void)error;
     Report *report = context;
@@ -120,7 +120,7 @@ static int add_table(Report *report, const char *by, Error *error)
         json_object_update_missing_new(select,
                                        work ? json_pack("{ss}", "sort", work) : json_pack("{si}", "top", INT32_MAX));
     }
-    return report_add_sheet(report, "table", select, (SheetLimits){MOST_ROWS, MOST_TABLE_VALUES, .truncates = true},
+    return report_add_sheet(report, "table", select, (SheetLimits){MAX_ROWS, MAX_TABLE_VALUES, .truncates = true},
                             error);
 }
 
@@ -152,11 +152,11 @@ static int gather_marks(Report *report, Error *error)
     size_t i, count = 0;
     json_array_foreach (json_object_get(report->shown, "marks"), i, mark) {
         int64_t time_ns = json_get_integer(mark, "time_ns");
-        if (time_ns >= report->since_ns && time_ns <= report->until_ns && count++ < MOST_MARKS)
+        if (time_ns >= report->since_ns && time_ns <= report->until_ns && count++ < MAX_MARKS)
             json_array_append(marks, mark);
     }
-    if (count > MOST_MARKS)
-        strings_add_unique(&report->source.notes, "the report shows the first %d of %zu marks", MOST_MARKS, count);
+    if (count > MAX_MARKS)
+        strings_add_unique(&report->source.notes, "the report shows the first %d of %zu marks", MAX_MARKS, count);
     return json_object_set_new(report->data, "marks", marks);
 }
 

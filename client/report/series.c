@@ -6,18 +6,18 @@
 #define TIMELINE_VALUES 60000
 #define LINE_VALUES 200000
 #define HEAT_MAP_VALUES 120000
-#define MOST_POINTS 1500
-#define MOST_HEAT_MAP_POINTS 700
-#define MOST_PHASE_POINTS 20000
+#define MAX_POINTS 1500
+#define MAX_HEAT_MAP_POINTS 700
+#define MAX_PHASE_POINTS 20000
 /* A user's own step may take this many times the budgets. */
 #define OWN_STEP_FACTOR 10
 
-#define LONGEST_STEP_NS (3650 * NS_PER_DAY)
-#define MOST_LINES 8
+#define MAX_STEP_NS (3650 * NS_PER_DAY)
+#define MAX_LINES 8
 #define MIN_OWN_CPUS 0.005
-#define MOST_HEAT_MAP_COLUMNS 4
-#define MOST_PHASES 200
-#define MOST_SPANS 1000
+#define MAX_HEAT_MAP_COLUMNS 4
+#define MAX_PHASES 200
+#define MAX_SPANS 1000
 
 /* A round step above this one. */
 static int64_t longer_step(int64_t step_ns)
@@ -53,25 +53,25 @@ static void set_step(json_t *select, int64_t step_ns)
 
 typedef struct {
     const char *key;
-    size_t targets, columns, most_points, most_values;
+    size_t targets, columns, max_points, max_values;
     const Strings *only;
-} Plan;
+} SheetPlan;
 
 /* Phases and restarts make more intervals than the session's own length suggests, so a step may prove too short. */
-static int add_series(Report *report, json_t *select, Plan plan, Error *error)
+static int add_series(Report *report, json_t *select, SheetPlan plan, Error *error)
 {
     if (text_equal(json_get_string(report->asked, "step"), "all") || plan.targets == 0)
         return 0;
     size_t factor = report->step_ns ? OWN_STEP_FACTOR : 1, columns = MAX(plan.columns, 1);
     /* A record's time, length and target weigh about as much as two values. */
-    size_t points = MAX(factor * MIN(plan.most_points, plan.most_values / plan.targets / (columns + 2)), 4);
+    size_t points = MAX(factor * MIN(plan.max_points, plan.max_values / plan.targets / (columns + 2)), 4);
     int64_t fitting_ns = choose_step(report, points), step_ns = MAX(fitting_ns, report->step_ns);
-    SheetLimits limits = {.most_records = points * plan.targets, .most_values = SIZE_MAX, .only = plan.only};
+    SheetLimits limits = {.max_records = points * plan.targets, .max_values = SIZE_MAX, .only = plan.only};
     int r;
     for (;; step_ns = longer_step(MAX(step_ns, shortest_step(report, points)))) {
         set_step(select, step_ns);
         r = report_add_sheet(report, plan.key, select, limits, error);
-        if (r != SHEET_FULL || step_ns > LONGEST_STEP_NS)
+        if (r != SHEET_FULL || step_ns > MAX_STEP_NS)
             break;
     }
     if (r < 0)
@@ -86,19 +86,20 @@ int gather_timeline(Report *report, Error *error)
 {
     const json_t *total = json_object_get(report->data, "total");
     SCOPED(json_decref) json_t *select = report_select(report, "system");
-    Plan plan = {"timeline", sheet_target_count(total), sheet_column_count(total), MOST_POINTS, TIMELINE_VALUES, NULL};
+    SheetPlan plan = {"timeline", sheet_target_count(total), sheet_column_count(total),
+                      MAX_POINTS, TIMELINE_VALUES,           NULL};
     return add_series(report, select, plan, error);
 }
 
 static void add_leader(Strings *leaders, const char *name)
 {
-    if (leaders->count < MOST_LINES)
+    if (leaders->count < MAX_LINES)
         strings_take_unique(leaders, xstrdup(name));
 }
 
 static void add_blamed(Strings *leaders, const json_t *entries)
 {
-    for (size_t i = 0; i < MIN(json_array_size(entries), MOST_LINES / 4); i++)
+    for (size_t i = 0; i < MIN(json_array_size(entries), MAX_LINES / 4); i++)
         add_leader(leaders, json_get_string(json_array_get(entries, i), "target"));
 }
 
@@ -171,7 +172,7 @@ static void choose_leaders(Report *report, const json_t *table, bool cgroups, St
     size_t count = sheet_target_count(table);
     bool named = json_object_get(report->asked, "cgroups");
     bool chosen = named || json_object_get(report->asked, "top");
-    if (!cgroups || (chosen && count <= MOST_LINES && (named || json_object_get(report->asked, "sort")))) {
+    if (!cgroups || (chosen && count <= MAX_LINES && (named || json_object_get(report->asked, "sort")))) {
         for (size_t i = 0; i < count; i++)
             add_leader(leaders, sheet_target_name(table, i));
         return;
@@ -212,7 +213,7 @@ int gather_lines(Report *report, Error *error)
     SCOPED(json_decref) json_t *select = report_select(report, by);
     if (cgroups && are_plain(&leaders))
         json_object_set_new(select, "cgroups", json_from_strings(&leaders));
-    Plan plan = {"lines", leaders.count, sheet_column_count(table), MOST_POINTS, LINE_VALUES, &leaders};
+    SheetPlan plan = {"lines", leaders.count, sheet_column_count(table), MAX_POINTS, LINE_VALUES, &leaders};
     return add_series(report, select, plan, error);
 }
 
@@ -228,7 +229,7 @@ static void choose_heat_map_columns(const Report *report, const json_t *sheet, j
             bool metric = text_equal(json_get_string(column, "kind"), "metric");
             bool wanted = sheet_values(sheet, name) && (named || !strstr(name, "-clock"));
             if (wanted && metric == (pass == 0) &&
-                json_array_size(metrics) + json_array_size(events) < MOST_HEAT_MAP_COLUMNS)
+                json_array_size(metrics) + json_array_size(events) < MAX_HEAT_MAP_COLUMNS)
                 json_array_append_new(metric ? metrics : events, json_string(name));
         }
     }
@@ -245,8 +246,8 @@ int gather_heat_map(Report *report, Error *error)
     choose_heat_map_columns(report, totals, select);
     size_t columns =
         json_array_size(json_object_get(select, "metrics")) + json_array_size(json_object_get(select, "events"));
-    Plan plan = {"cpus", columns > 0 ? sheet_target_count(totals) : 0, columns, MOST_HEAT_MAP_POINTS, HEAT_MAP_VALUES,
-                 NULL};
+    SheetPlan plan = {
+        "cpus", columns > 0 ? sheet_target_count(totals) : 0, columns, MAX_HEAT_MAP_POINTS, HEAT_MAP_VALUES, NULL};
     return add_series(report, select, plan, error);
 }
 
@@ -272,14 +273,14 @@ static void add_span(Spans *spans, const Record *record)
     if (text_equal(json_get_string(last, "label"), record->target) &&
         llabs(start_ns - json_get_integer(last, "end_ns")) <= slack_ns)
         json_object_set_new(last, "end_ns", json_integer(spans->end_ns));
-    else if (json_array_size(spans->spans) < MOST_SPANS)
+    else if (json_array_size(spans->spans) < MAX_SPANS)
         json_array_append_new(spans->spans, json_pack("{ss sI sI}", "label", record->target, "start_ns",
                                                       (json_int_t)start_ns, "end_ns", (json_int_t)spans->end_ns));
     else
         spans->overflowed = true;
 }
 
-static int add_spans(void *context, const Batch *batch, Error *error)
+static int add_spans(void *context, const RecordBatch *batch, Error *error)
 {
     (void)error;
     for (size_t i = 0; i < batch->record_count; i++)
@@ -290,18 +291,18 @@ static int add_spans(void *context, const Batch *batch, Error *error)
 int gather_phases(Report *report, Error *error)
 {
     SCOPED(json_decref) json_t *select = report_select(report, "phase");
-    SheetLimits limits = {MOST_PHASES, TIMELINE_VALUES, .truncates = true};
+    SheetLimits limits = {MAX_PHASES, TIMELINE_VALUES, .truncates = true};
     int r = report_add_sheet(report, "phases", select, limits, error);
     const json_t *phases = json_object_get(report->data, "phases");
     if (r < 0 || (sheet_target_count(phases) == 1 && text_equal(sheet_target_name(phases, 0), "-")))
         return unless_absent(r);
 
-    Spans spans = {.spans = json_array(), .step_ns = choose_step(report, MOST_PHASE_POINTS)};
+    Spans spans = {.spans = json_array(), .step_ns = choose_step(report, MAX_PHASE_POINTS)};
     json_object_set_new(report->data, "phase_spans", spans.spans);
     set_step(select, spans.step_ns);
     r = rows_query_noting(report->source.client, report->source.session, select, &report->source.notes, add_spans,
                           &spans, error);
     if (spans.overflowed)
-        strings_add_unique(&report->source.notes, "the charts show only the first %d spans of phases", MOST_SPANS);
+        strings_add_unique(&report->source.notes, "the charts show only the first %d spans of phases", MAX_SPANS);
     return r;
 }

@@ -7,7 +7,7 @@
 #include "lib/text.h"
 
 /* Larger counts are rounded like any other number. */
-#define LARGEST_WHOLE 99999
+#define MAX_WHOLE_NUMBER 99999
 
 typedef struct {
     json_t *json, *values;
@@ -45,7 +45,7 @@ static size_t add_target(Builder *builder, const char *name)
     return count;
 }
 
-static void add_columns(Builder *builder, const Batch *batch)
+static void add_columns(Builder *builder, const RecordBatch *batch)
 {
     for (size_t i = 0; i < batch->column_count; i++) {
         const BatchColumn *column = &batch->columns[i];
@@ -59,7 +59,7 @@ static void add_columns(Builder *builder, const Batch *batch)
 
 static json_t *shortest_number(double number)
 {
-    return fabs(number) <= LARGEST_WHOLE && number == round(number) ? json_integer(number) : json_finite(number);
+    return fabs(number) <= MAX_WHOLE_NUMBER && number == round(number) ? json_integer(number) : json_finite(number);
 }
 
 static void add_values(Builder *builder, const Record *record)
@@ -89,12 +89,12 @@ static void add_record(Builder *builder, const Record *record, size_t target)
     add_values(builder, record);
 }
 
-static int add_batch(void *context, const Batch *batch, Error *error)
+static int add_batch(void *context, const RecordBatch *batch, Error *error)
 {
     Builder *builder = context;
     if (builder->columns.count == 0)
         add_columns(builder, batch);
-    size_t room = MIN(builder->limits.most_records, builder->limits.most_values / MAX(batch->column_count, 1));
+    size_t room = MIN(builder->limits.max_records, builder->limits.max_values / MAX(batch->column_count, 1));
     for (const Record *record = batch->records; record < batch->records + batch->record_count; record++) {
         size_t number = (size_t)map_get_named(&builder->target_indexes, record->target);
         if (number == 0 && builder->limits.only)

@@ -13,7 +13,7 @@ typedef struct {
 } SheetSource;
 
 typedef struct {
-    size_t most_records, most_values;
+    size_t max_records, max_values;
     bool truncates;      /* Records past those are counted in `left_out`. Otherwise the query fails with SHEET_FULL. */
     const Strings *only; /* If set, the only targets, in the sheet's order. */
 } SheetLimits;

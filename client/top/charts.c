@@ -14,9 +14,9 @@ static const struct Part {
 };
 
 /* Oldest first. */
-static Cell *trend_cells(Trend trend, int width)
+static TrackCell *trend_cells(Trend trend, int width)
 {
-    Cell *cells = xcalloc(MAX(width, 1), sizeof(Cell));
+    TrackCell *cells = xcalloc(MAX(width, 1), sizeof(TrackCell));
     const Step *step = trend.moment->step;
     for (int64_t column = width - 1; column >= 0; step--) {
         cells[column] = measure_read(trend.measure, step, step_find_row(step, trend.subject));
@@ -28,12 +28,12 @@ static Cell *trend_cells(Trend trend, int width)
     return cells;
 }
 
-Cell trend_peak(Trend trend, int width)
+TrackCell trend_peak(Trend trend, int width)
 {
-    SCOPED(free) Cell *cells = trend_cells(trend, width);
-    Cell peak = {0};
+    SCOPED(free) TrackCell *cells = trend_cells(trend, width);
+    TrackCell peak = {0};
     for (int i = 0; i < width; i++)
-        if (cell_has_number(cells[i]) && (!peak.present || cells[i].number > peak.number))
+        if (track_cell_has_number(cells[i]) && (!peak.present || cells[i].number > peak.number))
             peak = cells[i];
     return peak;
 }
@@ -44,9 +44,9 @@ void chart_sparkline(Pen pen, Trend trend, double ceiling)
     static const char *const blocks[] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇"};
     static const char *const signs[] = {"_", ".", ",", "-", "=", "+", "#"};
     int width = pen.end - pen.x, highest = LENGTH_OF(blocks) - 1;
-    SCOPED(free) Cell *cells = trend_cells(trend, width);
-    for (const Cell *cell = cells; cell < cells + width; cell++) {
-        if (!cell_has_number(*cell)) {
+    SCOPED(free) TrackCell *cells = trend_cells(trend, width);
+    for (const TrackCell *cell = cells; cell < cells + width; cell++) {
+        if (!track_cell_has_number(*cell)) {
             pen_put(&pen, STYLE_UNKNOWN, cell->quality == QUALITY_UNKNOWN ? "?" : " ");
             continue;
         }
@@ -71,14 +71,14 @@ bool chart_has_topdown(const Track *track)
     return true;
 }
 
-void chart_topdown_bar(Pen pen, const Moment *moment, const Row *row)
+void chart_topdown_bar(Pen pen, const Moment *moment, const TrackRow *row)
 {
     static const char *const marks[] = {" ", "~", "*", " ?", " n/a"};
     double ends[LENGTH_OF(parts)], total = 0;
     Quality worst = QUALITY_EXACT;
     for (size_t i = 0; i < LENGTH_OF(parts); i++) {
         int series = find_part(moment->track, &parts[i]);
-        Cell cell = series < 0 ? (Cell){.present = true} : step_cell(moment->step, row, series);
+        TrackCell cell = series < 0 ? (TrackCell){.present = true} : step_cell(moment->step, row, series);
         worst = MAX(worst, cell.present ? cell.quality : QUALITY_UNKNOWN);
         ends[i] = total += fmax(cell.number, 0);
     }
@@ -93,14 +93,14 @@ void chart_topdown_bar(Pen pen, const Moment *moment, const Row *row)
             pen_put(&pen, parts[i].style, glyph(parts[i].unicode, parts[i].ascii));
 }
 
-void chart_topdown_legend(Pen pen, const Moment *moment, const Row *row)
+void chart_topdown_legend(Pen pen, const Moment *moment, const TrackRow *row)
 {
     for (const struct Part *part = parts; part < parts + LENGTH_OF(parts); part++) {
         int series = find_part(moment->track, part);
         if (series < 0)
             continue;
         Measure measure = measure_for(moment->track, series);
-        Cell cell = measure_read(&measure, moment->step, row);
+        TrackCell cell = measure_read(&measure, moment->step, row);
         pen_print(&pen, part->style, " %s", glyph(part->unicode, part->ascii));
         pen_print(&pen, STYLE_PLAIN, " %s ", part->title);
         pen_put(&pen, measure_style(&measure, cell), measure_text(&measure, cell).text);

@@ -5,8 +5,8 @@
 #include "lib/duration.h"
 #include "lib/timestamp.h"
 
-#define FEWEST_COLUMNS 40
-#define FEWEST_LINES 10
+#define MIN_COLUMNS 40
+#define MIN_LINES 10
 #define HEAD_LINES 3
 
 static const struct {
@@ -19,18 +19,18 @@ static const struct {
 
 static const char *state_word(const Top *top)
 {
-    const Supply *supply = top->supply;
+    const Fetcher *fetcher = top->fetcher;
     if (top->focus.at_ns != AT_LATEST)
         return "HISTORY";
-    if (!supply->following)
+    if (!fetcher->following)
         return "ENDED";
-    bool silent = clock_ns(CLOCK_MONOTONIC) - supply->heard_ns > 2 * top->focus.step_ns + 2 * NS_PER_S;
+    bool silent = clock_ns(CLOCK_MONOTONIC) - fetcher->heard_ns > 2 * top->focus.step_ns + 2 * NS_PER_S;
     return silent ? "WAITING" : "LIVE";
 }
 
 static void draw_time(Pen *pen, const Top *top, const Step *step)
 {
-    int64_t step_ns = top->focus.step_ns, time_ns = MIN(step ? step->time_ns : top->focus.at_ns, top->supply->last_ns);
+    int64_t step_ns = top->focus.step_ns, time_ns = MIN(step ? step->time_ns : top->focus.at_ns, top->fetcher->last_ns);
     if (time_ns == 0)
         return;
     pen_print(pen, STYLE_STRONG, " %s", timestamp_format_local(time_ns).text);
@@ -60,17 +60,17 @@ static void draw_load(const Top *top)
                                            {"psi.cpu.some", " waiting: cpu"},
                                            {"psi.memory.some", "mem"},
                                            {"psi.io.some", "io"}};
-    Moment moment = supply_moment(top->supply, (Focus){VIEW_MACHINE, top->focus.step_ns, top->focus.at_ns});
+    Moment moment = fetcher_moment(top->fetcher, (Focus){VIEW_MACHINE, top->focus.step_ns, top->focus.at_ns});
     if (!moment.step)
         return;
     SCOPED(measures_done) Measures measures = measures_list(moment.track);
-    const Row *row = moment.step->rows.items;
+    const TrackRow *row = moment.step->rows.items;
     Pen pen = pen_at(1);
     for (size_t i = 0; i < LENGTH_OF(shown); i++) {
         const Measure *measure = measures_find(&measures, shown[i][0]);
         if (!measure)
             continue;
-        Cell cell = measure_read(measure, moment.step, row);
+        TrackCell cell = measure_read(measure, moment.step, row);
         pen_print(&pen, STYLE_FAINT, "%s ", shown[i][1]);
         Pen value = pen_take(&pen, 7 + (i > 1));
         pen_put(&value, measure_style(measure, cell), measure_text(measure, cell).text);
@@ -83,7 +83,7 @@ static void draw_load(const Top *top)
 static void draw_tabs(Top *top)
 {
     Pen pen = pen_at(2);
-    for (View view = 0; view < VIEW_COUNT; view++) {
+    for (TopView view = 0; view < VIEW_COUNT; view++) {
         bool there = top->origin->has_view[view], chosen = view == top->focus.view;
         if (there || chosen || view != VIEW_PROCESSES)
             pen_print(&pen,
@@ -122,7 +122,7 @@ static void draw_hints(Pen *pen, const Top *top)
     draw_hint(pen, "?", "help");
     draw_hint(pen, "q", "quit");
     draw_hint(pen, glyph("←→", "Left/Right"), "time");
-    if (top->focus.at_ns != AT_LATEST && top->supply->following)
+    if (top->focus.at_ns != AT_LATEST && top->fetcher->following)
         draw_hint(pen, "l", "live");
     if (top->focus.view != VIEW_MACHINE)
         draw_hint(pen, "<>", "sort");
@@ -165,12 +165,12 @@ static char *explain_emptiness(const Top *top, const Moment *moment)
         return xasprintf("This view needs a session that was started with %s.", tabs[top->focus.view].option);
     if (!moment->track || moment->problem)
         return xstrdup(moment->problem ?: "Reading the store...");
-    if (top->focus.at_ns == AT_LATEST && top->supply->following)
+    if (top->focus.at_ns == AT_LATEST && top->fetcher->following)
         return xstrdup("Waiting for an interval to end...");
     return xstrdup("Nothing was recorded at this time. Press + for longer steps, or g to go elsewhere.");
 }
 
-static void draw_body(Top *top, const Sheet *sheet, Area area)
+static void draw_body(Top *top, const ViewContents *contents, Area area)
 {
     SCOPED(strings_done) Strings text = {0};
     if (top->mode == MODE_HELP) {
@@ -179,30 +179,30 @@ static void draw_body(Top *top, const Sheet *sheet, Area area)
         strings_add(&text,
                     "There are no notes. 'pmuctl doctor' says what this machine can count, and why not the rest.");
         draw_paragraphs(top->notes->sentences.count > 0 ? &top->notes->sentences : &text, &top->page_line, area);
-    } else if (!sheet->moment.step) {
-        strings_take_unique(&text, explain_emptiness(top, &sheet->moment));
+    } else if (!contents->moment.step) {
+        strings_take_unique(&text, explain_emptiness(top, &contents->moment));
         draw_paragraphs(&text, &(int){0}, area);
     } else if (top->focus.view == VIEW_MACHINE) {
-        draw_machine(top, sheet, area);
+        draw_machine(top, contents, area);
     } else {
-        draw_table(top, sheet, area);
+        draw_table(top, contents, area);
     }
 }
 
 void draw_screen(Top *top)
 {
     erase();
-    if (COLS < FEWEST_COLUMNS || LINES < FEWEST_LINES) {
-        pen_print(&(Pen){.end = COLS}, STYLE_PLAIN, "top needs %dx%d", FEWEST_COLUMNS, FEWEST_LINES);
+    if (COLS < MIN_COLUMNS || LINES < MIN_LINES) {
+        pen_print(&(Pen){.end = COLS}, STYLE_PLAIN, "top needs %dx%d", MIN_COLUMNS, MIN_LINES);
         return;
     }
-    SCOPED(sheet_done) Sheet sheet = sheet_make(top);
+    SCOPED(view_contents_done) ViewContents contents = view_contents_make(top);
     int head = top->mode == MODE_HELP ? 0 : HEAD_LINES;
     if (head > 0) {
-        draw_title(top, sheet.moment.step);
+        draw_title(top, contents.moment.step);
         draw_load(top);
         draw_tabs(top);
     }
-    draw_body(top, &sheet, (Area){head, LINES - head - 1});
-    draw_foot(top, sheet.moment.step);
+    draw_body(top, &contents, (Area){head, LINES - head - 1});
+    draw_foot(top, contents.moment.step);
 }

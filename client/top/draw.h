@@ -1,4 +1,4 @@
-/* Draws the screen. All of it needs the supply's lock, and none of it writes to the terminal. */
+/* Draws the screen. All of it needs the fetcher's lock, and none of it writes to the terminal. */
 #pragma once
 
 #include "client/top/state.h"
@@ -10,9 +10,9 @@ typedef struct {
 
 void draw_screen(Top *top);
 
-/* These two need a sheet that has a step. */
-void draw_machine(Top *top, const Sheet *sheet, Area area);
-void draw_table(Top *top, const Sheet *sheet, Area area);
+/* These two need contents that have a step. */
+void draw_machine(Top *top, const ViewContents *contents, Area area);
+void draw_table(Top *top, const ViewContents *contents, Area area);
 
 void draw_help(Top *top, Area area);
 /* Paragraphs, wrapped to fit. `first_line` is brought within bounds. */

@@ -3,7 +3,7 @@
 #include "client/top/draw.h"
 
 #define VALUE_WIDTH 9
-#define NARROWEST_NAME 21
+#define MIN_NAME_WIDTH 21
 
 typedef struct {
     int name, unit, trend;
@@ -11,7 +11,7 @@ typedef struct {
 
 static Widths find_widths(const Measures *measures)
 {
-    Widths widths = {.name = MIN(NARROWEST_NAME, COLS / 3)};
+    Widths widths = {.name = MIN(MIN_NAME_WIDTH, COLS / 3)};
     ARRAY_FOREACH (measure, *measures) {
         widths.name = MIN(MAX(widths.name, pen_width(measure->name)), COLS / 3);
         widths.unit = MAX(widths.unit, pen_width(measure->unit));
@@ -28,10 +28,10 @@ static void draw_heading(Pen pen, Widths widths, int below)
     pen_fill(&pen, STYLE_BAR);
 }
 
-static void draw_line(Pen pen, Widths widths, Trend trend, const Row *row)
+static void draw_line(Pen pen, Widths widths, Trend trend, const TrackRow *row)
 {
     const Measure *measure = trend.measure;
-    Cell cell = measure_read(measure, trend.moment->step, row), peak = trend_peak(trend, widths.trend);
+    TrackCell cell = measure_read(measure, trend.moment->step, row), peak = trend_peak(trend, widths.trend);
     pen.x++;
     Pen name = pen_take(&pen, widths.name), value = pen_take(&pen, VALUE_WIDTH), unit = pen_take(&pen, widths.unit + 2);
     pen_put_name(&name, STYLE_PLAIN, measure->name);
@@ -56,10 +56,10 @@ static bool draw_unsupported(Pen pen, const Track *track)
     return true;
 }
 
-void draw_machine(Top *top, const Sheet *sheet, Area area)
+void draw_machine(Top *top, const ViewContents *contents, Area area)
 {
-    const Moment *moment = &sheet->moment;
-    const Row *row = moment->step->rows.items;
+    const Moment *moment = &contents->moment;
+    const TrackRow *row = moment->step->rows.items;
     Pane *pane = top_pane(top);
     area.height -= draw_unsupported(pen_at(area.y + area.height - 1), moment->track);
     if (chart_has_topdown(moment->track)) {
@@ -69,10 +69,10 @@ void draw_machine(Top *top, const Sheet *sheet, Area area)
     }
 
     SCOPED(measures_done) Measures shown = {0};
-    ARRAY_FOREACH (measure, sheet->measures)
+    ARRAY_FOREACH (measure, contents->measures)
         if (strcasestr(measure->name, pane->filter))
             ARRAY_PUSH(shown, *measure);
-    Widths widths = find_widths(&sheet->measures);
+    Widths widths = find_widths(&contents->measures);
     pane->first_row = scroll_within(pane->first_row, shown.count, area.height - 1);
     draw_heading(pen_at(area.y), widths, (int)shown.count - pane->first_row - (area.height - 1));
     for (int i = 0; i < area.height - 1 && pane->first_row + i < (int)shown.count; i++)

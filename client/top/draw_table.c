@@ -6,27 +6,27 @@
 #include "client/top/draw.h"
 #include "client/top/own_use.h"
 
-#define NARROWEST_COLUMN 9
-#define WIDEST_COLUMN 24
-#define NARROWEST_TREND 10
-#define WIDEST_TREND 60
-#define NARROWEST_NAME 8
+#define MIN_COLUMN_WIDTH 9
+#define MAX_COLUMN_WIDTH 24
+#define MIN_TREND_WIDTH 10
+#define MAX_TREND_WIDTH 60
+#define MIN_NAME_WIDTH 8
 
 typedef struct {
-    const Sheet *sheet;
+    const ViewContents *contents;
     const Measure *charted; /* NULL if there is no measure at all. */
     Measure own_charted;
     int name_width, trend_width, bar_width;
     int first_column, end_column;
     double ceiling; /* All sparklines have one scale, so that rows can be compared. */
-} Plan;
+} TableGeometry;
 
 static int column_width(const Measure *measure)
 {
-    return MIN(MAX(pen_width(measure->heading) + 2, NARROWEST_COLUMN), WIDEST_COLUMN);
+    return MIN(MAX(pen_width(measure->heading) + 2, MIN_COLUMN_WIDTH), MAX_COLUMN_WIDTH);
 }
 
-static const char *name_suffix(const Entry *entry)
+static const char *name_suffix(const OutlineEntry *entry)
 {
     if (!entry->own)
         return "";
@@ -34,9 +34,9 @@ static const char *name_suffix(const Entry *entry)
 }
 
 /* Sets where the columns end, and returns the room that they leave. */
-static int fit_columns(Plan *plan, int room)
+static int fit_columns(TableGeometry *plan, int room)
 {
-    const Measures *measures = &plan->sheet->measures;
+    const Measures *measures = &plan->contents->measures;
     int *end = &plan->end_column;
     for (*end = plan->first_column; *end < (int)measures->count; ++*end) {
         if (column_width(&measures->items[*end]) > room && *end > plan->first_column)
@@ -47,49 +47,50 @@ static int fit_columns(Plan *plan, int room)
 }
 
 /* The columns scroll sideways to keep the one that is sorted by in sight. */
-static Plan make_plan(const Sheet *sheet, int first_column)
+static TableGeometry make_plan(const ViewContents *contents, int first_column)
 {
-    Plan plan = {.sheet = sheet, .name_width = NARROWEST_NAME, .first_column = MIN(first_column, MAX(sheet->sort, 0))};
-    if (sheet->measures.count > 0) {
-        plan.charted = &sheet->measures.items[MAX(sheet->sort, 0)];
-        plan.own_charted = own_use_measure(sheet->moment.track, plan.charted);
+    TableGeometry plan = {
+        .contents = contents, .name_width = MIN_NAME_WIDTH, .first_column = MIN(first_column, MAX(contents->sort, 0))};
+    if (contents->measures.count > 0) {
+        plan.charted = &contents->measures.items[MAX(contents->sort, 0)];
+        plan.own_charted = own_use_measure(contents->moment.track, plan.charted);
     }
-    ARRAY_FOREACH (entry, sheet->outline)
+    ARRAY_FOREACH (entry, contents->outline)
         plan.name_width =
             MAX(plan.name_width, 2 * entry->depth + pen_width(entry->name) + pen_width(name_suffix(entry)) + 2);
     plan.name_width = MIN(plan.name_width, COLS * 3 / 8);
-    plan.bar_width = COLS >= 60 && chart_has_topdown(sheet->moment.track) ? MIN(COLS / 7, 26) : 0;
+    plan.bar_width = COLS >= 60 && chart_has_topdown(contents->moment.track) ? MIN(COLS / 7, 26) : 0;
 
-    int trend = MAX(COLS / 7, NARROWEST_TREND), room = COLS - plan.name_width - plan.bar_width - trend - 2;
+    int trend = MAX(COLS / 7, MIN_TREND_WIDTH), room = COLS - plan.name_width - plan.bar_width - trend - 2;
     int left = fit_columns(&plan, room);
-    for (; sheet->sort >= plan.end_column; left = fit_columns(&plan, room))
+    for (; contents->sort >= plan.end_column; left = fit_columns(&plan, room))
         plan.first_column++;
-    plan.trend_width = MIN(trend + left, WIDEST_TREND);
+    plan.trend_width = MIN(trend + left, MAX_TREND_WIDTH);
     return plan;
 }
 
-static void draw_heading(Pen pen, const Plan *plan, Scope scope, bool reversed)
+static void draw_heading(Pen pen, const TableGeometry *plan, Scope scope, bool reversed)
 {
-    const Sheet *sheet = plan->sheet;
-    const char *arrow = (sheet->sort >= 0) != reversed ? glyph("▼", "v") : glyph("▲", "^");
+    const ViewContents *contents = plan->contents;
+    const char *arrow = (contents->sort >= 0) != reversed ? glyph("▼", "v") : glyph("▲", "^");
     pen_fill(&(Pen){pen.y, 0, pen.end}, STYLE_BAR);
     SCOPED(free) char *caption = caption_scope(scope);
     Pen name = pen_take(&pen, plan->name_width);
-    pen_print(&name, sheet->sort < 0 ? STYLE_CHOSEN : STYLE_BAR, " %s%s", caption, sheet->sort < 0 ? arrow : "");
+    pen_print(&name, contents->sort < 0 ? STYLE_CHOSEN : STYLE_BAR, " %s%s", caption, contents->sort < 0 ? arrow : "");
     for (int i = plan->first_column; i < plan->end_column; i++) {
-        const Measure *measure = &sheet->measures.items[i];
-        SCOPED(free) char *text = xasprintf("%s%s", i == sheet->sort ? arrow : "", measure->heading);
+        const Measure *measure = &contents->measures.items[i];
+        SCOPED(free) char *text = xasprintf("%s%s", i == contents->sort ? arrow : "", measure->heading);
         Pen field = pen_take(&pen, column_width(measure));
         field.x = MAX(field.x + 1, field.end - pen_width(text));
-        pen_put_name(&field, i == sheet->sort ? STYLE_CHOSEN : STYLE_BAR, text);
+        pen_put_name(&field, i == contents->sort ? STYLE_CHOSEN : STYLE_BAR, text);
     }
-    pen_put(&pen, STYLE_BAR, plan->end_column < (int)sheet->measures.count ? glyph("›", ">") : " ");
+    pen_put(&pen, STYLE_BAR, plan->end_column < (int)contents->measures.count ? glyph("›", ">") : " ");
     Pen trend = pen_take(&pen, plan->trend_width), bar = pen_take(&pen, plan->bar_width);
     pen_put_right(&trend, STYLE_BAR, "TREND");
     pen_put(&bar, STYLE_BAR, "  TOP-DOWN");
 }
 
-static void draw_name(Pen pen, const Entry *entry, bool selected)
+static void draw_name(Pen pen, const OutlineEntry *entry, bool selected)
 {
     Style lines = selected ? STYLE_CHOSEN : STYLE_FAINT;
     pen_put(&pen, lines, " ");
@@ -109,20 +110,20 @@ static void draw_name(Pen pen, const Entry *entry, bool selected)
     pen_fill(&pen, lines);
 }
 
-static Trend trend_of(const Plan *plan, const Entry *entry)
+static Trend trend_of(const TableGeometry *plan, const OutlineEntry *entry)
 {
-    return (Trend){&plan->sheet->moment, entry->row->subject, entry->own ? &plan->own_charted : plan->charted};
+    return (Trend){&plan->contents->moment, entry->row->subject, entry->own ? &plan->own_charted : plan->charted};
 }
 
-static void draw_line(Pen pen, const Plan *plan, int index)
+static void draw_line(Pen pen, const TableGeometry *plan, int index)
 {
-    const Sheet *sheet = plan->sheet;
-    const Entry *entry = &sheet->outline.items[index];
-    draw_name(pen_take(&pen, plan->name_width), entry, index == sheet->selected);
+    const ViewContents *contents = plan->contents;
+    const OutlineEntry *entry = &contents->outline.items[index];
+    draw_name(pen_take(&pen, plan->name_width), entry, index == contents->selected);
     for (int i = plan->first_column; i < plan->end_column; i++) {
-        const Measure *measure = &sheet->measures.items[i];
-        Measure source = entry->own ? own_use_measure(sheet->moment.track, measure) : *measure;
-        Cell cell = measure_read(&source, sheet->moment.step, entry->row);
+        const Measure *measure = &contents->measures.items[i];
+        Measure source = entry->own ? own_use_measure(contents->moment.track, measure) : *measure;
+        TrackCell cell = measure_read(&source, contents->moment.step, entry->row);
         Pen field = pen_take(&pen, column_width(measure));
         pen_put_right(&field, measure_style(measure, cell), measure_text(measure, cell).text);
     }
@@ -131,15 +132,15 @@ static void draw_line(Pen pen, const Plan *plan, int index)
         chart_sparkline(pen_take(&pen, plan->trend_width), trend_of(plan, entry), plan->ceiling);
     pen_take(&pen, 1);
     if (plan->bar_width > 0 && !entry->own)
-        chart_topdown_bar(pen_take(&pen, plan->bar_width), &sheet->moment, entry->row);
+        chart_topdown_bar(pen_take(&pen, plan->bar_width), &contents->moment, entry->row);
 }
 
 /* The selected row's whole name, and its sparkline on a scale of its own. */
-static void draw_details(int y, const Plan *plan, Scope scope)
+static void draw_details(int y, const TableGeometry *plan, Scope scope)
 {
-    const Sheet *sheet = plan->sheet;
-    const Entry *entry = &sheet->outline.items[sheet->selected];
-    SCOPED(free) char *place = xasprintf(" %d of %zu ", sheet->selected + 1, sheet->outline.count);
+    const ViewContents *contents = plan->contents;
+    const OutlineEntry *entry = &contents->outline.items[contents->selected];
+    SCOPED(free) char *place = xasprintf(" %d of %zu ", contents->selected + 1, contents->outline.count);
     Pen pen = pen_at(y);
     pen_fill(&(Pen){y, 0, pen.end}, STYLE_BAR);
     Pen name = pen_take(&pen, COLS - pen_width(place));
@@ -148,38 +149,38 @@ static void draw_details(int y, const Plan *plan, Scope scope)
     pen_put(&name, STYLE_BAR, entry->own ? ", without its children" : "");
     pen_put(&pen, STYLE_BAR, place);
     if (plan->bar_width > 0 && !entry->own)
-        chart_topdown_legend(pen_at(y + 2), &sheet->moment, entry->row);
+        chart_topdown_legend(pen_at(y + 2), &contents->moment, entry->row);
     if (!plan->charted)
         return;
 
     pen = pen_at(y + 1);
     pen_print(&pen, STYLE_PLAIN, " %s ", plan->charted->name);
-    int width = MIN(pen.end - pen.x - 15, WIDEST_TREND);
-    Cell peak = trend_peak(trend_of(plan, entry), width);
+    int width = MIN(pen.end - pen.x - 15, MAX_TREND_WIDTH);
+    TrackCell peak = trend_peak(trend_of(plan, entry), width);
     chart_sparkline(pen_take(&pen, width), trend_of(plan, entry), peak.number);
     pen_put(&pen, STYLE_FAINT, peak.present ? " peak " : "");
     pen_put(&pen, measure_style(plan->charted, peak), measure_text(plan->charted, peak).text);
 }
 
-void draw_table(Top *top, const Sheet *sheet, Area area)
+void draw_table(Top *top, const ViewContents *contents, Area area)
 {
     Pane *pane = top_pane(top);
     Scope scope = view_scopes[top->focus.view];
-    Plan plan = make_plan(sheet, pane->first_column);
+    TableGeometry plan = make_plan(contents, pane->first_column);
     pane->first_column = plan.first_column;
     draw_heading(pen_at(area.y), &plan, scope, pane->reversed);
-    if (sheet->outline.count == 0) {
+    if (contents->outline.count == 0) {
         pen_put(&(Pen){area.y + 2, 1, COLS}, STYLE_PLAIN, "Nothing matches the filter. Esc clears it.");
         return;
     }
 
-    int height = area.height - (plan.bar_width > 0 ? 4 : 3), count = sheet->outline.count;
-    int first = MIN(MAX(pane->first_row, sheet->selected - height + 1), sheet->selected);
+    int height = area.height - (plan.bar_width > 0 ? 4 : 3), count = contents->outline.count;
+    int first = MIN(MAX(pane->first_row, contents->selected - height + 1), contents->selected);
     first = pane->first_row = scroll_within(first, count, height);
     int end = MIN(first + height, count);
     for (int i = first; plan.charted && i < end; i++)
         plan.ceiling =
-            fmax(plan.ceiling, trend_peak(trend_of(&plan, &sheet->outline.items[i]), plan.trend_width).number);
+            fmax(plan.ceiling, trend_peak(trend_of(&plan, &contents->outline.items[i]), plan.trend_width).number);
     for (int i = first; i < end; i++)
         draw_line(pen_at(area.y + 1 + i - first), &plan, i);
     draw_details(area.y + 1 + height, &plan, scope);

@@ -3,7 +3,7 @@
 #include <limits.h>
 #include <wchar.h>
 
-#include "client/top/travel.h"
+#include "client/top/navigate.h"
 #include "lib/text.h"
 
 /* The codes of function keys overlap those of characters. */
@@ -27,34 +27,34 @@ static int scroll_distance(int key)
 static void move_selection(Top *top, int distance)
 {
     Pane *pane = top_pane(top);
-    SCOPED(sheet_done) Sheet sheet = sheet_make(top);
+    SCOPED(view_contents_done) ViewContents contents = view_contents_make(top);
     if (top->focus.view == VIEW_MACHINE) {
         pane->first_row += distance;
-    } else if (sheet.outline.count > 0) {
-        int index = MIN(MAX(sheet.selected + distance, 0), (int)sheet.outline.count - 1);
-        free(EXCHANGE(pane->selected, index == 0 ? NULL : xstrdup(sheet.outline.items[index].row->subject->name)));
-        pane->selected_own = sheet.outline.items[index].own;
+    } else if (contents.outline.count > 0) {
+        int index = MIN(MAX(contents.selected + distance, 0), (int)contents.outline.count - 1);
+        free(EXCHANGE(pane->selected, index == 0 ? NULL : xstrdup(contents.outline.items[index].row->subject->name)));
+        pane->selected_own = contents.outline.items[index].own;
     }
 }
 
 static void move_sort(Top *top, int direction)
 {
     Pane *pane = top_pane(top);
-    SCOPED(sheet_done) Sheet sheet = sheet_make(top);
-    if (sheet.measures.count == 0)
+    SCOPED(view_contents_done) ViewContents contents = view_contents_make(top);
+    if (contents.measures.count == 0)
         return;
-    int index = MIN(sheet.sort + direction, (int)sheet.measures.count - 1);
+    int index = MIN(contents.sort + direction, (int)contents.measures.count - 1);
     pane->by_name = index < 0;
     if (index >= 0)
-        free(EXCHANGE(pane->sort, xstrdup(sheet.measures.items[index].name)));
+        free(EXCHANGE(pane->sort, xstrdup(contents.measures.items[index].name)));
 }
 
 static void fold_selected(Top *top)
 {
-    SCOPED(sheet_done) Sheet sheet = sheet_make(top);
-    if (sheet.outline.count == 0 || !sheet.outline.items[sheet.selected].has_children)
+    SCOPED(view_contents_done) ViewContents contents = view_contents_make(top);
+    if (contents.outline.count == 0 || !contents.outline.items[contents.selected].has_children)
         return;
-    const char *path = sheet.outline.items[sheet.selected].row->subject->name;
+    const char *path = contents.outline.items[contents.selected].row->subject->name;
     ARRAY_FOREACH (folded, top->folded)
         if (text_equal(*folded, path)) {
             char *last = top->folded.items[--top->folded.count];
@@ -79,7 +79,7 @@ static void edit_text(char *text, int key)
     } else if (key == SPECIAL(KEY_BACKSPACE) || key == RUBOUT || key == '\b') {
         while (length > 0 && (text[--length] & 0xc0) == 0x80)
             continue;
-    } else if (key >= ' ' && length + MB_LEN_MAX < LONGEST_INPUT) {
+    } else if (key >= ' ' && length + MB_LEN_MAX < MAX_INPUT_BYTES) {
         int size = wctomb(text + length, key);
         length += MAX(size, 0);
     }
@@ -90,7 +90,7 @@ static void type_key(Top *top, int key)
 {
     edit_text(top->mode == MODE_FILTER ? top_pane(top)->filter : top->typed_time, key);
     if (key == '\n' && top->mode == MODE_GO_TO && *top->typed_time)
-        travel_to_text(top, top->typed_time, &top->message);
+        navigate_to_text(top, top->typed_time, &top->message);
     if (key == '\n' || key == ESCAPE) {
         top->mode = MODE_VALUES;
         *top->typed_time = '\0';
@@ -100,19 +100,19 @@ static void type_key(Top *top, int key)
 static void time_key(Top *top, int key)
 {
     if (key == SPECIAL(KEY_LEFT) || key == SPECIAL(KEY_RIGHT))
-        travel_steps(top, key == SPECIAL(KEY_LEFT) ? -1 : 1);
+        navigate_steps(top, key == SPECIAL(KEY_LEFT) ? -1 : 1);
     else if (key == '[' || key == ']')
-        travel_steps(top, key == '[' ? -LEAP : LEAP);
+        navigate_steps(top, key == '[' ? -LEAP : LEAP);
     else if (key == '-' || key == '+' || key == '=')
-        travel_zoom(top, key == '-' ? -1 : 1);
+        navigate_zoom(top, key == '-' ? -1 : 1);
     else if (key == 'm' || key == 'M')
-        travel_to_mark(top, key == 'm' ? -1 : 1);
+        navigate_to_mark(top, key == 'm' ? -1 : 1);
     else if (key == SPECIAL(KEY_HOME))
-        travel_to_start(top);
+        navigate_to_start(top);
     else if (key == SPECIAL(KEY_END) || key == 'l')
-        travel_to_end(top);
+        navigate_to_end(top);
     else if (key == ' ')
-        travel_hold(top);
+        navigate_hold(top);
     else if (key == 'g')
         top->mode = MODE_GO_TO;
 }

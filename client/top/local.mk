@@ -13,6 +13,6 @@ pmuctl_SOURCES += \
 	client/top/own_use.c client/top/own_use.h \
 	client/top/screen.c client/top/screen.h \
 	client/top/state.c client/top/state.h \
-	client/top/supply.c client/top/supply.h \
+	client/top/fetcher.c client/top/fetcher.h \
 	client/top/track.c client/top/track.h \
-	client/top/travel.c client/top/travel.h
+	client/top/navigate.c client/top/navigate.h

@@ -1,6 +1,6 @@
 #include "client/top/measures.h"
 
-#include "client/display/familiar.h"
+#include "client/display/column_hints.h"
 #include "lib/clock.h"
 #include "lib/text.h"
 
@@ -8,15 +8,15 @@
 /* Some gauges are read only every 10 s, and their columns would be blank in between. */
 #define GAUGE_LIFETIME_NS (12 * NS_PER_S)
 
-static bool is_count(const Series *series)
+static bool is_count(const TrackSeries *series)
 {
     return !series->metric && !series->gauge;
 }
 
 Measure measure_for(const Track *track, size_t index)
 {
-    const Series *series = &track->series.items[index];
-    const Familiar *entry = familiar_find(series->name);
+    const TrackSeries *series = &track->series.items[index];
+    const ColumnHint *entry = column_hint_find(series->name);
     bool count = is_count(series), time = count && (text_equal(series->unit, "ns") || text_equal(series->unit, "us"));
     Measure measure = {.series = index,
                        .name = series->name,
@@ -39,9 +39,9 @@ static bool is_shown(const Track *track, const char *name)
     return index >= 0 && track->series.items[index].supported;
 }
 
-static bool is_redundant(const Track *track, const Familiar *entry)
+static bool is_redundant(const Track *track, const ColumnHint *entry)
 {
-    for (; entry && entry->shown_by; entry = familiar_find(entry->shown_by))
+    for (; entry && entry->shown_by; entry = column_hint_find(entry->shown_by))
         if (is_shown(track, entry->shown_by))
             return true;
     return false;
@@ -50,14 +50,14 @@ static bool is_redundant(const Track *track, const Familiar *entry)
 static void add_others(const Track *track, bool counts, Measures *measures)
 {
     ARRAY_FOREACH (series, track->series)
-        if (series->supported && is_count(series) == counts && !familiar_find(series->name))
+        if (series->supported && is_count(series) == counts && !column_hint_find(series->name))
             ARRAY_PUSH(*measures, measure_for(track, series - track->series.items));
 }
 
 Measures measures_list(const Track *track)
 {
     Measures measures = {0};
-    for (const Familiar *entry = familiars; entry < familiars + familiar_count; entry++) {
+    for (const ColumnHint *entry = column_hints; entry < column_hints + column_hint_count; entry++) {
         if (!entry->name) {
             add_others(track, /* counts */ false, &measures);
             add_others(track, /* counts */ true, &measures);
@@ -81,18 +81,18 @@ const Measure *measures_find(const Measures *measures, const char *name)
     return NULL;
 }
 
-Cell measure_read(const Measure *measure, const Step *step, const Row *row)
+TrackCell measure_read(const Measure *measure, const Step *step, const TrackRow *row)
 {
-    Cell cell = step_cell(step, row, measure->series);
+    TrackCell cell = step_cell(step, row, measure->series);
     for (const Step *earlier = step; row && measure->oldest && !cell.present && earlier-- > measure->oldest;) {
         if (step->time_ns - earlier->time_ns > GAUGE_LIFETIME_NS)
             break;
         cell = step_cell(earlier, step_find_row(earlier, row->subject), measure->series);
     }
-    if (!row || !cell_has_number(cell) || measure->per_second == 0)
+    if (!row || !track_cell_has_number(cell) || measure->per_second == 0)
         return cell;
     if (row->length_ns <= 0)
-        return (Cell){.present = true, .quality = QUALITY_UNKNOWN};
+        return (TrackCell){.present = true, .quality = QUALITY_UNKNOWN};
     cell.number *= measure->per_second * NS_PER_S / row->length_ns;
     /* Older recordings have stalls that were booked late, and throttling that was summed over CPUs. */
     if (measure->waiting)
@@ -100,16 +100,16 @@ Cell measure_read(const Measure *measure, const Step *step, const Row *row)
     return cell;
 }
 
-QuantityText measure_text(const Measure *measure, Cell cell)
+QuantityText measure_text(const Measure *measure, TrackCell cell)
 {
     Value value = {.present = cell.present, .quality = cell.quality, .real = cell.number};
     return quantity_format_in(&value, measure->scale);
 }
 
-Style measure_style(const Measure *measure, Cell cell)
+Style measure_style(const Measure *measure, TrackCell cell)
 {
     if (cell.quality != QUALITY_EXACT)
-        return cell_has_number(cell) ? STYLE_ESTIMATE : STYLE_UNKNOWN;
+        return track_cell_has_number(cell) ? STYLE_ESTIMATE : STYLE_UNKNOWN;
     if (measure->waiting && cell.number >= ALARMING_PERCENT)
         return STYLE_ALARM;
     return cell.number == 0 ? STYLE_FAINT : STYLE_PLAIN;

@@ -27,6 +27,6 @@ DEFINE_SCOPED_VALUE(Measures, measures_done)
 const Measure *measures_find(const Measures *measures, const char *name);
 
 /* `row` may be NULL. */
-Cell measure_read(const Measure *measure, const Step *step, const Row *row);
-QuantityText measure_text(const Measure *measure, Cell cell);
-Style measure_style(const Measure *measure, Cell cell);
+TrackCell measure_read(const Measure *measure, const Step *step, const TrackRow *row);
+QuantityText measure_text(const Measure *measure, TrackCell cell);
+Style measure_style(const Measure *measure, TrackCell cell);

@@ -5,8 +5,8 @@
 
 #include "lib/text.h"
 
-#define MOST_NOTES 30
-#define MOST_AT_ONCE 16384
+#define MAX_NOTES 30
+#define MAX_AT_ONCE 16384
 
 int notes_catch(Notes *notes, Error *error)
 {
@@ -21,7 +21,7 @@ int notes_catch(Notes *notes, Error *error)
 
 static char *take_text(Notes *notes)
 {
-    char text[MOST_AT_ONCE];
+    char text[MAX_AT_ONCE];
     ssize_t size = pread(STDERR_FILENO, text, sizeof(text), notes->taken);
     const char *last = size > 0 ? memrchr(text, '\n', size) : NULL;
     size_t length = last ? last + 1 - text : 0;
@@ -37,7 +37,7 @@ void notes_collect(Notes *notes)
     strings_split(&fresh, text, "\n");
     ARRAY_FOREACH (line, fresh) {
         strings_take_unique(kept, xstrdup(text_after(*line, "pmuctl: ") ?: text_after(*line, "pmud: ") ?: *line));
-        if (kept->count > MOST_NOTES) {
+        if (kept->count > MAX_NOTES) {
             free(kept->items[0]);
             ARRAY_REMOVE_AT(*kept, kept->items);
         }

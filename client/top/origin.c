@@ -12,7 +12,7 @@ const Scope view_scopes[] = {SCOPE_SYSTEM, SCOPE_SOCKET, SCOPE_CPU, SCOPE_CGROUP
 static void find_views(Origin *origin, bool command)
 {
     Counted counted = session_counted(origin->spec, command);
-    for (View view = 0; view < VIEW_COUNT; view++)
+    for (TopView view = 0; view < VIEW_COUNT; view++)
         origin->has_view[view] = view == VIEW_CGROUPS     ? counted.cgroups
                                  : view == VIEW_PROCESSES ? counted.processes
                                                           : counted.cpus;
@@ -40,14 +40,14 @@ static int show_session(Client *client, const char *name, const json_t *options,
     int r = name ? 0 : select_moment(at ?: "now", &select, error);
     if (r < 0)
         return r;
-    for (View view = 0; select && view < VIEW_COUNT; view++)
+    for (TopView view = 0; select && view < VIEW_COUNT; view++)
         if (text_equal(json_get_string(options, "by"), scope_names[view_scopes[view]]))
             json_object_set(select, "by", json_object_get(options, "by"));
-    SessionNeed need = {.select = select, .running = !at && !json_object_get(options, "db")};
+    SessionCriteria need = {.select = select, .running = !at && !json_object_get(options, "db")};
     return session_show_for(client, name, need, ret, error);
 }
 
-static int take_end(void *context, const Batch *batch, Error *error)
+static int take_end(void *context, const RecordBatch *batch, Error *error)
 {
     (void)error;
     int64_t *end_ns = context;

@@ -11,7 +11,7 @@ typedef enum {
     VIEW_CGROUPS,
     VIEW_PROCESSES,
     VIEW_COUNT,
-} View;
+} TopView;
 
 extern const Scope view_scopes[VIEW_COUNT];
 

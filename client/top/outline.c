@@ -4,40 +4,40 @@
 #include "lib/ancestor.h"
 #include "lib/text.h"
 
-#define DEEPEST_DRAWN 63
+#define MAX_DRAWN_DEPTH 63
 #define MIN_OWN_CPUS 0.005
 /* The parts of a cgroup's CPU time are read at slightly different times, so they need only come this close to it. */
 #define MIN_ACCOUNTED_SHARE 0.95
 
-typedef struct Node {
-    const Row *row;
-    Cell key;
+typedef struct OutlineNode {
+    const TrackRow *row;
+    TrackCell key;
     bool own, kept;
-    struct Node *parent, *first_child, *next;
-} Node;
+    struct OutlineNode *parent, *first_child, *next;
+} OutlineNode;
 
 /* What has no number comes last in both directions. */
 static int compare_nodes(const void *left, const void *right, void *context)
 {
-    const Node *a = left, *b = right;
+    const OutlineNode *a = left, *b = right;
     const Arrangement *arrangement = context;
     int direction = arrangement->reversed ? -1 : 1;
-    if (cell_has_number(a->key) != cell_has_number(b->key))
-        return cell_has_number(a->key) ? -1 : 1;
-    if (cell_has_number(a->key) && a->key.number != b->key.number)
+    if (track_cell_has_number(a->key) != track_cell_has_number(b->key))
+        return track_cell_has_number(a->key) ? -1 : 1;
+    if (track_cell_has_number(a->key) && a->key.number != b->key.number)
         return a->key.number > b->key.number ? -direction : direction;
     if (a->row == b->row)
         return a->own - b->own;
     return strverscmp(a->row->subject->name, b->row->subject->name) * (arrangement->sort ? 1 : direction);
 }
 
-static void find_parents(Node *nodes, size_t count)
+static void find_parents(OutlineNode *nodes, size_t count)
 {
     SCOPED(map_done) Map by_path = {0};
-    for (Node *node = nodes; node < nodes + count; node++)
+    for (OutlineNode *node = nodes; node < nodes + count; node++)
         if (!node->own)
             map_put_named(&by_path, node->row->subject->name, node);
-    for (Node *node = nodes; node < nodes + count; node++) {
+    for (OutlineNode *node = nodes; node < nodes + count; node++) {
         const char *path = node->row->subject->name;
         node->parent = node->own ? map_get_named(&by_path, path) : ancestor_find(&by_path, path);
     }
@@ -48,7 +48,7 @@ static bool matches(const Subject *subject, const char *text)
     return strcasestr(subject->name, text) || (subject->label && strcasestr(subject->label, text));
 }
 
-static const char *short_name(const Node *node)
+static const char *short_name(const OutlineNode *node)
 {
     const Subject *subject = node->row->subject;
     if (node->own && node->parent)
@@ -56,11 +56,12 @@ static const char *short_name(const Node *node)
     return subject->label ?: subject->name + (node->parent ? strlen(node->parent->row->subject->name) + 1 : 0);
 }
 
-static void add_siblings(Outline *outline, const Node *node, const Entry *above, const Arrangement *arrangement)
+static void add_siblings(Outline *outline, const OutlineNode *node, const OutlineEntry *above,
+                         const Arrangement *arrangement)
 {
     for (; node; node = node->next) {
-        Entry entry = {node->row, short_name(node), .depth = above ? MIN(above->depth + 1, DEEPEST_DRAWN) : 0,
-                       .has_children = node->first_child, .own = node->own};
+        OutlineEntry entry = {node->row, short_name(node), .depth = above ? MIN(above->depth + 1, MAX_DRAWN_DEPTH) : 0,
+                              .has_children = node->first_child, .own = node->own};
         entry.continuing = (above ? above->continuing : 0) | (uint64_t)(node->next != NULL) << entry.depth;
         entry.folded = entry.has_children && !*arrangement->filter &&
                        strings_contain(arrangement->folded, node->row->subject->name);
@@ -76,9 +77,9 @@ typedef struct {
     double total; /* In the column that is sorted by. */
 } Children;
 
-static Cell read_key(const Measure *sort, const Step *step, const Row *row)
+static TrackCell read_key(const Measure *sort, const Step *step, const TrackRow *row)
 {
-    return sort ? measure_read(sort, step, row) : (Cell){0};
+    return sort ? measure_read(sort, step, row) : (TrackCell){0};
 }
 
 /* One for each row. */
@@ -99,7 +100,7 @@ static Children *sum_children(const Step *step, const Measure *sort)
 }
 
 /* `nodes` has room for two a row. Returns how many there are. */
-static size_t list_nodes(const Track *track, const Step *step, const Arrangement *arrangement, Node *nodes)
+static size_t list_nodes(const Track *track, const Step *step, const Arrangement *arrangement, OutlineNode *nodes)
 {
     const Measure *sort = arrangement->sort;
     Measure own_sort = sort ? own_use_measure(track, sort) : (Measure){.series = SIZE_MAX};
@@ -108,14 +109,14 @@ static size_t list_nodes(const Track *track, const Step *step, const Arrangement
     size_t count = 0;
     ARRAY_FOREACH (row, step->rows) {
         const Children *children = &all_children[row - step->rows.items];
-        Node whole = {row, .key = read_key(sort, step, row)};
-        Node own = {row, .key = read_key(&own_sort, step, row), .own = true};
-        Cell own_cpus = own_use_cpus(track, step, row);
+        OutlineNode whole = {row, .key = read_key(sort, step, row)};
+        OutlineNode own = {row, .key = read_key(&own_sort, step, row), .own = true};
+        TrackCell own_cpus = own_use_cpus(track, step, row);
         bool root = text_equal(row->subject->name, "/");
         if (root ? own_cpus.present : children->count > 0 && own_cpus.number >= MIN_OWN_CPUS)
             nodes[count++] = own;
         /* The machine's line stands for the whole root. In a list a parent would outrank the rows that make it up. */
-        bool repeats_others = ranks_cpu_time && children->count > 0 && cell_has_number(own.key) &&
+        bool repeats_others = ranks_cpu_time && children->count > 0 && track_cell_has_number(own.key) &&
                               own.key.number + children->total >= MIN_ACCOUNTED_SHARE * whole.key.number;
         if (root ? step->rows.count == 1 : !repeats_others)
             nodes[count++] = whole;
@@ -125,19 +126,19 @@ static size_t list_nodes(const Track *track, const Step *step, const Arrangement
 
 Outline outline_make(const Track *track, const Step *step, const Arrangement *arrangement)
 {
-    SCOPED(free) Node *nodes = xcalloc(2 * step->rows.count + 1, sizeof(Node));
+    SCOPED(free) OutlineNode *nodes = xcalloc(2 * step->rows.count + 1, sizeof(OutlineNode));
     size_t count = list_nodes(track, step, arrangement, nodes);
-    qsort_r(nodes, count, sizeof(Node), compare_nodes, (void *)arrangement);
+    qsort_r(nodes, count, sizeof(OutlineNode), compare_nodes, (void *)arrangement);
     if (arrangement->tree)
         find_parents(nodes, count);
 
     for (size_t i = 0; i < count; i++)
         if (matches(nodes[i].row->subject, arrangement->filter))
-            for (Node *node = &nodes[i]; node && !node->kept; node = node->parent)
+            for (OutlineNode *node = &nodes[i]; node && !node->kept; node = node->parent)
                 node->kept = true;
-    Node *first_root = NULL;
+    OutlineNode *first_root = NULL;
     for (size_t i = count; i-- > 0;) {
-        Node **first = nodes[i].parent ? &nodes[i].parent->first_child : &first_root;
+        OutlineNode **first = nodes[i].parent ? &nodes[i].parent->first_child : &first_root;
         if (nodes[i].kept)
             nodes[i].next = EXCHANGE(*first, &nodes[i]);
     }

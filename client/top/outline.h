@@ -11,15 +11,15 @@ typedef struct {
 } Arrangement;
 
 typedef struct {
-    const Row *row;
+    const TrackRow *row;
     const char *name; /* Its label, or its path below its parent's. Empty for own use right below its cgroup. */
     int depth;
     uint64_t continuing; /* A bit for each depth, its own included, at which a sibling is still to come. */
     bool has_children, folded;
     bool own; /* It stands for the cgroup's own tasks, without its children. */
-} Entry;
+} OutlineEntry;
 
-typedef ARRAY(Entry) Outline;
+typedef ARRAY(OutlineEntry) Outline;
 
 Outline outline_make(const Track *track, const Step *step, const Arrangement *arrangement);
 void outline_done(Outline *outline);

@@ -11,7 +11,7 @@ static size_t own_series(const Track *track)
     return series < 0 ? SIZE_MAX : (size_t)series;
 }
 
-Cell own_use_cpus(const Track *track, const Step *step, const Row *row)
+TrackCell own_use_cpus(const Track *track, const Step *step, const TrackRow *row)
 {
     return measure_read(&(Measure){.series = own_series(track), .per_second = 1.0 / NS_PER_S}, step, row);
 }

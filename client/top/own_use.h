@@ -4,7 +4,7 @@
 #include "client/top/measures.h"
 
 /* In CPUs. It is not present where the session did not record it. */
-Cell own_use_cpus(const Track *track, const Step *step, const Row *row);
+TrackCell own_use_cpus(const Track *track, const Step *step, const TrackRow *row);
 /* What gives a row of own use its value in this column. For any but CPU time it reads nothing. */
 Measure own_use_measure(const Track *track, const Measure *column);
 bool own_use_fits(const Measure *column);

@@ -5,36 +5,36 @@
 
 void top_done(Top *top)
 {
-    for (View view = 0; view < VIEW_COUNT; view++) {
+    for (TopView view = 0; view < VIEW_COUNT; view++) {
         free(top->panes[view].sort);
         free(top->panes[view].selected);
     }
     strings_done(&top->folded);
 }
 
-Sheet sheet_make(Top *top)
+ViewContents view_contents_make(Top *top)
 {
     const Pane *pane = top_pane(top);
-    View view = top->focus.view;
-    Sheet sheet = {.moment = supply_moment(top->supply, top->focus), .sort = -1};
-    if (!sheet.moment.step)
-        return sheet;
-    sheet.measures = measures_list(sheet.moment.track);
-    own_use_drop_column(&sheet.measures);
-    const Measure *sort = pane->by_name ? NULL : measures_find(&sheet.measures, pane->sort) ?: sheet.measures.items;
-    sheet.sort = sort ? sort - sheet.measures.items : -1;
+    TopView view = top->focus.view;
+    ViewContents contents = {.moment = fetcher_moment(top->fetcher, top->focus), .sort = -1};
+    if (!contents.moment.step)
+        return contents;
+    contents.measures = measures_list(contents.moment.track);
+    own_use_drop_column(&contents.measures);
+    const Measure *sort = pane->by_name ? NULL : measures_find(&contents.measures, pane->sort) ?: contents.measures.items;
+    contents.sort = sort ? sort - contents.measures.items : -1;
 
     Arrangement arrangement = {sort, pane->reversed, .tree = view == VIEW_CGROUPS && !top->flat,
                                .filter = view == VIEW_MACHINE ? "" : pane->filter, .folded = &top->folded};
-    sheet.outline = outline_make(sheet.moment.track, sheet.moment.step, &arrangement);
-    ARRAY_FOREACH (entry, sheet.outline)
+    contents.outline = outline_make(contents.moment.track, contents.moment.step, &arrangement);
+    ARRAY_FOREACH (entry, contents.outline)
         if (text_equal(entry->row->subject->name, pane->selected) && entry->own == pane->selected_own)
-            sheet.selected = entry - sheet.outline.items;
-    return sheet;
+            contents.selected = entry - contents.outline.items;
+    return contents;
 }
 
-void sheet_done(Sheet *sheet)
+void view_contents_done(ViewContents *contents)
 {
-    measures_done(&sheet->measures);
-    outline_done(&sheet->outline);
+    measures_done(&contents->measures);
+    outline_done(&contents->outline);
 }

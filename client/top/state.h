@@ -1,17 +1,17 @@
 /* What the user has chosen, and what that makes of the values. */
 #pragma once
 
+#include "client/top/fetcher.h"
 #include "client/top/notes.h"
 #include "client/top/outline.h"
-#include "client/top/supply.h"
 
-#define LONGEST_INPUT 200
+#define MAX_INPUT_BYTES 200
 
 /* Choices are kept by name, since rows and columns come and go. */
 typedef struct {
     char *sort; /* NULL for the first column. */
     bool by_name, reversed;
-    char filter[LONGEST_INPUT];
+    char filter[MAX_INPUT_BYTES];
     char *selected; /* NULL for the first row. */
     bool selected_own;
     int first_row, first_column;
@@ -27,7 +27,7 @@ typedef enum {
 
 typedef struct {
     Origin *origin;
-    Supply *supply;
+    Fetcher *fetcher;
     const Notes *notes;
     Focus focus;
     Pane panes[VIEW_COUNT];
@@ -35,7 +35,7 @@ typedef struct {
     Strings folded;
     Mode mode;
     int page_line; /* The first one shown of the help or the notes. */
-    char typed_time[LONGEST_INPUT];
+    char typed_time[MAX_INPUT_BYTES];
     Error message; /* Shown until the next key. */
 } Top;
 
@@ -47,15 +47,15 @@ static inline Pane *top_pane(Top *top)
     return &top->panes[top->focus.view];
 }
 
-/* The current view's contents. They hold for as long as the supply's lock. */
+/* The current view's contents. They hold for as long as the fetcher's lock. */
 typedef struct {
     Moment moment;
     Measures measures;
     Outline outline;
     int sort;     /* An index into the measures, or -1 for the name. */
     int selected; /* An index into the outline. */
-} Sheet;
+} ViewContents;
 
-Sheet sheet_make(Top *top);
-void sheet_done(Sheet *sheet);
-DEFINE_SCOPED_VALUE(Sheet, sheet_done)
+ViewContents view_contents_make(Top *top);
+void view_contents_done(ViewContents *contents);
+DEFINE_SCOPED_VALUE(ViewContents, view_contents_done)

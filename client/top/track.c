@@ -3,9 +3,9 @@
 #include "client/display/captions.h"
 #include "lib/text.h"
 
-#define FEWEST_STEPS 60
-#define MOST_STEPS 900
-#define MOST_CELLS (1 << 20)
+#define MIN_STEPS 60
+#define MAX_STEPS 900
+#define MAX_CELLS (1 << 20)
 
 size_t track_seek(const Track *track, int64_t time_ns)
 {
@@ -36,15 +36,15 @@ static size_t seek_row(const Step *step, const Subject *subject)
     return low;
 }
 
-const Row *step_find_row(const Step *step, const Subject *subject)
+const TrackRow *step_find_row(const Step *step, const Subject *subject)
 {
     size_t index = seek_row(step, subject);
     return index < step->rows.count && step->rows.items[index].subject == subject ? &step->rows.items[index] : NULL;
 }
 
-Cell step_cell(const Step *step, const Row *row, size_t series)
+TrackCell step_cell(const Step *step, const TrackRow *row, size_t series)
 {
-    return row && series < row->cell_count ? step->cells.items[row->first_cell + series] : (Cell){0};
+    return row && series < row->cell_count ? step->cells.items[row->first_cell + series] : (TrackCell){0};
 }
 
 static size_t series_for(Track *track, const BatchColumn *column)
@@ -52,8 +52,8 @@ static size_t series_for(Track *track, const BatchColumn *column)
     int index = track_find_series(track, column->name);
     if (index >= 0)
         return index;
-    ARRAY_PUSH(track->series, (Series){xstrdup(column->name), xstrdup(column->unit), .metric = column->metric,
-                                       .gauge = column->gauge});
+    ARRAY_PUSH(track->series, (TrackSeries){xstrdup(column->name), xstrdup(column->unit), .metric = column->metric,
+                                            .gauge = column->gauge});
     return track->series.count - 1;
 }
 
@@ -90,19 +90,20 @@ static void add_record(Track *track, Step *step, const Record *record, const siz
     } else if (step->rows.items[index].length_ns >= record->length_ns) {
         return;
     }
-    step->rows.items[index] = (Row){subject, record->length_ns, step->cells.count, width};
+    step->rows.items[index] = (TrackRow){subject, record->length_ns, step->cells.count, width};
     step->length_ns = MAX(step->length_ns, record->length_ns);
 
     for (size_t i = 0; i < width; i++)
-        ARRAY_PUSH(step->cells, (Cell){0});
+        ARRAY_PUSH(step->cells, (TrackCell){0});
     for (size_t i = 0; i < count; i++) {
         const Value *value = &record->values[i];
-        step->cells.items[step->cells.count - width + places[i]] = (Cell){value->real, value->quality, value->present};
+        step->cells.items[step->cells.count - width + places[i]] =
+            (TrackCell){value->real, value->quality, value->present};
         track->series.items[places[i]].supported |= value->present && value->quality != QUALITY_UNSUPPORTED;
     }
 }
 
-void track_add(Track *track, const Batch *batch)
+void track_add(Track *track, const RecordBatch *batch)
 {
     SCOPED(free) size_t *places = xcalloc(batch->column_count + 1, sizeof(size_t));
     for (size_t i = 0; i < batch->column_count; i++)
@@ -144,7 +145,7 @@ void track_trim(Track *track)
     ARRAY_FOREACH (step, track->steps)
         cells += step->cells.count;
     Step *steps = track->steps.items;
-    while (track->steps.count > (cells > MOST_CELLS ? FEWEST_STEPS : MOST_STEPS)) {
+    while (track->steps.count > (cells > MAX_CELLS ? MIN_STEPS : MAX_STEPS)) {
         cells -= steps->cells.count;
         step_done(track, steps);
         ARRAY_REMOVE_AT(track->steps, steps);

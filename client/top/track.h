@@ -9,7 +9,7 @@ typedef struct {
     float number;
     uint8_t quality;
     bool present;
-} Cell;
+} TrackCell;
 
 typedef struct {
     char *name;
@@ -22,30 +22,30 @@ typedef struct {
     Subject *subject;
     int64_t length_ns;
     uint32_t first_cell, cell_count;
-} Row;
+} TrackRow;
 
 typedef struct {
     int64_t time_ns, length_ns; /* Its end, and its longest row. */
-    ARRAY(Row) rows;            /* By their subjects' serials. */
-    ARRAY(Cell) cells;
+    ARRAY(TrackRow) rows;       /* By their subjects' serials. */
+    ARRAY(TrackCell) cells;
 } Step;
 
 typedef struct {
     char *name, *unit;
     bool metric, gauge;
     bool supported; /* For some row. */
-} Series;
+} TrackSeries;
 
 /* All zero is empty. */
 typedef struct {
-    ARRAY(Series) series;
+    ARRAY(TrackSeries) series;
     ARRAY(Step) steps;
     Map subjects;
     uint64_t serials;
 } Track;
 
 /* Of two rows for one time and target it keeps the longer. */
-void track_add(Track *track, const Batch *batch);
+void track_add(Track *track, const RecordBatch *batch);
 void track_drop_after(Track *track, int64_t time_ns);
 /* Drops the oldest steps until it is within its share of memory. */
 void track_trim(Track *track);
@@ -58,10 +58,10 @@ size_t track_seek(const Track *track, int64_t time_ns);
 int track_find_series(const Track *track, const char *name);
 
 /* NULL if the subject was not measured in this step. */
-const Row *step_find_row(const Step *step, const Subject *subject);
-Cell step_cell(const Step *step, const Row *row, size_t series);
+const TrackRow *step_find_row(const Step *step, const Subject *subject);
+TrackCell step_cell(const Step *step, const TrackRow *row, size_t series);
 
-static inline bool cell_has_number(Cell cell)
+static inline bool track_cell_has_number(TrackCell cell)
 {
     return cell.present && cell.quality <= QUALITY_PARTIAL;
 }

@@ -8,16 +8,16 @@
 
 #define FINAL_OPENING "{\"parameters\":"
 
-void call_rest(const Call *call)
+void call_release_cpu(const Call *call)
 {
     if (call->working)
-        gate_leave(call->quotas->processors, call->caller.uid);
+        fair_semaphore_release(call->quotas->processors, call->caller.uid);
 }
 
-void call_work(const Call *call)
+void call_acquire_cpu(const Call *call)
 {
     if (call->working)
-        gate_enter(call->quotas->processors, call->caller.uid);
+        fair_semaphore_acquire(call->quotas->processors, call->caller.uid);
 }
 
 typedef enum {
@@ -33,10 +33,10 @@ static int send_between(Call *call, const char *before, const char *text, size_t
         {.iov_base = (char *)text, .iov_len = length},
         {.iov_base = "}", .iov_len = ending == ENDS_NOTHING ? 0 : sizeof("}")},
     };
-    call_rest(call);
+    call_release_cpu(call);
     call->working &= ending != ENDS_CALL; /* Another turn would only hold up the connection's next call. */
     int r = call->oneway ? 0 : varlink_write_parts(call->socket, parts, LENGTH_OF(parts));
-    call_work(call);
+    call_acquire_cpu(call);
     return r;
 }
 
@@ -65,8 +65,8 @@ static bool has_hung_up(const Call *call)
 
 bool call_abandoned(const Call *call)
 {
-    call_rest(call);
-    call_work(call);
+    call_release_cpu(call);
+    call_acquire_cpu(call);
     return has_hung_up(call);
 }
 
@@ -115,23 +115,23 @@ static int run_method(const Method *method, Call *call, Error *error)
     if (method->effort == EFFORT_APPEND && call->service->store)
         store_wait_for_room(call->service->store);
     call->working = method->effort >= EFFORT_WORK;
-    call_work(call);
+    call_acquire_cpu(call);
     bool pointless = method->effort >= EFFORT_REPORT && has_hung_up(call);
     r = pointless ? error_set(error, -EPIPE, "the caller has gone") : method->run(call, error);
-    call_rest(call);
+    call_release_cpu(call);
     if (method->effort == EFFORT_ANSWER)
-        gate_leave(call->quotas->answers, call->caller.uid);
+        fair_semaphore_release(call->quotas->answers, call->caller.uid);
     return r;
 }
 
-void holdings_release(Holdings *holdings, Sessions *sessions, const char *reason)
+void connection_state_release(ConnectionState *connection_state, Sessions *sessions, const char *reason)
 {
-    if (holdings->command)
-        session_stop(holdings->command, reason);
-    session_unref(holdings->command);
-    if (holdings->borrows_hardware)
-        sessions_borrow_hardware(sessions, -1, 0);
-    *holdings = (Holdings){0};
+    if (connection_state->command)
+        session_stop(connection_state->command, reason);
+    session_unref(connection_state->command);
+    if (connection_state->reserves_hardware)
+        sessions_reserve_hardware(sessions, -1, 0);
+    *connection_state = (ConnectionState){0};
 }
 
 int call_dispatch(Call call, json_t *message)

@@ -24,20 +24,20 @@ typedef struct {
 /* What ends when its connection does, so that a caller who is killed leaves nothing behind. */
 typedef struct {
     Session *command;
-    bool borrows_hardware;
-} Holdings;
+    bool reserves_hardware;
+} ConnectionState;
 
-void holdings_release(Holdings *holdings, Sessions *sessions, const char *reason);
+void connection_state_release(ConnectionState *connection_state, Sessions *sessions, const char *reason);
 
 typedef struct {
     const Service *service;
     const Quotas *quotas;
-    Holdings *holdings;
+    ConnectionState *connection_state;
     Caller caller;
     json_t *parameters; /* An object with no null members. */
     bool more;          /* The caller takes several replies. */
     bool oneway;        /* It takes none. */
-    bool working;       /* It needs one of the processors, except while it rests. */
+    bool working;       /* It holds a CPU slot, except after call_release_cpu(). */
     int socket;
 } Call;
 
@@ -47,13 +47,13 @@ typedef enum {
     EFFORT_WORK,   /* This and those below take turns on the processors. */
     EFFORT_REPORT, /* This and the next change nothing, and so are not done for a caller who has gone. */
     EFFORT_ANSWER, /* It holds much memory until the caller has read it all. */
-} Effort;
+} MethodEffort;
 
 typedef struct {
     const char *name; /* With its interface: io.pmud.Start. */
     bool needs_store;
     const char *only_root_may; /* What it does, if that is for root and the user that pmud runs as. */
-    Effort effort;
+    MethodEffort effort;
     /* Sends one final reply, or returns an error for the server to send. */
     int (*run)(Call *call, Error *error);
 } Method;
@@ -70,9 +70,9 @@ int call_reply_part(Call *call, const Buffer *part, bool first, bool last);
 /* Long work that sends nothing calls this now and then. It lets others have a turn, and says whether the caller has
  * hung up. */
 bool call_abandoned(const Call *call);
-/* Others may have the call's processor between these two. Replying does this by itself. */
-void call_rest(const Call *call);
-void call_work(const Call *call);
+/* Others may have the call's CPU slot between these two. Replying does this by itself. */
+void call_release_cpu(const Call *call);
+void call_acquire_cpu(const Call *call);
 /* Answers a message with the method that it names. `call` has what the connection knows. Fails only if the reply cannot
  * be sent. */
 int call_dispatch(Call call, json_t *message);

@@ -3,14 +3,15 @@
 #include "api/call.h"
 #include "store/health.h"
 
-#define MOST_REPEATS 1000000
+#define MAX_REPEATS 1000000
 /* A glob can make a command of a megabyte, which every `list` would then carry. */
-#define LONGEST_KEPT_COMMAND 4096
+#define MAX_KEPT_COMMAND_BYTES 4096
 
 static void shorten_command(Strings *words)
 {
     size_t kept = 0;
-    for (size_t length = 0; kept < words->count && (length += strlen(words->items[kept]) + 1) <= LONGEST_KEPT_COMMAND;)
+    for (size_t length = 0;
+         kept < words->count && (length += strlen(words->items[kept]) + 1) <= MAX_KEPT_COMMAND_BYTES;)
         kept++;
     if (kept == words->count)
         return;
@@ -32,26 +33,28 @@ static int start_command(Call *call, Error *error)
         r = json_to_strings(command, "command", &words, error);
     if (r < 0)
         return r;
-    if (repeats < 1 || repeats > MOST_REPEATS)
-        return error_set(error, ERROR_USAGE, "a command is repeated 1 to %d times", MOST_REPEATS);
-    Holdings *holdings = call->holdings;
-    if (holdings->command)
+    if (repeats < 1 || repeats > MAX_REPEATS)
+        return error_set(error, ERROR_USAGE, "a command is repeated 1 to %d times", MAX_REPEATS);
+    ConnectionState *connection_state = call->connection_state;
+    if (connection_state->command)
         return error_set(error, ERROR_USAGE, "this connection is measuring a command already");
 
     shorten_command(&words);
     request.command = &(CommandRequest){.words = words, .repeats = repeats, .exact = exact, .lenient = lenient};
-    r = sessions_start(call->service->sessions, &request, &holdings->command, error);
+    r = sessions_start(call->service->sessions, &request, &connection_state->command, error);
     if (r < 0)
         return r;
-    holdings->borrows_hardware = exact && session_uses_hardware(holdings->command);
-    if (holdings->borrows_hardware)
-        sessions_borrow_hardware(call->service->sessions, 1, 0);
-    return call_reply(call, json_pack("{so}", "session", session_describe(holdings->command)));
+    connection_state->reserves_hardware = exact && session_uses_hardware(connection_state->command);
+    if (connection_state->reserves_hardware)
+        sessions_reserve_hardware(call->service->sessions, 1, 0);
+    return call_reply(call, json_pack("{so}", "session", session_describe(connection_state->command)));
 }
 
 static int require_command(const Call *call, Error *error)
 {
-    return call->holdings->command ? 0 : error_set(error, ERROR_USAGE, "this connection has not called StartCommand");
+    return call->connection_state->command
+               ? 0
+               : error_set(error, ERROR_USAGE, "this connection has not called StartCommand");
 }
 
 static int check_pid(json_int_t pid, Error *error)
@@ -64,7 +67,7 @@ static int begin_run(Call *call, Error *error)
     json_int_t pid = 0;
     int r = require_command(call, error) ?: json_read(call->parameters, error, "{sI !}", "pid", &pid);
     if (r == 0)
-        r = check_pid(pid, error) ?: session_begin_run(call->holdings->command, pid, error);
+        r = check_pid(pid, error) ?: session_begin_run(call->connection_state->command, pid, error);
     return r < 0 ? r : call_reply(call, NULL);
 }
 
@@ -83,7 +86,7 @@ static int end_run(Call *call, Error *error)
     RunOutcome outcome;
     CommandUsage usage = {
         .wall_ns = wall, .user_ns = user, .system_ns = system, .maxrss_bytes = maxrss, .setuid = setuid};
-    r = session_end_run(call->holdings->command, &usage, status, &outcome, error);
+    r = session_end_run(call->connection_state->command, &usage, status, &outcome, error);
     if (r < 0)
         return r;
     return call_reply(call, json_pack("{sb si so? sI}", "kept", outcome.kept, "pass", outcome.pass, "shared_ns",
@@ -100,7 +103,7 @@ static int begin_side_phase(Call *call, Error *error)
     if (r == 0)
         r = check_pid(pid, error) ?: session_label_check(label, "a phase's label", error);
     if (r == 0)
-        r = session_set_side_phase(call->holdings->command, label, pid, error);
+        r = session_set_side_phase(call->connection_state->command, label, pid, error);
     return r < 0 ? r : call_reply(call, NULL);
 }
 
@@ -109,7 +112,7 @@ static int end_side_phase(Call *call, Error *error)
     const char *label = NULL;
     int r = require_command(call, error) ?: json_read(call->parameters, error, "{ss !}", "label", &label);
     if (r == 0)
-        r = session_set_side_phase(call->holdings->command, label, /* pid */ 0, error);
+        r = session_set_side_phase(call->connection_state->command, label, /* pid */ 0, error);
     return r < 0 ? r : call_reply(call, NULL);
 }
 
@@ -118,8 +121,8 @@ static int finish_command(Call *call, Error *error)
     int r = require_command(call, error) ?: json_read(call->parameters, error, "{!}");
     if (r < 0)
         return r;
-    SCOPED(session_unref) Session *session = session_ref(call->holdings->command);
-    holdings_release(call->holdings, call->service->sessions, NULL);
+    SCOPED(session_unref) Session *session = session_ref(call->connection_state->command);
+    connection_state_release(call->connection_state, call->service->sessions, NULL);
     if (store_sync_whole(call->service->store, session_identity(session)->id, /* dropped_before */ 0, error) < 0)
         return error_prefix(error, "the measurement is not all stored: ");
     return call_reply(call, json_pack("{so}", "session", session_describe(session)));

@@ -5,7 +5,7 @@
 #include "session/standing.h"
 #include "store/health.h"
 
-#define LONGEST_PAUSE_NS NS_PER_DAY
+#define MAX_PAUSE_NS NS_PER_DAY
 
 /* Takes `parameters` over. */
 static int reply_noting(Call *call, json_t *parameters, const Strings *notes)
@@ -66,20 +66,20 @@ static int pause_session(Call *call, Error *error)
     int r = json_read(call->parameters, error, "{s?s s?I !}", "session", &name, "for_ns", &length_ns);
     if (r < 0)
         return r;
-    if (json_object_get(call->parameters, "for_ns") && (length_ns <= 0 || length_ns > LONGEST_PAUSE_NS))
+    if (json_object_get(call->parameters, "for_ns") && (length_ns <= 0 || length_ns > MAX_PAUSE_NS))
         return error_set(error, ERROR_USAGE, "a timed pause lasts more than 0s and at most %s",
-                         duration_format(LONGEST_PAUSE_NS).text);
+                         duration_format(MAX_PAUSE_NS).text);
 
     SCOPED(session_unref) Session *session = NULL;
     SCOPED(strings_done) Strings notes = {0};
     r = call_get_own_session(call, name, AMONG_OWN_LIVE, &session, &notes, error);
     if (r == 0)
         r = session_pause(session, length_ns, error);
-    /* Borrowing the counters for another tool needs no session of one's own. */
+    /* Reserving the counters for another tool needs no session of one's own. */
     if (r < 0 && (name || session || length_ns == 0))
         return r;
     if (length_ns > 0)
-        sessions_borrow_hardware(sessions, 0, length_ns);
+        sessions_reserve_hardware(sessions, 0, length_ns);
     return reply_with(call, session ? session_describe(session) : json_null(), &notes);
 }
 

@@ -7,7 +7,7 @@
 typedef struct {
     CpuSet cpus;
     char path[];
-} Usage;
+} CgroupCpus;
 
 typedef struct {
     Call *call;
@@ -16,36 +16,36 @@ typedef struct {
     int64_t time_ns; /* The end of the step that is open. */
     uint64_t frames;
     Map usages; /* By path. */
-} Survey;
+} CpusUsedScan;
 
-static int send_step(Survey *survey, bool continues)
+static int send_step(CpusUsedScan *cpus_scan, bool continues)
 {
     json_t *lists = json_object();
-    MAP_FOREACH (entry, &survey->usages) {
-        SCOPED(free) Usage *usage = entry->value;
+    MAP_FOREACH (entry, &cpus_scan->usages) {
+        SCOPED(free) CgroupCpus *usage = entry->value;
         SCOPED(free) char *list = cpuset_format(&usage->cpus);
         json_object_set_new(lists, usage->path, json_string(list));
     }
-    map_done(&survey->usages);
+    map_done(&cpus_scan->usages);
     SCOPED(json_decref)
-    json_t *reply =
-        json_pack("{ss sI so}", "session", survey->session, "time_ns", (json_int_t)survey->time_ns, "cpus", lists);
+    json_t *reply = json_pack("{ss sI so}", "session", cpus_scan->session, "time_ns", (json_int_t)cpus_scan->time_ns,
+                              "cpus", lists);
     SCOPED(free) char *text = json_dumps(reply, JSON_COMPACT);
-    return text ? call_reply_text(survey->call, text, strlen(text), continues) : -ENOMEM;
+    return text ? call_reply_text(cpus_scan->call, text, strlen(text), continues) : -ENOMEM;
 }
 
-static void survey_done(Survey *survey)
+static void cpus_used_scan_done(CpusUsedScan *cpus_scan)
 {
-    MAP_FOREACH (entry, &survey->usages)
+    MAP_FOREACH (entry, &cpus_scan->usages)
         free(entry->value);
-    map_done(&survey->usages);
+    map_done(&cpus_scan->usages);
 }
 
-DEFINE_SCOPED_VALUE(Survey, survey_done)
+DEFINE_SCOPED_VALUE(CpusUsedScan, cpus_used_scan_done)
 
 static bool wants_target(void *context, const Target *target)
 {
-    const Strings *patterns = &((const Survey *)context)->selection->cgroups;
+    const Strings *patterns = &((const CpusUsedScan *)context)->selection->cgroups;
     bool matches = patterns->count == 0;
     ARRAY_FOREACH (pattern, *patterns)
         matches = matches || cgroup_matches(*pattern, target->name, target->label, &target->aliases);
@@ -58,28 +58,28 @@ static bool wants_column(void *context, const Column *column)
     return false;
 }
 
-static Usage *find_or_add_usage(Survey *survey, const char *path)
+static CgroupCpus *find_or_add_usage(CpusUsedScan *cpus_scan, const char *path)
 {
-    Usage *usage = map_get_named(&survey->usages, path);
+    CgroupCpus *usage = map_get_named(&cpus_scan->usages, path);
     if (usage)
         return usage;
     usage = xcalloc(1, sizeof(*usage) + strlen(path) + 1);
-    map_put_named(&survey->usages, strcpy(usage->path, path), usage);
+    map_put_named(&cpus_scan->usages, strcpy(usage->path, path), usage);
     return usage;
 }
 
 static int visit(void *context, const Frame *frame)
 {
-    Survey *survey = context;
-    if (++survey->frames % FRAMES_BETWEEN_CHECKS == 0 && call_abandoned(survey->call))
+    CpusUsedScan *cpus_scan = context;
+    if (++cpus_scan->frames % FRAMES_BETWEEN_CHECKS == 0 && call_abandoned(cpus_scan->call))
         return -EPIPE;
-    int64_t step_ns = survey->selection->step_ns;
+    int64_t step_ns = cpus_scan->selection->step_ns;
     int64_t time_ns = step_ns == STEP_EACH_FRAME || step_ns == STEP_ALL
                           ? frame->wall_ns
                           : (frame_midpoint(frame) / step_ns + 1) * step_ns;
-    bool step_ends = step_ns != STEP_ALL && time_ns != survey->time_ns && survey->usages.count > 0;
-    int r = step_ends ? send_step(survey, /* continues */ true) : 0;
-    survey->time_ns = time_ns;
+    bool step_ends = step_ns != STEP_ALL && time_ns != cpus_scan->time_ns && cpus_scan->usages.count > 0;
+    int r = step_ends ? send_step(cpus_scan, /* continues */ true) : 0;
+    cpus_scan->time_ns = time_ns;
 
     /* Samples and the roster are both in the order of the targets' ids. */
     Target *const *target = frame->roster->targets, *const *end = target + frame->roster->count;
@@ -87,8 +87,9 @@ static int visit(void *context, const Frame *frame)
         while (target < end && (*target)->id < sample->target)
             target++;
         if (sample->column >= COLUMN_CPUS_USED && target < end && (*target)->id == sample->target &&
-            wants_target(survey, *target))
-            find_or_add_usage(survey, (*target)->name)->cpus.words[sample->column - COLUMN_CPUS_USED] |= sample->value;
+            wants_target(cpus_scan, *target))
+            find_or_add_usage(cpus_scan, (*target)->name)->cpus.words[sample->column - COLUMN_CPUS_USED] |=
+                sample->value;
     }
     return r;
 }
@@ -120,7 +121,8 @@ static int run_cpus_used(Call *call, Error *error)
     r = history_begin(&history, &selection, &notes, error);
     if (r < 0)
         return r;
-    SCOPED(survey_done) Survey survey = {.call = call, .session = session.name, .selection = &selection};
+    SCOPED(cpus_used_scan_done)
+    CpusUsedScan cpus_scan = {.call = call, .session = session.name, .selection = &selection};
     Scan scan = {.session = session.id,
                  .since_ns = history.range.since_ns,
                  .until_ns = history.range.until_ns,
@@ -128,9 +130,9 @@ static int run_cpus_used(Call *call, Error *error)
                  .wants_target = wants_target,
                  .wants_column = wants_column,
                  .visit = visit,
-                 .context = &survey};
+                 .context = &cpus_scan};
     error_write(error, -EPIPE, "the caller has gone"); /* Unless the store knows better. */
-    return store_scan(history.store, &scan, error) ?: send_step(&survey, /* continues */ false);
+    return store_scan(history.store, &scan, error) ?: send_step(&cpus_scan, /* continues */ false);
 }
 
 static const Method cpus_used_method = {

@@ -2,7 +2,7 @@
 
 #include "api/call.h"
 #include "collect/cgroup/io_stat.h"
-#include "events/checkup.h"
+#include "events/doctor_checks.h"
 #include "events/files.h"
 #include "events/holders.h"
 #include "host/cgroup.h"
@@ -134,7 +134,7 @@ static int doctor(Call *call, Error *error)
 
     bool complete;
     json_t *checks = json_array(), *pmus = json_array(), *holders = holders_find(call->caller.uid, &complete);
-    checkup_events(call->service->events, host, checks, pmus);
+    doctor_check_events(call->service->events, host, checks, pmus);
     check_holders(checks, holders, complete);
     check_tunables(checks, &host->pmus);
     check_pressure(checks);

@@ -6,12 +6,12 @@ pmud_SOURCES += \
 	daemon/api/cpus_used.c \
 	daemon/api/doctor.c \
 	daemon/api/events.c \
-	daemon/api/gate.c daemon/api/gate.h \
+	daemon/api/fair_semaphore.c daemon/api/fair_semaphore.h \
 	daemon/api/health.c daemon/api/health.h \
 	daemon/api/introspection.c \
 	daemon/api/listener.c daemon/api/listener.h \
 	daemon/api/metrics.c \
-	daemon/api/outlet.h \
+	daemon/api/reply_writer.h \
 	daemon/api/overview.c \
 	daemon/api/peer.c daemon/api/peer.h \
 	daemon/api/profile_methods.c \

@@ -1,5 +1,5 @@
 #include "api/call.h"
-#include "metrics/survey.h"
+#include "metrics/listing.h"
 
 static int run_metrics(Call *call, Error *error)
 {
@@ -12,9 +12,9 @@ static int run_metrics(Call *call, Error *error)
     r = host_read(call->service->cpuid, &host, error);
     if (r < 0)
         return r;
-    SurveyRequest request = {.pattern = pattern, .vendor = vendor, .options.privileged = call->caller.uid == 0};
+    MetricListRequest request = {.pattern = pattern, .vendor = vendor, .options.privileged = call->caller.uid == 0};
     json_t *reply;
-    r = survey_metrics(call->service->events, call->service->metrics, host, &request, &reply, error);
+    r = list_metrics(call->service->events, call->service->metrics, host, &request, &reply, error);
     return r < 0 ? r : call_reply(call, reply);
 }
 

@@ -1,9 +1,9 @@
 /* io.pmud.ReadProfile and io.pmud.AddProfile. */
-#include "api/outlet.h"
+#include "api/reply_writer.h"
 #include "api/session_choice.h"
 #include "host/process.h"
 #include "profile/import.h"
-#include "profile/reading.h"
+#include "profile/reader.h"
 
 static int read_selection(const json_t *parameters, Selection *ret, Error *error)
 {
@@ -43,9 +43,9 @@ static int read_profile(Call *call, Error *error)
     Store *store = call->service->store;
     store_sync(store, NULL); /* If it cannot be written, what it has is still worth reading. */
     SCOPED(profile_filter_free) ProfileFilter *filter = NULL;
-    Outlet outlet = outlet_for(call);
+    ReplyWriter reply_writer = reply_writer_for(call);
     return profile_filter_new(store, session.id, &selection, phase, &filter, error)
-               ?: profile_read(store, &session, filter, timeline, &outlet, error);
+               ?: profile_read(store, &session, filter, timeline, &reply_writer, error);
 }
 
 static int add_profile(Call *call, Error *error)

@@ -1,5 +1,5 @@
 /* io.pmud.Query and io.pmud.Live. */
-#include "api/outlet.h"
+#include "api/reply_writer.h"
 #include "api/session_choice.h"
 #include "lib/nearest.h"
 #include "query/live.h"
@@ -22,8 +22,8 @@ static int run_query(Call *call, Error *error)
         return r;
     if (selection.summary && selection.step_ns == STEP_ALL)
         return error_set(error, ERROR_USAGE, "a summary compares steps, and --step all leaves only one");
-    Outlet outlet = outlet_for(call);
-    return query_run(call->service->store, &session, &selection, &notes, &outlet, error);
+    ReplyWriter reply_writer = reply_writer_for(call);
+    return query_run(call->service->store, &session, &selection, &notes, &reply_writer, error);
 }
 
 static const Method query_method = {
@@ -31,16 +31,16 @@ static const Method query_method = {
 REGISTER_METHOD(query_method);
 
 typedef struct {
-    Feed *feed;
+    FrameQueue *frame_queue;
     const Call *call;
-} Following;
+} FollowContext;
 
 static int next_frame(void *context, Frame **ret, Error *error)
 {
-    const Following *following = context;
-    call_rest(following->call);
-    int r = feed_next(following->feed, following->call->socket, ret, error);
-    call_work(following->call);
+    const FollowContext *following = context;
+    call_release_cpu(following->call);
+    int r = frame_queue_next(following->frame_queue, following->call->socket, ret, error);
+    call_acquire_cpu(following->call);
     return r;
 }
 
@@ -88,25 +88,26 @@ static int run_live(Call *call, Error *error)
     int scopes = read_scopes(scope_array, error);
     if (scopes < 0)
         return scopes;
-    Outlet outlet = outlet_for(call);
-    if (scopes && (!outlet.several || count || selection.has_by || selection.since || selection.until))
+    ReplyWriter reply_writer = reply_writer_for(call);
+    if (scopes && (!reply_writer.several || count || selection.has_by || selection.since || selection.until))
         return error_set(error, ERROR_USAGE, "scopes needs 'more', and does not go with count, by, since or until");
 
     SCOPED(strings_done) Strings notes = {0};
-    Following following = {.call = call};
+    FollowContext following = {.call = call};
     Sessions *sessions = call->service->sessions;
     SCOPED(session_record_done) SessionRecord stored = {0};
     if (!spec && call->service->store)
         find_followed(call, name, selection, &stored, &notes);
-    r = sessions_follow(sessions, &call->caller, name ?: stored.name, spec, fallback, &following.feed, &notes, error);
+    r = sessions_follow(sessions, &call->caller, name ?: stored.name, spec, fallback, &following.frame_queue, &notes,
+                        error);
     if (r < 0)
         return r;
     LiveRequest request = {.selection = &selection,
-                           .outlet = &outlet,
+                           .reply_writer = &reply_writer,
                            .count = count,
                            .counts_afresh = spec,
                            .notes = &notes,
-                           .layout = feed_layout(following.feed),
+                           .layout = frame_queue_layout(following.frame_queue),
                            .next_frame = next_frame,
                            .context = &following};
     if (stored.name && (selection.since || selection.until)) {
@@ -114,9 +115,9 @@ static int run_live(Call *call, Error *error)
         request.session = stored.id;
     }
     r = scopes ? live_run_scopes(&request, scopes, error) : live_run(&request, error);
-    call_rest(call);
-    sessions_unfollow(sessions, following.feed);
-    call_work(call);
+    call_release_cpu(call);
+    sessions_unfollow(sessions, following.frame_queue);
+    call_acquire_cpu(call);
     return r;
 }
 

@@ -5,51 +5,49 @@
 
 #include "lib/clock.h"
 
-#define MOST_LARGE_CALLS_PER_USER 4
-#define MOST_ANSWERS_PER_USER 32
-#define MOST_ANSWERS 64
-#define FEWEST_PROCESSORS 2
-#define MOST_PROCESSORS 8
-#define PATIENCE_NS (3 * NS_PER_S)
+#define MAX_LARGE_CALLS_PER_USER 4
+#define MAX_ANSWERS_PER_USER 32
+#define MAX_ANSWERS 64
+#define MIN_PROCESSORS 2
+#define MAX_PROCESSORS 8
+#define TIMEOUT_NS (3 * NS_PER_S)
 /* Whoever has a processor for longer than this is most likely waiting for the kernel or the disk. */
-#define LONGEST_TURN_NS (250 * NS_PER_MS)
+#define MAX_TURN_NS (250 * NS_PER_MS)
 
 Quotas quotas_new(void)
 {
-    unsigned processors = MAX(FEWEST_PROCESSORS, MIN(get_nprocs() / 2, MOST_PROCESSORS));
+    unsigned processors = MAX(MIN_PROCESSORS, MIN(get_nprocs() / 2, MAX_PROCESSORS));
     return (Quotas){
-        .large_calls = gate_new(
-            (GateLimits){.per_user = MOST_LARGE_CALLS_PER_USER, .total = UINT_MAX, .patience_ns = PATIENCE_NS}),
-        .answers = gate_new((GateLimits){.per_user = MOST_ANSWERS_PER_USER,
-                                         .total = MOST_ANSWERS,
-                                         .total_is_soft = true,
-                                         .patience_ns = PATIENCE_NS}),
-        .processors = gate_new((GateLimits){
-            .per_user = processors, .total = processors, .patience_ns = LONGEST_TURN_NS, .then_admit = true}),
+        .large_calls = fair_semaphore_new(
+            (FairSemaphoreLimits){.per_user = MAX_LARGE_CALLS_PER_USER, .total = UINT_MAX, .timeout_ns = TIMEOUT_NS}),
+        .answers = fair_semaphore_new((FairSemaphoreLimits){
+            .per_user = MAX_ANSWERS_PER_USER, .total = MAX_ANSWERS, .total_is_soft = true, .timeout_ns = TIMEOUT_NS}),
+        .processors = fair_semaphore_new((FairSemaphoreLimits){
+            .per_user = processors, .total = processors, .timeout_ns = MAX_TURN_NS, .then_admit = true}),
     };
 }
 
 void quotas_done(Quotas *quotas)
 {
-    gate_free(quotas->large_calls);
-    gate_free(quotas->answers);
-    gate_free(quotas->processors);
+    fair_semaphore_free(quotas->large_calls);
+    fair_semaphore_free(quotas->answers);
+    fair_semaphore_free(quotas->processors);
 }
 
 int quotas_begin_large_call(const Quotas *quotas, uid_t user, Error *error)
 {
-    if (gate_enter(quotas->large_calls, user))
+    if (fair_semaphore_acquire(quotas->large_calls, user))
         return 0;
     return error_set(error, ERROR_LIMIT, "a user may have %d calls of over %d KiB under way at once",
-                     MOST_LARGE_CALLS_PER_USER, LARGEST_SMALL_CALL >> 10);
+                     MAX_LARGE_CALLS_PER_USER, MAX_SMALL_CALL_BYTES >> 10);
 }
 
 int quotas_begin_answer(const Quotas *quotas, uid_t user, Error *error)
 {
-    if (gate_enter(quotas->answers, user))
+    if (fair_semaphore_acquire(quotas->answers, user))
         return 0;
     return error_set(error, ERROR_LIMIT,
                      "too many queries, exports and live views are under way: a user may have %d at once, and all "
                      "users %d; end one, or read what it has sent",
-                     MOST_ANSWERS_PER_USER, MOST_ANSWERS);
+                     MAX_ANSWERS_PER_USER, MAX_ANSWERS);
 }

@@ -1,23 +1,23 @@
 /* What callers may take of pmud at once. docs/limits.md states each. */
 #pragma once
 
-#include "api/gate.h"
+#include "api/fair_semaphore.h"
 #include "lib/error.h"
 
-#define MOST_CONNECTIONS_PER_USER 256
-#define MOST_CONNECTIONS 512
+#define MAX_CONNECTIONS_PER_USER 256
+#define MAX_CONNECTIONS 512
 /* A parsed call can take 80 times its length, so only a few may be longer than this at once. */
-#define LARGEST_SMALL_CALL (8 << 10)
+#define MAX_SMALL_CALL_BYTES (8 << 10)
 
 typedef struct {
-    Gate *large_calls;
-    Gate *answers;    /* Each holds memory for as long as its caller takes to read it. */
-    Gate *processors; /* Work that callers cause takes turns, so that ticks find a CPU. */
+    FairSemaphore *large_calls;
+    FairSemaphore *answers;    /* Each holds memory for as long as its caller takes to read it. */
+    FairSemaphore *processors; /* Work that callers cause takes turns, so that ticks find a CPU. */
 } Quotas;
 
 Quotas quotas_new(void);
 void quotas_done(Quotas *quotas);
 
-/* Each waits for a place at its gate, or says which limit is in the way. */
+/* Each waits for a slot of its semaphore, or says which limit is in the way. */
 int quotas_begin_large_call(const Quotas *quotas, uid_t user, Error *error);
 int quotas_begin_answer(const Quotas *quotas, uid_t user, Error *error);

@@ -28,7 +28,7 @@ struct Server {
 
 static bool is_large(const VarlinkReader *reader)
 {
-    return reader->limit > LARGEST_SMALL_CALL;
+    return reader->limit > MAX_SMALL_CALL_BYTES;
 }
 
 static int read_call(const Call *call, VarlinkReader *reader, json_t **ret, Error *error)
@@ -39,14 +39,14 @@ static int read_call(const Call *call, VarlinkReader *reader, json_t **ret, Erro
     r = quotas_begin_large_call(call->quotas, call->caller.uid, error);
     if (r < 0)
         return r;
-    reader->limit = VARLINK_LARGEST_CALL;
+    reader->limit = VARLINK_MAX_CALL_BYTES;
     return varlink_read(reader, ret, error);
 }
 
 static void end_large_call(const Call *call)
 {
     malloc_trim(0);
-    gate_leave(call->quotas->large_calls, call->caller.uid);
+    fair_semaphore_release(call->quotas->large_calls, call->caller.uid);
 }
 
 /* Returns whether the connection goes on. */
@@ -60,16 +60,16 @@ static bool answer_next(const Call *call, VarlinkReader *reader)
     return r > 0 && call_dispatch(*call, message) >= 0;
 }
 
-static void serve(const Connection *connection, Holdings *holdings)
+static void serve(const Connection *connection, ConnectionState *connection_state)
 {
     Call call = {.service = connection->server->service,
                  .quotas = &connection->server->quotas,
-                 .holdings = holdings,
+                 .connection_state = connection_state,
                  .caller = connection->caller,
                  .socket = connection->socket};
-    VarlinkReader reader = {.socket = connection->socket, .limit = LARGEST_SMALL_CALL};
+    VarlinkReader reader = {.socket = connection->socket, .limit = MAX_SMALL_CALL_BYTES};
     while (answer_next(&call, &reader) && !connection->server->stopping)
-        if (is_large(&reader) && varlink_reader_shrink(&reader, LARGEST_SMALL_CALL))
+        if (is_large(&reader) && varlink_reader_shrink(&reader, MAX_SMALL_CALL_BYTES))
             end_large_call(&call);
     varlink_reader_done(&reader);
     if (is_large(&reader))
@@ -89,9 +89,10 @@ static void close_connection(Connection *connection)
 static void *run_connection(void *argument)
 {
     Connection *connection = argument;
-    Holdings holdings = {0};
-    serve(connection, &holdings);
-    holdings_release(&holdings, connection->server->service->sessions, "whoever ran its command went away");
+    ConnectionState connection_state = {0};
+    serve(connection, &connection_state);
+    connection_state_release(&connection_state, connection->server->service->sessions,
+                             "whoever ran its command went away");
     close_connection(connection);
     return NULL;
 }
@@ -102,10 +103,10 @@ static int add_connection(Server *server, int socket, Caller caller, Error *erro
     size_t owned = 0;
     ARRAY_FOREACH (other, server->connections)
         owned += (*other)->caller.uid == caller.uid;
-    if (owned >= MOST_CONNECTIONS_PER_USER)
-        return error_set(error, ERROR_LIMIT, "a user may have %d connections at once", MOST_CONNECTIONS_PER_USER);
-    if (server->connections.count >= MOST_CONNECTIONS && !caller_beyond_total(caller.uid, owned))
-        return error_set(error, ERROR_LIMIT, "pmud serves %d connections at once", MOST_CONNECTIONS);
+    if (owned >= MAX_CONNECTIONS_PER_USER)
+        return error_set(error, ERROR_LIMIT, "a user may have %d connections at once", MAX_CONNECTIONS_PER_USER);
+    if (server->connections.count >= MAX_CONNECTIONS && !caller_beyond_total(caller.uid, owned))
+        return error_set(error, ERROR_LIMIT, "pmud serves %d connections at once", MAX_CONNECTIONS);
 
     SCOPED(free) Connection *connection = xcalloc(1, sizeof(*connection));
     *connection = (Connection){.server = server, .caller = caller, .socket = socket};
@@ -150,12 +151,12 @@ Server *server_new(struct event_base *loop, int listener, const Service *service
 }
 
 /* Returns whether every connection ended in time. */
-static bool shut_connections(Server *server, int how, int64_t patience_ns)
+static bool shut_connections(Server *server, int how, int64_t timeout_ns)
 {
     LOCK_SCOPE(&server->lock);
     ARRAY_FOREACH (connection, server->connections)
         shutdown((*connection)->socket, how);
-    struct timespec deadline = timespec_from_ns(clock_ns(CLOCK_MONOTONIC) + patience_ns);
+    struct timespec deadline = timespec_from_ns(clock_ns(CLOCK_MONOTONIC) + timeout_ns);
     while (server->connections.count > 0)
         if (pthread_cond_clockwait(&server->on_close, &server->lock, CLOCK_MONOTONIC, &deadline) != 0)
             return false;

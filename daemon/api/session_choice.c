@@ -1,6 +1,6 @@
 #include "api/session_choice.h"
 
-#include "api/outlet.h"
+#include "api/reply_writer.h"
 #include "host/process.h"
 #include "lib/text.h"
 #include "lib/timestamp.h"
@@ -17,33 +17,33 @@ typedef enum {
     RANK_STANDING,
     RANK_EARLIER,
     RANK_NONE,
-} Rank;
+} SessionRank;
 
 typedef struct {
     const SessionRecord *brief;
-    Rank rank;
-} Candidate;
+    SessionRank rank;
+} SessionCandidate;
 
 typedef struct {
     SessionRecords records;
     const SessionRecord *latest; /* NULL if the caller has none. */
-    ARRAY(Candidate) ranked;
-} Candidates;
+    ARRAY(SessionCandidate) ranked;
+} SessionCandidates;
 
-static void candidates_done(Candidates *candidates)
+static void candidates_done(SessionCandidates *candidates)
 {
     session_records_done(&candidates->records);
     free(candidates->ranked.items);
 }
 
-DEFINE_SCOPED_VALUE(Candidates, candidates_done)
+DEFINE_SCOPED_VALUE(SessionCandidates, candidates_done)
 
 static bool is_own(const SessionRecord *record, const Caller *caller)
 {
     return record->owner == caller->uid && !record->standing;
 }
 
-static Rank rank_of(const SessionRecord *record, const SessionRecord *latest, const Caller *caller)
+static SessionRank rank_of(const SessionRecord *record, const SessionRecord *latest, const Caller *caller)
 {
     if (record == latest)
         return RANK_LATEST;
@@ -54,19 +54,19 @@ static Rank rank_of(const SessionRecord *record, const SessionRecord *latest, co
     return record->standing ? RANK_STANDING : RANK_NONE;
 }
 
-static void list_candidates(const Call *call, Candidates *candidates)
+static void list_candidates(const Call *call, SessionCandidates *candidates)
 {
     store_list_sessions(call->service->store, &candidates->records);
     ARRAY_FOREACH (record, candidates->records)
         if (is_own(record, &call->caller))
             candidates->latest = record;
-    for (Rank rank = 0; rank < RANK_NONE; rank++) {
+    for (SessionRank rank = 0; rank < RANK_NONE; rank++) {
         size_t room = rank == RANK_EARLIER ? MAX_EARLIER_SESSIONS : SIZE_MAX;
         for (size_t i = candidates->records.count; room > 0 && i-- > 0;) {
             const SessionRecord *record = &candidates->records.items[i];
             if (rank_of(record, candidates->latest, &call->caller) != rank)
                 continue;
-            ARRAY_PUSH(candidates->ranked, (Candidate){record, rank});
+            ARRAY_PUSH(candidates->ranked, (SessionCandidate){record, rank});
             room--;
         }
     }
@@ -90,7 +90,7 @@ static bool has_readable_profile(const Call *call, const SessionRecord *record)
     return store_scan_profile(call->service->store, &scan, &ignored) != -ENODATA;
 }
 
-static bool is_among(const Call *call, const SessionRecord *record, Rank rank, Among among)
+static bool is_among(const Call *call, const SessionRecord *record, SessionRank rank, Among among)
 {
     switch (among) {
     case AMONG_ALL:
@@ -125,9 +125,10 @@ static const char *why_no_match(const SessionRecord *record, Match match)
 typedef struct {
     const SessionRecord *brief; /* NULL if no candidate is among those that the need allows. */
     const char *why_not_latest;
-} Verdict;
+} SessionVerdict;
 
-static int judge(Call *call, const Candidates *candidates, SessionNeed need, Verdict *verdict, Error *error)
+static int judge(Call *call, const SessionCandidates *candidates, SessionNeed need, SessionVerdict *verdict,
+                 Error *error)
 {
     Store *store = call->service->store;
     bool compares = candidates->ranked.count > 1 && need.selection;
@@ -139,16 +140,16 @@ static int judge(Call *call, const Candidates *candidates, SessionNeed need, Ver
         times = (Selection){.since = need.selection->since, .until = need.selection->until};
         need.selection = &times;
     }
-    Outlet outlet = outlet_for(call);
+    ReplyWriter reply_writer = reply_writer_for(call);
     Match best = {.content = HAS_NOTHING};
     for (size_t i = 0; i < candidates->ranked.count && !match_is_whole(best); i++) {
-        const Candidate *candidate = &candidates->ranked.items[i];
+        const SessionCandidate *candidate = &candidates->ranked.items[i];
         SCOPED(session_record_done) SessionRecord record = {0};
         if (!store_get_session(store, candidate->brief->id, &record))
             continue;
         bool allowed = is_among(call, &record, candidate->rank, need.among);
         Match match = {.content = HAS_NAMES};
-        int r = allowed && compares ? match_session(store, &record, need.selection, &outlet, &match, error) : 0;
+        int r = allowed && compares ? match_session(store, &record, need.selection, &reply_writer, &match, error) : 0;
         if (r < 0)
             return r;
         if (candidate->rank == RANK_LATEST)
@@ -161,7 +162,7 @@ static int judge(Call *call, const Candidates *candidates, SessionNeed need, Ver
     return 0;
 }
 
-static void say_which(const Candidates *candidates, SessionNeed need, Verdict verdict, Strings *notes)
+static void say_which(const SessionCandidates *candidates, SessionNeed need, SessionVerdict verdict, Strings *notes)
 {
     const SessionRecord *chosen = verdict.brief, *latest = candidates->latest;
     bool had_choice = candidates->ranked.count > 1;
@@ -187,9 +188,9 @@ int call_find_session(Call *call, const char *name, SessionNeed need, SessionRec
 {
     if (name)
         return sessions_find(call->service->sessions, name, ret, error);
-    SCOPED(candidates_done) Candidates candidates = {0};
+    SCOPED(candidates_done) SessionCandidates candidates = {0};
     list_candidates(call, &candidates);
-    Verdict verdict = {0};
+    SessionVerdict verdict = {0};
     int r = judge(call, &candidates, need, &verdict, error);
     if (r < 0)
         return r;

@@ -1,13 +1,13 @@
 /* io.pmud.Catalog and io.pmud.Samples. */
-#include "api/outlet.h"
+#include "api/reply_writer.h"
 #include "views/views.h"
 
 static int answer(Call *call, ViewMethod *method, Error *error)
 {
     if (!call->more)
         return error_set(error, ERROR_USAGE, "this method sends several replies; call it with 'more'");
-    Outlet outlet = outlet_for(call);
-    return method(call->service->store, call->parameters, &outlet, error);
+    ReplyWriter reply_writer = reply_writer_for(call);
+    return method(call->service->store, call->parameters, &reply_writer, error);
 }
 
 static int run_catalog(Call *call, Error *error)

@@ -7,9 +7,9 @@
 #include "collect/counters.h"
 #include "collect/cpu_source.h"
 #include "collect/descriptors.h"
-#include "collect/loan.h"
 #include "collect/pressure_source.h"
 #include "collect/process_source.h"
+#include "collect/suspension.h"
 #include "host/shortage.h"
 #include "lib/clock.h"
 
@@ -19,7 +19,7 @@ struct Collector {
     CollectSpec spec; /* Borrows its lists. */
     SourceContext context;
     const Plan *plan;
-    Loan *loan; /* Set while the hardware counters are lent. */
+    Suspension *suspension; /* Set while the hardware counters are suspended. */
     Layout *layout;
     ProcessIds processes;
     Strings boxes;           /* The uncore PMUs. */
@@ -27,7 +27,7 @@ struct Collector {
     int wake_fd;             /* An epoll set of the sources' own. */
     int online_fd;           /* Negative unless it counts CPUs or cgroups. */
     int64_t last_read_ns;
-    int64_t retry_ns; /* When to try again to open the sources after a loan. */
+    int64_t retry_ns; /* When to try again to open the sources after a suspension. */
     bool paused;
     pid_t held, series; /* Of the command that is being begun. Its source is the last. */
 };
@@ -173,7 +173,7 @@ int collector_resume(Collector *collector, Error *error)
     }
     collector->paused = false;
     /* A cgroup or CPU that goes away during a pause must not keep the others from resuming. */
-    collector->spec.patient = true;
+    collector->spec.allow_missing = true;
     /* Opening takes a while. One reading, thrown away, gives every counter the same start. */
     frame_unref(collector_read(collector));
     return 0;
@@ -210,12 +210,12 @@ bool collector_uses_hardware(const Collector *collector)
     return plan_uses_hardware(collector->plan);
 }
 
-int collector_lend_hardware(Collector *collector, bool lent, Error *error)
+int collector_suspend_hardware(Collector *collector, bool suspended, Error *error)
 {
-    if (collector_uses_hardware(collector) && lent != (collector->loan != NULL)) {
+    if (collector_uses_hardware(collector) && suspended != (collector->suspension != NULL)) {
         close_sources(collector);
-        loan_free(EXCHANGE(collector->loan, lent ? loan_new(collector->plan) : NULL));
-        collector->context.plan = lent ? loan_plan(collector->loan) : collector->plan;
+        suspension_free(EXCHANGE(collector->suspension, suspended ? suspension_new(collector->plan) : NULL));
+        collector->context.plan = suspended ? suspension_plan(collector->suspension) : collector->plan;
     }
     return collector->paused ? 0 : collector_resume(collector, error);
 }
@@ -271,7 +271,7 @@ void collector_free(Collector *collector)
     if (!collector)
         return;
     collector_pause(collector);
-    loan_free(collector->loan);
+    suspension_free(collector->suspension);
     free(collector->sources.items);
     free(collector->processes.items);
     strings_done(&collector->boxes);
@@ -312,8 +312,8 @@ Frame *collector_read(Collector *collector)
         collector->sources.items[i]->read(collector->sources.items[i], now_ns);
 
     Frame *frame = builder_finish(collector->context.builder);
-    if (collector->loan)
-        loan_mark_unknown(collector->loan, frame);
+    if (collector->suspension)
+        suspension_mark_unknown(collector->suspension, frame);
     frame->monotonic_ns = now_ns;
     frame->wall_ns = wall_ns;
     frame->length_ns = now_ns - EXCHANGE(collector->last_read_ns, now_ns);

@@ -32,7 +32,7 @@ Frame *collector_read_last(Collector *collector);
 void collector_maintain(Collector *collector, int64_t deadline_ns);
 /* Constant for the collector's life. */
 int collector_wake_fd(const Collector *collector);
-/* False while it is paused, and while its sources cannot be opened again after a loan. */
+/* False while it is paused, and while its sources cannot be opened again after a suspension. */
 bool collector_is_open(const Collector *collector);
 /* True once every target was a process, and all have exited. */
 bool collector_finished(const Collector *collector);
@@ -49,6 +49,6 @@ int collector_begin_command(Collector *collector, pid_t held, pid_t series, Erro
 Frame *collector_end_command(Collector *collector, const CommandUsage *usage);
 
 bool collector_uses_hardware(const Collector *collector);
-/* While lent, core and uncore counters are closed and their columns are unknown. It holds across a pause. All else is
- * opened anew, so take a last reading first. If that fails, frames are empty until collector_maintain() succeeds. */
-int collector_lend_hardware(Collector *collector, bool lent, Error *error);
+/* While suspended, core and uncore counters are closed and their columns are unknown. It holds across a pause. All else
+ * is opened anew, so take a last reading first. If that fails, frames are empty until collector_maintain() succeeds. */
+int collector_suspend_hardware(Collector *collector, bool suspended, Error *error);

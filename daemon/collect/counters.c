@@ -9,15 +9,15 @@
 #define COARSEST_CLOCK_NS (10 * NS_PER_MS)
 #define OPEN_ATTEMPTS 8
 
-/* One user's hold on a group. What a read of an idle place needs comes first, and is not behind a pointer. */
+/* One user's reference to a group. What a read of an idle place needs comes first, and is not behind a pointer. */
 typedef struct {
     int leader_fd;
     uint32_t descriptors;
     uint64_t enabled_ns, running_ns; /* At the last read, as are the counts. */
     uint64_t *counts;
-    const Group *planned;
+    const EventGroup *planned;
     OpenGroup *open;
-} Hold;
+} GroupHandle;
 
 struct Counters {
     const Plan *plan;
@@ -26,16 +26,16 @@ struct Counters {
     bool whole_cpu;
     bool overdue; /* The last read failed, so the next covers more than its interval. */
     uint32_t count;
-    Hold holds[];
+    GroupHandle handles[];
 };
 
 /* Which of a plan's groups are meant. */
 typedef struct {
     const char *box; /* An uncore PMU, or NULL for the software and core groups. */
     int cpu;         /* -1 for any. */
-} Selection;
+} GroupFilter;
 
-static bool is_selected(const Group *group, Selection selection)
+static bool is_selected(const EventGroup *group, GroupFilter selection)
 {
     /* A cpumask changes with hotplug, so the caller, not the plan, knows where a box is. */
     if (group->kind == PMU_UNCORE)
@@ -43,23 +43,23 @@ static bool is_selected(const Group *group, Selection selection)
     return !selection.box && (selection.cpu < 0 || cpuset_has(&group->cpus, selection.cpu));
 }
 
-static void remember(Hold *hold, const GroupReading *reading)
+static void remember(GroupHandle *handle, const GroupReading *reading)
 {
-    hold->enabled_ns = reading->enabled_ns;
-    hold->running_ns = reading->running_ns;
-    memcpy(hold->counts, reading->counts, hold->planned->members.count * sizeof(uint64_t));
+    handle->enabled_ns = reading->enabled_ns;
+    handle->running_ns = reading->running_ns;
+    memcpy(handle->counts, reading->counts, handle->planned->members.count * sizeof(uint64_t));
 }
 
-static int add_hold(Counters *counters, const Group *group, CounterPlace place, Error *error)
+static int add_handle(Counters *counters, const EventGroup *group, CounterPlace place, Error *error)
 {
     OpenGroup *open;
     int r = open_group_acquire(counters->plan, group, place, &open, error);
     if (r < 0)
         return r;
-    Hold *hold = &counters->holds[counters->count++];
-    *hold = (Hold){
+    GroupHandle *handle = &counters->handles[counters->count++];
+    *handle = (GroupHandle){
         .leader_fd = open_group_fd(open, 0),
-        .descriptors = group_descriptors(group, place),
+        .descriptors = event_group_descriptors(group, place),
         .counts = xcalloc(group->members.count, sizeof(uint64_t)),
         .planned = group,
         .open = open,
@@ -69,11 +69,11 @@ static int add_hold(Counters *counters, const Group *group, CounterPlace place, 
 
     /* A shared group has a past, and a thread may have made a child while its group was half open. */
     GroupReading reading;
-    r = group_read(hold->leader_fd, hold->descriptors, &reading);
+    r = event_group_read(handle->leader_fd, handle->descriptors, &reading);
     if (r < 0)
         return error_set(error, r, "cannot read the group of '%s': %s",
                          counters->plan->events.items[group->members.items[0].event].name, strerror(-r));
-    remember(hold, &reading);
+    remember(handle, &reading);
     return 0;
 }
 
@@ -94,17 +94,17 @@ static CpuSet *cpus_if_hybrid(const Plan *plan)
 
 static int open_selected(const Plan *plan, const char *box, CounterPlace place, Counters **ret, Error *error)
 {
-    Selection selection = {.box = box, .cpu = place.cpu};
+    GroupFilter selection = {.box = box, .cpu = place.cpu};
     size_t count = 0;
     ARRAY_FOREACH (group, plan->groups)
         count += is_selected(group, selection);
 
-    SCOPED(counters_close) Counters *counters = xcalloc(1, sizeof(*counters) + count * sizeof(Hold));
+    SCOPED(counters_close) Counters *counters = xcalloc(1, sizeof(*counters) + count * sizeof(GroupHandle));
     counters->plan = plan;
     counters->whole_cpu = place_is_whole_cpu(place);
     counters->all_cpus = place.thread ? cpus_if_hybrid(plan) : NULL;
     ARRAY_FOREACH (group, plan->groups) {
-        int r = is_selected(group, selection) ? add_hold(counters, group, place, error) : 0;
+        int r = is_selected(group, selection) ? add_handle(counters, group, place, error) : 0;
         if (r < 0)
             return r;
     }
@@ -117,16 +117,16 @@ int counters_open(const Plan *plan, CounterPlace place, Counters **ret, Error *e
 {
     if (!place.thread)
         return open_selected(plan, NULL, place, ret, error);
-    SCOPED(close) int hold = thread_hold(place.process, place.thread, place.owner);
-    if (hold < 0)
-        return error_set(error, hold, "cannot count thread %d: %s", place.thread, strerror(-hold));
+    SCOPED(close) int handle = thread_hold(place.process, place.thread, place.owner);
+    if (handle < 0)
+        return error_set(error, handle, "cannot count thread %d: %s", place.thread, strerror(-handle));
     SCOPED(counters_close) Counters *counters = NULL;
     int r = -ECHILD;
     /* A child that the thread starts while a group is half open makes that group unreadable. Rarely a member is refused
      * as invalid instead, probably because the two traded contexts at a switch and the leader left with the child. */
     for (int attempt = 0; (r == -ECHILD || r == -EINVAL) && attempt < OPEN_ATTEMPTS; attempt++)
         r = open_selected(plan, NULL, place, &counters, error);
-    if (!thread_is_held(hold, place.owner))
+    if (!thread_is_held(handle, place.owner))
         return error_set(error, -ESRCH, "thread %d exited or changed hands as its counters were opened", place.thread);
     if (r == 0)
         *ret = STEAL(counters);
@@ -142,62 +142,64 @@ void counters_close(Counters *counters)
 {
     if (!counters)
         return;
-    for (Hold *hold = counters->holds; hold < counters->holds + counters->count; hold++) {
-        open_group_release(hold->open);
-        free(hold->counts);
+    for (GroupHandle *handle = counters->handles; handle < counters->handles + counters->count; handle++) {
+        open_group_release(handle->open);
+        free(handle->counts);
     }
     free(counters->all_cpus);
     free(counters);
 }
 
-static void add_changes(const Counters *counters, const Hold *hold, const GroupReading *reading, Tally *tallies)
+static void add_changes(const Counters *counters, const GroupHandle *handle, const GroupReading *reading,
+                        Tally *tallies)
 {
-    uint64_t enabled_ns = reading->enabled_ns - hold->enabled_ns, running_ns = reading->running_ns - hold->running_ns;
-    for (size_t i = 0; i < hold->planned->members.count; i++) {
-        size_t event = hold->planned->members.items[i].event;
+    uint64_t enabled_ns = reading->enabled_ns - handle->enabled_ns,
+             running_ns = reading->running_ns - handle->running_ns;
+    for (size_t i = 0; i < handle->planned->members.count; i++) {
+        size_t event = handle->planned->members.items[i].event;
         if (!counters->plan->events.items[event].gauge)
-            tally_add(&tallies[event], reading->counts[i] - hold->counts[i], enabled_ns, running_ns);
+            tally_add(&tallies[event], reading->counts[i] - handle->counts[i], enabled_ns, running_ns);
         else if (counters->whole_cpu)
             tally_add(&tallies[event], reading->counts[i], enabled_ns, running_ns > 0 ? enabled_ns : 0);
     }
 }
 
-static void mark_missing(const Hold *from, const Hold *end, Tally *tallies)
+static void mark_missing(const GroupHandle *from, const GroupHandle *end, Tally *tallies)
 {
-    for (const Hold *hold = from; hold < end; hold++)
-        ARRAY_FOREACH (member, hold->planned->members)
+    for (const GroupHandle *handle = from; handle < end; handle++)
+        ARRAY_FOREACH (member, handle->planned->members)
             tallies[member->event].missing = true;
 }
 
-static CountersState give_up(Counters *counters, Hold *failed, Tally *tallies)
+static CountersState give_up(Counters *counters, GroupHandle *failed, Tally *tallies)
 {
-    open_group_condemn(failed->open);
-    mark_missing(failed, counters->holds + counters->count, tallies);
+    open_group_invalidate(failed->open);
+    mark_missing(failed, counters->handles + counters->count, tallies);
     counters->overdue = true;
     return COUNTERS_BROKEN;
 }
 
 static CountersState read_holds(Counters *counters, Tally *tallies)
 {
-    Hold *end = counters->holds + counters->count;
-    for (Hold *hold = counters->holds; hold < end; hold++) {
+    GroupHandle *end = counters->handles + counters->count;
+    for (GroupHandle *handle = counters->handles; handle < end; handle++) {
         GroupReading reading;
-        if (group_read(hold->leader_fd, hold->descriptors, &reading) < 0)
-            return give_up(counters, hold, tallies);
-        if (reading.enabled_ns == hold->enabled_ns) {
+        if (event_group_read(handle->leader_fd, handle->descriptors, &reading) < 0)
+            return give_up(counters, handle, tallies);
+        if (reading.enabled_ns == handle->enabled_ns) {
             /* A CPU's time never stands still. That of a cgroup or thread does so for all its groups at once. */
             if (counters->whole_cpu && clock_ns(CLOCK_MONOTONIC) - counters->moved_ns > COARSEST_CLOCK_NS)
-                return give_up(counters, hold, tallies);
-            if (hold == counters->holds && !counters->overdue)
+                return give_up(counters, handle, tallies);
+            if (handle == counters->handles && !counters->overdue)
                 return COUNTERS_IDLE;
         }
-        add_changes(counters, hold, &reading, tallies);
-        remember(hold, &reading);
+        add_changes(counters, handle, &reading, tallies);
+        remember(handle, &reading);
     }
     if (counters->whole_cpu)
         counters->moved_ns = clock_ns(CLOCK_MONOTONIC);
     if (EXCHANGE(counters->overdue, false))
-        mark_missing(counters->holds, end, tallies);
+        mark_missing(counters->handles, end, tallies);
     return counters->count > 0 ? COUNTERS_RAN : COUNTERS_IDLE;
 }
 
@@ -206,11 +208,11 @@ static unsigned count_copies(const Counters *counters, size_t event, bool *ret_e
 {
     unsigned copies = 0;
     CpuSet unserved = *counters->all_cpus;
-    for (const Hold *hold = counters->holds; hold < counters->holds + counters->count; hold++)
-        ARRAY_FOREACH (member, hold->planned->members)
+    for (const GroupHandle *handle = counters->handles; handle < counters->handles + counters->count; handle++)
+        ARRAY_FOREACH (member, handle->planned->members)
             if (member->event == event) {
                 copies++;
-                cpuset_subtract(&unserved, &hold->planned->cpus);
+                cpuset_subtract(&unserved, &handle->planned->cpus);
             }
     *ret_everywhere = cpuset_count(&unserved) == 0;
     return copies;
@@ -246,40 +248,40 @@ CountersState counters_read(Counters *counters, Tally *tallies)
     return counters->all_cpus ? read_across_core_types(counters, tallies) : read_holds(counters, tallies);
 }
 
-static const Hold *find_event(const Counters *counters, size_t event, size_t *ret_member)
+static const GroupHandle *find_event(const Counters *counters, size_t event, size_t *ret_member)
 {
-    for (const Hold *hold = counters->holds; hold < counters->holds + counters->count; hold++)
-        for (*ret_member = 0; *ret_member < hold->planned->members.count; ++*ret_member)
-            if (hold->planned->members.items[*ret_member].event == event)
-                return hold;
+    for (const GroupHandle *handle = counters->handles; handle < counters->handles + counters->count; handle++)
+        for (*ret_member = 0; *ret_member < handle->planned->members.count; ++*ret_member)
+            if (handle->planned->members.items[*ret_member].event == event)
+                return handle;
     return NULL;
 }
 
 int counters_fd(const Counters *counters, size_t event)
 {
     size_t member;
-    const Hold *hold = find_event(counters, event, &member);
-    return hold ? open_group_fd(hold->open, member) : -1;
+    const GroupHandle *handle = find_event(counters, event, &member);
+    return handle ? open_group_fd(handle->open, member) : -1;
 }
 
 int counters_clock_fd(const Counters *counters, size_t event)
 {
     size_t member;
-    const Hold *hold = find_event(counters, event, &member);
-    assert(hold && hold->descriptors > hold->planned->members.count);
-    return open_group_fd(hold->open, hold->planned->members.count);
+    const GroupHandle *handle = find_event(counters, event, &member);
+    assert(handle && handle->descriptors > handle->planned->members.count);
+    return open_group_fd(handle->open, handle->planned->members.count);
 }
 
-static size_t selected_descriptors(const Plan *plan, Selection selection)
+static size_t selected_descriptors(const Plan *plan, GroupFilter selection)
 {
     CounterPlace place = {.cpu = selection.cpu, .cgroup_fd = -1, .thread = selection.cpu < 0};
     size_t count = 0;
     ARRAY_FOREACH (group, plan->groups)
-        count += is_selected(group, selection) ? group_descriptors(group, place) : 0;
+        count += is_selected(group, selection) ? event_group_descriptors(group, place) : 0;
     return count;
 }
 
-static ColumnSet selected_columns(const Plan *plan, Selection selection)
+static ColumnSet selected_columns(const Plan *plan, GroupFilter selection)
 {
     bool for_tasks = !selection.box && selection.cpu < 0;
     ColumnSet columns = {0};
@@ -294,20 +296,20 @@ static ColumnSet selected_columns(const Plan *plan, Selection selection)
 
 size_t counters_descriptors(const Plan *plan, int cpu)
 {
-    return selected_descriptors(plan, (Selection){.cpu = cpu});
+    return selected_descriptors(plan, (GroupFilter){.cpu = cpu});
 }
 
 ColumnSet counters_columns(const Plan *plan, int cpu)
 {
-    return selected_columns(plan, (Selection){.cpu = cpu});
+    return selected_columns(plan, (GroupFilter){.cpu = cpu});
 }
 
 size_t counters_box_descriptors(const Plan *plan, const char *pmu)
 {
-    return selected_descriptors(plan, (Selection){.box = pmu, .cpu = -1});
+    return selected_descriptors(plan, (GroupFilter){.box = pmu, .cpu = -1});
 }
 
 ColumnSet counters_box_columns(const Plan *plan, const char *pmu)
 {
-    return selected_columns(plan, (Selection){.box = pmu, .cpu = -1});
+    return selected_columns(plan, (GroupFilter){.box = pmu, .cpu = -1});
 }

@@ -7,7 +7,7 @@
 #include "lib/text.h"
 
 /* A CPU is listed as online a moment before an uncore driver puts it in its cpumask, so look again a tick later. */
-#define SURVEYS_AFTER_HOTPLUG 2
+#define RESCANS_AFTER_HOTPLUG 2
 
 /* One CPU, or one box on one CPU. */
 typedef struct {
@@ -20,16 +20,16 @@ typedef struct {
     bool untyped;       /* The plan has no groups for its type of core. */
     bool retired;
     CpuTime time; /* At the last read. */
-} Station;
+} CpuCounters;
 
 typedef struct {
     Source source;
     SourceContext *context;
     const char *box;
-    ARRAY(Station) stations;
+    ARRAY(CpuCounters) per_cpu;
     CpuSet wanted;
     CpuSet online; /* When it was last seen to change. */
-    unsigned surveys_due;
+    unsigned rescans_due;
     int busy_column, kernel_column; /* Or -1. */
     CpuTimes times;
 } CpuSource;
@@ -65,7 +65,7 @@ static CpuPlace place_of(const SourceContext *context, int cpu)
     return topology_read_place(cpu);
 }
 
-static void add_station(CpuSource *self, int cpu)
+static void add_cpu_counters(CpuSource *self, int cpu)
 {
     const Plan *plan = self->context->plan;
     SCOPED(free) char *name = self->box ? xasprintf("%s@%d", self->box, cpu) : xasprintf("%d", cpu);
@@ -77,112 +77,113 @@ static void add_station(CpuSource *self, int cpu)
         columns_add(&target->columns, self->busy_column);
     if (self->kernel_column >= 0)
         columns_add(&target->columns, self->kernel_column);
-    Station *station =
-        ARRAY_PUSH(self->stations, (Station){.cpu = cpu, .columns = target->columns, .untyped = untyped});
-    station->target = builder_add_target(self->context->builder, target);
+    CpuCounters *cpu_counters =
+        ARRAY_PUSH(self->per_cpu, (CpuCounters){.cpu = cpu, .columns = target->columns, .untyped = untyped});
+    cpu_counters->target = builder_add_target(self->context->builder, target);
 }
 
-/* The kernel moves a box's events to another CPU when theirs goes offline. Here that is one station leaving the
+/* The kernel moves a box's events to another CPU when theirs goes offline. Here that is one CPU leaving the
  * cpumask and another joining it, and the first is closed before the second opens, so nothing counts twice. */
-static void survey(CpuSource *self, CpuSet wanted)
+static void rescan_cpus(CpuSource *self, CpuSet wanted)
 {
     CpuSet joining = wanted, before = EXCHANGE(self->wanted, wanted);
     cpuset_subtract(&joining, &before);
     CPUSET_FOREACH (cpu, &joining)
-        add_station(self, cpu);
+        add_cpu_counters(self, cpu);
 }
 
-static void add_time(const CpuSource *self, Station *station)
+static void add_time(const CpuSource *self, CpuCounters *cpu_counters)
 {
-    CpuTime now = (size_t)station->cpu < self->times.count ? self->times.items[station->cpu] : (CpuTime){0};
-    CpuTime last = EXCHANGE(station->time, now);
+    CpuTime now = (size_t)cpu_counters->cpu < self->times.count ? self->times.items[cpu_counters->cpu] : (CpuTime){0};
+    CpuTime last = EXCHANGE(cpu_counters->time, now);
     bool known = last.known && now.known;
-    source_add_growth(self->context, station->target, self->busy_column, known, last.busy_us, now.busy_us);
-    source_add_growth(self->context, station->target, self->kernel_column, known, last.kernel_us, now.kernel_us);
+    source_add_growth(self->context, cpu_counters->target, self->busy_column, known, last.busy_us, now.busy_us);
+    source_add_growth(self->context, cpu_counters->target, self->kernel_column, known, last.kernel_us, now.kernel_us);
 }
 
-static void read_station(CpuSource *self, Station *station)
+static void read_cpu_counters(CpuSource *self, CpuCounters *cpu_counters)
 {
     Tally tallies[PLAN_MAX_EVENTS];
     memset(tallies, 0, self->context->plan->events.count * sizeof(Tally));
-    if (station->counters && !station->broken)
-        station->broken = counters_read(station->counters, tallies) == COUNTERS_BROKEN;
-    station->retired = !cpuset_has(&self->wanted, station->cpu);
+    if (cpu_counters->counters && !cpu_counters->broken)
+        cpu_counters->broken = counters_read(cpu_counters->counters, tallies) == COUNTERS_BROKEN;
+    cpu_counters->retired = !cpuset_has(&self->wanted, cpu_counters->cpu);
 
-    bool incomplete = !station->counters || station->broken || station->late || station->untyped || station->retired;
-    source_add_tallies(self->context, station->target, &station->columns, tallies, incomplete);
-    add_time(self, station);
-    station->late = false;
-    if (station->retired)
-        builder_retire_target(self->context->builder, station->target);
+    bool incomplete = !cpu_counters->counters || cpu_counters->broken || cpu_counters->late || cpu_counters->untyped ||
+                      cpu_counters->retired;
+    source_add_tallies(self->context, cpu_counters->target, &cpu_counters->columns, tallies, incomplete);
+    add_time(self, cpu_counters);
+    cpu_counters->late = false;
+    if (cpu_counters->retired)
+        builder_retire_target(self->context->builder, cpu_counters->target);
 }
 
-static void read_stations(Source *source, int64_t now_ns __attribute__((unused)))
+static void read_all_cpus(Source *source, int64_t now_ns __attribute__((unused)))
 {
     CpuSource *self = (CpuSource *)source;
     if (!cpuset_equal(&self->online, &self->context->online)) {
         self->online = self->context->online;
-        self->surveys_due = SURVEYS_AFTER_HOTPLUG;
+        self->rescans_due = RESCANS_AFTER_HOTPLUG;
     }
-    if (self->surveys_due > 0) {
+    if (self->rescans_due > 0) {
         shortage_forget();
         CpuSet wanted = wanted_cpus(self->context, self->box);
         if (shortage_check(NULL) == 0) {
-            self->surveys_due--;
-            survey(self, wanted);
+            self->rescans_due--;
+            rescan_cpus(self, wanted);
         }
     }
     if (self->busy_column >= 0 || self->kernel_column >= 0)
         cpu_times_read(&self->times);
-    ARRAY_FOREACH (station, self->stations)
-        if (!station->retired)
-            read_station(self, station);
+    ARRAY_FOREACH (cpu_counters, self->per_cpu)
+        if (!cpu_counters->retired)
+            read_cpu_counters(self, cpu_counters);
 }
 
-/* A CPU that has just gone offline is no failure: it reads as unknown until the next survey drops it. */
-static int open_station(const CpuSource *self, Station *station, Error *error)
+/* A CPU that has just gone offline is no failure: it reads as unknown until the next rescan drops it. */
+static int open_cpu_counters(const CpuSource *self, CpuCounters *cpu_counters, Error *error)
 {
     const Plan *plan = self->context->plan;
-    int r = self->box
-                ? counters_open_box(plan, self->box, station->cpu, &station->counters, error)
-                : counters_open(plan, (CounterPlace){.cpu = station->cpu, .cgroup_fd = -1}, &station->counters, error);
+    int r = self->box ? counters_open_box(plan, self->box, cpu_counters->cpu, &cpu_counters->counters, error)
+                      : counters_open(plan, (CounterPlace){.cpu = cpu_counters->cpu, .cgroup_fd = -1},
+                                      &cpu_counters->counters, error);
     return r == -ENODEV ? 0 : r;
 }
 
-static void close_spent_stations(CpuSource *self)
+static void close_spent_counters(CpuSource *self)
 {
-    Station *kept = self->stations.items;
-    ARRAY_FOREACH (station, self->stations) {
-        if (EXCHANGE(station->broken, false) || station->retired)
-            counters_close(STEAL(station->counters));
-        if (!station->retired)
-            *kept++ = *station;
+    CpuCounters *kept = self->per_cpu.items;
+    ARRAY_FOREACH (cpu_counters, self->per_cpu) {
+        if (EXCHANGE(cpu_counters->broken, false) || cpu_counters->retired)
+            counters_close(STEAL(cpu_counters->counters));
+        if (!cpu_counters->retired)
+            *kept++ = *cpu_counters;
     }
-    self->stations.count = kept - self->stations.items;
+    self->per_cpu.count = kept - self->per_cpu.items;
 }
 
-static void mend_stations(Source *source, int64_t deadline_ns __attribute__((unused)))
+static void reopen_broken_counters(Source *source, int64_t deadline_ns __attribute__((unused)))
 {
     CpuSource *self = (CpuSource *)source;
-    close_spent_stations(self);
-    ARRAY_FOREACH (station, self->stations) {
-        if (station->counters)
+    close_spent_counters(self);
+    ARRAY_FOREACH (cpu_counters, self->per_cpu) {
+        if (cpu_counters->counters)
             continue;
         Error error;
-        if (open_station(self, station, &error) < 0)
+        if (open_cpu_counters(self, cpu_counters, &error) < 0)
             strings_add_unique(self->context->notes, "%s", error.message);
-        station->late = true;
+        cpu_counters->late = true;
     }
 }
 
-static void free_stations(Source *source)
+static void free_all_cpus(Source *source)
 {
     CpuSource *self = (CpuSource *)source;
-    ARRAY_FOREACH (station, self->stations) {
-        counters_close(station->counters);
-        builder_drop_target(self->context->builder, station->target);
+    ARRAY_FOREACH (cpu_counters, self->per_cpu) {
+        counters_close(cpu_counters->counters);
+        builder_drop_target(self->context->builder, cpu_counters->target);
     }
-    free(self->stations.items);
+    free(self->per_cpu.items);
     free(self->times.items);
     free(self);
 }
@@ -191,7 +192,7 @@ int cpu_source_check(const SourceContext *context, Error *error)
 {
     CPUSET_FOREACH (cpu, &context->spec->cpus) {
         bool exists = cpuset_has(&context->host->topology.possible, cpu);
-        if (cpuset_has(&context->online, cpu) || (exists && context->spec->patient))
+        if (cpuset_has(&context->online, cpu) || (exists && context->spec->allow_missing))
             continue;
         SCOPED(free) char *online = cpuset_format(&context->online);
         return error_set(error, ERROR_UNKNOWN_NAME, "CPU %d %s; the online CPUs are %s", cpu,
@@ -212,17 +213,18 @@ size_t cpu_source_descriptors(const SourceContext *context, const char *box)
 int cpu_source_new(SourceContext *context, const char *box, Source **ret, Error *error)
 {
     CpuSource *self = xcalloc(1, sizeof(*self));
-    self->source = (Source){.read = read_stations, .maintain = mend_stations, .free = free_stations, .wake_fd = -1};
+    self->source =
+        (Source){.read = read_all_cpus, .maintain = reopen_broken_counters, .free = free_all_cpus, .wake_fd = -1};
     self->context = context;
     self->box = box;
     self->busy_column = box ? -1 : source_file_column(context, FILE_CPU_BUSY);
     self->kernel_column = box ? -1 : source_file_column(context, FILE_CPU_KERNEL);
     self->online = context->online;
-    survey(self, wanted_cpus(context, box));
-    ARRAY_FOREACH (station, self->stations) {
-        int r = open_station(self, station, error);
+    rescan_cpus(self, wanted_cpus(context, box));
+    ARRAY_FOREACH (cpu_counters, self->per_cpu) {
+        int r = open_cpu_counters(self, cpu_counters, error);
         if (r < 0) {
-            free_stations(&self->source);
+            free_all_cpus(&self->source);
             return r;
         }
     }

@@ -5,12 +5,12 @@
 #include "host/process.h"
 
 /* Kept free for clients, the store and files that are open for a moment. */
-#define FEWEST_SPARE 32
-#define MOST_SPARE 4096
+#define MIN_SPARE 32
+#define MAX_SPARE 4096
 
 static size_t held_back(size_t limit, bool guest)
 {
-    return MIN(MAX(limit / 8, FEWEST_SPARE), MOST_SPARE) + (guest ? limit / 4 : 0);
+    return MIN(MAX(limit / 8, MIN_SPARE), MAX_SPARE) + (guest ? limit / 4 : 0);
 }
 
 int descriptors_require(const CollectSpec *spec, size_t count, Error *error)

@@ -59,9 +59,9 @@ json_t *layout_to_json(const Layout *layout)
                                         "sets", json_from_strings(&metric->sets), "scope", scope_names[metric->scope],
                                         "hidden", metric->hidden));
     /* A deep copy, since jansson marks an object while it prints it and threads share this one. */
-    return json_pack("{sb sI so so? so so}", "aside", layout->aside, "interval_ns", (json_int_t)layout->interval_ns,
-                     "boot_id", json_text(layout->boot_id), "machine", json_deep_copy(layout->machine), "columns",
-                     columns, "metrics", metrics);
+    return json_pack("{sb sI so so? so so}", "aside", layout->overlapping, "interval_ns",
+                     (json_int_t)layout->interval_ns, "boot_id", json_text(layout->boot_id), "machine",
+                     json_deep_copy(layout->machine), "columns", columns, "metrics", metrics);
 }
 
 static int add_column(Layout *layout, json_t *json, Error *error)
@@ -115,7 +115,7 @@ int layout_from_json(json_t *json, Layout **ret, Error *error)
     SCOPED(layout_unref) Layout *layout = layout_new();
     layout->interval_ns = json_get_integer(json, "interval_ns");
     layout->boot_id = xstrdup(json_get_string(json, "boot_id"));
-    layout->aside = json_get_bool(json, "aside");
+    layout->overlapping = json_get_bool(json, "aside");
     layout->machine = json_incref(json_object_get(json, "machine"));
 
     json_t *columns = json_object_get(json, "columns"), *metrics = json_object_get(json, "metrics");

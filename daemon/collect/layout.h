@@ -33,8 +33,8 @@ typedef struct {
     atomic_uint references;
     int64_t interval_ns;
     char *boot_id;
-    bool aside;      /* Of a phase narrowed to one process: its frames overlap others, and stand outside the total. */
-    json_t *machine; /* The varlink type Machine. */
+    bool overlapping; /* Of a phase narrowed to one process: its frames overlap others, and stand outside the total. */
+    json_t *machine;  /* The varlink type Machine. */
     ARRAY(Column) columns; /* The plan's events in their order, then file values. */
     MetricList metrics;
 } Layout;

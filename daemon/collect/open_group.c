@@ -26,20 +26,20 @@ static ARRAY(OpenGroup *) shared_by_cpu[CPUSET_SIZE];
 
 /* Where the hook cannot read a group's running time, a clock in the group gives it that. Any whole CPU's group may come
  * to be shared with the hook. */
-static bool needs_clock(const Group *group, CounterPlace place)
+static bool needs_clock(const EventGroup *group, CounterPlace place)
 {
     return group->kind == PMU_CORE && place_is_whole_cpu(place) && hook_lacks_times();
 }
 
 /* Taking a CPU offline stops its events for good and dissolves their groups. A stopped event of a cgroup reads like
  * an idle one, so a lone event gets a companion that counts nothing, whose loss shows in the very next read. */
-size_t group_descriptors(const Group *group, CounterPlace place)
+size_t event_group_descriptors(const EventGroup *group, CounterPlace place)
 {
     bool needs_witness = group->members.count == 1 && place.cpu >= 0 && group->kind != PMU_UNCORE;
     return group->members.count + (needs_witness || needs_clock(group, place));
 }
 
-static struct perf_event_attr *attrs_for(const Group *group, CounterPlace place, size_t count)
+static struct perf_event_attr *attrs_for(const EventGroup *group, CounterPlace place, size_t count)
 {
     const struct perf_event_attr companion = {.type = PERF_TYPE_SOFTWARE,
                                               .config = needs_clock(group, place) ? PERF_COUNT_SW_CPU_CLOCK
@@ -93,10 +93,10 @@ static void close_group(OpenGroup *group)
 }
 DEFINE_SCOPED(OpenGroup, close_group)
 
-static int open_members(const Plan *plan, const Group *planned, const struct perf_event_attr *attrs, CounterPlace place,
-                        OpenGroup **ret, Error *error)
+static int open_members(const Plan *plan, const EventGroup *planned, const struct perf_event_attr *attrs,
+                        CounterPlace place, OpenGroup **ret, Error *error)
 {
-    size_t count = group_descriptors(planned, place);
+    size_t count = event_group_descriptors(planned, place);
     SCOPED(close_group) OpenGroup *group = xcalloc(1, sizeof(*group) + count * sizeof(int));
     group->references = 1;
     group->cpu = place.cpu;
@@ -133,10 +133,10 @@ static bool attrs_equal(const struct perf_event_attr *a, const struct perf_event
 }
 
 /* Copies within one plan were asked for by name, and each takes counters of its own. */
-static unsigned earlier_copies(const Plan *plan, const Group *group)
+static unsigned earlier_copies(const Plan *plan, const EventGroup *group)
 {
     unsigned copies = 0;
-    for (const Group *other = plan->groups.items; other < group; other++) {
+    for (const EventGroup *other = plan->groups.items; other < group; other++) {
         bool same = other->members.count == group->members.count && text_equal(other->pmu, group->pmu);
         for (size_t i = 0; same && i < group->members.count; i++)
             same = attrs_equal(&other->members.items[i].attr, &group->members.items[i].attr, 1);
@@ -151,15 +151,15 @@ static OpenGroup *find_shared(int cpu, const struct perf_event_attr *attrs, size
         OpenGroup *group = *entry;
         GroupReading reading;
         if (group->count == count && group->copy == copy && attrs_equal(group->attrs, attrs, count) &&
-            group_read(group->fds[0], count, &reading) == 0)
+            event_group_read(group->fds[0], count, &reading) == 0)
             return group;
     }
     return NULL;
 }
 
-int open_group_acquire(const Plan *plan, const Group *group, CounterPlace place, OpenGroup **ret, Error *error)
+int open_group_acquire(const Plan *plan, const EventGroup *group, CounterPlace place, OpenGroup **ret, Error *error)
 {
-    size_t count = group_descriptors(group, place);
+    size_t count = event_group_descriptors(group, place);
     SCOPED(free) struct perf_event_attr *attrs = attrs_for(group, place, count);
     if (!place_is_whole_cpu(place))
         return open_members(plan, group, attrs, place, ret, error);
@@ -197,7 +197,7 @@ void open_group_release(OpenGroup *group)
         close_group(group);
 }
 
-void open_group_condemn(OpenGroup *group)
+void open_group_invalidate(OpenGroup *group)
 {
     if (!group->attrs)
         return;
@@ -210,7 +210,7 @@ int open_group_fd(const OpenGroup *group, size_t member)
     return group->fds[member];
 }
 
-int group_read(int leader_fd, size_t members, GroupReading *ret)
+int event_group_read(int leader_fd, size_t members, GroupReading *ret)
 {
     size_t size = offsetof(GroupReading, counts) + members * sizeof(uint64_t);
     for (int retries = 0;; retries++) {

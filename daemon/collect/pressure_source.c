@@ -92,7 +92,7 @@ static void free_files(Source *source)
     free(self);
 }
 
-static int claim_column(const SourceContext *context, FileValue value, Target *target)
+static int declare_column(const SourceContext *context, FileValue value, Target *target)
 {
     int column = source_file_column(context, value);
     if (column < 0 || !file_values[value].of_machine)
@@ -108,8 +108,8 @@ Source *pressure_source_new(SourceContext *context)
     bool any_wanted = false;
     for (size_t i = 0; i < LENGTH_OF(resources); i++) {
         PressureFile *file = &self->files[i];
-        file->some.column = claim_column(context, resources[i].some, target);
-        file->full.column = claim_column(context, resources[i].full, target);
+        file->some.column = declare_column(context, resources[i].some, target);
+        file->full.column = declare_column(context, resources[i].full, target);
         bool wanted = file->some.column >= 0 || file->full.column >= 0;
         file->fd = wanted ? open_resource(i) : -1;
         any_wanted |= wanted;

@@ -13,36 +13,36 @@ typedef struct {
     int stat_fd;
     uint32_t target;
     ARRAY(Counters *) threads; /* Kept when a thread exits, since they also count the threads that it made. */
-    Pids doubtful;             /* Threads that may or may not have inherited counters. */
+    Pids uncertain;            /* Threads that may or may not have inherited counters. */
     bool idle;                 /* In the last interval. */
     uint64_t used_ticks;       /* When it fell idle. */
     bool detached;
     bool exited;
-} Process;
+} CountedProcess;
 
 typedef struct {
     Source source;
     SourceContext *context;
     ColumnSet columns;
-    ARRAY(Process) processes;
+    ARRAY(CountedProcess) processes;
 } ProcessSource;
 
-static void close_threads(Process *process)
+static void close_threads(CountedProcess *process)
 {
     ARRAY_FOREACH (counters, process->threads)
         counters_close(*counters);
     process->threads.count = 0;
 }
 
-static void process_done(Process *process)
+static void counted_process_done(CountedProcess *process)
 {
     close_threads(process);
     free(process->threads.items);
-    pids_done(&process->doubtful);
+    pids_done(&process->uncertain);
     close_scoped(&process->stat_fd);
 }
 
-static int open_threads(const SourceContext *context, Process *process, const Pids *threads, Error *error)
+static int open_threads(const SourceContext *context, CountedProcess *process, const Pids *threads, Error *error)
 {
     ARRAY_FOREACH (thread, *threads) {
         Counters *counters;
@@ -54,14 +54,14 @@ static int open_threads(const SourceContext *context, Process *process, const Pi
         else if (!task_has_thread(process->pid, *thread))
             continue;
         else if (r == -ECHILD || r == -ESRCH)
-            ARRAY_PUSH(process->doubtful, *thread);
+            ARRAY_PUSH(process->uncertain, *thread);
         else
             return r;
     }
     return 0;
 }
 
-static void doubt_newcomers(Process *process, const Pids *known)
+static void mark_new_threads_uncertain(CountedProcess *process, const Pids *known)
 {
     SCOPED(pids_done) Pids present = task_list_threads(process->pid);
     size_t next = 0;
@@ -69,25 +69,25 @@ static void doubt_newcomers(Process *process, const Pids *known)
         while (next < known->count && known->items[next] < *thread)
             next++;
         if (next == known->count || known->items[next] != *thread)
-            ARRAY_PUSH(process->doubtful, *thread);
+            ARRAY_PUSH(process->uncertain, *thread);
     }
 }
 
 /* A thread that starts meanwhile inherits counters only if its creator had them by then, and nothing tells which.
  * Opening it too could count it twice, so start over until a pass meets no newcomer. If none does, the process is
  * reported as partial for as long as a newcomer lives. */
-static int attach(const SourceContext *context, Process *process, Error *error)
+static int attach(const SourceContext *context, CountedProcess *process, Error *error)
 {
     for (int attempt = 1;; attempt++) {
         SCOPED(pids_done) Pids threads = task_list_threads(process->pid);
         int r = open_threads(context, process, &threads, error);
         if (r < 0)
             return r;
-        doubt_newcomers(process, &threads);
-        if (process->doubtful.count == 0 || attempt == ATTACH_ATTEMPTS)
+        mark_new_threads_uncertain(process, &threads);
+        if (process->uncertain.count == 0 || attempt == ATTACH_ATTEMPTS)
             return 0;
         close_threads(process);
-        process->doubtful.count = 0;
+        process->uncertain.count = 0;
     }
 }
 
@@ -110,18 +110,19 @@ static int add_process(ProcessSource *self, ProcessId id, Error *error)
     Target *target = target_new(TARGET_PID, name);
     target->label = text_printable(stat.command);
     target->columns = self->columns;
-    Process *process = ARRAY_PUSH(self->processes, (Process){.pid = id.pid, .stat_fd = STEAL_FD(stat_fd)});
+    CountedProcess *process =
+        ARRAY_PUSH(self->processes, (CountedProcess){.pid = id.pid, .stat_fd = STEAL_FD(stat_fd)});
     process->target = builder_add_target(self->context->builder, target);
     return attach(self->context, process, error);
 }
 
 /* The kernel takes the counters off a process that executes a setuid program, and they then read as idle. */
-static void notice_detachment(const ProcessSource *self, Process *process, const TaskStat *stat, bool idle)
+static void notice_detachment(const ProcessSource *self, CountedProcess *process, const TaskStat *stat, bool idle)
 {
     bool was_idle = EXCHANGE(process->idle, idle);
     if (!idle || !was_idle) {
         process->used_ticks = stat->used_ticks;
-    } else if (!process->detached && process->doubtful.count == 0 &&
+    } else if (!process->detached && process->uncertain.count == 0 &&
                stat->used_ticks > process->used_ticks + ROUNDING_TICKS) {
         process->detached = true;
         strings_add_unique(self->context->notes,
@@ -132,7 +133,7 @@ static void notice_detachment(const ProcessSource *self, Process *process, const
 }
 
 /* Only a sample of the CPUs that it used, and only where one read of /proc gives it. */
-static void add_last_cpu(FrameBuilder *builder, const Process *process, const TaskStat *stat)
+static void add_last_cpu(FrameBuilder *builder, const CountedProcess *process, const TaskStat *stat)
 {
     if (stat->threads != 1 || stat->cpu < 0 || stat->cpu >= CPUSET_SIZE)
         return;
@@ -141,7 +142,7 @@ static void add_last_cpu(FrameBuilder *builder, const Process *process, const Ta
     builder_add_cpus_used(builder, process->target, used.words, stat->cpu / 64 + 1);
 }
 
-static void read_process(ProcessSource *self, Process *process)
+static void read_process(ProcessSource *self, CountedProcess *process)
 {
     FrameBuilder *builder = self->context->builder;
     /* Before the counters, so that those of a process seen to have exited are final. */
@@ -161,7 +162,7 @@ static void read_process(ProcessSource *self, Process *process)
         notice_detachment(self, process, &stat, idle);
     }
     source_add_tallies(self->context, process->target, &self->columns, tallies,
-                       process->detached || process->doubtful.count > 0);
+                       process->detached || process->uncertain.count > 0);
     if (present && !idle)
         add_last_cpu(builder, process, &stat);
     if (process->exited)
@@ -179,13 +180,13 @@ static void read_processes(Source *source, int64_t now_ns __attribute__((unused)
 static void forget_exited(Source *source, int64_t deadline_ns __attribute__((unused)))
 {
     ProcessSource *self = (ProcessSource *)source;
-    Process *kept = self->processes.items;
+    CountedProcess *kept = self->processes.items;
     ARRAY_FOREACH (process, self->processes) {
-        Pids *doubtful = &process->doubtful;
-        while (doubtful->count > 0 && !task_has_thread(process->pid, doubtful->items[doubtful->count - 1]))
-            doubtful->count--;
+        Pids *uncertain = &process->uncertain;
+        while (uncertain->count > 0 && !task_has_thread(process->pid, uncertain->items[uncertain->count - 1]))
+            uncertain->count--;
         if (process->exited)
-            process_done(process);
+            counted_process_done(process);
         else
             *kept++ = *process;
     }
@@ -205,7 +206,7 @@ static void free_processes(Source *source)
     ProcessSource *self = (ProcessSource *)source;
     ARRAY_FOREACH (process, self->processes) {
         builder_drop_target(self->context->builder, process->target);
-        process_done(process);
+        counted_process_done(process);
     }
     free(self->processes.items);
     free(self);

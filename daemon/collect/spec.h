@@ -25,7 +25,7 @@ typedef struct {
 
     bool files; /* Pressure and the other cgroup files; --no-psi clears it. */
     Backend backend;
-    bool patient; /* A standing session waits for a cgroup that does not exist yet, where others are refused. */
+    bool allow_missing; /* A standing session waits for a cgroup that does not exist yet, where others are refused. */
 } CollectSpec;
 
 static inline bool spec_has_cpus(const CollectSpec *spec)

@@ -1,25 +1,25 @@
 #include "events/candidate.h"
 
-#include "events/honesty.h"
 #include "events/names.h"
+#include "events/pmu_selftest.h"
 
-Examiner examiner_make(EventCatalog *catalog, const Host *host, PlannerOptions options)
+EventChecker event_checker_make(EventCatalog *catalog, const Host *host, PlannerOptions options)
 {
-    Examiner examiner = {.prober = {catalog, host, .as_task = options.tasks_only}, .options = options};
-    examiner.rights = probe_rights(&examiner.prober);
-    return examiner;
+    EventChecker checker = {.prober = {catalog, host, .as_task = options.tasks_only}, .options = options};
+    checker.rights = probe_rights(&checker.prober);
+    return checker;
 }
 
-Examiner examiner_for_survey(EventCatalog *catalog, const Host *host)
+EventChecker event_checker_for_listing(EventCatalog *catalog, const Host *host)
 {
     /* The names that it is given are the machine's own, not a caller's. */
     PlannerOptions options = {.machine = true, .privileged = true};
-    Examiner examiner = examiner_make(catalog, host, options);
+    EventChecker checker = event_checker_make(catalog, host, options);
     options.tasks_only = true;
-    if (examiner.rights == RIGHTS_NONE)
-        examiner = examiner_make(catalog, host, options);
-    examiner.prober.afresh = true;
-    return examiner;
+    if (checker.rights == RIGHTS_NONE)
+        checker = event_checker_make(catalog, host, options);
+    checker.prober.afresh = true;
+    return checker;
 }
 
 const Pmu *candidate_pmu(const Candidate *candidate)
@@ -27,30 +27,30 @@ const Pmu *candidate_pmu(const Candidate *candidate)
     return candidate->definition.absent ? NULL : &candidate->definition.encodings.items[0].pmu;
 }
 
-static void check_target(const Examiner *examiner, Candidate *candidate)
+static void check_target(const EventChecker *checker, Candidate *candidate)
 {
     const Pmu *pmu = candidate_pmu(candidate);
-    if (examiner->options.machine || (pmu->kind != PMU_UNCORE && !candidate->definition.core_wide))
+    if (checker->options.machine || (pmu->kind != PMU_UNCORE && !candidate->definition.core_wide))
         return;
     definition_set_absent(&candidate->definition,
                           "it counts %s, which cannot be divided among cgroups or processes; add --system",
                           pmu->kind == PMU_UNCORE ? "hardware that all tasks share" : "both threads of a core");
 }
 
-static void check_rights(const Examiner *examiner, Candidate *candidate)
+static void check_rights(const EventChecker *checker, Candidate *candidate)
 {
     Definition *definition = &candidate->definition;
     const struct perf_event_attr *first = &definition->encodings.items[0].attr;
-    if (examiner->rights == RIGHTS_ALL || (examiner->rights == RIGHTS_USER_MODE && first->exclude_kernel))
+    if (checker->rights == RIGHTS_ALL || (checker->rights == RIGHTS_USER_MODE && first->exclude_kernel))
         return;
     /* Someone who named the modes wants those or nothing. */
     bool modes_named = first->exclude_user || first->exclude_hv;
-    if (examiner->rights == RIGHTS_NONE || definition->kernel_only || modes_named ||
+    if (checker->rights == RIGHTS_NONE || definition->kernel_only || modes_named ||
         candidate_pmu(candidate)->kind == PMU_UNCORE) {
         SCOPED(free)
-        char *why = probe_why_denied(examiner->prober.as_task && candidate_pmu(candidate)->kind != PMU_UNCORE);
-        definition_set_absent(definition, "%s%s",
-                              examiner->rights == RIGHTS_NONE ? "" : "it counts in the kernel, and ", why);
+        char *why = probe_why_denied(checker->prober.as_task && candidate_pmu(candidate)->kind != PMU_UNCORE);
+        definition_set_absent(definition, "%s%s", checker->rights == RIGHTS_NONE ? "" : "it counts in the kernel, and ",
+                              why);
         return;
     }
     ARRAY_FOREACH (encoding, definition->encodings)
@@ -60,24 +60,24 @@ static void check_rights(const Examiner *examiner, Candidate *candidate)
         free(EXCHANGE(candidate->name, xasprintf("%s:u", candidate->name)));
 }
 
-static char *why_refused(const Examiner *examiner, const EventSpec *spec, const Encoding *encoding, int code)
+static char *why_refused(const EventChecker *checker, const EventSpec *spec, const Encoding *encoding, int code)
 {
     const char *pmu = encoding->pmu.name;
     if (code == -EACCES || code == -EPERM)
-        return probe_why_denied(examiner->prober.as_task && encoding->pmu.kind != PMU_UNCORE);
+        return probe_why_denied(checker->prober.as_task && encoding->pmu.kind != PMU_UNCORE);
     if (code == -EBUSY)
         return xasprintf("another driver owns the counters of %s; see 'pmuctl doctor'", pmu);
     if (code == -EINVAL && *spec->modifiers && encoding->pmu.kind != PMU_CORE)
         return xasprintf("%s cannot tell modes apart; leave out the modifier '%s'", pmu, spec->modifiers);
     if (encoding->pmu.kind == PMU_CORE && (code == -ENOENT || code == -EOPNOTSUPP))
         return xasprintf("the PMU '%s' has no such event%s; see 'pmuctl events' for those that it has", pmu,
-                         examiner->prober.host->is_virtual ? ", or the hypervisor hides it" : "");
+                         checker->prober.host->is_virtual ? ", or the hypervisor hides it" : "");
     return xasprintf("the kernel's %s driver refuses it (%s); see 'pmuctl events' for what counts here", pmu,
                      strerror(-code));
 }
 
 /* A sum that lacks a box would be wrong, while a type of core that lacks an event only leaves its CPUs out. */
-static int check_opens(const Examiner *examiner, const EventSpec *spec, Candidate *candidate, Error *error)
+static int check_opens(const EventChecker *checker, const EventSpec *spec, Candidate *candidate, Error *error)
 {
     Definition *definition = &candidate->definition;
     if (definition->unprobed)
@@ -86,14 +86,14 @@ static int check_opens(const Examiner *examiner, const EventSpec *spec, Candidat
     size_t kept = 0;
     bool only_lacking = candidate_pmu(candidate)->kind == PMU_CORE;
     ARRAY_FOREACH (encoding, definition->encodings) {
-        int r = probe_event(&examiner->prober, encoding);
+        int r = probe_event(&checker->prober, encoding);
         if (r == -EMFILE || r == -ENFILE || r == -ENOMEM)
             return error_set(error, r, "cannot try the event '%s': %s", spec->text, strerror(-r));
         only_lacking &= r == 0 || r == -ENOENT || r == -EOPNOTSUPP || r == -EINVAL;
         if (r == 0)
             definition->encodings.items[kept++] = *encoding;
         else if (!why)
-            why = why_refused(examiner, spec, encoding, r);
+            why = why_refused(checker, spec, encoding, r);
     }
     if (why && (kept == 0 || !only_lacking))
         definition_set_absent(definition, "%s", why);
@@ -103,28 +103,28 @@ static int check_opens(const Examiner *examiner, const EventSpec *spec, Candidat
     return 0;
 }
 
-int candidate_examine(const Examiner *examiner, const EventSpec *spec, Candidate *ret, Error *error)
+int candidate_check(const EventChecker *checker, const EventSpec *spec, Candidate *ret, Error *error)
 {
     SCOPED(candidate_done) Candidate candidate = {.name = xstrdup(spec->label ?: spec->text), .labelled = spec->label};
     Definition *definition = &candidate.definition;
-    const Prober *prober = &examiner->prober;
+    const Prober *prober = &checker->prober;
     int r = event_resolve_typed(prober->catalog, prober->host, spec, definition, error);
     if (r < 0)
         return r;
-    if (definition->privileged && !examiner->options.privileged)
+    if (definition->privileged && !checker->options.privileged)
         return error_set(error, ERROR_DENIED, "only root may count '%s', as it can watch an address or a file",
                          spec->text);
 
     if (!definition->absent)
-        check_target(examiner, &candidate);
+        check_target(checker, &candidate);
     if (!definition->absent)
-        check_rights(examiner, &candidate);
-    r = definition->absent ? 0 : check_opens(examiner, spec, &candidate, error);
+        check_rights(checker, &candidate);
+    r = definition->absent ? 0 : check_opens(checker, spec, &candidate, error);
     if (r < 0)
         return r;
-    const char *lie = definition->absent ? NULL : honesty_check_event(prober, spec, definition);
-    if (lie)
-        definition_set_absent(definition, "%s", lie);
+    const char *selftest_failure = definition->absent ? NULL : pmu_selftest_event(prober, spec, definition);
+    if (selftest_failure)
+        definition_set_absent(definition, "%s", selftest_failure);
     if (definition->absent && candidate.user_only) {
         candidate.name[strlen(candidate.name) - strlen(":u")] = '\0';
         candidate.user_only = false;
@@ -133,11 +133,11 @@ int candidate_examine(const Examiner *examiner, const EventSpec *spec, Candidate
     return 0;
 }
 
-int candidate_examine_text(const Examiner *examiner, const char *text, Candidate *ret, Error *error)
+int candidate_check_text(const EventChecker *checker, const char *text, Candidate *ret, Error *error)
 {
     SCOPED(event_spec_done) EventSpec spec = {0};
     int r = event_spec_parse(text, &spec, error);
-    return r < 0 ? r : candidate_examine(examiner, &spec, ret, error);
+    return r < 0 ? r : candidate_check(checker, &spec, ret, error);
 }
 
 void candidate_done(Candidate *candidate)

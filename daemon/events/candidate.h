@@ -20,15 +20,15 @@ typedef struct {
     Prober prober;
     PlannerOptions options;
     Rights rights;
-} Examiner;
+} EventChecker;
 
-Examiner examiner_make(EventCatalog *catalog, const Host *host, PlannerOptions options);
+EventChecker event_checker_make(EventCatalog *catalog, const Host *host, PlannerOptions options);
 /* For saying what counts here at all: for the machine or, without the right to that, for one's own processes. */
-Examiner examiner_for_survey(EventCatalog *catalog, const Host *host);
+EventChecker event_checker_for_listing(EventCatalog *catalog, const Host *host);
 
 /* An event that cannot be counted is no error, but absent. */
-int candidate_examine(const Examiner *examiner, const EventSpec *spec, Candidate *ret, Error *error);
-int candidate_examine_text(const Examiner *examiner, const char *text, Candidate *ret, Error *error);
+int candidate_check(const EventChecker *checker, const EventSpec *spec, Candidate *ret, Error *error);
+int candidate_check_text(const EventChecker *checker, const char *text, Candidate *ret, Error *error);
 void candidate_done(Candidate *candidate);
 DEFINE_SCOPED_VALUE(Candidate, candidate_done)
 void candidates_done(Candidates *candidates);

@@ -8,7 +8,7 @@
 #include "lib/text.h"
 
 /* Callers choose the events that are probed, so the memory of them needs a bound. */
-#define MOST_FACTS 1024
+#define MAX_FACTS 1024
 
 typedef struct {
     char *cpuid;
@@ -95,7 +95,7 @@ int64_t event_catalog_recall(EventCatalog *catalog, const char *fact)
 void event_catalog_note(EventCatalog *catalog, const char *fact, int64_t value)
 {
     LOCK_SCOPE(&catalog->lock);
-    if (json_object_size(catalog->facts) >= MOST_FACTS)
+    if (json_object_size(catalog->facts) >= MAX_FACTS)
         json_object_clear(catalog->facts);
     if (value)
         json_object_set_new_nocheck(catalog->facts, fact, json_integer(value));

@@ -8,7 +8,7 @@
 #include "lib/text.h"
 
 /* A busy server has millions of descriptors. */
-#define LONGEST_SEARCH_NS (2 * NS_PER_S)
+#define MAX_SEARCH_NS (2 * NS_PER_S)
 
 static int count_perf_descriptors(pid_t pid)
 {
@@ -31,7 +31,7 @@ json_t *holders_find(uid_t viewer, bool *ret_complete)
     json_t *holders = json_array();
     SCOPED(strings_done) Strings names = {0};
     *ret_complete = sysroot_list(&names, "/proc") == 0;
-    int64_t deadline = clock_ns(CLOCK_MONOTONIC) + LONGEST_SEARCH_NS;
+    int64_t deadline = clock_ns(CLOCK_MONOTONIC) + MAX_SEARCH_NS;
     ARRAY_FOREACH (name, names) {
         pid_t pid = isdigit((unsigned char)**name) ? strtol(*name, NULL, 10) : 0;
         if (pid == 0 || pid == getpid())

@@ -12,7 +12,7 @@
 typedef struct {
     const char *pattern;
     json_t *by_name, *by_description;
-} Matches;
+} EventMatches;
 
 static bool name_matches(const char *pattern, const char *name)
 {
@@ -21,7 +21,7 @@ static bool name_matches(const char *pattern, const char *name)
 
 static void collect_match(void *context, const EventName *event)
 {
-    Matches *matches = context;
+    EventMatches *matches = context;
     const char *pattern = matches->pattern;
     bool named =
         name_matches(pattern, event->name) || name_matches(pattern, event->alias) || text_equal(pattern, event->source);
@@ -51,7 +51,7 @@ static void describe_file_value(json_t *info, const FileValueInfo *value)
     describe_counting(info, value->unit, scope, /* user_only */ false, value->pressure ? pressure_why_absent() : NULL);
 }
 
-static void describe_event(const Examiner *examiner, const Host *host, json_t *info)
+static void describe_event(const EventChecker *checker, const Host *host, json_t *info)
 {
     const char *name = json_get_string(info, "name");
     int value = file_value_find(name);
@@ -61,7 +61,7 @@ static void describe_event(const Examiner *examiner, const Host *host, json_t *i
     }
     SCOPED(candidate_done) Candidate candidate = {0};
     Error error;
-    int r = candidate_examine_text(examiner, name, &candidate, &error);
+    int r = candidate_check_text(checker, name, &candidate, &error);
     const Definition *definition = &candidate.definition;
     describe_counting(info, definition->unit, definition_scope(definition, &host->topology), candidate.user_only,
                       r < 0 ? error.message : definition->absent);
@@ -88,7 +88,7 @@ int events_list(EventCatalog *catalog, const Host *host, const char *pattern, js
         return error_set(error, ERROR_LIMIT, "a pattern may have at most %d bytes", EVENT_MAX_LENGTH);
     SCOPED(json_decref) json_t *by_name = json_array();
     SCOPED(json_decref) json_t *by_description = json_array();
-    event_names_visit(catalog, host, collect_match, &(Matches){pattern ?: "", by_name, by_description});
+    event_names_visit(catalog, host, collect_match, &(EventMatches){pattern ?: "", by_name, by_description});
     json_t *events = json_array_size(by_name) > 0 ? by_name : by_description;
     if (json_array_size(events) == 0) {
         Nearest nearest = {.typed = pattern};
@@ -99,9 +99,9 @@ int events_list(EventCatalog *catalog, const Host *host, const char *pattern, js
 
     Host sample = *host;
     sample.pmus = first_boxes(&host->pmus);
-    Examiner examiner = examiner_for_survey(catalog, &sample);
+    EventChecker checker = event_checker_for_listing(catalog, &sample);
     for (size_t i = 0; i < json_array_size(events); i++)
-        describe_event(&examiner, host, json_array_get(events, i));
+        describe_event(&checker, host, json_array_get(events, i));
     free(sample.pmus.items);
     *ret = json_incref(events);
     return 0;

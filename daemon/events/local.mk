@@ -2,11 +2,11 @@ libdaemon_a_SOURCES += \
 	daemon/events/builtin.c daemon/events/builtin.h \
 	daemon/events/candidate.c daemon/events/candidate.h \
 	daemon/events/catalog.c daemon/events/catalog.h \
-	daemon/events/checkup.c daemon/events/checkup.h \
+	daemon/events/doctor_checks.c daemon/events/doctor_checks.h \
 	daemon/events/definition.c daemon/events/definition.h \
 	daemon/events/files.c daemon/events/files.h \
 	daemon/events/holders.c daemon/events/holders.h \
-	daemon/events/honesty.c daemon/events/honesty.h \
+	daemon/events/pmu_selftest.c daemon/events/pmu_selftest.h \
 	daemon/events/libpfm.c daemon/events/libpfm.h \
 	daemon/events/listing.c daemon/events/listing.h \
 	daemon/events/mapfile.c daemon/events/mapfile.h \

@@ -14,14 +14,14 @@
 typedef struct {
     void (*visit)(void *context, const EventName *name);
     void *context;
-} Visitor;
+} EventNameVisitor;
 
-static void visit_name(const Visitor *visitor, const char *name, const char *source, const char *description)
+static void visit_name(const EventNameVisitor *visitor, const char *name, const char *source, const char *description)
 {
     visitor->visit(visitor->context, &(EventName){name, NULL, source, description});
 }
 
-static void visit_builtins(const Visitor *visitor)
+static void visit_builtins(const EventNameVisitor *visitor)
 {
     for (const Builtin *builtin = builtins; builtin->name; builtin++) {
         const char *source = builtin->type == PERF_TYPE_SOFTWARE ? "software" : "hardware";
@@ -35,7 +35,7 @@ static void visit_builtins(const Visitor *visitor)
         visit_name(visitor, file_values[value].name, "file", file_values[value].description);
 }
 
-static void visit_pmu_events(const Visitor *visitor, const char *pmu, const Strings *events, Strings *seen)
+static void visit_pmu_events(const EventNameVisitor *visitor, const char *pmu, const Strings *events, Strings *seen)
 {
     ARRAY_FOREACH (event, *events) {
         SCOPED(free) char *name = xasprintf("%s/%s/", pmu, *event);
@@ -47,7 +47,7 @@ static void visit_pmu_events(const Visitor *visitor, const char *pmu, const Stri
     }
 }
 
-static void visit_sysfs(const Visitor *visitor, const Host *host)
+static void visit_sysfs(const EventNameVisitor *visitor, const Host *host)
 {
     SCOPED(strings_done) Strings seen = {0};
     ARRAY_FOREACH (pmu, host->pmus) {
@@ -66,7 +66,7 @@ static void visit_sysfs(const Visitor *visitor, const Host *host)
     }
 }
 
-static void visit_table(const Visitor *visitor, const EventTable *table, Map *seen)
+static void visit_table(const EventNameVisitor *visitor, const EventTable *table, Map *seen)
 {
     ARRAY_FOREACH (event, table->events)
         if (!map_get_named(seen, event->name)) {
@@ -75,7 +75,7 @@ static void visit_table(const Visitor *visitor, const EventTable *table, Map *se
         }
 }
 
-static void visit_tables(const Visitor *visitor, EventCatalog *catalog, const Host *host)
+static void visit_tables(const EventNameVisitor *visitor, EventCatalog *catalog, const Host *host)
 {
     SCOPED(map_done) Map seen = {0};
     visit_table(visitor, event_catalog_table(catalog, host->cpuid), &seen);
@@ -92,7 +92,7 @@ static void visit_libpfm(void *visitor, const char *name, const char *descriptio
 void event_names_visit(EventCatalog *catalog, const Host *host, void (*visit)(void *context, const EventName *name),
                        void *context)
 {
-    Visitor visitor = {visit, context};
+    EventNameVisitor visitor = {visit, context};
     visit_builtins(&visitor);
     visit_sysfs(&visitor, host);
     visit_tables(&visitor, catalog, host);
@@ -107,11 +107,11 @@ typedef struct {
     Nearest nearest;
     const char *pmu; /* As typed, if that is no slip. */
     bool bare;
-} Search;
+} NameSearch;
 
 static void offer(void *context, const EventName *event)
 {
-    Search *search = context;
+    NameSearch *search = context;
     nearest_offer(&search->nearest, event->name);
     if (event->alias)
         nearest_offer(&search->nearest, event->alias);
@@ -148,7 +148,7 @@ static int unknown_event(EventCatalog *catalog, const Host *host, const EventSpe
     if (!is_pmu && term && term->value)
         return unknown_pmu(host, spec->pmu, error);
 
-    Search search = {.bare = !term, .pmu = is_pmu ? spec->pmu : NULL};
+    NameSearch search = {.bare = !term, .pmu = is_pmu ? spec->pmu : NULL};
     SCOPED(free) char *typed = term ? xasprintf("%s/%s/", spec->pmu, term->name) : xstrdup(spec->event ?: spec->pmu);
     SCOPED(free) char *before_colon = xstrndup(typed, strcspn(typed, ":"));
     if (!text_equal(before_colon, typed) && builtin_find(before_colon, &(Builtin){0}))

@@ -3,24 +3,24 @@
 
 #include "events/candidate.h"
 
-/* Events of one family of PMUs that are counted at the same time. It becomes a Group on each of those PMUs. */
+/* Events of one family of PMUs that are counted at the same time. It becomes an EventGroup on each of those PMUs. */
 typedef struct {
     ARRAY(size_t) events;
     bool closed; /* The user wrote it in braces, so nothing joins it. */
     unsigned refusals;
-} Bundle;
+} PendingGroup;
 
 typedef struct {
-    Examiner examiner;
+    EventChecker checker;
     Candidates events;
-    ARRAY(Bundle) bundles;
+    ARRAY(PendingGroup) pending_groups;
     Strings notes;
 } Packing;
 
 void packing_done(Packing *packing);
 
-/* Whether a bundle's events and these others would run as one group. Both may be NULL. */
-bool packing_fits(const Packing *packing, const Bundle *bundle, const Candidates *others);
-void packing_join(Packing *packing, Bundle *bundle, size_t event);
-/* Places the events that are in no bundle yet, and adds the groups of all to the plan. */
+/* Whether a pending group's events and these others would run as one group. Both may be NULL. */
+bool packing_fits(const Packing *packing, const PendingGroup *pending, const Candidates *others);
+void packing_join(Packing *packing, PendingGroup *pending, size_t event);
+/* Places the events that are in no pending group yet, and adds the groups of all to the plan. */
 void packing_finish(Packing *packing, Plan *plan);

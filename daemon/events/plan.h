@@ -33,11 +33,11 @@ typedef struct {
     bool topdown;               /* Led by slots, which BPF cannot read. */
     bool crowded;               /* The groups of its PMU do not all fit the free counters at once. */
     ARRAY(GroupMember) members; /* The leader first. */
-} Group;
+} EventGroup;
 
 typedef struct {
     ARRAY(Event) events;
-    ARRAY(Group) groups;
+    ARRAY(EventGroup) groups;
     bool wants_watchdog_counter;
 } Plan;
 

@@ -25,7 +25,7 @@ Planner *planner_new(EventCatalog *catalog, const Host *host, PlannerOptions opt
 {
     Planner *planner = xcalloc(1, sizeof(*planner));
     shortage_forget();
-    planner->packing.examiner = examiner_make(catalog, host, options);
+    planner->packing.checker = event_checker_make(catalog, host, options);
     return planner;
 }
 
@@ -59,9 +59,10 @@ static bool stands_for(const Candidate *present, const Candidate *wanted, Purpos
     return !present->labelled && !wanted->labelled && !pmu_joins_software(candidate_pmu(wanted));
 }
 
-static size_t find_in_bundle(const Packing *packing, const Bundle *bundle, const Candidate *wanted, Purpose purpose)
+static size_t find_in_pending_group(const Packing *packing, const PendingGroup *pending, const Candidate *wanted,
+                                    Purpose purpose)
 {
-    ARRAY_FOREACH (event, bundle->events)
+    ARRAY_FOREACH (event, pending->events)
         if (stands_for(&packing->events.items[*event], wanted, purpose))
             return *event;
     return NO_EVENT;
@@ -122,8 +123,9 @@ static void set_done(Set *set)
 }
 DEFINE_SCOPED_VALUE(Set, set_done)
 
-/* Whether the bundle, which may be NULL, can take the set. Counts the events that it has already. */
-static bool can_take(const Packing *packing, const Bundle *bundle, const Set *set, Purpose purpose, size_t *ret_shared)
+/* Whether the pending group, which may be NULL, can take the set. Counts the events that it has already. */
+static bool can_take(const Packing *packing, const PendingGroup *pending, const Set *set, Purpose purpose,
+                     size_t *ret_shared)
 {
     Candidates missing = {0};
     size_t shared = 0;
@@ -131,31 +133,32 @@ static bool can_take(const Packing *packing, const Bundle *bundle, const Set *se
         bool repeated = false;
         ARRAY_FOREACH (earlier, missing)
             repeated |= stands_for(earlier, *wanted, purpose);
-        if (bundle && find_in_bundle(packing, bundle, *wanted, purpose) != NO_EVENT)
+        if (pending && find_in_pending_group(packing, pending, *wanted, purpose) != NO_EVENT)
             shared++;
         else if (!repeated)
             ARRAY_PUSH(missing, **wanted);
     }
-    bool may_grow = !bundle || (shared > 0 && !bundle->closed && purpose != FOR_BRACES);
-    bool takes = missing.count == 0 || (may_grow && packing_fits(packing, bundle, &missing));
+    bool may_grow = !pending || (shared > 0 && !pending->closed && purpose != FOR_BRACES);
+    bool takes = missing.count == 0 || (may_grow && packing_fits(packing, pending, &missing));
     free(missing.items);
     *ret_shared = shared;
     return takes;
 }
 
-/* The bundle that already has the most of the set and can take the rest, else a new one. NULL if it fits none. */
-static Bundle *choose_bundle(Packing *packing, const Set *set, Purpose purpose, bool insist)
+/* The pending group that already has the most of the set and can take the rest, else a new one. NULL if it fits none.
+ */
+static PendingGroup *choose_pending_group(Packing *packing, const Set *set, Purpose purpose, bool insist)
 {
-    Bundle *best = NULL;
+    PendingGroup *best = NULL;
     size_t most = 0, shared;
-    ARRAY_FOREACH (bundle, packing->bundles)
-        if (can_take(packing, bundle, set, purpose, &shared) && shared > most) {
-            best = bundle;
+    ARRAY_FOREACH (pending, packing->pending_groups)
+        if (can_take(packing, pending, set, purpose, &shared) && shared > most) {
+            best = pending;
             most = shared;
         }
     if (best || !(insist || can_take(packing, NULL, set, purpose, &shared)))
         return best;
-    return ARRAY_PUSH(packing->bundles, (Bundle){.closed = purpose == FOR_BRACES});
+    return ARRAY_PUSH(packing->pending_groups, (PendingGroup){.closed = purpose == FOR_BRACES});
 }
 
 /* The slots that must lead a set's top-down events, unless it has them or needs none. */
@@ -188,17 +191,17 @@ static bool add_as_group(Packing *packing, const Set *set, Purpose purpose, size
     if (make_leader(set, &leader))
         ARRAY_PUSH(led, &leader);
 
-    Bundle *bundle = choose_bundle(packing, &led, purpose, /* insist */ set->count == 1);
-    for (size_t i = 0; bundle && i < led.count; i++) {
-        size_t event = find_in_bundle(packing, bundle, led.items[i], purpose);
+    PendingGroup *pending = choose_pending_group(packing, &led, purpose, /* insist */ set->count == 1);
+    for (size_t i = 0; pending && i < led.count; i++) {
+        size_t event = find_in_pending_group(packing, pending, led.items[i], purpose);
         if (event != NO_EVENT)
             reuse(packing, event, led.items[i], purpose);
         else
-            packing_join(packing, bundle, event = add_or_reuse(packing, led.items[i], purpose, /* only_loose */ true));
+            packing_join(packing, pending, event = add_or_reuse(packing, led.items[i], purpose, /* only_loose */ true));
         if (i < set->count)
             ret_events[i] = event;
     }
-    return bundle;
+    return pending;
 }
 
 /* An event on its own stays loose until the end, so that a group that comes later can have it. */
@@ -270,7 +273,7 @@ static bool clashes(const Candidates *others, const Candidate *wanted)
 static int examine_typed(Packing *packing, const EventSpec *spec, Candidates *wanted, Error *error)
 {
     SCOPED(candidate_done) Candidate candidate = {0};
-    int r = candidate_examine(&packing->examiner, spec, &candidate, error);
+    int r = candidate_check(&packing->checker, spec, &candidate, error);
     if (r < 0)
         return r;
     if (file_value_find(candidate.name) >= 0 || clashes(&packing->events, &candidate) || clashes(wanted, &candidate))
@@ -288,7 +291,7 @@ int planner_add_list(Planner *planner, const char *list, Strings *files, Error *
 {
     Packing *packing = &planner->packing;
     SCOPED(event_specs_done) EventSpecs specs = {0};
-    int r = event_list_expand(packing->examiner.prober.catalog, list, &specs, error);
+    int r = event_list_expand(packing->checker.prober.catalog, list, &specs, error);
     for (size_t next = 0; r >= 0 && next < specs.count;) {
         SCOPED(candidates_done) Candidates wanted = {0};
         unsigned group = specs.items[next].group;
@@ -309,7 +312,7 @@ int planner_add_inputs(Planner *planner, const Strings *inputs, bool together, S
 {
     SCOPED(candidates_done) Candidates wanted = {0};
     ARRAY_FOREACH (input, *inputs) {
-        int r = candidate_examine_text(&planner->packing.examiner, *input, ARRAY_PUSH(wanted, (Candidate){0}), error);
+        int r = candidate_check_text(&planner->packing.checker, *input, ARRAY_PUSH(wanted, (Candidate){0}), error);
         if (r < 0)
             return r;
     }
@@ -320,7 +323,7 @@ const char *planner_why_not(Planner *planner, const char *event)
 {
     SCOPED(candidate_done) Candidate candidate = {0};
     Error error;
-    if (candidate_examine_text(&planner->packing.examiner, event, &candidate, &error) < 0)
+    if (candidate_check_text(&planner->packing.checker, event, &candidate, &error) < 0)
         return *ARRAY_PUSH(planner->reasons, xstrdup(error.message));
     return candidate.definition.absent ? *ARRAY_PUSH(planner->reasons, STEAL(candidate.definition.absent)) : NULL;
 }
@@ -333,10 +336,10 @@ const char *planner_find(Planner *planner, const char *event)
         return packing->events.items[found].definition.absent ? NULL : packing->events.items[found].name;
 
     SCOPED(candidate_done) Candidate wanted = {0};
-    if (event_resolve_text(/* catalog */ NULL, packing->examiner.prober.host, event, &wanted.definition) < 0)
+    if (event_resolve_text(/* catalog */ NULL, packing->checker.prober.host, event, &wanted.definition) < 0)
         return NULL;
     ARRAY_FOREACH (encoding, wanted.definition.encodings)
-        if (packing->examiner.rights == RIGHTS_USER_MODE && !encoding->attr.exclude_user)
+        if (packing->checker.rights == RIGHTS_USER_MODE && !encoding->attr.exclude_user)
             modifiers_apply("u", &encoding->attr);
     found = wanted.definition.absent ? NO_EVENT : find_same(packing, &wanted, FOR_METRIC, /* only_loose */ false);
     return found == NO_EVENT ? NULL : packing->events.items[found].name;
@@ -366,11 +369,11 @@ int planner_finish(Planner *planner, Plan **ret, Strings *notes, Error *error)
     if (r < 0)
         return r;
     ARRAY_FOREACH (candidate, packing->events) {
-        ARRAY_PUSH(plan->events, describe(candidate, packing->examiner.prober.host));
+        ARRAY_PUSH(plan->events, describe(candidate, packing->checker.prober.host));
         if (candidate->on_some_cores)
             strings_add_unique(notes, "only some types of core can count '%s'", candidate->name);
         if (candidate->user_only) {
-            SCOPED(free) char *why = probe_why_denied(packing->examiner.prober.as_task);
+            SCOPED(free) char *why = probe_why_denied(packing->checker.prober.as_task);
             strings_add_unique(notes, "events marked :u leave out the kernel's share: %s", why);
         }
     }

@@ -8,7 +8,7 @@
 #include "host/sysroot.h"
 #include "lib/text.h"
 
-#define MOST_COUNTERS 64
+#define MAX_COUNTERS 64
 #define ARM_COMMON_EVENTS 0x40
 #define ARM_SW_INCR 0x00
 #define ARM_CHAIN 0x1e
@@ -17,8 +17,8 @@ typedef ARRAY(int) Descriptors;
 
 typedef struct {
     uint64_t members, enabled, running;
-    uint64_t counts[MOST_COUNTERS];
-} Reading;
+    uint64_t counts[MAX_COUNTERS];
+} ProbeReading;
 
 static void descriptors_done(Descriptors *fds)
 {
@@ -44,7 +44,7 @@ static int probe_cpu(const Prober *prober, const Pmu *pmu)
  * would otherwise wait its turn behind running sessions. */
 static int open_group(const struct perf_event_attr *attrs, size_t count, int cpu, Descriptors *fds)
 {
-    if (count > MOST_COUNTERS)
+    if (count > MAX_COUNTERS)
         return -E2BIG;
     for (size_t i = 0; i < count; i++) {
         struct perf_event_attr attr = attrs[i];
@@ -59,13 +59,13 @@ static int open_group(const struct perf_event_attr *attrs, size_t count, int cpu
 }
 
 /* A pinned group that got no counters reads as empty. */
-static bool run_group(const Descriptors *fds, void (*work)(void), Reading *ret)
+static bool run_group(const Descriptors *fds, void (*work)(void), ProbeReading *ret)
 {
     if (fds->count == 0 || perf_call_ioctl(fds->items[0], PERF_EVENT_IOC_ENABLE, 0) < 0)
         return false;
     if (work)
         work();
-    ssize_t size = offsetof(Reading, counts) + fds->count * sizeof(uint64_t);
+    ssize_t size = offsetof(ProbeReading, counts) + fds->count * sizeof(uint64_t);
     return perf_call_read(fds->items[0], ret, sizeof(*ret)) == size;
 }
 
@@ -102,7 +102,7 @@ int probe_event(const Prober *prober, const Encoding *encoding)
 {
     if (arm_core_lacks(prober, encoding))
         return -ENOENT;
-    /* Only success is remembered: failing is quick, and its cause may be mended. */
+    /* Only success is remembered: failing is quick, and its cause may be fixed. */
     SCOPED(free) char *fact = probe_fact(prober->as_task ? "task" : "cpu", &encoding->pmu, &encoding->attr, 1);
     if (!prober->afresh && event_catalog_recall(prober->catalog, fact))
         return 0;
@@ -153,7 +153,7 @@ Fit probe_group(const Prober *prober, const Pmu *pmu, const Attrs *attrs)
     members->enable_on_exec = true;
     if (open_group(members, attrs->count, cpu, &fds) < 0)
         return FIT_REFUSED;
-    Reading reading;
+    ProbeReading reading;
     if (!run_group(&fds, NULL, &reading))
         return FIT_NEVER_RUNS;
     /* A thread may be on another type of core just now. */
@@ -163,7 +163,7 @@ Fit probe_group(const Prober *prober, const Pmu *pmu, const Attrs *attrs)
 bool probe_count(const Attrs *attrs, void (*work)(void), uint64_t *ret_counts)
 {
     SCOPED(descriptors_done) Descriptors fds = {0};
-    Reading reading;
+    ProbeReading reading;
     if (open_group(attrs->items, attrs->count, /* cpu */ -1, &fds) < 0 || !run_group(&fds, work, &reading) ||
         reading.running == 0 || reading.running < reading.enabled)
         return false;

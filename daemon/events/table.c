@@ -171,9 +171,9 @@ typedef struct {
     void *context;
     Strings *problems;
     json_t *standard;
-} Walk;
+} TableWalk;
 
-static void note_standard(const Walk *walk, json_t *entry)
+static void note_standard(const TableWalk *walk, json_t *entry)
 {
     const char *name = json_get_string(entry, "EventName") ?: json_get_string(entry, "MetricName");
     if (!name)
@@ -182,7 +182,7 @@ static void note_standard(const Walk *walk, json_t *entry)
     json_object_set(walk->standard, lower, entry);
 }
 
-static void visit_with_standard(const Walk *walk, json_t *entry)
+static void visit_with_standard(const TableWalk *walk, json_t *entry)
 {
     SCOPED(free) char *inherited = lower_case(json_get_string(entry, "ArchStdEvent") ?: "");
     json_object_update_missing(entry, json_object_get(walk->standard, inherited));
@@ -195,9 +195,9 @@ static bool is_entry(const json_t *entry)
            json_get_string(entry, "MetricName");
 }
 
-typedef void EntryVisitor(const Walk *walk, json_t *entry);
+typedef void EntryVisitor(const TableWalk *walk, json_t *entry);
 
-static void walk_file(const Walk *walk, const char *path, EntryVisitor *take)
+static void walk_file(const TableWalk *walk, const char *path, EntryVisitor *take)
 {
     Error error;
     SCOPED(json_decref) json_t *file = NULL;
@@ -229,7 +229,7 @@ static bool is_misnamed(const char *name, const Strings *names)
     return !strings_contain(names, proper);
 }
 
-static void walk_folder(const Walk *walk, const char *folder, EntryVisitor *take)
+static void walk_folder(const TableWalk *walk, const char *folder, EntryVisitor *take)
 {
     SCOPED(strings_done) Strings names = {0};
     if (directory_list(folder, &names) < 0)
@@ -247,7 +247,7 @@ static void walk_folder(const Walk *walk, const char *folder, EntryVisitor *take
 }
 
 /* Returns the folder, or NULL if there is none for this CPU. */
-static char *walk_table(Walk walk, const char *event_dir, const char *cpuid)
+static char *walk_table(TableWalk walk, const char *event_dir, const char *cpuid)
 {
     Error error;
     char *folder = mapfile_find_folder(event_dir, cpuid, &error);
@@ -273,7 +273,7 @@ json_t *event_table_metrics(const char *event_dir, const char *cpuid)
 {
     json_t *metrics = json_array();
     SCOPED(strings_done) Strings problems = {0};
-    Walk walk = {.visit = add_metric, .context = metrics, .problems = &problems};
+    TableWalk walk = {.visit = add_metric, .context = metrics, .problems = &problems};
     free(walk_table(walk, event_dir, cpuid));
     return metrics;
 }
@@ -281,7 +281,7 @@ json_t *event_table_metrics(const char *event_dir, const char *cpuid)
 EventTable *event_table_load(const char *event_dir, const char *cpuid)
 {
     EventTable *table = xcalloc(1, sizeof(*table));
-    Walk walk = {.visit = add_event, .context = table, .problems = &table->problems};
+    TableWalk walk = {.visit = add_event, .context = table, .problems = &table->problems};
     table->folder = walk_table(walk, event_dir, cpuid);
     for (size_t i = table->events.count; i-- > 0;) {
         TableEvent *event = &table->events.items[i];

@@ -8,7 +8,7 @@
 #define HEX_DIGITS "0123456789abcdef"
 #define CONTAINER_ID_LENGTH 64
 #define SHORT_ID_LENGTH 12
-#define SHORTEST_ID_PREFIX 4
+#define MIN_ID_PREFIX_CHARS 4
 /* A UUID, or for a static pod a hash without dashes. */
 #define POD_UUID_LENGTH 36
 #define POD_HASH_LENGTH 32
@@ -250,7 +250,7 @@ static bool name_matches(const char *pattern, const char *name)
         return true;
     bool is_id = strlen(name) == CONTAINER_ID_LENGTH && strspn(name, HEX_DIGITS) == CONTAINER_ID_LENGTH;
     if (is_id)
-        return rest && strlen(pattern) >= SHORTEST_ID_PREFIX;
+        return rest && strlen(pattern) >= MIN_ID_PREFIX_CHARS;
     return text_matches(pattern, name);
 }
 

@@ -11,9 +11,9 @@
 #include "lib/map.h"
 #include "lib/text.h"
 
-#define LARGEST_FILE (4 << 20)
-#define LARGEST_OBJECT (512 << 10)
-#define LONGEST_NAME 253 /* As in Kubernetes. */
+#define MAX_FILE_BYTES (4 << 20)
+#define MAX_OBJECT_BYTES (512 << 10)
+#define MAX_NAME_BYTES 253 /* As in Kubernetes. */
 /* A user decides how many cgroups to make and how slow the files are to read, so reading them is rationed. */
 #define USER_BURST_NS (250 * NS_PER_MS)
 #define REST_PER_WORK 20
@@ -27,9 +27,9 @@ typedef struct {
     uid_t owner;      /* Unless 0, the files must be this user's, */
     const char *home; /* and below this folder with no link on the way. */
     ContainerName *found;
-} Search;
+} ContainerSearch;
 
-static int find_file(const Search *search, const char *path)
+static int find_file(const ContainerSearch *search, const char *path)
 {
     if (!search->home)
         return open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
@@ -37,11 +37,11 @@ static int find_file(const Search *search, const char *path)
     return untrusted_find(home, path + strlen(search->home));
 }
 
-static char *read_untrusted(const Search *search, const char *path)
+static char *read_untrusted(const ContainerSearch *search, const char *path)
 {
     struct stat status;
     SCOPED(close) int handle = find_file(search, path);
-    if (!untrusted_is_file(handle, &status) || status.st_size > LARGEST_FILE ||
+    if (!untrusted_is_file(handle, &status) || status.st_size > MAX_FILE_BYTES ||
         (search->owner != 0 && status.st_uid != search->owner))
         return NULL;
     SCOPED(close) int fd = untrusted_open(handle);
@@ -52,10 +52,10 @@ static char *read_untrusted(const Search *search, const char *path)
 /* The value that the text starts with. */
 static json_t *parse_leading(const char *text)
 {
-    return json_loadb(text, strnlen(text, LARGEST_OBJECT), JSON_DISABLE_EOF_CHECK | JSON_DECODE_INT_AS_REAL, NULL);
+    return json_loadb(text, strnlen(text, MAX_OBJECT_BYTES), JSON_DISABLE_EOF_CHECK | JSON_DECODE_INT_AS_REAL, NULL);
 }
 
-static json_t *load_untrusted(const Search *search, const char *path)
+static json_t *load_untrusted(const ContainerSearch *search, const char *path)
 {
     SCOPED(free) char *text = read_untrusted(search, path);
     return text ? parse_leading(text) : NULL;
@@ -63,17 +63,17 @@ static json_t *load_untrusted(const Search *search, const char *path)
 
 static bool is_name(const char *text)
 {
-    return text && *text && strlen(text) <= LONGEST_NAME;
+    return text && *text && strlen(text) <= MAX_NAME_BYTES;
 }
 
-static bool found_container(const Search *search, const char *container)
+static bool found_container(const ContainerSearch *search, const char *container)
 {
     if (is_name(container))
         search->found->container = text_printable(container);
     return is_name(container);
 }
 
-static bool found_in_pod(const Search *search, const char *namespace, const char *pod, const char *container)
+static bool found_in_pod(const ContainerSearch *search, const char *namespace, const char *pod, const char *container)
 {
     if (!is_name(namespace) || !is_name(pod) || (container && !found_container(search, container)))
         return false;
@@ -83,7 +83,7 @@ static bool found_in_pod(const Search *search, const char *namespace, const char
 }
 
 /* The kubelet's labels, which Docker and CRI-O keep, and the annotations that containerd makes of them. */
-static bool found_in_labels(const Search *search, const json_t *labels)
+static bool found_in_labels(const ContainerSearch *search, const json_t *labels)
 {
     static const struct {
         const char *namespace, *pod, *container;
@@ -98,13 +98,13 @@ static bool found_in_labels(const Search *search, const json_t *labels)
     return found_container(search, json_get_string(labels, "nerdctl/name"));
 }
 
-static bool search_bundle(const Search *search, const char *path)
+static bool search_bundle(const ContainerSearch *search, const char *path)
 {
     SCOPED(json_decref) json_t *config = load_untrusted(search, path);
     return found_in_labels(search, json_object_get(config, "annotations"));
 }
 
-static bool search_docker(const Search *search, const char *root)
+static bool search_docker(const ContainerSearch *search, const char *root)
 {
     SCOPED(free) char *path = sysroot_path("%s/containers/%s/config.v2.json", root, search->id);
     SCOPED(json_decref) json_t *config = load_untrusted(search, path);
@@ -113,7 +113,7 @@ static bool search_docker(const Search *search, const char *root)
            (name && found_container(search, name + (*name == '/')));
 }
 
-static bool search_moved_docker(const Search *search, const char *settings_path)
+static bool search_moved_docker(const ContainerSearch *search, const char *settings_path)
 {
     SCOPED(free) char *path = sysroot_path("%s", settings_path);
     SCOPED(json_decref) json_t *settings = load_untrusted(search, path);
@@ -121,7 +121,7 @@ static bool search_moved_docker(const Search *search, const char *settings_path)
     return root && *root == '/' && search_docker(search, root);
 }
 
-static bool search_containerd(const Search *search, const char *state)
+static bool search_containerd(const ContainerSearch *search, const char *state)
 {
     SCOPED(strings_done) Strings namespaces = {0};
     sysroot_list(&namespaces, "%s/" CONTAINERD_TASKS, state);
@@ -135,7 +135,7 @@ static bool search_containerd(const Search *search, const char *state)
 }
 
 /* The list holds every container, so only the object around the first mention of this one is parsed. */
-static bool search_container_list(const Search *search, const char *folder, const char *list)
+static bool search_container_list(const ContainerSearch *search, const char *folder, const char *list)
 {
     SCOPED(free) char *path = sysroot_path("%s/%s", folder, list);
     SCOPED(free) char *text = read_untrusted(search, path);
@@ -148,7 +148,7 @@ static bool search_container_list(const Search *search, const char *folder, cons
 }
 
 /* The storage library of Podman and CRI-O has a folder for each driver. */
-static bool search_storage(const Search *search, const char *root)
+static bool search_storage(const ContainerSearch *search, const char *root)
 {
     static const char *const drivers[] = {"overlay", "btrfs", "zfs", "vfs"};
     for (size_t i = 0; i < LENGTH_OF(drivers); i++) {
@@ -179,7 +179,7 @@ static bool find_log_fields(const char *folder, const char *ending, Strings *fie
 }
 
 /* Covers any runtime under Kubernetes, wherever it keeps its own files. */
-static bool search_kubelet_logs(const Search *search, const char *folder)
+static bool search_kubelet_logs(const ContainerSearch *search, const char *folder)
 {
     SCOPED(free) char *ending = xasprintf("-%s.log", search->id);
     SCOPED(strings_done) Strings fields = {0};
@@ -221,7 +221,7 @@ static bool search_rootless(const char *id, uid_t user, ContainerName *ret)
     SCOPED(free) char *top = sysroot_path("%s", home);
     SCOPED(free) char *storage = xasprintf("%s/.local/share/containers/storage", home);
     SCOPED(free) char *docker = xasprintf("%s/.local/share/docker", home);
-    Search search = {.id = id, .owner = user, .home = top, .found = ret};
+    ContainerSearch search = {.id = id, .owner = user, .home = top, .found = ret};
     int64_t began_ns = clock_ns(CLOCK_MONOTONIC);
     bool found = search_storage(&search, storage) || search_docker(&search, docker);
     spend(user, clock_ns(CLOCK_MONOTONIC) - began_ns);
@@ -231,7 +231,7 @@ static bool search_rootless(const char *id, uid_t user, ContainerName *ret)
 bool container_name_find(const char *id, uid_t user, ContainerName *ret)
 {
     static const struct {
-        bool (*search)(const Search *search, const char *place);
+        bool (*search)(const ContainerSearch *search, const char *place);
         const char *place;
     } places[] = {
         {search_moved_docker, "/etc/docker/daemon.json"},
@@ -249,7 +249,7 @@ bool container_name_find(const char *id, uid_t user, ContainerName *ret)
     if (user != 0)
         return search_rootless(id, user, ret);
     for (size_t i = 0; i < LENGTH_OF(places); i++)
-        if (places[i].search(&(Search){.id = id, .found = ret}, places[i].place))
+        if (places[i].search(&(ContainerSearch){.id = id, .found = ret}, places[i].place))
             return true;
     return false;
 }
@@ -260,7 +260,7 @@ bool pod_name_find(const char *uid, ContainerName *ret)
     SCOPED(free) char *ending = xasprintf("_%s", uid);
     SCOPED(strings_done) Strings fields = {0};
     return find_log_fields("/var/log/pods", ending, &fields) && fields.count == 2 &&
-           found_in_pod(&(Search){.found = ret}, fields.items[0], fields.items[1], NULL);
+           found_in_pod(&(ContainerSearch){.found = ret}, fields.items[0], fields.items[1], NULL);
 }
 
 bool containerd_has_task(const char *namespace, const char *id)

@@ -7,23 +7,23 @@
 #include <x86intrin.h>
 
 /* Against readings that are good to 100 ns, this gives four digits. */
-#define SHORTEST_SPAN_NS (2 * NS_PER_MS)
+#define MIN_SPAN_NS (2 * NS_PER_MS)
 /* Short enough that a suspend, which may reset the counter, is unlikely to fall within it. */
-#define LONGEST_SPAN_NS (10 * NS_PER_S)
+#define MAX_SPAN_NS (10 * NS_PER_S)
 
 typedef struct {
     uint64_t ticks;
     int64_t ns;
-} Reading;
+} TscReading;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static Reading first;
+static TscReading first;
 static uint64_t measured_hz;
 
 /* The best of a few tries, since an interrupt may come between the two clocks. */
-static Reading read_both(void)
+static TscReading read_both(void)
 {
-    Reading best = {0};
+    TscReading best = {0};
     uint64_t narrowest = UINT64_MAX;
     for (int attempt = 0; attempt < 5; attempt++) {
         uint64_t before = __rdtsc();
@@ -31,7 +31,7 @@ static Reading read_both(void)
         uint64_t width = __rdtsc() - before;
         if (width < narrowest) {
             narrowest = width;
-            best = (Reading){.ticks = before + width / 2, .ns = ns};
+            best = (TscReading){.ticks = before + width / 2, .ns = ns};
         }
     }
     return best;
@@ -47,12 +47,12 @@ static uint64_t measure(void)
     LOCK_SCOPE(&lock);
     if (measured_hz)
         return measured_hz;
-    if (first.ticks == 0 || read_both().ns - first.ns > LONGEST_SPAN_NS)
+    if (first.ticks == 0 || read_both().ns - first.ns > MAX_SPAN_NS)
         first = read_both();
-    int64_t missing_ns = first.ns + SHORTEST_SPAN_NS - read_both().ns;
+    int64_t missing_ns = first.ns + MIN_SPAN_NS - read_both().ns;
     if (missing_ns > 0)
         usleep(missing_ns / NS_PER_US + 1);
-    Reading last = read_both();
+    TscReading last = read_both();
     double hz = (double)(last.ticks - first.ticks) * NS_PER_S / MAX(last.ns - first.ns, 1);
     return measured_hz = (uint64_t)(hz / 1e5 + 0.5) * 100000;
 }

@@ -9,13 +9,13 @@ struct Binder {
     EventCatalog *events;
     const MetricCatalog *catalog;
     const Host *host;
-    const Request *request;
+    const ChoiceRequest *request;
     Planner *planner;
     const Strings *files;
-    Map meanings;
+    Map symbols;
     MetricCatalog *vendor;
-    Map vendor_meanings;
-    Map event_names; /* From an event to the name of its Meaning. */
+    Map vendor_symbols;
+    Map event_names; /* From an event to the name of its MetricSymbol. */
     Map verdicts;    /* From an event to why it cannot be counted, or "". A formula may name one hundreds of times. */
     Strings judged;  /* The keys of the verdicts. */
 };
@@ -26,18 +26,18 @@ typedef struct {
     BindTo to;
     Scope scope;
     bool tasks_only;
-} Binding;
+} MetricBinding;
 
 /* The formula in which a name stands. */
 typedef struct {
-    Binding *binding;
+    MetricBinding *binding;
     bool of_vendor;
     const char *pmu;
 } Context;
 
 static int resolve(void *opaque, const ExprInput *input, ExprRewrite *rewrite, Error *error);
 
-Binder *binder_new(EventCatalog *events, const MetricCatalog *catalog, const Host *host, const Request *request,
+Binder *binder_new(EventCatalog *events, const MetricCatalog *catalog, const Host *host, const ChoiceRequest *request,
                    Planner *planner, const Strings *files)
 {
     Binder binder = {
@@ -47,7 +47,7 @@ Binder *binder_new(EventCatalog *events, const MetricCatalog *catalog, const Hos
         .request = request,
         .planner = planner,
         .files = files,
-        .meanings = metric_catalog_meanings(catalog, metric_catalog_family(catalog, host->cpuid)),
+        .symbols = metric_catalog_symbols(catalog, metric_catalog_family(catalog, host->cpuid)),
     };
     return xmemdup(&binder, sizeof(binder));
 }
@@ -56,8 +56,8 @@ void binder_free(Binder *binder)
 {
     if (!binder)
         return;
-    map_done(&binder->meanings);
-    map_done(&binder->vendor_meanings);
+    map_done(&binder->symbols);
+    map_done(&binder->vendor_symbols);
     map_done(&binder->event_names);
     map_done(&binder->verdicts);
     strings_done(&binder->judged);
@@ -72,7 +72,7 @@ const MetricCatalog *binder_vendor_metrics(Binder *binder)
         SCOPED(json_decref) json_t *entries = json_copy(binder->catalog->table) ?: json_array();
         json_array_extend(entries, vendors);
         binder->vendor = metric_catalog_from_table(entries);
-        binder->vendor_meanings = metric_catalog_meanings(binder->vendor, NULL);
+        binder->vendor_symbols = metric_catalog_symbols(binder->vendor, NULL);
     }
     return binder->vendor;
 }
@@ -113,16 +113,16 @@ const char *binder_event_name(const Binder *binder, const char *event)
     return map_get_named(&binder->event_names, event);
 }
 
-static const Meaning *find_vendors(Binder *binder, const char *name, const char *pmu)
+static const MetricSymbol *find_vendors(Binder *binder, const char *name, const char *pmu)
 {
     binder_vendor_metrics(binder);
     SCOPED(free) char *of_pmu = xasprintf("%s:%s", pmu ?: "", name);
-    return meaning_find(&binder->vendor_meanings, of_pmu) ?: meaning_find(&binder->vendor_meanings, name);
+    return metric_symbol_find(&binder->vendor_symbols, of_pmu) ?: metric_symbol_find(&binder->vendor_symbols, name);
 }
 
-static const char *why_no_file(const Binding *binding, FileValue value)
+static const char *why_no_file(const MetricBinding *binding, FileValue value)
 {
-    const Request *request = binding->binder->request;
+    const ChoiceRequest *request = binding->binder->request;
     const FileValueInfo *info = &file_values[value];
     bool named = strings_contain(binding->binder->files, info->name);
     if (info->of_cpus && request->no_cpus)
@@ -147,7 +147,7 @@ static const char *why_uncountable(Binder *binder, const char *event)
 }
 
 /* NULL if the event or file value can be had. */
-static const char *why_not(const Binding *binding, const char *event)
+static const char *why_not(const MetricBinding *binding, const char *event)
 {
     int value = file_value_find(event);
     if (value >= 0)
@@ -161,10 +161,10 @@ static const char *why_not(const Binding *binding, const char *event)
 static char *event_for(const Context *context, const char *name)
 {
     Binder *binder = context->binding->binder;
-    const Meaning *meaning = context->of_vendor ? NULL : meaning_find(&binder->meanings, name);
-    if (meaning && meaning->kind == MEANING_EVENT) {
-        map_put_named(&binder->event_names, meaning->text, meaning->name);
-        return xstrdup(meaning->text);
+    const MetricSymbol *symbol = context->of_vendor ? NULL : metric_symbol_find(&binder->symbols, name);
+    if (symbol && symbol->kind == METRIC_SYMBOL_EVENT) {
+        map_put_named(&binder->event_names, symbol->text, symbol->name);
+        return xstrdup(symbol->text);
     }
     if (text_equal(name, "TSC"))
         return xstrdup("msr/tsc/");
@@ -187,7 +187,7 @@ int event_missing(const char *event, const char *reason, Error *error)
 
 static int put_event(const Context *context, InputKind kind, const char *name, ExprRewrite *rewrite, Error *error)
 {
-    Binding *binding = context->binding;
+    MetricBinding *binding = context->binding;
     SCOPED(free) char *event = event_for(context, name);
     const char *reason = why_not(binding, event);
     if (reason)
@@ -198,32 +198,33 @@ static int put_event(const Context *context, InputKind kind, const char *name, E
     return expr_put_input(rewrite, kind, event, error);
 }
 
-static int put_meaning(Binding *binding, const Meaning *meaning, bool of_vendor, ExprRewrite *rewrite, Error *error)
+static int put_symbol(MetricBinding *binding, const MetricSymbol *symbol, bool of_vendor, ExprRewrite *rewrite,
+                      Error *error)
 {
-    if (meaning->kind == MEANING_UNSUPPORTED)
-        return error_set(error, ERROR_UNMEASURABLE, "%s", meaning->text);
-    Context context = {binding, of_vendor, meaning->pmu};
-    if (meaning->kind == MEANING_EVENT)
-        return put_event(&context, INPUT_NAME, meaning->name, rewrite, error);
-    return expr_put_expr(rewrite, meaning->formula, resolve, &context, error);
+    if (symbol->kind == METRIC_SYMBOL_UNSUPPORTED)
+        return error_set(error, ERROR_UNMEASURABLE, "%s", symbol->text);
+    Context context = {binding, of_vendor, symbol->pmu};
+    if (symbol->kind == METRIC_SYMBOL_EVENT)
+        return put_event(&context, INPUT_NAME, symbol->name, rewrite, error);
+    return expr_put_expr(rewrite, symbol->formula, resolve, &context, error);
 }
 
 /* A vendor's formula sees only the vendor's metrics, and a file's sees them only by their prefix. */
 static int put_name(const Context *context, const char *name, ExprRewrite *rewrite, Error *error)
 {
-    Binding *binding = context->binding;
+    MetricBinding *binding = context->binding;
     Binder *binder = binding->binder;
-    const Meaning *meaning =
-        context->of_vendor ? find_vendors(binder, name, context->pmu) : meaning_find(&binder->meanings, name);
-    if (meaning)
-        return put_meaning(binding, meaning, context->of_vendor, rewrite, error);
+    const MetricSymbol *symbol =
+        context->of_vendor ? find_vendors(binder, name, context->pmu) : metric_symbol_find(&binder->symbols, name);
+    if (symbol)
+        return put_symbol(binding, symbol, context->of_vendor, rewrite, error);
     const char *vendors_name = text_after(name, VENDOR_PREFIX);
-    if (vendors_name && binding->to == BIND_COUNTABLE && (meaning = find_vendors(binder, vendors_name, NULL)))
-        return put_meaning(binding, meaning, true, rewrite, error);
+    if (vendors_name && binding->to == BIND_COUNTABLE && (symbol = find_vendors(binder, vendors_name, NULL)))
+        return put_symbol(binding, symbol, true, rewrite, error);
     return put_event(context, INPUT_NAME, name, rewrite, error);
 }
 
-static int put_literal(Binding *binding, const char *name, ExprRewrite *rewrite, Error *error)
+static int put_literal(MetricBinding *binding, const char *name, ExprRewrite *rewrite, Error *error)
 {
     const Host *host = binding->binder->host;
     int literal = literal_find(name, error);
@@ -254,7 +255,7 @@ static int put_source_count(const Context *context, const char *name, ExprRewrit
 static int resolve(void *opaque, const ExprInput *input, ExprRewrite *rewrite, Error *error)
 {
     Context *context = opaque;
-    Binding *binding = context->binding;
+    MetricBinding *binding = context->binding;
     switch (input->kind) {
     case INPUT_NAME:
         return put_name(context, input->name, rewrite, error);
@@ -276,14 +277,14 @@ static int resolve(void *opaque, const ExprInput *input, ExprRewrite *rewrite, E
 int binder_bind(Binder *binder, const MetricInfo *info, BindTo to, Expr **ret, Scope *ret_scope, Error *error)
 {
     bool of_vendor = text_equal(info->source, SOURCE_VENDOR);
-    const Meaning *meaning =
-        of_vendor ? find_vendors(binder, info->name, NULL) : meaning_find(&binder->meanings, info->name);
-    if (!meaning)
+    const MetricSymbol *symbol =
+        of_vendor ? find_vendors(binder, info->name, NULL) : metric_symbol_find(&binder->symbols, info->name);
+    if (!symbol)
         return error_set(error, ERROR_UNMEASURABLE, "%s has no formula for this CPU (%s)", info->source,
                          binder->host->cpuid ?: "unknown");
-    Binding binding = {.binder = binder, .to = to, .scope = SCOPE_CPU, .tasks_only = info->tasks_only};
+    MetricBinding binding = {.binder = binder, .to = to, .scope = SCOPE_CPU, .tasks_only = info->tasks_only};
     SCOPED(expr_rewrite_done) ExprRewrite rewrite = expr_rewrite_begin();
-    int r = put_meaning(&binding, meaning, of_vendor, &rewrite, error);
+    int r = put_symbol(&binding, symbol, of_vendor, &rewrite, error);
     if (r >= 0)
         r = expr_put_factor(&rewrite, info->scale, error);
     if (r < 0)

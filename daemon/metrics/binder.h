@@ -8,7 +8,7 @@
 typedef struct Binder Binder;
 
 /* Everything is borrowed. `files` are the file values that the session reads so far. */
-Binder *binder_new(EventCatalog *events, const MetricCatalog *catalog, const Host *host, const Request *request,
+Binder *binder_new(EventCatalog *events, const MetricCatalog *catalog, const Host *host, const ChoiceRequest *request,
                    Planner *planner, const Strings *files);
 void binder_free(Binder *binder);
 DEFINE_SCOPED(Binder, binder_free)

@@ -39,13 +39,13 @@ void metric_catalog_free(MetricCatalog *catalog)
         return;
     ARRAY_FOREACH (info, catalog->metrics)
         metric_info_done(info);
-    ARRAY_FOREACH (meaning, catalog->meanings) {
-        free(meaning->name);
-        expr_free(meaning->formula);
-        free(meaning->text);
-        strings_done(&meaning->families);
-        free(meaning->pmu);
-        free(meaning->place);
+    ARRAY_FOREACH (symbol, catalog->symbols) {
+        free(symbol->name);
+        expr_free(symbol->formula);
+        free(symbol->text);
+        strings_done(&symbol->families);
+        free(symbol->pmu);
+        free(symbol->place);
     }
     ARRAY_FOREACH (family, catalog->families) {
         free(family->name);
@@ -54,7 +54,7 @@ void metric_catalog_free(MetricCatalog *catalog)
         strings_done(&family->like);
     }
     free(catalog->metrics.items);
-    free(catalog->meanings.items);
+    free(catalog->symbols.items);
     free(catalog->families.items);
     json_decref(catalog->table);
     free(catalog);
@@ -94,39 +94,39 @@ const Family *metric_catalog_family(const MetricCatalog *catalog, const char *cp
 #define RANK_ANY_CPU (INT_MAX / 4)
 
 /* Lower is better: the user's before the shipped, then the more particular before the more general. */
-static int rank(const Meaning *meaning, const Family *family)
+static int rank(const MetricSymbol *symbol, const Family *family)
 {
-    int base = meaning->place ? 0 : RANK_ANY_CPU + 1;
-    if (meaning->families.count == 0)
+    int base = symbol->place ? 0 : RANK_ANY_CPU + 1;
+    if (symbol->families.count == 0)
         return base + RANK_ANY_CPU;
     if (!family)
         return RANK_OTHER_CPU;
-    if (strings_contain(&meaning->families, family->name))
+    if (strings_contain(&symbol->families, family->name))
         return base;
     for (size_t i = 0; i < family->like.count; i++)
-        if (strings_contain(&meaning->families, family->like.items[i]))
+        if (strings_contain(&symbol->families, family->like.items[i]))
             return base + 1 + (int)i;
     return RANK_OTHER_CPU;
 }
 
-Map metric_catalog_meanings(const MetricCatalog *catalog, const Family *family)
+Map metric_catalog_symbols(const MetricCatalog *catalog, const Family *family)
 {
-    Map meanings = {0};
-    ARRAY_FOREACH (meaning, catalog->meanings) {
-        int own_rank = rank(meaning, family);
+    Map symbols = {0};
+    ARRAY_FOREACH (symbol, catalog->symbols) {
+        int own_rank = rank(symbol, family);
         if (own_rank == RANK_OTHER_CPU)
             continue;
-        const Meaning *rival = map_get_named(&meanings, meaning->name);
+        const MetricSymbol *rival = map_get_named(&symbols, symbol->name);
         if (!rival || own_rank <= rank(rival, family))
-            map_put_named(&meanings, meaning->name, meaning);
+            map_put_named(&symbols, symbol->name, symbol);
     }
-    return meanings;
+    return symbols;
 }
 
-const Meaning *meaning_find(const Map *meanings, const char *name)
+const MetricSymbol *metric_symbol_find(const Map *symbols, const char *name)
 {
     SCOPED(free) char *lower = lower_case(name);
-    return map_get_named(meanings, lower);
+    return map_get_named(symbols, lower);
 }
 
 static int read_users_file(MetricCatalog *catalog, const char *path, Error *error)

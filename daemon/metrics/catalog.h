@@ -23,21 +23,21 @@ typedef struct {
 } MetricInfo;
 
 typedef enum {
-    MEANING_FORMULA,
-    MEANING_EVENT,
-    MEANING_UNSUPPORTED,
-} MeaningKind;
+    METRIC_SYMBOL_FORMULA,
+    METRIC_SYMBOL_EVENT,
+    METRIC_SYMBOL_UNSUPPORTED,
+} MetricSymbolKind;
 
-/* What a name in a formula stands for. A metric's formula is the meaning of the metric's name. */
+/* What a name in a formula stands for. A metric's own name is a symbol for its formula. */
 typedef struct {
-    MeaningKind kind;
+    MetricSymbolKind kind;
     char *name;       /* In lower case. */
-    Expr *formula;    /* MEANING_FORMULA */
+    Expr *formula;    /* METRIC_SYMBOL_FORMULA */
     char *text;       /* The event, or the reason why there is none. */
     Strings families; /* Empty for every CPU. */
     char *pmu;        /* The type of core that a vendor's formula is about, on a hybrid CPU. */
     char *place;      /* FILE:LINE, if it is the user's. */
-} Meaning;
+} MetricSymbol;
 
 typedef struct {
     char *name;
@@ -48,7 +48,7 @@ typedef struct {
 
 typedef struct MetricCatalog {
     ARRAY(MetricInfo) metrics;
-    ARRAY(Meaning) meanings;
+    ARRAY(MetricSymbol) symbols;
     ARRAY(Family) families;
     json_t *table; /* The entries of the user's JSON files, which extend the vendor's table. May be NULL. */
 } MetricCatalog;
@@ -72,9 +72,9 @@ int metric_catalog_check(const MetricCatalog *catalog, Error *error);
 /* NULL if there is none. Case does not matter in a metric's name. */
 MetricInfo *metric_catalog_find(const MetricCatalog *catalog, const char *name);
 const Family *metric_catalog_family(const MetricCatalog *catalog, const char *cpuid);
-/* The Meaning that holds for each name in this family, which may be NULL. */
-Map metric_catalog_meanings(const MetricCatalog *catalog, const Family *family);
-const Meaning *meaning_find(const Map *meanings, const char *name);
+/* The MetricSymbol that holds for each name in this family, which may be NULL. */
+Map metric_catalog_symbols(const MetricCatalog *catalog, const Family *family);
+const MetricSymbol *metric_symbol_find(const Map *symbols, const char *name);
 
 bool metric_info_in_set(const MetricInfo *info, const char *set);
 void metric_info_done(MetricInfo *info);

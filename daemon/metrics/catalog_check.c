@@ -4,23 +4,24 @@
 #include "metrics/catalog.h"
 
 /* Each session's start binds every metric, to see which of them its events give. */
-#define MOST_TERMS_IN_ALL 1000000
+#define MAX_TERMS_IN_ALL 1000000
 #define BEING_MEASURED SIZE_MAX
 
 /* Visits each formula once, however often others name it. */
 typedef struct {
     const MetricCatalog *catalog;
-    const Map *meanings;
+    const Map *symbols;
     size_t *terms; /* For each of the catalog's meanings; 0 until it is visited. */
-} Walk;
+} FormulaWalk;
 
 /* How many terms it has with the formulas that it names filled in. `blamed` is the last of the user's on the way. */
-static int count_terms(const Walk *walk, const Meaning *meaning, const Meaning *blamed, int depth, Error *error)
+static int count_terms(const FormulaWalk *walk, const MetricSymbol *symbol, const MetricSymbol *blamed, int depth,
+                       Error *error)
 {
-    if (!meaning || !meaning->formula)
+    if (!symbol || !symbol->formula)
         return 1;
-    blamed = meaning->place ? meaning : blamed;
-    size_t *terms = &walk->terms[meaning - walk->catalog->meanings.items];
+    blamed = symbol->place ? symbol : blamed;
+    size_t *terms = &walk->terms[symbol - walk->catalog->symbols.items];
     if (*terms == BEING_MEASURED)
         return error_set(error, ERROR_USAGE, "%s: '%s' is defined in terms of itself", blamed->place, blamed->name);
     if (*terms > 0)
@@ -31,16 +32,16 @@ static int count_terms(const Walk *walk, const Meaning *meaning, const Meaning *
     }
 
     *terms = BEING_MEASURED;
-    SCOPED(free) size_t *input_terms = xcalloc(expr_input_count(meaning->formula), sizeof(*input_terms));
-    for (size_t i = 0; i < expr_input_count(meaning->formula); i++) {
-        const ExprInput *input = expr_input(meaning->formula, i);
-        const Meaning *named = input->kind == INPUT_NAME ? meaning_find(walk->meanings, input->name) : NULL;
+    SCOPED(free) size_t *input_terms = xcalloc(expr_input_count(symbol->formula), sizeof(*input_terms));
+    for (size_t i = 0; i < expr_input_count(symbol->formula); i++) {
+        const ExprInput *input = expr_input(symbol->formula, i);
+        const MetricSymbol *named = input->kind == INPUT_NAME ? metric_symbol_find(walk->symbols, input->name) : NULL;
         int r = count_terms(walk, named, blamed, depth + 1, error);
         if (r < 0)
             return r;
         input_terms[i] = r;
     }
-    *terms = expr_terms(meaning->formula, input_terms);
+    *terms = expr_terms(symbol->formula, input_terms);
     if (*terms > EXPR_MAX_NODES)
         return error_set(error, ERROR_LIMIT, "%s: '%s' has more than %d terms, with the formulas that it names",
                          blamed->place, blamed->name, EXPR_MAX_NODES);
@@ -49,19 +50,19 @@ static int count_terms(const Walk *walk, const Meaning *meaning, const Meaning *
 
 static int check_formulas(const MetricCatalog *catalog, const Family *family, Error *error)
 {
-    SCOPED(map_done) Map meanings = metric_catalog_meanings(catalog, family);
-    SCOPED(free) size_t *terms = xcalloc(catalog->meanings.count, sizeof(*terms));
-    Walk walk = {catalog, &meanings, terms};
+    SCOPED(map_done) Map symbols = metric_catalog_symbols(catalog, family);
+    SCOPED(free) size_t *terms = xcalloc(catalog->symbols.count, sizeof(*terms));
+    FormulaWalk walk = {catalog, &symbols, terms};
     int total = 0;
-    ARRAY_FOREACH (meaning, catalog->meanings) {
-        if (!meaning->place || map_get_named(&meanings, meaning->name) != meaning)
+    ARRAY_FOREACH (symbol, catalog->symbols) {
+        if (!symbol->place || map_get_named(&symbols, symbol->name) != symbol)
             continue;
-        int r = count_terms(&walk, meaning, meaning, 0, error);
+        int r = count_terms(&walk, symbol, symbol, 0, error);
         if (r < 0)
             return r;
-        if ((total += r) > MOST_TERMS_IN_ALL)
+        if ((total += r) > MAX_TERMS_IN_ALL)
             return error_set(error, ERROR_LIMIT, "%s: the formulas up to here have more than %d terms in all",
-                             meaning->place, MOST_TERMS_IN_ALL);
+                             symbol->place, MAX_TERMS_IN_ALL);
     }
     return 0;
 }
@@ -80,16 +81,16 @@ static int check_family_name(const MetricCatalog *catalog, const char *name, Err
 int metric_catalog_check(const MetricCatalog *catalog, Error *error)
 {
     SCOPED(map_done) Map defined = {0};
-    ARRAY_FOREACH (meaning, catalog->meanings)
-        map_put_named(&defined, meaning->name, meaning);
+    ARRAY_FOREACH (symbol, catalog->symbols)
+        map_put_named(&defined, symbol->name, symbol);
     ARRAY_FOREACH (info, catalog->metrics)
-        if (!meaning_find(&defined, info->name))
+        if (!metric_symbol_find(&defined, info->name))
             return error_set(error, ERROR_USAGE, "%s:%d: [metric %s] has no expression", info->source, info->line,
                              info->name);
-    ARRAY_FOREACH (meaning, catalog->meanings)
-        ARRAY_FOREACH (name, meaning->families)
-            if (meaning->place && check_family_name(catalog, *name, error) < 0)
-                return error_prefix(error, "%s: ", meaning->place);
+    ARRAY_FOREACH (symbol, catalog->symbols)
+        ARRAY_FOREACH (name, symbol->families)
+            if (symbol->place && check_family_name(catalog, *name, error) < 0)
+                return error_prefix(error, "%s: ", symbol->place);
     int r = check_formulas(catalog, NULL, error);
     for (size_t i = 0; r >= 0 && i < catalog->families.count; i++)
         r = check_formulas(catalog, &catalog->families.items[i], error);

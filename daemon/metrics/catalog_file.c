@@ -8,16 +8,16 @@
 #include "metrics/catalog.h"
 #include "metrics/literals.h"
 
-#define MAX_MEANINGS 5000
+#define MAX_SYMBOLS 5000
 #define MAX_FAMILIES 64
 #define MAX_WORDS 32
 #define MAX_NAME_LENGTH 128
 #define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 
 typedef enum {
-    SECTION_FORMULAS = MEANING_FORMULA,
-    SECTION_EVENTS = MEANING_EVENT,
-    SECTION_UNSUPPORTED = MEANING_UNSUPPORTED,
+    SECTION_FORMULAS = METRIC_SYMBOL_FORMULA,
+    SECTION_EVENTS = METRIC_SYMBOL_EVENT,
+    SECTION_UNSUPPORTED = METRIC_SYMBOL_UNSUPPORTED,
     SECTION_METRIC,
     SECTION_FAMILY,
     SECTION_NONE,
@@ -32,14 +32,14 @@ typedef struct {
     Strings keys;      /* Those that the section has had. */
     MetricInfo *metric;
     Family *family;
-} Reader;
+} MetricFileReader;
 
-static void reader_done(Reader *reader)
+static void metric_file_reader_done(MetricFileReader *reader)
 {
     strings_done(&reader->arguments);
     strings_done(&reader->keys);
 }
-DEFINE_SCOPED_VALUE(Reader, reader_done)
+DEFINE_SCOPED_VALUE(MetricFileReader, metric_file_reader_done)
 
 static int check_name(const char *name, Error *error)
 {
@@ -87,27 +87,27 @@ static int read_formula(const char *text, Expr **ret, Error *error)
     return r < 0 ? r : check_literals(*ret, error);
 }
 
-static int define(Reader *reader, MeaningKind kind, const char *name, const char *value, Error *error)
+static int define(MetricFileReader *reader, MetricSymbolKind kind, const char *name, const char *value, Error *error)
 {
-    if (reader->catalog->meanings.count >= MAX_MEANINGS)
-        return error_set(error, ERROR_LIMIT, "the metric files define more than %d names", MAX_MEANINGS);
+    if (reader->catalog->symbols.count >= MAX_SYMBOLS)
+        return error_set(error, ERROR_LIMIT, "the metric files define more than %d names", MAX_SYMBOLS);
     if (check_name(name, error) < 0)
         return ERROR_USAGE;
     if (!*value)
         return error_set(error, ERROR_USAGE, "'%s' has no value", name);
-    Meaning *meaning =
-        ARRAY_PUSH(reader->catalog->meanings,
-                   (Meaning){.kind = kind,
-                             .name = lower_case(name),
-                             .place = reader->path ? xasprintf("%s:%d", reader->path, reader->line) : NULL});
+    MetricSymbol *symbol =
+        ARRAY_PUSH(reader->catalog->symbols,
+                   (MetricSymbol){.kind = kind,
+                                  .name = lower_case(name),
+                                  .place = reader->path ? xasprintf("%s:%d", reader->path, reader->line) : NULL});
     if (reader->section != SECTION_METRIC)
         ARRAY_FOREACH (family, reader->arguments)
-            ARRAY_PUSH(meaning->families, lower_case(*family));
-    if (kind != MEANING_FORMULA) {
-        meaning->text = xstrdup(value);
+            ARRAY_PUSH(symbol->families, lower_case(*family));
+    if (kind != METRIC_SYMBOL_FORMULA) {
+        symbol->text = xstrdup(value);
         return 0;
     }
-    return read_formula(value, &meaning->formula, error);
+    return read_formula(value, &symbol->formula, error);
 }
 
 /* One of two words, as false and true. */
@@ -135,7 +135,7 @@ static int read_sets(MetricInfo *metric, const char *value, Error *error)
     return 0;
 }
 
-static int read_metric_key(Reader *reader, const char *key, const char *value, Error *error)
+static int read_metric_key(MetricFileReader *reader, const char *key, const char *value, Error *error)
 {
     enum {
         EXPRESSION,
@@ -151,7 +151,7 @@ static int read_metric_key(Reader *reader, const char *key, const char *value, E
     int index = nearest_choose(key, keys, "key", error);
     switch (index) {
     case EXPRESSION:
-        return define(reader, MEANING_FORMULA, metric->name, value, error);
+        return define(reader, METRIC_SYMBOL_FORMULA, metric->name, value, error);
     case DESCRIPTION:
         free(EXCHANGE(metric->description, xstrdup(value)));
         return 0;
@@ -205,7 +205,7 @@ static char *unquote(char *text)
     return text + 1;
 }
 
-static int read_assignment(Reader *reader, char *statement, Error *error)
+static int read_assignment(MetricFileReader *reader, char *statement, Error *error)
 {
     char *equals = strchr(statement, '=');
     if (!equals)
@@ -224,17 +224,17 @@ static int read_assignment(Reader *reader, char *statement, Error *error)
         return read_metric_key(reader, key, value, error);
     if (reader->section == SECTION_FAMILY)
         return read_family_key(reader->family, key, value, error);
-    return define(reader, (MeaningKind)reader->section, key, value, error);
+    return define(reader, (MetricSymbolKind)reader->section, key, value, error);
 }
 
 /* The user's metric replaces a shipped one of its name, and keeps its place in that one's sets. */
-static int begin_metric(Reader *reader, const char *name, Error *error)
+static int begin_metric(MetricFileReader *reader, const char *name, Error *error)
 {
     MetricInfo fresh = {.line = reader->line, .scale = 1};
     reader->metric = metric_catalog_find(reader->catalog, name);
     if (!reader->metric) {
-        if (reader->catalog->metrics.count >= MAX_MEANINGS)
-            return error_set(error, ERROR_LIMIT, "the metric files define more than %d metrics", MAX_MEANINGS);
+        if (reader->catalog->metrics.count >= MAX_SYMBOLS)
+            return error_set(error, ERROR_LIMIT, "the metric files define more than %d metrics", MAX_SYMBOLS);
         reader->metric = ARRAY_PUSH(reader->catalog->metrics, fresh);
     } else if (text_equal(reader->metric->source, SOURCE_SHIPPED)) {
         fresh.sets = EXCHANGE(reader->metric->sets, (Strings){0});
@@ -250,7 +250,7 @@ static int begin_metric(Reader *reader, const char *name, Error *error)
     return 0;
 }
 
-static int read_heading(Reader *reader, char *statement, Error *error)
+static int read_heading(MetricFileReader *reader, char *statement, Error *error)
 {
     static const char *const sections[] = {"formulas", "events", "unsupported", "metric", "family", NULL};
     char *end = strchr(statement, ']');
@@ -258,7 +258,7 @@ static int read_heading(Reader *reader, char *statement, Error *error)
         return error_set(error, ERROR_USAGE, "a section's heading must end with ']'");
     *end = '\0';
     char *first = trim(statement + 1), *rest = first + strcspn(first, " \t");
-    reader_done(reader);
+    metric_file_reader_done(reader);
     if (read_words(&reader->arguments, rest, error) < 0)
         return ERROR_LIMIT;
     *rest = '\0';
@@ -338,7 +338,8 @@ static char *next_statement(Lines *lines)
 int metric_catalog_read(MetricCatalog *catalog, const char *path, const char *text, Error *error)
 {
     SCOPED(free) char *copy = xstrdup(text_after(text, UTF8_MARK) ?: text);
-    SCOPED(reader_done) Reader reader = {.catalog = catalog, .path = path, .section = SECTION_NONE};
+    SCOPED(metric_file_reader_done)
+    MetricFileReader reader = {.catalog = catalog, .path = path, .section = SECTION_NONE};
     Lines lines = {.rest = copy};
     for (next_line(&lines); lines.text;) {
         reader.line = lines.number;

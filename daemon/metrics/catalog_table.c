@@ -34,14 +34,14 @@ static void add_entry(MetricCatalog *catalog, const json_t *entry, const char *n
         metric_info_done(&info);
         return;
     }
-    Meaning meaning = {.kind = MEANING_FORMULA, .name = lower_case(info.name), .pmu = xstrdup(pmu)};
+    MetricSymbol symbol = {.kind = METRIC_SYMBOL_FORMULA, .name = lower_case(info.name), .pmu = xstrdup(pmu)};
     Error error;
-    if (expr_parse(formula, &meaning.formula, &error) < 0) {
-        meaning.kind = MEANING_UNSUPPORTED;
-        meaning.text = xasprintf("the vendor's formula for %s cannot be read: %s", name, error.message);
+    if (expr_parse(formula, &symbol.formula, &error) < 0) {
+        symbol.kind = METRIC_SYMBOL_UNSUPPORTED;
+        symbol.text = xasprintf("the vendor's formula for %s cannot be read: %s", name, error.message);
     }
     ARRAY_PUSH(catalog->metrics, info);
-    ARRAY_PUSH(catalog->meanings, meaning);
+    ARRAY_PUSH(catalog->symbols, symbol);
 }
 
 MetricCatalog *metric_catalog_from_table(const json_t *entries)

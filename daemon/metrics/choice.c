@@ -5,7 +5,7 @@
 #include "metrics/binder.h"
 
 #define DEFAULT_SET "default"
-#define MOST_NAMES 1000
+#define MAX_NAMES 1000
 
 /* A metric between being asked for and being recorded. */
 typedef struct {
@@ -99,7 +99,7 @@ static int ask_by_name(Chooser *chooser, const char *name, Error *error)
 }
 
 /* Cycles and instructions have counters of their own on Intel, and leave four of six elsewhere. */
-static int add_default_events(Chooser *chooser, const Request *request, Error *error)
+static int add_default_events(Chooser *chooser, const ChoiceRequest *request, Error *error)
 {
     const char *clock = request->no_cpus ? "task-clock" : "cpu-clock";
     const char *const events[] = {clock,          "context-switches", "cpu-migrations", "page-faults",
@@ -111,7 +111,7 @@ static int add_default_events(Chooser *chooser, const Request *request, Error *e
     return r;
 }
 
-static int read_request(Chooser *chooser, const Request *request, Error *error)
+static int read_request(Chooser *chooser, const ChoiceRequest *request, Error *error)
 {
     SCOPED(strings_done) Strings names = {0};
     size_t event_lists = request->events ? request->events->count : 0;
@@ -120,8 +120,8 @@ static int read_request(Chooser *chooser, const Request *request, Error *error)
         strings_split(&names, request->metrics->items[i], ",");
         if (names.count == before)
             return error_set(error, ERROR_USAGE, "-M needs the name of a metric or a set; see 'pmuctl metrics'");
-        if (names.count > MOST_NAMES)
-            return error_set(error, ERROR_LIMIT, "-M names more than %d metrics and sets", MOST_NAMES);
+        if (names.count > MAX_NAMES)
+            return error_set(error, ERROR_LIMIT, "-M names more than %d metrics and sets", MAX_NAMES);
     }
     if (event_lists == 0 && names.count == 0)
         strings_add(&names, DEFAULT_SET);
@@ -308,7 +308,7 @@ static Metric record(const Binder *binder, Pick *pick)
     return metric;
 }
 
-int choice_make(EventCatalog *events, const MetricCatalog *metrics, const Host *host, const Request *request,
+int choice_make(EventCatalog *events, const MetricCatalog *metrics, const Host *host, const ChoiceRequest *request,
                 Choice *ret, Strings *notes, Error *error)
 {
     SCOPED(choice_done) Choice choice = {0};

@@ -12,7 +12,7 @@ typedef struct {
     PlannerOptions options;
     bool no_cpus;  /* Only cgroups and processes are counted, so cpu-clock is their running time. */
     bool no_files; /* --no-psi: pressure and the cgroup files are read only where they are named. */
-} Request;
+} ChoiceRequest;
 
 typedef struct {
     Plan *plan;
@@ -20,7 +20,7 @@ typedef struct {
     Strings files; /* File values that were named, or that a metric reads. */
 } Choice;
 
-int choice_make(EventCatalog *events, const MetricCatalog *metrics, const Host *host, const Request *request,
+int choice_make(EventCatalog *events, const MetricCatalog *metrics, const Host *host, const ChoiceRequest *request,
                 Choice *ret, Strings *notes, Error *error);
 void choice_done(Choice *choice);
 DEFINE_SCOPED_VALUE(Choice, choice_done)

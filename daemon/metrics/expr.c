@@ -58,7 +58,7 @@ int expr_too_deep(Error *error)
     return error_set(error, ERROR_LIMIT, "the expression is more than %d operations deep", EXPR_MAX_DEPTH);
 }
 
-static int add_node(Expr *expr, Node node, Error *error)
+static int add_node(Expr *expr, ExprNode node, Error *error)
 {
     if (node.height > EXPR_MAX_DEPTH)
         return expr_too_deep(error);
@@ -70,7 +70,7 @@ static int add_node(Expr *expr, Node node, Error *error)
 
 int expr_add_number(Expr *expr, double number, Error *error)
 {
-    return add_node(expr, (Node){.op = OP_NUMBER, .number = number}, error);
+    return add_node(expr, (ExprNode){.op = OP_NUMBER, .number = number}, error);
 }
 
 int expr_add_input(Expr *expr, InputKind kind, const char *name, Error *error)
@@ -85,12 +85,12 @@ int expr_add_input(Expr *expr, InputKind kind, const char *name, Error *error)
         return error_set(error, ERROR_LIMIT, "the expression has more than %d inputs", EXPR_MAX_INPUTS);
     if (index == expr->inputs.count)
         ARRAY_PUSH(expr->inputs, (ExprInput){kind, xstrdup(name)});
-    return add_node(expr, (Node){.op = OP_INPUT, .input = (int)index}, error);
+    return add_node(expr, (ExprNode){.op = OP_INPUT, .input = (int)index}, error);
 }
 
 int expr_add_op(Expr *expr, Op op, const int *operands, Error *error)
 {
-    Node node = {.op = op};
+    ExprNode node = {.op = op};
     for (int i = 0; i < op_info[op].arity; i++) {
         node.operands[i] = operands[i];
         node.height = MAX(node.height, expr->nodes.items[operands[i]].height + 1);
@@ -136,9 +136,9 @@ static double apply(Op op, double a, double b)
     }
 }
 
-static double evaluate(const Node *nodes, int index, const double *inputs)
+static double evaluate(const ExprNode *nodes, int index, const double *inputs)
 {
-    const Node *node = &nodes[index];
+    const ExprNode *node = &nodes[index];
     if (node->op == OP_INPUT)
         return inputs[node->input];
     if (node->op == OP_NUMBER)
@@ -176,11 +176,11 @@ typedef struct {
     const Expr *expr;
     ExprResolver resolve;
     void *context;
-} Source;
+} ExprSource;
 
-static int copy_node(ExprRewrite *rewrite, const Source *source, int index, Error *error);
+static int copy_node(ExprRewrite *rewrite, const ExprSource *source, int index, Error *error);
 
-static int copy_operation(ExprRewrite *rewrite, const Source *source, const Node *node, Error *error)
+static int copy_operation(ExprRewrite *rewrite, const ExprSource *source, const ExprNode *node, Error *error)
 {
     Expr *result = rewrite->result;
     size_t start = result->nodes.count;
@@ -190,7 +190,7 @@ static int copy_operation(ExprRewrite *rewrite, const Source *source, const Node
         operands[i] = copy_node(rewrite, source, node->operands[i], error);
         if (operands[i] < 0)
             return operands[i];
-        const Node *operand = &result->nodes.items[operands[i]];
+        const ExprNode *operand = &result->nodes.items[operands[i]];
         constant = constant && operand->op == OP_NUMBER;
         if (node->op == OP_IF && constant && !isnan(operand->number)) {
             result->nodes.count = start;
@@ -206,9 +206,9 @@ static int copy_operation(ExprRewrite *rewrite, const Source *source, const Node
     return expr_add_number(result, finite_or_unknown(value), error);
 }
 
-static int copy_node(ExprRewrite *rewrite, const Source *source, int index, Error *error)
+static int copy_node(ExprRewrite *rewrite, const ExprSource *source, int index, Error *error)
 {
-    const Node *node = &source->expr->nodes.items[index];
+    const ExprNode *node = &source->expr->nodes.items[index];
     if (node->op == OP_NUMBER)
         return expr_put_number(rewrite, node->number, error);
     if (rewrite->depth > EXPR_MAX_DEPTH)
@@ -235,7 +235,7 @@ int expr_put_input(ExprRewrite *rewrite, InputKind kind, const char *name, Error
 
 int expr_put_expr(ExprRewrite *rewrite, const Expr *expr, ExprResolver resolve, void *context, Error *error)
 {
-    return copy_node(rewrite, &(Source){expr, resolve, context}, (int)expr->nodes.count - 1, error);
+    return copy_node(rewrite, &(ExprSource){expr, resolve, context}, (int)expr->nodes.count - 1, error);
 }
 
 int expr_put_factor(ExprRewrite *rewrite, double factor, Error *error)

@@ -64,7 +64,7 @@ static void put_input(Printer *printer, int index)
 /* In parentheses if it binds more loosely than `level`. */
 static void put_node(Printer *printer, int index, int level)
 {
-    const Node *node = &printer->expr->nodes.items[index];
+    const ExprNode *node = &printer->expr->nodes.items[index];
     const OpInfo *info = &op_info[node->op];
     if (info->level < level) {
         put(printer, "(");

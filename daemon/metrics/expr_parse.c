@@ -11,9 +11,9 @@ typedef struct {
     const char *text, *at;
     int depth;
     Error *error;
-} Parser;
+} ExprParser;
 
-static int parse_level(Parser *parser, int level);
+static int parse_level(ExprParser *parser, int level);
 
 bool is_name_character(char character)
 {
@@ -27,13 +27,13 @@ const char *input_function(InputKind kind)
     return functions[kind];
 }
 
-static void skip_spaces(Parser *parser)
+static void skip_spaces(ExprParser *parser)
 {
     while (isspace((unsigned char)*parser->at))
         parser->at++;
 }
 
-static int expected(Parser *parser, const char *what)
+static int expected(ExprParser *parser, const char *what)
 {
     skip_spaces(parser);
     if (!*parser->at)
@@ -56,7 +56,7 @@ static size_t word_length(const char *text)
 }
 
 /* Takes a sign, or a whole word. */
-static bool take(Parser *parser, const char *token)
+static bool take(ExprParser *parser, const char *token)
 {
     skip_spaces(parser);
     const char *rest = *parser->at == *token ? text_after(parser->at, token) : NULL;
@@ -67,7 +67,7 @@ static bool take(Parser *parser, const char *token)
 }
 
 /* The next word without its escapes, or NULL if there is none. */
-static char *take_name(Parser *parser)
+static char *take_name(ExprParser *parser)
 {
     skip_spaces(parser);
     size_t length = word_length(parser->at);
@@ -84,7 +84,7 @@ static char *take_name(Parser *parser)
 }
 
 /* Names may start with a digit, so a number must fill its word. As in perf, 0x10 is a name. */
-static bool take_number(Parser *parser, double *ret)
+static bool take_number(ExprParser *parser, double *ret)
 {
     const char *at = parser->at;
     if (!isdigit((unsigned char)at[at[0] == '.']) || tolower((unsigned char)at[1]) == 'x')
@@ -97,13 +97,13 @@ static bool take_number(Parser *parser, double *ret)
     return true;
 }
 
-static int parse_enclosed(Parser *parser, const char *closing, const char *expectation)
+static int parse_enclosed(ExprParser *parser, const char *closing, const char *expectation)
 {
     int node = parse_level(parser, LEVEL_IF);
     return node < 0 || take(parser, closing) ? node : expected(parser, expectation);
 }
 
-static int parse_two_arguments(Parser *parser, Op op)
+static int parse_two_arguments(ExprParser *parser, Op op)
 {
     int first = parse_enclosed(parser, ",", "an operator or ','");
     if (first < 0)
@@ -112,7 +112,7 @@ static int parse_two_arguments(Parser *parser, Op op)
     return second < 0 ? second : expr_add_op(parser->expr, op, (int[3]){first, second}, parser->error);
 }
 
-static int parse_name_argument(Parser *parser, InputKind kind)
+static int parse_name_argument(ExprParser *parser, InputKind kind)
 {
     SCOPED(free) char *name = take_name(parser);
     if (!name)
@@ -120,7 +120,7 @@ static int parse_name_argument(Parser *parser, InputKind kind)
     return take(parser, ")") ? expr_add_input(parser->expr, kind, name, parser->error) : expected(parser, "')'");
 }
 
-static int parse_call(Parser *parser, const char *function)
+static int parse_call(ExprParser *parser, const char *function)
 {
     for (Op op = OP_MIN; op < OP_COUNT; op++)
         if (text_equal(function, op_info[op].spelling))
@@ -139,7 +139,7 @@ static int parse_call(Parser *parser, const char *function)
     return ERROR_USAGE;
 }
 
-static int parse_literal(Parser *parser)
+static int parse_literal(ExprParser *parser)
 {
     SCOPED(free) char *name = word_length(parser->at) > 0 ? take_name(parser) : NULL;
     if (!name)
@@ -149,7 +149,7 @@ static int parse_literal(Parser *parser)
     return expr_add_input(parser->expr, text_equal(name, "num_cpus") ? INPUT_CPUS : INPUT_LITERAL, name, parser->error);
 }
 
-static int parse_operand(Parser *parser)
+static int parse_operand(ExprParser *parser)
 {
     if (take(parser, "-")) {
         int operand = parse_level(parser, LEVEL_NEGATE);
@@ -165,14 +165,14 @@ static int parse_operand(Parser *parser)
     if (take(parser, "duration_time"))
         return expr_add_input(parser->expr, INPUT_DURATION, "duration_time", parser->error);
 
-    Parser ahead = *parser;
+    ExprParser ahead = *parser;
     SCOPED(free) char *name = take(&ahead, "if") || take(&ahead, "else") ? NULL : take_name(parser);
     if (!name)
         return expected(parser, "a number, a name or '('");
     return take(parser, "(") ? parse_call(parser, name) : expr_add_input(parser->expr, INPUT_NAME, name, parser->error);
 }
 
-static int parse_condition(Parser *parser, int chosen)
+static int parse_condition(ExprParser *parser, int chosen)
 {
     int condition = parse_level(parser, LEVEL_OR);
     if (condition < 0)
@@ -184,7 +184,7 @@ static int parse_condition(Parser *parser, int chosen)
 }
 
 /* The next operator if it binds at least as tightly as `level`, else OP_COUNT. */
-static Op take_operator(Parser *parser, int level)
+static Op take_operator(ExprParser *parser, int level)
 {
     for (Op op = OP_IF; op <= OP_MODULO; op++)
         if (op_info[op].level >= level && take(parser, op_info[op].spelling))
@@ -192,7 +192,7 @@ static Op take_operator(Parser *parser, int level)
     return OP_COUNT;
 }
 
-static int parse_operation(Parser *parser, Op op, int left)
+static int parse_operation(ExprParser *parser, Op op, int left)
 {
     if (op == OP_IF)
         return parse_condition(parser, left);
@@ -200,7 +200,7 @@ static int parse_operation(Parser *parser, Op op, int left)
     return right < 0 ? right : expr_add_op(parser->expr, op, (int[3]){left, right}, parser->error);
 }
 
-static int parse_level(Parser *parser, int level)
+static int parse_level(ExprParser *parser, int level)
 {
     /* One level of the tree can take two here: an operator's operand, and the parentheses around it. */
     if (parser->depth > 2 * EXPR_MAX_DEPTH + 2)
@@ -218,7 +218,7 @@ int expr_parse(const char *text, Expr **ret, Error *error)
     if (strlen(text) > EXPR_MAX_LENGTH)
         return error_set(error, ERROR_LIMIT, "the expression is longer than %d characters", EXPR_MAX_LENGTH);
     SCOPED(expr_free) Expr *expr = xcalloc(1, sizeof(*expr));
-    Parser parser = {.expr = expr, .text = text, .at = text, .error = error};
+    ExprParser parser = {.expr = expr, .text = text, .at = text, .error = error};
     int r = parse_level(&parser, LEVEL_IF);
     if (r < 0)
         return r;

@@ -54,11 +54,11 @@ typedef struct {
         int input;
         int operands[3];
     };
-} Node;
+} ExprNode;
 
 /* Operands come before the nodes that use them, so the last node is the root. */
 struct Expr {
-    ARRAY(Node) nodes;
+    ARRAY(ExprNode) nodes;
     ARRAY(ExprInput) inputs;
 };
 

@@ -66,7 +66,7 @@ static double read_slots(const Host *host)
     return 0;
 }
 
-static double read_literal(Literal literal, const Host *host, const Request *request)
+static double read_literal(Literal literal, const Host *host, const ChoiceRequest *request)
 {
     switch (literal) {
     case LITERAL_NUM_CPUS_ONLINE:
@@ -95,7 +95,7 @@ static double read_literal(Literal literal, const Host *host, const Request *req
     return 0;
 }
 
-int literal_value(Literal literal, const Host *host, const Request *request, double *ret, Error *error)
+int literal_value(Literal literal, const Host *host, const ChoiceRequest *request, double *ret, Error *error)
 {
     *ret = read_literal(literal, host, request);
     if (*ret == 0 && literal == LITERAL_SLOTS)

@@ -22,7 +22,7 @@ int literal_find(const char *name, Error *error);
 /* Whether the text starts with a literal's name. */
 bool literal_begins(const char *text);
 /* ERROR_UNMEASURABLE where this machine does not tell. */
-int literal_value(Literal literal, const Host *host, const Request *request, double *ret, Error *error);
+int literal_value(Literal literal, const Host *host, const ChoiceRequest *request, double *ret, Error *error);
 
 /* strcmp_cpuid_str(): whether this is that CPU, and on Arm, of that revision or a later one. */
 bool cpuid_is_at_least(const char *cpuid, const char *wanted);

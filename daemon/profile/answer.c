@@ -24,7 +24,7 @@ typedef enum {
     PART_STATE_LENGTH,
     PART_STATE_CPU,
     PARTS,
-} Part;
+} AnswerPart;
 
 /* What stands before each part. */
 static const char *const openings[PARTS] = {
@@ -58,7 +58,7 @@ typedef struct {
 } Numbering;
 
 struct Answer {
-    const Outlet *outlet;
+    const ReplyWriter *reply_writer;
     const char *session;
     const SegmentDecoder *segment;
     bool timeline;
@@ -69,10 +69,11 @@ struct Answer {
     int64_t wall_offset_ns;
 };
 
-Answer *answer_new(const Outlet *outlet, const char *session, const SegmentDecoder *segment, bool timeline)
+Answer *answer_new(const ReplyWriter *reply_writer, const char *session, const SegmentDecoder *segment, bool timeline)
 {
-    return xmemdup(&(Answer){.outlet = outlet, .session = session, .segment = segment, .timeline = timeline},
-                   sizeof(Answer));
+    return xmemdup(
+        &(Answer){.reply_writer = reply_writer, .session = session, .segment = segment, .timeline = timeline},
+        sizeof(Answer));
 }
 
 void answer_free(Answer *answer)
@@ -87,7 +88,7 @@ void answer_free(Answer *answer)
     free(answer->frames.sent.items);
     free(answer->stacks.sent.items);
     free(answer->threads.sent.items);
-    for (Part part = 0; part < PARTS; part++)
+    for (AnswerPart part = 0; part < PARTS; part++)
         buffer_done(&answer->parts[part]);
     free(answer);
 }
@@ -95,7 +96,7 @@ void answer_free(Answer *answer)
 void answer_begin_segment(Answer *answer)
 {
     answer->frames.sent.count = answer->stacks.sent.count = answer->threads.sent.count = 0;
-    const ProfileSource *source = &answer->segment->source;
+    const StoredProfileSource *source = &answer->segment->source;
     for (answer->source = 0; answer->source < answer->sources.count; answer->source++)
         if (text_equal(answer->sources.items[answer->source].name, source->name))
             return;
@@ -121,7 +122,7 @@ static bool renumber(Numbering *numbering, uint32_t number, uint32_t *ret_index)
     return is_new;
 }
 
-static Buffer *next_element(Answer *answer, Part part)
+static Buffer *next_element(Answer *answer, AnswerPart part)
 {
     Buffer *buffer = &answer->parts[part];
     if (buffer->count > 0)
@@ -129,7 +130,7 @@ static Buffer *next_element(Answer *answer, Part part)
     return buffer;
 }
 
-static void add_number(Answer *answer, Part part, int64_t number)
+static void add_number(Answer *answer, AnswerPart part, int64_t number)
 {
     buffer_add_integer(next_element(answer, part), number);
 }
@@ -145,7 +146,7 @@ static void add_json(Buffer *buffer, json_t *value)
 static uint32_t frame_index(Answer *answer, uint32_t number)
 {
     uint32_t index;
-    const ProfileFrame *frame = &answer->segment->frames.items[number];
+    const StoredProfileFrame *frame = &answer->segment->frames.items[number];
     if (renumber(&answer->frames, number, &index))
         add_json(next_element(answer, PART_FRAMES),
                  json_pack("{ss ss ss? so? ss? ss?}", "kind", frame_kind_names[frame->kind], "function",
@@ -174,7 +175,7 @@ static uint32_t stack_index(Answer *answer, uint32_t number)
 static uint32_t thread_index(Answer *answer, uint32_t number)
 {
     uint32_t index;
-    const ProfileThread *thread = &answer->segment->threads.items[number];
+    const StoredProfileThread *thread = &answer->segment->threads.items[number];
     if (renumber(&answer->threads, number, &index))
         add_json(next_element(answer, PART_THREADS),
                  json_pack("{sI sI ss ss?}", "pid", (json_int_t)thread->pid, "tid", (json_int_t)thread->tid, "command",
@@ -200,14 +201,14 @@ static int send_reply(Answer *answer, const Strings *notes, bool continues, Erro
              json_pack("{so so sI so}", "session", json_text(answer->session), "sources", describe_sources(answer),
                        "wall_offset_ns", (json_int_t)answer->wall_offset_ns, "notes", json_from_strings(notes)));
     text.count--; /* The object goes on. */
-    for (Part part = 0; part < PARTS; part++) {
+    for (AnswerPart part = 0; part < PARTS; part++) {
         if (part != PART_TIME || answer->timeline)
             buffer_add(&text, openings[part]);
         buffer_add_buffer(&text, &answer->parts[part]);
         answer->parts[part].count = 0;
     }
     buffer_add(&text, "]}}");
-    int r = answer->outlet->send(answer->outlet->context, text.items, text.count, continues);
+    int r = answer->reply_writer->send(answer->reply_writer->context, text.items, text.count, continues);
     return r < 0 ? error_set(error, r, "cannot send the profile: %s", strerror(-r)) : 0;
 }
 
@@ -236,7 +237,7 @@ static void add_state(Answer *answer, const ProfileRow *row)
 int answer_add(Answer *answer, const ProfileRow *row, Error *error)
 {
     size_t bytes = 0;
-    for (Part part = 0; part < PARTS; part++)
+    for (AnswerPart part = 0; part < PARTS; part++)
         bytes += answer->parts[part].count;
     /* A reply has one offset, so a step of the wall clock, or a reboot, starts another. */
     bool stepped = answer->timeline && llabs(answer->segment->wall_offset_ns - answer->wall_offset_ns) > NS_PER_MS;

@@ -7,7 +7,7 @@
 typedef struct Answer Answer;
 
 /* The decoder holds the segment that rows come from. */
-Answer *answer_new(const Outlet *outlet, const char *session, const SegmentDecoder *segment, bool timeline);
+Answer *answer_new(const ReplyWriter *reply_writer, const char *session, const SegmentDecoder *segment, bool timeline);
 void answer_free(Answer *answer);
 DEFINE_SCOPED(Answer, answer_free)
 

@@ -6,14 +6,14 @@
 
 typedef struct SegmentEncoder SegmentEncoder;
 
-SegmentEncoder *segment_encoder_new(const ProfileSource *source);
+SegmentEncoder *segment_encoder_new(const StoredProfileSource *source);
 void segment_encoder_free(SegmentEncoder *encoder);
 DEFINE_SCOPED(SegmentEncoder, segment_encoder_free)
 
 /* Each gives the number of its argument, which is stored only the first time. */
-uint32_t segment_encoder_frame(SegmentEncoder *encoder, const ProfileFrame *frame);
+uint32_t segment_encoder_frame(SegmentEncoder *encoder, const StoredProfileFrame *frame);
 uint32_t segment_encoder_call(SegmentEncoder *encoder, uint32_t caller_stack, uint32_t frame);
-uint32_t segment_encoder_thread(SegmentEncoder *encoder, const ProfileThread *thread);
+uint32_t segment_encoder_thread(SegmentEncoder *encoder, const StoredProfileThread *thread);
 
 void segment_encoder_add(SegmentEncoder *encoder, const ProfileRow *row);
 /* The next block: what was added since the last one. `lost` samples belong to it too. */
@@ -28,11 +28,11 @@ typedef struct {
 
 /* All zero is the start of a segment. Any bytes are safe to give it: what makes no sense is -EBADMSG. */
 typedef struct {
-    ProfileSource source;
+    StoredProfileSource source;
     Strings strings;
-    ARRAY(ProfileFrame) frames;
+    ARRAY(StoredProfileFrame) frames;
     ARRAY(StackNode) stacks;
-    ARRAY(ProfileThread) threads;
+    ARRAY(StoredProfileThread) threads;
 
     /* Of the last block. */
     ARRAY(ProfileRow) rows;

@@ -3,9 +3,9 @@
 #include "profile/codec.h"
 
 /* Far above what the encoder is given. They bound what damaged bytes can make a reader do. */
-#define LARGEST_BLOB (32 << 20)
-#define MOST_ROWS (1 << 20)
-#define LARGEST_TIME (INT64_C(1) << 62)
+#define MAX_BLOB_BYTES (32 << 20)
+#define MAX_ROWS (1 << 20)
+#define MAX_TIME_NS (INT64_C(1) << 62)
 
 /* An entry that is an array says by its length what it is. */
 enum {
@@ -18,7 +18,7 @@ enum {
 static bool decompress(const Bytes *packed, Bytes *ret)
 {
     unsigned long long size = ZSTD_getFrameContentSize(packed->items, packed->count);
-    if (size > LARGEST_BLOB)
+    if (size > MAX_BLOB_BYTES)
         return false;
     *ret = (Bytes){.items = xcalloc(size + BITS_PADDING, 1), .count = size};
     return ZSTD_decompress(ret->items, size, packed->items, packed->count) == size;
@@ -51,16 +51,16 @@ static bool add_entry(SegmentDecoder *decoder, const json_t *entry)
     case STACK_FIELDS:
         return add_stack(decoder, field[0], field[1]);
     case SOURCE_FIELDS:
-        decoder->source = (ProfileSource){string_at(decoder, field[0]), string_at(decoder, field[1]), field[2]};
+        decoder->source = (StoredProfileSource){string_at(decoder, field[0]), string_at(decoder, field[1]), field[2]};
         return true;
     case THREAD_FIELDS:
-        ARRAY_PUSH(decoder->threads,
-                   (ProfileThread){field[0], field[1], string_at(decoder, field[2]), string_at(decoder, field[3])});
+        ARRAY_PUSH(decoder->threads, (StoredProfileThread){field[0], field[1], string_at(decoder, field[2]),
+                                                           string_at(decoder, field[3])});
         return string_at(decoder, field[2]);
     case FRAME_FIELDS:
         ARRAY_PUSH(decoder->frames,
-                   (ProfileFrame){field[0], string_at(decoder, field[1]), string_at(decoder, field[2]), field[3],
-                                  string_at(decoder, field[4]), string_at(decoder, field[5])});
+                   (StoredProfileFrame){field[0], string_at(decoder, field[1]), string_at(decoder, field[2]), field[3],
+                                        string_at(decoder, field[4]), string_at(decoder, field[5])});
         return field[0] <= FRAME_PYTHON && string_at(decoder, field[1]);
     default:
         return false;
@@ -81,7 +81,7 @@ static bool load_names(SegmentDecoder *decoder, const Bytes *packed)
 
 static bool is_time(int64_t ns)
 {
-    return ns >= 0 && ns < LARGEST_TIME;
+    return ns >= 0 && ns < MAX_TIME_NS;
 }
 
 static bool load_row(SegmentDecoder *decoder, BitReader *bits, RowPredictors *predictors)
@@ -115,8 +115,8 @@ static bool load_rows(SegmentDecoder *decoder, const Bytes *packed)
     uint64_t count = number_get(&bits);
     bits.position = roundup(bits.position, 8);
     RowPredictors predictors = {0};
-    bool sound = count <= MOST_ROWS && is_time(decoder->lost) && decoder->wall_offset_ns > -LARGEST_TIME &&
-                 decoder->wall_offset_ns < LARGEST_TIME;
+    bool sound = count <= MAX_ROWS && is_time(decoder->lost) && decoder->wall_offset_ns > -MAX_TIME_NS &&
+                 decoder->wall_offset_ns < MAX_TIME_NS;
     while (sound && decoder->rows.count < count)
         sound = load_row(decoder, &bits, &predictors);
     return sound && !bits_overrun(&bits);

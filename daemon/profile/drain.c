@@ -2,7 +2,7 @@
 #include <sys/epoll.h>
 
 #include "lib/clock.h"
-#include "profile/tap_state.h"
+#include "profile/sample_events_state.h"
 
 /* Every record has this: a sample at its start, and any other at its end. */
 typedef struct {
@@ -19,55 +19,57 @@ static Stamp stamp_of(const Ring *ring, struct perf_event_header header)
 }
 
 /* Whether its next record was written by then. */
-static bool look_ahead(TapRing *source, int64_t until_ns)
+static bool look_ahead(SampleEventRing *source, int64_t until_ns)
 {
     struct perf_event_header header = ring_peek(&source->ring);
     source->next_ns = header.size > 0 ? (int64_t)stamp_of(&source->ring, header).time : INT64_MAX;
     return source->next_ns < until_ns;
 }
 
-static void sift_down(Taps *taps, size_t at)
+static void sift_down(SampleEvents *sample_events, size_t at)
 {
-    TapRing **heap = taps->due.items;
-    for (size_t child; (child = 2 * at + 1) < taps->due.count; at = child) {
-        child += child + 1 < taps->due.count && heap[child + 1]->next_ns < heap[child]->next_ns;
+    SampleEventRing **heap = sample_events->due.items;
+    for (size_t child; (child = 2 * at + 1) < sample_events->due.count; at = child) {
+        child += child + 1 < sample_events->due.count && heap[child + 1]->next_ns < heap[child]->next_ns;
         if (heap[at]->next_ns <= heap[child]->next_ns)
             break;
         heap[at] = EXCHANGE(heap[child], heap[at]);
     }
 }
 
-static TapRecord take_record(Taps *taps, TapRing *source)
+static SampleEventRecord take_record(SampleEvents *sample_events, SampleEventRing *source)
 {
     struct perf_event_header header = ring_peek(&source->ring);
     Stamp stamp = stamp_of(&source->ring, header);
-    ring_copy(&source->ring, 0, taps->record, header.size);
+    ring_copy(&source->ring, 0, sample_events->record, header.size);
     ring_skip(&source->ring, header.size);
     if (header.type == PERF_RECORD_LOST)
-        taps->taps[source->tap].lost += taps->record[2];
+        sample_events->by_kind[source->kind].lost += sample_events->record[2];
     if (header.type == PERF_RECORD_LOST_SAMPLES)
-        taps->taps[source->tap].lost += taps->record[1];
-    taps->taps[source->tap].throttles += header.type == PERF_RECORD_THROTTLE;
-    return (TapRecord){source->tap, source->cpu, stamp.time, stamp.pid, stamp.tid, (const void *)taps->record};
+        sample_events->by_kind[source->kind].lost += sample_events->record[1];
+    sample_events->by_kind[source->kind].throttles += header.type == PERF_RECORD_THROTTLE;
+    return (SampleEventRecord){source->kind, source->cpu, stamp.time,
+                               stamp.pid,    stamp.tid,   (const void *)sample_events->record};
 }
 
-void taps_drain(Taps *taps, void (*visit)(void *context, const TapRecord *record), void *context)
+void sample_events_drain(SampleEvents *sample_events, void (*visit)(void *context, const SampleEventRecord *record),
+                         void *context)
 {
     struct epoll_event events[64];
-    while (epoll_wait(taps->epoll, events, LENGTH_OF(events), 0) == LENGTH_OF(events))
+    while (epoll_wait(sample_events->epoll, events, LENGTH_OF(events), 0) == LENGTH_OF(events))
         continue;
     /* A later record waits, since what caused it may be in a ring that has been looked at already. */
     int64_t until_ns = clock_ns(CLOCK_MONOTONIC);
-    ARRAY_FOREACH (source, taps->rings)
+    ARRAY_FOREACH (source, sample_events->rings)
         if (look_ahead(source, until_ns))
-            ARRAY_PUSH(taps->due, source);
-    for (size_t i = taps->due.count / 2; i-- > 0;)
-        sift_down(taps, i);
-    while (taps->due.count > 0) {
-        TapRecord record = take_record(taps, taps->due.items[0]);
+            ARRAY_PUSH(sample_events->due, source);
+    for (size_t i = sample_events->due.count / 2; i-- > 0;)
+        sift_down(sample_events, i);
+    while (sample_events->due.count > 0) {
+        SampleEventRecord record = take_record(sample_events, sample_events->due.items[0]);
         visit(context, &record);
-        if (!look_ahead(taps->due.items[0], until_ns))
-            taps->due.items[0] = taps->due.items[--taps->due.count];
-        sift_down(taps, 0);
+        if (!look_ahead(sample_events->due.items[0], until_ns))
+            sample_events->due.items[0] = sample_events->due.items[--sample_events->due.count];
+        sift_down(sample_events, 0);
     }
 }

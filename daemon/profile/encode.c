@@ -65,7 +65,7 @@ static int64_t new_segment_id(void)
     return last;
 }
 
-SegmentEncoder *segment_encoder_new(const ProfileSource *source)
+SegmentEncoder *segment_encoder_new(const StoredProfileSource *source)
 {
     SegmentEncoder *encoder = xcalloc(1, sizeof(*encoder));
     encoder->segment = new_segment_id();
@@ -95,7 +95,7 @@ void segment_encoder_free(SegmentEncoder *encoder)
     free(encoder);
 }
 
-uint32_t segment_encoder_frame(SegmentEncoder *encoder, const ProfileFrame *frame)
+uint32_t segment_encoder_frame(SegmentEncoder *encoder, const StoredProfileFrame *frame)
 {
     uint32_t function = intern_string(encoder, frame->function), file = intern_string(encoder, frame->file);
     uint32_t module = intern_string(encoder, frame->module), build_id = intern_string(encoder, frame->build_id);
@@ -103,7 +103,7 @@ uint32_t segment_encoder_frame(SegmentEncoder *encoder, const ProfileFrame *fram
                   xasprintf("[%u,%u,%u,%u,%u,%u]", frame->kind, function, file, frame->line, module, build_id));
 }
 
-uint32_t segment_encoder_thread(SegmentEncoder *encoder, const ProfileThread *thread)
+uint32_t segment_encoder_thread(SegmentEncoder *encoder, const StoredProfileThread *thread)
 {
     uint32_t command = intern_string(encoder, thread->command), cgroup = intern_string(encoder, thread->cgroup);
     return intern(encoder, &encoder->threads, xasprintf("[%u,%u,%u,%u]", thread->pid, thread->tid, command, cgroup));

@@ -6,13 +6,13 @@
 #include "lib/text.h"
 
 typedef struct {
-    Range range;
+    TimeRange range;
     uint32_t pid; /* Of a phase that was narrowed to one process, else 0. */
-} Span;
+} PhaseSpan;
 
 struct ProfileFilter {
-    Range range;
-    ARRAY(Span) spans; /* By their start. */
+    TimeRange range;
+    ARRAY(PhaseSpan) spans; /* By their start. */
     bool overlapping;
     Nearest phase;
 
@@ -25,14 +25,15 @@ struct ProfileFilter {
 
 static char wanted, unwanted;
 
-static void add_span(ProfileFilter *filter, Span span)
+static void add_span(ProfileFilter *filter, PhaseSpan span)
 {
     span.range =
-        (Range){MAX(span.range.since_ns, filter->range.since_ns), MIN(span.range.until_ns, filter->range.until_ns)};
+        (TimeRange){MAX(span.range.since_ns, filter->range.since_ns), MIN(span.range.until_ns, filter->range.until_ns)};
     if (span.range.since_ns >= span.range.until_ns)
         return;
     filter->overlapping |= span.pid != 0;
-    Span *last = filter->spans.count > 0 ? &filter->spans.items[filter->spans.count - 1] : &(Span){.pid = ~span.pid};
+    PhaseSpan *last =
+        filter->spans.count > 0 ? &filter->spans.items[filter->spans.count - 1] : &(PhaseSpan){.pid = ~span.pid};
     /* A frame's length is monotonic and its end is wall time, so neighbours do not meet exactly. */
     if (last->pid == span.pid && llabs(span.range.since_ns - last->range.until_ns) < 10 * NS_PER_US)
         last->range.until_ns = span.range.until_ns;
@@ -48,9 +49,9 @@ static int visit_frame(void *context, const Frame *frame)
         nearest_offer(&filter->phase, label);
     if (!text_equal(label, filter->phase.typed))
         return 0;
-    bool narrowed = frame->layout->aside && frame->roster->count > 0;
-    add_span(filter, (Span){{frame->wall_ns - frame->length_ns, frame->wall_ns},
-                            narrowed ? strtoul(frame->roster->targets[0]->name, NULL, 10) : 0});
+    bool narrowed = frame->layout->overlapping && frame->roster->count > 0;
+    add_span(filter, (PhaseSpan){{frame->wall_ns - frame->length_ns, frame->wall_ns},
+                                 narrowed ? strtoul(frame->roster->targets[0]->name, NULL, 10) : 0});
     return 0;
 }
 
@@ -63,7 +64,7 @@ static bool wants_no_column(void *context, const Column *column)
 
 static int compare_spans(const void *left, const void *right)
 {
-    const Span *a = left, *b = right;
+    const PhaseSpan *a = left, *b = right;
     return (a->range.since_ns > b->range.since_ns) - (a->range.since_ns < b->range.since_ns);
 }
 
@@ -72,8 +73,8 @@ static int find_phase(ProfileFilter *filter, Store *store, int64_t session, cons
 {
     filter->phase = (Nearest){.typed = phase};
     Scan scan = {.session = session,
-                 .since_ns = RANGE_ALL.since_ns,
-                 .until_ns = RANGE_ALL.until_ns,
+                 .since_ns = TIME_RANGE_ALL.since_ns,
+                 .until_ns = TIME_RANGE_ALL.until_ns,
                  .wants_column = wants_no_column,
                  .visit = visit_frame,
                  .context = filter};
@@ -81,7 +82,7 @@ static int find_phase(ProfileFilter *filter, Store *store, int64_t session, cons
     if (r < 0)
         return r;
     if (filter->spans.count > 0)
-        qsort(filter->spans.items, filter->spans.count, sizeof(Span), compare_spans);
+        qsort(filter->spans.items, filter->spans.count, sizeof(PhaseSpan), compare_spans);
     else if (!text_equal(filter->phase.choice, phase) && !text_equal(phase, "-"))
         return nearest_error(&filter->phase, "phase", error);
     return 0;
@@ -130,11 +131,11 @@ int profile_filter_new(Store *store, int64_t session, const Selection *selection
     SCOPED(profile_filter_free) ProfileFilter *filter = xcalloc(1, sizeof(*filter));
     filter->patterns = &selection->cgroups;
     filter->matched = xcalloc(selection->cgroups.count + 1, sizeof(bool));
-    int r = range_resolve(selection, store, session, &filter->range, error);
+    int r = time_range_resolve(selection, store, session, &filter->range, error);
     if (r == 0 && phase)
         r = find_phase(filter, store, session, phase, error);
     if (r == 0 && !phase)
-        add_span(filter, (Span){.range = filter->range});
+        add_span(filter, (PhaseSpan){.range = filter->range});
     if (r == 0 && selection->cgroups.count > 0)
         r = store_visit_targets(store, session, visit_target, filter, error);
     if (r == 0)
@@ -154,17 +155,17 @@ void profile_filter_free(ProfileFilter *filter)
     free(filter);
 }
 
-Range profile_filter_range(const ProfileFilter *filter)
+TimeRange profile_filter_range(const ProfileFilter *filter)
 {
     return filter->range;
 }
 
-bool profile_filter_wants_thread(ProfileFilter *filter, const ProfileThread *thread)
+bool profile_filter_wants_thread(ProfileFilter *filter, const StoredProfileThread *thread)
 {
     return filter->patterns->count == 0 || (thread->cgroup && wants_cgroup(filter, thread->cgroup));
 }
 
-bool profile_filter_clip(const ProfileFilter *filter, uint32_t pid, Range *stretch)
+bool profile_filter_clip(const ProfileFilter *filter, uint32_t pid, TimeRange *stretch)
 {
     size_t low = 0, high = filter->overlapping ? 0 : filter->spans.count;
     while (low < high) {
@@ -175,10 +176,10 @@ bool profile_filter_clip(const ProfileFilter *filter, uint32_t pid, Range *stret
             high = middle;
     }
     for (; low < filter->spans.count && filter->spans.items[low].range.since_ns < stretch->until_ns; low++) {
-        const Span *span = &filter->spans.items[low];
+        const PhaseSpan *span = &filter->spans.items[low];
         if (span->range.until_ns > stretch->since_ns && (span->pid == 0 || span->pid == pid)) {
             *stretch =
-                (Range){MAX(stretch->since_ns, span->range.since_ns), MIN(stretch->until_ns, span->range.until_ns)};
+                (TimeRange){MAX(stretch->since_ns, span->range.since_ns), MIN(stretch->until_ns, span->range.until_ns)};
             return stretch->since_ns < stretch->until_ns;
         }
     }

@@ -13,9 +13,9 @@ void profile_filter_free(ProfileFilter *filter);
 DEFINE_SCOPED(ProfileFilter, profile_filter_free)
 
 /* Nothing outside this is wanted. */
-Range profile_filter_range(const ProfileFilter *filter);
-bool profile_filter_wants_thread(ProfileFilter *filter, const ProfileThread *thread);
+TimeRange profile_filter_range(const ProfileFilter *filter);
+bool profile_filter_wants_thread(ProfileFilter *filter, const StoredProfileThread *thread);
 /* Narrows a stretch of a process's wall time to its first wanted part. False if it has none. */
-bool profile_filter_clip(const ProfileFilter *filter, uint32_t pid, Range *stretch);
+bool profile_filter_clip(const ProfileFilter *filter, uint32_t pid, TimeRange *stretch);
 /* Once every thread has been seen: fails for a cgroup's name that means none. */
 int profile_filter_check(const ProfileFilter *filter, Error *error);

@@ -4,14 +4,14 @@
 #include "profile/codec.h"
 #include "proto/terms.h"
 
-#define MOST_ITEMS 65536
-#define LARGEST_WEIGHT (INT64_C(1) << 50)
+#define MAX_ITEMS 65536
+#define MAX_WEIGHT (INT64_C(1) << 50)
 
-typedef ARRAY(uint32_t) Numbers;
+typedef ARRAY(uint32_t) IndexMap;
 
 typedef struct {
     SegmentEncoder *encoder;
-    Numbers frames, stacks, threads; /* From the caller's indexes to the segment's numbers. */
+    IndexMap frames, stacks, threads; /* From the caller's indexes to the segment's numbers. */
 } Import;
 
 static void import_done(Import *import)
@@ -24,7 +24,7 @@ static void import_done(Import *import)
 
 DEFINE_SCOPED_VALUE(Import, import_done)
 
-static uint32_t number_at(const Numbers *numbers, size_t index)
+static uint32_t number_at(const IndexMap *numbers, size_t index)
 {
     return numbers->items && index < numbers->count ? numbers->items[index] : 0;
 }
@@ -38,7 +38,7 @@ static int add_frame(Import *import, json_t *json, Error *error)
 {
     const char *kind = NULL;
     json_int_t line = 0;
-    ProfileFrame frame = {0};
+    StoredProfileFrame frame = {0};
     int r = json_read(json, error, "{ss ss s?I s?s s?s s?s !}", "kind", &kind, "function", &frame.function, "line",
                       &line, "file", &frame.file, "module", &frame.module, "build_id", &frame.build_id);
     r = r ?: nearest_choose(kind, frame_kind_names, "kind of frame", error);
@@ -68,16 +68,16 @@ static int add_stack(Import *import, json_t *json, Error *error)
 static int add_thread(Import *import, json_t *json, Error *error)
 {
     json_t *pid = NULL, *tid = NULL;
-    ProfileThread thread = {0};
+    StoredProfileThread thread = {0};
     int r = json_read(json, error, "{so so ss s?s !}", "pid", &pid, "tid", &tid, "command", &thread.command, "cgroup",
                       &thread.cgroup);
     if (r < 0)
         return r;
     if (!is_below(pid, INT32_MAX) || !is_below(tid, INT32_MAX))
         return error_set(error, ERROR_USAGE, "a thread's 'pid' and 'tid' must be process ids");
-    if (thread.cgroup && (thread.cgroup[0] != '/' || strlen(thread.cgroup) > LONGEST_CGROUP_OR_NAME))
+    if (thread.cgroup && (thread.cgroup[0] != '/' || strlen(thread.cgroup) > MAX_CGROUP_OR_NAME_BYTES))
         return error_set(error, ERROR_USAGE, "a thread's cgroup is a path from the root, of at most %d bytes",
-                         LONGEST_CGROUP_OR_NAME);
+                         MAX_CGROUP_OR_NAME_BYTES);
     thread.pid = json_integer_value(pid);
     thread.tid = json_integer_value(tid);
     ARRAY_PUSH(import->threads, segment_encoder_thread(import->encoder, &thread));
@@ -89,8 +89,8 @@ static int add_each(Import *import, const json_t *array, const char *name, int (
 {
     if (!json_is_array(array))
         return error_set(error, ERROR_USAGE, "'%s' must be an array", name);
-    if (json_array_size(array) > MOST_ITEMS)
-        return error_set(error, ERROR_LIMIT, "one call takes at most %d %s", MOST_ITEMS, name);
+    if (json_array_size(array) > MAX_ITEMS)
+        return error_set(error, ERROR_LIMIT, "one call takes at most %d %s", MAX_ITEMS, name);
     int r = 0;
     for (size_t i = 0; r == 0 && i < json_array_size(array); i++)
         r = add(import, json_array_get(array, i), error);
@@ -117,12 +117,12 @@ static int add_samples(Import *import, const json_t *samples, Error *error)
 {
     const char *categories = json_get_string(samples, "category") ?: "";
     size_t length = strlen(categories);
-    if (length > MOST_ITEMS)
-        return error_set(error, ERROR_LIMIT, "one call takes at most %d samples", MOST_ITEMS);
+    if (length > MAX_ITEMS)
+        return error_set(error, ERROR_LIMIT, "one call takes at most %d samples", MAX_ITEMS);
     bool counted = json_object_get(samples, "count");
     int r = check_column(samples, "stack", length, import->stacks.count, error)
                 ?: check_column(samples, "thread", length, import->threads.count, error)
-                ?: check_column(samples, "weight", length, LARGEST_WEIGHT, error)
+                ?: check_column(samples, "weight", length, MAX_WEIGHT, error)
                 ?: check_column(samples, "monotonic_ns", length, clock_ns(CLOCK_MONOTONIC) + NS_PER_DAY, error);
     if (r == 0 && counted)
         r = check_column(samples, "count", length, INT32_MAX, error);
@@ -152,7 +152,7 @@ int profile_import(json_t *parameters, ProfileBlock **ret, Error *error)
     if (r < 0)
         return r;
     SCOPED(import_done)
-    Import import = {.encoder = segment_encoder_new(&(ProfileSource){"python", "ns", MAX(frequency_hz, 0)})};
+    Import import = {.encoder = segment_encoder_new(&(StoredProfileSource){"python", "ns", MAX(frequency_hz, 0)})};
     r = add_each(&import, frames, "frames", add_frame, error)
             ?: add_each(&import, stacks, "stacks", add_stack, error)
             ?: add_each(&import, threads, "threads", add_thread, error) ?: add_samples(&import, samples, error);

@@ -5,16 +5,16 @@ libdaemon_a_SOURCES += \
 	daemon/profile/import.c daemon/profile/import.h \
 	daemon/profile/binary.c daemon/profile/binary.h \
 	daemon/profile/membership.c daemon/profile/membership.h \
-	daemon/profile/namer.c daemon/profile/namer.h \
+	daemon/profile/symbolizer.c daemon/profile/symbolizer.h \
 	daemon/profile/profiler.c daemon/profile/profiler.h \
 	daemon/profile/ring.c daemon/profile/ring.h \
-	daemon/profile/space.c daemon/profile/space.h \
+	daemon/profile/address_space.c daemon/profile/address_space.h \
 	daemon/profile/symbols.c daemon/profile/symbols.h \
-	daemon/profile/taps.c daemon/profile/taps.h daemon/profile/tap_state.h daemon/profile/drain.c \
+	daemon/profile/sample_events.c daemon/profile/sample_events.h daemon/profile/sample_events_state.h daemon/profile/drain.c \
 	daemon/profile/tasks.c daemon/profile/tasks.h \
 	daemon/profile/tracker.c daemon/profile/tracker.h \
-	daemon/profile/model.h daemon/profile/sighting.h daemon/profile/spec.h \
-	daemon/profile/reading.c daemon/profile/reading.h
+	daemon/profile/model.h daemon/profile/raw_sample.h daemon/profile/spec.h \
+	daemon/profile/reader.c daemon/profile/reader.h
 AM_CPPFLAGS += -DPKGLIBEXECDIR='"$(pkglibexecdir)"' $(DW_CFLAGS)
 
 # The tests compile it themselves, in several ways.

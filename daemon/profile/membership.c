@@ -31,10 +31,10 @@ Membership *membership_new(const CollectSpec *spec)
     if (membership->all || spec->cgroups.count == 0)
         return membership;
     /* The counters have had the same names checked, and have said what there is to say. */
-    CollectSpec patient = *spec;
-    patient.patient = true;
+    CollectSpec lenient_spec = *spec;
+    lenient_spec.allow_missing = true;
     SCOPED(strings_done) Strings notes = {0};
-    cgroup_selection_new(&patient, membership->subscription, &existing, &notes, &membership->selection, &error);
+    cgroup_selection_new(&lenient_spec, membership->subscription, &existing, &notes, &membership->selection, &error);
     return membership;
 }
 

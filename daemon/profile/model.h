@@ -19,19 +19,19 @@ extern const char *const frame_kind_names[];
 typedef struct {
     const char *name, *unit;
     int frequency_hz; /* 0 if it is not known. */
-} ProfileSource;
+} StoredProfileSource;
 
 typedef struct {
     FrameKind kind;
     const char *function, *file;
     uint32_t line; /* 0 if it is not known. */
     const char *module, *build_id;
-} ProfileFrame;
+} StoredProfileFrame;
 
 typedef struct {
     uint32_t pid, tid;
     const char *command, *cgroup;
-} ProfileThread;
+} StoredProfileThread;
 
 /* The store keeps these numbers too. The letters are those of the varlink types. */
 typedef enum {

@@ -8,58 +8,58 @@
 #include "events/planner.h"
 #include "host/sysroot.h"
 #include "lib/text.h"
-#include "profile/namer.h"
+#include "profile/symbolizer.h"
 #include "profile/tracker.h"
 
 #define DRAIN_PERIOD_MS 100
 #define FLUSH_PERIOD_NS NS_PER_S
 /* What may wait while a large binary is read. */
-#define MOST_WAITING_BYTES (32 << 20)
+#define MAX_WAITING_BYTES (32 << 20)
 
 struct Profiler {
     ProfileSpec spec; /* Borrows its event. */
-    Taps *taps;
+    SampleEvents *sample_events;
     Plan *plan;
     char *event;
-    ProfileSource source;
+    StoredProfileSource source;
     TrackerSetup setup;
     Tracker *tracker;
-    Namer *namer;
-    Strings notes; /* The namer's. */
+    Symbolizer *symbolizer;
+    Strings notes; /* The symbolizer's. */
     pthread_t drainer, naming;
     bool has_drainer, has_naming;
     int stop_fd;
 
     /* The drainer's. */
-    Sightings fresh;
+    RawSamples fresh;
     uint64_t dropped_samples, dropped_states;
     atomic_size_t waiting_bytes;
 
     pthread_mutex_t lock; /* Guards the rest. */
     pthread_cond_t changed;
-    Sightings waiting;
+    RawSamples waiting;
     uint64_t lost;
     bool drained; /* For the last time. */
 };
 
-static void take_sighting(void *context, Sighting *sighting)
+static void take_raw_sample(void *context, RawSample *raw_sample)
 {
     Profiler *profiler = context;
-    if (profiler->waiting_bytes < MOST_WAITING_BYTES) {
-        profiler->waiting_bytes += sighting_size(sighting);
-        ARRAY_PUSH(profiler->fresh, sighting);
+    if (profiler->waiting_bytes < MAX_WAITING_BYTES) {
+        profiler->waiting_bytes += raw_sample_size(raw_sample);
+        ARRAY_PUSH(profiler->fresh, raw_sample);
         return;
     }
-    ++*(row_is_state(&sighting->row) ? &profiler->dropped_states : &profiler->dropped_samples);
-    sighting_free(sighting);
+    ++*(row_is_state(&raw_sample->row) ? &profiler->dropped_states : &profiler->dropped_samples);
+    raw_sample_free(raw_sample);
 }
 
 static void pass_on(Profiler *profiler, bool last)
 {
-    uint64_t lost = taps_lost(profiler->taps, TAP_SAMPLES) + profiler->dropped_samples;
+    uint64_t lost = sample_events_lost(profiler->sample_events, SAMPLE_EVENT_SAMPLES) + profiler->dropped_samples;
     LOCK_SCOPE(&profiler->lock);
-    ARRAY_FOREACH (sighting, profiler->fresh)
-        ARRAY_PUSH(profiler->waiting, *sighting);
+    ARRAY_FOREACH (raw_sample, profiler->fresh)
+        ARRAY_PUSH(profiler->waiting, *raw_sample);
     if (profiler->fresh.count > 0 || last)
         pthread_cond_signal(&profiler->changed);
     profiler->fresh.count = 0;
@@ -71,21 +71,21 @@ static void *drain(void *argument)
 {
     Profiler *profiler = argument;
     struct pollfd watched[] = {{.fd = profiler->stop_fd, .events = POLLIN},
-                               {.fd = taps_fd(profiler->taps), .events = POLLIN}};
+                               {.fd = sample_events_fd(profiler->sample_events), .events = POLLIN}};
     while (poll(watched, LENGTH_OF(watched), DRAIN_PERIOD_MS) < 0 || !watched[0].revents) {
         tracker_drain(profiler->tracker);
         pass_on(profiler, /* last */ false);
     }
     int64_t end_ns = clock_ns(CLOCK_MONOTONIC);
-    taps_stop(profiler->taps);
+    sample_events_stop(profiler->sample_events);
     tracker_drain(profiler->tracker);
     tracker_finish(profiler->tracker, end_ns);
     pass_on(profiler, /* last */ true);
     return NULL;
 }
 
-/* Waits for sightings, or until the deadline. Returns false once no more will come. */
-static bool take_waiting(Profiler *profiler, Sightings *sightings, uint64_t *lost, int64_t length_ns)
+/* Waits for raw samples, or until the deadline. Returns false once no more will come. */
+static bool take_waiting(Profiler *profiler, RawSamples *raw_samples, uint64_t *lost, int64_t length_ns)
 {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
@@ -93,7 +93,7 @@ static bool take_waiting(Profiler *profiler, Sightings *sightings, uint64_t *los
     LOCK_SCOPE(&profiler->lock);
     if (profiler->waiting.count == 0 && !profiler->drained)
         pthread_cond_clockwait(&profiler->changed, &profiler->lock, CLOCK_MONOTONIC, &deadline);
-    *sightings = EXCHANGE(profiler->waiting, (Sightings){0});
+    *raw_samples = EXCHANGE(profiler->waiting, (RawSamples){0});
     *lost = profiler->lost;
     return !profiler->drained;
 }
@@ -104,18 +104,18 @@ static void *name(void *argument)
     int64_t flushed_ns = clock_ns(CLOCK_MONOTONIC);
     uint64_t lost = 0;
     for (bool more = true; more;) {
-        Sightings sightings;
+        RawSamples raw_samples;
         uint64_t lost_before = lost;
-        more = take_waiting(profiler, &sightings, &lost, FLUSH_PERIOD_NS);
-        namer_add_lost(profiler->namer, lost - lost_before);
-        ARRAY_FOREACH (sighting, sightings) {
-            namer_add(profiler->namer, *sighting);
-            profiler->waiting_bytes -= sighting_size(*sighting);
-            sighting_free(*sighting);
+        more = take_waiting(profiler, &raw_samples, &lost, FLUSH_PERIOD_NS);
+        symbolizer_add_lost(profiler->symbolizer, lost - lost_before);
+        ARRAY_FOREACH (raw_sample, raw_samples) {
+            symbolizer_add(profiler->symbolizer, *raw_sample);
+            profiler->waiting_bytes -= raw_sample_size(*raw_sample);
+            raw_sample_free(*raw_sample);
         }
-        free(sightings.items);
+        free(raw_samples.items);
         if (!more || clock_ns(CLOCK_MONOTONIC) - flushed_ns >= FLUSH_PERIOD_NS) {
-            namer_flush(profiler->namer);
+            symbolizer_flush(profiler->symbolizer);
             flushed_ns = clock_ns(CLOCK_MONOTONIC);
         }
     }
@@ -147,23 +147,24 @@ static int plan_event(const ProfilerRequest *request, const char *event, Strings
     return 0;
 }
 
-static TapThreads list_threads(const ProfilerRequest *request)
+static SampleEventThreads list_threads(const ProfilerRequest *request)
 {
     uid_t owner = request->targets->owner;
-    TapThreads all = {0};
+    SampleEventThreads all = {0};
     /* pmud stands in for a command, to find out whether one can be sampled. */
     if (request->command)
-        ARRAY_PUSH(all, (TapThread){request->command, request->command, request->command == getpid() ? 0 : owner});
+        ARRAY_PUSH(all,
+                   (SampleEventThread){request->command, request->command, request->command == getpid() ? 0 : owner});
     ARRAY_FOREACH (pid, *request->processes) {
         SCOPED(pids_done) Pids threads = task_list_threads(*pid);
         ARRAY_FOREACH (tid, threads)
-            ARRAY_PUSH(all, (TapThread){*pid, *tid, owner});
+            ARRAY_PUSH(all, (SampleEventThread){*pid, *tid, owner});
     }
     return all;
 }
 
-static int open_taps(Profiler *profiler, const ProfilerRequest *request, const char *event, Strings *notes,
-                     Error *error)
+static int open_sample_events(Profiler *profiler, const ProfilerRequest *request, const char *event, Strings *notes,
+                              Error *error)
 {
     const CollectSpec *targets = request->targets;
     const Topology *topology = &request->host->topology;
@@ -175,15 +176,15 @@ static int open_taps(Profiler *profiler, const ProfilerRequest *request, const c
     int r = plan_event(request, event, &said, &plan, error);
     if (r < 0)
         return r;
-    TapThreads threads = list_threads(request);
-    TapRequest taps = {.spec = request->spec,
-                       .targets = targets,
-                       .plan = plan,
-                       .topology = topology,
-                       .sampled = anywhere ? &topology->possible : &profiler->setup.cpus,
-                       .threads = samples_machine(targets) ? NULL : &threads,
-                       .on_exec = !samples_machine(targets) && request->command};
-    r = taps_open(&taps, &said, &profiler->taps, error);
+    SampleEventThreads threads = list_threads(request);
+    SampleEventRequest sample_events = {.spec = request->spec,
+                                        .targets = targets,
+                                        .plan = plan,
+                                        .topology = topology,
+                                        .sampled = anywhere ? &topology->possible : &profiler->setup.cpus,
+                                        .threads = samples_machine(targets) ? NULL : &threads,
+                                        .on_exec = !samples_machine(targets) && request->command};
+    r = sample_events_open(&sample_events, &said, &profiler->sample_events, error);
     free(threads.items);
     if (r < 0)
         return r;
@@ -199,7 +200,7 @@ static TrackerSetup setup_for(Profiler *profiler, const ProfilerRequest *request
     TrackerSetup setup = {.spec = request->spec,
                           .targets = request->targets,
                           .everything = !samples_machine(request->targets),
-                          .emit = take_sighting,
+                          .emit = take_raw_sample,
                           .context = profiler};
     ARRAY_FOREACH (pid, *request->processes)
         ARRAY_PUSH(setup.processes, *pid);
@@ -214,12 +215,12 @@ static TrackerSetup setup_for(Profiler *profiler, const ProfilerRequest *request
 /* The kernel lowers its limit by itself, on slow or virtual machines to below the default frequency. */
 static ProfileSpec within_kernels_rate(ProfileSpec spec, Strings *notes)
 {
-    long long most_hz = sysroot_read_number(INT32_MAX, SAMPLE_RATE_LIMIT);
-    if (most_hz < 1 || spec.frequency_hz <= most_hz)
+    long long max_hz = sysroot_read_number(INT32_MAX, SAMPLE_RATE_LIMIT);
+    if (max_hz < 1 || spec.frequency_hz <= max_hz)
         return spec;
     strings_add_unique(notes, "it samples at %lld Hz, not %d, since that is kernel.perf_event_max_sample_rate now",
-                       most_hz, spec.frequency_hz);
-    spec.frequency_hz = most_hz;
+                       max_hz, spec.frequency_hz);
+    spec.frequency_hz = max_hz;
     return spec;
 }
 
@@ -235,9 +236,9 @@ int profiler_open(const ProfilerRequest *asked, Strings *notes, Profiler **ret, 
     profiler->stop_fd = eventfd(0, EFD_CLOEXEC);
     const char *event = request->spec->event;
     int r = profiler->stop_fd < 0 ? error_set(error, -EMFILE, "cannot take a profile: pmud has no descriptor left")
-                                  : open_taps(profiler, request, event ?: "cycles", notes, error);
+                                  : open_sample_events(profiler, request, event ?: "cycles", notes, error);
     if (r == ERROR_UNMEASURABLE && !event)
-        r = open_taps(profiler, request, "cpu-clock", notes, error);
+        r = open_sample_events(profiler, request, "cpu-clock", notes, error);
     if (r < 0) {
         profiler_close(profiler, notes);
         return r;
@@ -247,7 +248,7 @@ int profiler_open(const ProfilerRequest *asked, Strings *notes, Profiler **ret, 
      */
     bool user_only = profiler->plan->groups.items[0].members.items[0].attr.exclude_kernel;
     profiler->event = xasprintf("%s%s", sampled->name, user_only && !strpbrk(sampled->name, ":/") ? ":u" : "");
-    profiler->source = (ProfileSource){profiler->event, sampled->unit, request->spec->frequency_hz};
+    profiler->source = (StoredProfileSource){profiler->event, sampled->unit, request->spec->frequency_hz};
     *ret = profiler;
     return 0;
 }
@@ -255,12 +256,12 @@ int profiler_open(const ProfilerRequest *asked, Strings *notes, Profiler **ret, 
 void profiler_start(Profiler *profiler, Store *store, int64_t session, bool standing)
 {
     /* First, so that nothing is mapped between a look at /proc and the first record. */
-    int r = taps_start(profiler->taps);
+    int r = sample_events_start(profiler->sample_events);
     if (r < 0)
         strings_add_unique(&profiler->notes, "samples are missing, since the kernel would not start an event: %s",
                            strerror(-r));
-    profiler->tracker = tracker_new(&profiler->setup, profiler->taps);
-    profiler->namer = namer_new(&profiler->source, store, session, standing, &profiler->notes);
+    profiler->tracker = tracker_new(&profiler->setup, profiler->sample_events);
+    profiler->symbolizer = symbolizer_new(&profiler->source, store, session, standing, &profiler->notes);
     profiler->has_drainer = pthread_create(&profiler->drainer, NULL, drain, profiler) == 0;
     profiler->has_naming = profiler->has_drainer && pthread_create(&profiler->naming, NULL, name, profiler) == 0;
 }
@@ -275,9 +276,9 @@ static void report(Profiler *profiler, Strings *notes)
 {
     ARRAY_FOREACH (note, profiler->notes)
         strings_add_unique(notes, "%s", *note);
-    if (namer_lost(profiler->namer) > 0)
-        strings_add_unique(notes, "%" PRIu64 " samples were lost", namer_lost(profiler->namer));
-    uint64_t throttles = taps_throttles(profiler->taps, TAP_SAMPLES);
+    if (symbolizer_lost(profiler->symbolizer) > 0)
+        strings_add_unique(notes, "%" PRIu64 " samples were lost", symbolizer_lost(profiler->symbolizer));
+    uint64_t throttles = sample_events_throttles(profiler->sample_events, SAMPLE_EVENT_SAMPLES);
     if (throttles > 0)
         strings_add_unique(notes,
                            "samples are missing, since the kernel throttled sampling for %" PRIu64
@@ -286,10 +287,11 @@ static void report(Profiler *profiler, Strings *notes)
                            throttles);
     if (tracker_met_hotplug(profiler->tracker))
         strings_add_unique(notes, "samples are missing for a while after a CPU came online");
-    if (taps_lost(profiler->taps, TAP_TASKS) > 0)
+    if (sample_events_lost(profiler->sample_events, SAMPLE_EVENT_TASKS) > 0)
         strings_add_unique(notes, "some processes came and went too fast to follow, so their frames may lack names");
-    if (profiler->dropped_states || taps_lost(profiler->taps, TAP_SWITCHES) || taps_lost(profiler->taps, TAP_WAKEUPS) ||
-        taps_throttles(profiler->taps, TAP_WAKEUPS))
+    if (profiler->dropped_states || sample_events_lost(profiler->sample_events, SAMPLE_EVENT_SWITCHES) ||
+        sample_events_lost(profiler->sample_events, SAMPLE_EVENT_WAKEUPS) ||
+        sample_events_throttles(profiler->sample_events, SAMPLE_EVENT_WAKEUPS))
         strings_add_unique(notes, "threads switched too fast to follow, so their states have gaps");
 }
 
@@ -306,11 +308,11 @@ void profiler_close(Profiler *profiler, Strings *notes)
         name(profiler);
     if (profiler->has_drainer)
         report(profiler, notes);
-    else if (profiler->namer)
+    else if (profiler->symbolizer)
         strings_add_unique(notes, "there is no profile, since pmud could not start a thread for it");
-    namer_free(profiler->namer);
+    symbolizer_free(profiler->symbolizer);
     tracker_free(profiler->tracker);
-    taps_free(profiler->taps);
+    sample_events_free(profiler->sample_events);
     plan_free(profiler->plan);
     pids_done(&profiler->setup.processes);
     free(profiler->event);

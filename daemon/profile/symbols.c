@@ -11,19 +11,19 @@
 #include "lib/text.h"
 
 #define PROGRAM "pmud-symbols"
-#define PATIENCE_S 30
-#define MOST_NOTES 8
+#define TIMEOUT_S 30
+#define MAX_NOTES 8
 /* Far more than one walk of a stack sends. */
-#define MOST_NOTICES (4 * UNWIND_MAX_DEPTH)
+#define MAX_NOTICES (4 * UNWIND_MAX_DEPTH)
 
 struct Symbols {
     Strings *notes;
     pid_t pid; /* 0 if it is not running. */
     int socket;
     bool unavailable;
-    int patience_s; /* It halves with each file that uses it up, so that many such files cost little more than one. */
-    Map banned;     /* The ids of files, each to this object. */
-    Request request;
+    int timeout_s; /* It halves with each file that uses it up, so that many such files cost little more than one. */
+    Map banned;    /* The ids of files, each to this object. */
+    SymbolsRequest request;
     Notice notice;
 };
 
@@ -40,7 +40,7 @@ Symbols *symbols_new(Strings *notes)
     Symbols *symbols = xcalloc(1, sizeof(*symbols));
     symbols->notes = notes;
     symbols->socket = -1;
-    symbols->patience_s = PATIENCE_S;
+    symbols->timeout_s = TIMEOUT_S;
     return symbols;
 }
 
@@ -97,9 +97,9 @@ static bool start(Symbols *symbols)
     int ends[2], r = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0 ? -errno : 0;
     if (r == 0) {
         SCOPED(close) int ours = ends[0], theirs = ends[1];
-        setsockopt(ours, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){.tv_sec = symbols->patience_s},
+        setsockopt(ours, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){.tv_sec = symbols->timeout_s},
                    sizeof(struct timeval));
-        setsockopt(ours, SOL_SOCKET, SO_SNDTIMEO, &(struct timeval){.tv_sec = symbols->patience_s},
+        setsockopt(ours, SOL_SOCKET, SO_SNDTIMEO, &(struct timeval){.tv_sec = symbols->timeout_s},
                    sizeof(struct timeval));
         r = spawn(program, theirs, &symbols->pid);
         symbols->socket = r == 0 ? STEAL_FD(ours) : -1;
@@ -116,7 +116,7 @@ static bool start(Symbols *symbols)
 static void note_problem(Symbols *symbols, const Binary *binary, const char *problem)
 {
     SCOPED(free) char *path = text_printable(binary->path), *cause = text_printable(problem);
-    if (symbols->notes->count < MOST_NOTES)
+    if (symbols->notes->count < MAX_NOTES)
         strings_add_unique(symbols->notes, "the frames of %s have no names: %.200s", path, cause);
 }
 
@@ -127,8 +127,8 @@ static bool hand_over(Symbols *symbols, const Binary *binary)
     SCOPED(close) int fd = binary_open(binary);
     union {
         struct cmsghdr header;
-        char space[CMSG_SPACE(sizeof(int))];
-    } control = {.space = {0}};
+        char address_space[CMSG_SPACE(sizeof(int))];
+    } control = {.address_space = {0}};
     control.header =
         (struct cmsghdr){.cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
     memcpy(CMSG_DATA(&control.header), &fd, sizeof(fd));
@@ -152,7 +152,7 @@ static ssize_t converse(Symbols *symbols, Exchange *exchange)
 {
     if (send(symbols->socket, &symbols->request, exchange->size, MSG_NOSIGNAL) < 0)
         return -EPIPE;
-    for (size_t i = 0; i < MOST_NOTICES; i++) {
+    for (size_t i = 0; i < MAX_NOTICES; i++) {
         ssize_t size = receive(symbols);
         if (size < 0 || symbols->notice.type == NOTICE_DONE)
             return size;
@@ -176,7 +176,7 @@ static ssize_t ask(Symbols *symbols, Exchange *exchange)
             stop(symbols);
     }
     if (size == -ETIMEDOUT)
-        symbols->patience_s = MAX(symbols->patience_s / 2, 1);
+        symbols->timeout_s = MAX(symbols->timeout_s / 2, 1);
     if (size < 0 && exchange->in_use) {
         map_put(&symbols->banned, exchange->in_use->id, symbols);
         note_problem(symbols, exchange->in_use,
@@ -199,28 +199,28 @@ json_t *symbols_name(Symbols *symbols, Binary *binary, uint64_t place)
     symbols->request.type = REQUEST_NAME;
     symbols->request.file = binary->id;
     symbols->request.place = place;
-    ssize_t size = ask(symbols, &(Exchange){offsetof(Request, state), &(Mapping){.binary = binary}, 1, binary});
+    ssize_t size = ask(symbols, &(Exchange){offsetof(SymbolsRequest, state), &(Mapping){.binary = binary}, 1, binary});
     json_t *answer = size > 0 ? json_loadb(symbols->notice.json, size, 0, NULL) : NULL;
     if (json_get_string(answer, "problem"))
         note_problem(symbols, binary, json_get_string(answer, "problem"));
     return answer;
 }
 
-size_t symbols_unwind(Symbols *symbols, const Space *space, const UserState *state,
+size_t symbols_unwind(Symbols *symbols, const AddressSpace *address_space, const UserState *state,
                       uint64_t addresses[UNWIND_MAX_DEPTH])
 {
-    Request *request = &symbols->request;
+    SymbolsRequest *request = &symbols->request;
     request->type = REQUEST_UNWIND;
     request->state = *state;
-    request->mapping_count = MIN(space->mappings.count, UNWIND_MAX_MAPPINGS);
+    request->mapping_count = MIN(address_space->mappings.count, UNWIND_MAX_MAPPINGS);
     for (size_t i = 0; i < request->mapping_count; i++) {
-        const Mapping *mapping = &space->mappings.items[i];
+        const Mapping *mapping = &address_space->mappings.items[i];
         bool has_rules = mapping->binary->kind == FILE_ELF && is_readable(symbols, mapping->binary);
         request->mappings[i] =
             (UnwindMapping){mapping->start, mapping->end, mapping->offset, has_rules ? mapping->binary->id : 0};
     }
-    size_t size = offsetof(Request, mappings) + request->mapping_count * sizeof(UnwindMapping);
-    ssize_t got = ask(symbols, &(Exchange){size, space->mappings.items, request->mapping_count, NULL});
+    size_t size = offsetof(SymbolsRequest, mappings) + request->mapping_count * sizeof(UnwindMapping);
+    ssize_t got = ask(symbols, &(Exchange){size, address_space->mappings.items, request->mapping_count, NULL});
     size_t depth = MIN(MAX(got, 0) / sizeof(uint64_t), UNWIND_MAX_DEPTH);
     addresses[0] = state->registers[UNWIND_PC];
     memcpy(addresses, symbols->notice.addresses, depth * sizeof(uint64_t));

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "lib/json.h"
-#include "profile/space.h"
+#include "profile/address_space.h"
 
 typedef struct Symbols Symbols;
 
@@ -14,5 +14,5 @@ void symbols_free(Symbols *symbols);
 /* The answer to REQUEST_NAME, or NULL. */
 json_t *symbols_name(Symbols *symbols, Binary *binary, uint64_t place);
 /* Returns how many addresses it found, which is at least 1. */
-size_t symbols_unwind(Symbols *symbols, const Space *space, const UserState *state,
+size_t symbols_unwind(Symbols *symbols, const AddressSpace *address_space, const UserState *state,
                       uint64_t addresses[UNWIND_MAX_DEPTH]);

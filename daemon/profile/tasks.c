@@ -7,11 +7,11 @@
 
 #include "lib/file.h"
 
-Process *tasks_process(Tasks *tasks, pid_t pid)
+ProfiledProcess *tasks_process(Tasks *tasks, pid_t pid)
 {
-    Process *process = map_get(&tasks->processes, pid);
+    ProfiledProcess *process = map_get(&tasks->processes, pid);
     if (!process) {
-        process = xmemdup(&(Process){.pid = pid}, sizeof(*process));
+        process = xmemdup(&(ProfiledProcess){.pid = pid}, sizeof(*process));
         map_put(&tasks->processes, pid, process);
     }
     return process;
@@ -27,17 +27,17 @@ Thread *tasks_thread(Tasks *tasks, pid_t pid, pid_t tid)
     return thread;
 }
 
-static void add_mapping(Tasks *tasks, Process *process, const MappedFile *file)
+static void add_mapping(Tasks *tasks, ProfiledProcess *process, const MappedFile *file)
 {
     SCOPED(binary_unref) Binary *binary = binaries_find(&tasks->binaries, process->pid, file);
     if (!binary && !process->generated)
         process->generated = binary_for_generated_code(process->pid);
-    process->space =
-        space_with(process->space, (Mapping){file->start, file->end, file->offset, binary ?: process->generated});
+    process->address_space = address_space_with(
+        process->address_space, (Mapping){file->start, file->end, file->offset, binary ?: process->generated});
 }
 
 /* 55d0c0a00000-55d0c0a20000 r-xp 00002000 fe:00 1234   /usr/bin/cat */
-static void add_listed_mapping(Tasks *tasks, Process *process, char *line)
+static void add_listed_mapping(Tasks *tasks, ProfiledProcess *process, char *line)
 {
     MappedFile file;
     file.start = strtoull(line, &line, 16);
@@ -54,17 +54,17 @@ static void add_listed_mapping(Tasks *tasks, Process *process, char *line)
         add_mapping(tasks, process, &file);
 }
 
-Space *tasks_space(Tasks *tasks, Process *process)
+AddressSpace *tasks_address_space(Tasks *tasks, ProfiledProcess *process)
 {
-    if (process->space)
-        return process->space;
-    process->space = space_new();
+    if (process->address_space)
+        return process->address_space;
+    process->address_space = address_space_new();
     SCOPED(free) char *path = xasprintf("/proc/%d/maps", process->pid);
     SCOPED(fclose) FILE *maps = fopen(path, "re");
     SCOPED(free) char *line = NULL;
     for (size_t size = 0; maps && getline(&line, &size, maps) > 0;)
         add_listed_mapping(tasks, process, line);
-    return process->space;
+    return process->address_space;
 }
 
 const char *thread_command(Thread *thread)
@@ -78,9 +78,9 @@ const char *thread_command(Thread *thread)
     return thread->command;
 }
 
-static void replace_space(Process *process, Space *space)
+static void replace_address_space(ProfiledProcess *process, AddressSpace *address_space)
 {
-    space_unref(EXCHANGE(process->space, space));
+    address_space_unref(EXCHANGE(process->address_space, address_space));
     binary_unref(STEAL(process->generated));
 }
 
@@ -90,8 +90,8 @@ Thread *tasks_note_fork(Tasks *tasks, pid_t parent_pid, pid_t parent_tid, pid_t 
     *thread = (Thread){.pid = pid, .tid = tid};
     memcpy(thread->command, thread_command(tasks_thread(tasks, parent_pid, parent_tid)), COMMAND_SIZE);
     if (pid == tid) {
-        Process *parent = tasks_process(tasks, parent_pid), *child = tasks_process(tasks, pid);
-        replace_space(child, parent->space ? space_ref(parent->space) : NULL);
+        ProfiledProcess *parent = tasks_process(tasks, parent_pid), *child = tasks_process(tasks, pid);
+        replace_address_space(child, parent->address_space ? address_space_ref(parent->address_space) : NULL);
         child->chosen = parent->chosen;
         child->gone = false;
     }
@@ -100,13 +100,13 @@ Thread *tasks_note_fork(Tasks *tasks, pid_t parent_pid, pid_t parent_tid, pid_t 
 
 void tasks_note_exec(Tasks *tasks, pid_t pid)
 {
-    replace_space(tasks_process(tasks, pid), space_new());
+    replace_address_space(tasks_process(tasks, pid), address_space_new());
 }
 
 void tasks_note_mapping(Tasks *tasks, pid_t pid, const MappedFile *file)
 {
-    Process *process = tasks_process(tasks, pid);
-    if (process->space)
+    ProfiledProcess *process = tasks_process(tasks, pid);
+    if (process->address_space)
         add_mapping(tasks, process, file);
 }
 
@@ -115,18 +115,18 @@ static bool exists(pid_t tid)
     return kill(tid, 0) == 0 || errno != ESRCH;
 }
 
-void tasks_doubt(Tasks *tasks)
+void tasks_invalidate(Tasks *tasks)
 {
     MAP_FOREACH (entry, &tasks->processes) {
-        Process *process = entry->value;
+        ProfiledProcess *process = entry->value;
         if (exists(process->pid))
-            replace_space(process, NULL);
+            replace_address_space(process, NULL);
     }
 }
 
-static void process_free(Process *process)
+static void process_free(ProfiledProcess *process)
 {
-    replace_space(process, NULL);
+    replace_address_space(process, NULL);
     free(process);
 }
 
@@ -148,7 +148,7 @@ void tasks_sweep(Tasks *tasks)
         free(map_remove(&tasks->threads, *tid));
     over.count = 0;
     MAP_FOREACH (entry, &tasks->processes) {
-        Process *process = entry->value;
+        ProfiledProcess *process = entry->value;
         if (is_over(process->pid, &process->gone))
             ARRAY_PUSH(over, process->pid);
     }

@@ -1,18 +1,18 @@
 /* The processes and threads that a profile has met. What no record has told of is read from /proc. */
 #pragma once
 
+#include "profile/address_space.h"
 #include "profile/model.h"
-#include "profile/space.h"
 
 #define COMMAND_SIZE 16
 
 typedef struct {
     pid_t pid;
-    Space *space;      /* NULL until it is needed. */
-    Binary *generated; /* NULL until it maps generated code. */
-    bool chosen;       /* It is one of the session's processes, or descends from one. */
+    AddressSpace *address_space; /* NULL until it is needed. */
+    Binary *generated;           /* NULL until it maps generated code. */
+    bool chosen;                 /* It is one of the session's processes, or descends from one. */
     bool gone;
-} Process;
+} ProfiledProcess;
 
 typedef struct {
     pid_t pid, tid;
@@ -33,17 +33,17 @@ typedef struct {
 } Tasks;
 
 /* Both add it if it is new. */
-Process *tasks_process(Tasks *tasks, pid_t pid);
+ProfiledProcess *tasks_process(Tasks *tasks, pid_t pid);
 Thread *tasks_thread(Tasks *tasks, pid_t pid, pid_t tid);
 
-Space *tasks_space(Tasks *tasks, Process *process);
+AddressSpace *tasks_address_space(Tasks *tasks, ProfiledProcess *process);
 const char *thread_command(Thread *thread);
 
 Thread *tasks_note_fork(Tasks *tasks, pid_t parent_pid, pid_t parent_tid, pid_t pid, pid_t tid);
 void tasks_note_exec(Tasks *tasks, pid_t pid);
 void tasks_note_mapping(Tasks *tasks, pid_t pid, const MappedFile *file);
 /* Records were lost, so all that is known may be wrong. */
-void tasks_doubt(Tasks *tasks);
+void tasks_invalidate(Tasks *tasks);
 
 /* Forgets those that have gone. */
 void tasks_sweep(Tasks *tasks);

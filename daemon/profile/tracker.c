@@ -10,7 +10,7 @@
 
 struct Tracker {
     TrackerSetup setup;
-    Taps *taps;
+    SampleEvents *sample_events;
     Tasks tasks;
     Membership *membership;
     int64_t swept_ns, followed_ns;
@@ -52,20 +52,20 @@ typedef struct {
     char raw[];
 } WakeupBody;
 
-static const void *body_of(const TapRecord *record)
+static const void *body_of(const SampleEventRecord *record)
 {
     return record->header + 1;
 }
 
-Tracker *tracker_new(const TrackerSetup *setup, Taps *taps)
+Tracker *tracker_new(const TrackerSetup *setup, SampleEvents *sample_events)
 {
-    Tracker *tracker = xmemdup(&(Tracker){.setup = *setup, .taps = taps}, sizeof(*tracker));
+    Tracker *tracker = xmemdup(&(Tracker){.setup = *setup, .sample_events = sample_events}, sizeof(*tracker));
     tracker->membership = membership_new(setup->targets);
     tracker->swept_ns = tracker->followed_ns = clock_ns(CLOCK_MONOTONIC);
     ARRAY_FOREACH (pid, setup->processes) {
-        Process *process = tasks_process(&tracker->tasks, *pid);
+        ProfiledProcess *process = tasks_process(&tracker->tasks, *pid);
         process->chosen = true;
-        tasks_space(&tracker->tasks, process);
+        tasks_address_space(&tracker->tasks, process);
         /* By the time that its first samples are read, a thread may have ended or become another program. */
         SCOPED(pids_done) Pids threads = task_list_threads(*pid);
         ARRAY_FOREACH (tid, threads)
@@ -84,48 +84,48 @@ void tracker_free(Tracker *tracker)
 }
 
 /* NULL unless the session wants what the thread did there. */
-static Sighting *sight(Tracker *tracker, Thread *thread, int cpu, size_t depth)
+static RawSample *new_raw_sample(Tracker *tracker, Thread *thread, int cpu, size_t depth)
 {
     if (thread->cgroup == 0)
         thread->cgroup = membership_of_thread(tracker->membership, thread->tid);
     if (!tracker->setup.everything && !cpuset_has(&tracker->setup.cpus, cpu) &&
         !tasks_process(&tracker->tasks, thread->pid)->chosen && !membership_wants(tracker->membership, thread->cgroup))
         return NULL;
-    Sighting *sighting = xcalloc(1, sizeof(*sighting) + depth * sizeof(uint64_t));
-    sighting->pid = thread->pid;
-    sighting->tid = thread->tid;
-    sighting->depth = depth;
-    sighting->cgroup = xstrdup(membership_path(tracker->membership, thread->cgroup));
-    memcpy(sighting->command, thread_command(thread), COMMAND_SIZE);
-    return sighting;
+    RawSample *raw_sample = xcalloc(1, sizeof(*raw_sample) + depth * sizeof(uint64_t));
+    raw_sample->pid = thread->pid;
+    raw_sample->tid = thread->tid;
+    raw_sample->depth = depth;
+    raw_sample->cgroup = xstrdup(membership_path(tracker->membership, thread->cgroup));
+    memcpy(raw_sample->command, thread_command(thread), COMMAND_SIZE);
+    return raw_sample;
 }
 
 static void end_state(Tracker *tracker, Thread *thread, int64_t now_ns)
 {
     int64_t since_ns = EXCHANGE(thread->since_ns, 0);
-    Sighting *sighting = since_ns != 0 && since_ns < now_ns ? sight(tracker, thread, thread->cpu, 0) : NULL;
-    if (!sighting)
+    RawSample *raw_sample = since_ns != 0 && since_ns < now_ns ? new_raw_sample(tracker, thread, thread->cpu, 0) : NULL;
+    if (!raw_sample)
         return;
-    sighting->row = (ProfileRow){.kind = thread->state,
-                                 .monotonic_ns = since_ns,
-                                 .length_ns = now_ns - since_ns,
-                                 .cpu = thread->state == ROW_RAN ? thread->cpu : 0};
-    tracker->setup.emit(tracker->setup.context, sighting);
+    raw_sample->row = (ProfileRow){.kind = thread->state,
+                                   .monotonic_ns = since_ns,
+                                   .length_ns = now_ns - since_ns,
+                                   .cpu = thread->state == ROW_RAN ? thread->cpu : 0};
+    tracker->setup.emit(tracker->setup.context, raw_sample);
 }
 
-static void enter_state(Tracker *tracker, Thread *thread, RowKind state, const TapRecord *record)
+static void enter_state(Tracker *tracker, Thread *thread, RowKind state, const SampleEventRecord *record)
 {
     if (!tracker->setup.spec->switches || thread->exited)
         return;
     end_state(tracker, thread, record->monotonic_ns);
     thread->state = state;
     thread->since_ns = record->monotonic_ns;
-    if (record->tap != TAP_WAKEUPS)
+    if (record->kind != SAMPLE_EVENT_WAKEUPS)
         thread->cpu = record->cpu;
 }
 
 /* The thread was running when it caused this record. */
-static void note_running(Tracker *tracker, Thread *thread, const TapRecord *record)
+static void note_running(Tracker *tracker, Thread *thread, const SampleEventRecord *record)
 {
     if (thread->since_ns == 0)
         enter_state(tracker, thread, ROW_RAN, record);
@@ -147,28 +147,29 @@ static UserState *read_user_state(const uint64_t *cursor)
     return state;
 }
 
-static void on_sample(Tracker *tracker, Thread *thread, const TapRecord *record)
+static void on_sample(Tracker *tracker, Thread *thread, const SampleEventRecord *record)
 {
     const SampleBody *body = body_of(record);
-    if (taps_give_cgroups(tracker->taps))
+    if (sample_events_give_cgroups(tracker->sample_events))
         thread->cgroup = ((const uint64_t *)record->header)[record->header->size / sizeof(uint64_t) - 1];
     note_running(tracker, thread, record);
-    Sighting *sighting = sight(tracker, thread, record->cpu, body->depth);
-    if (!sighting)
+    RawSample *raw_sample = new_raw_sample(tracker, thread, record->cpu, body->depth);
+    if (!raw_sample)
         return;
-    sighting->row =
+    raw_sample->row =
         (ProfileRow){.kind = ROW_ON_CPU, .monotonic_ns = record->monotonic_ns, .weight = body->period, .count = 1};
-    memcpy(sighting->chain, body->chain, body->depth * sizeof(uint64_t));
-    sighting->space = space_ref(tasks_space(&tracker->tasks, tasks_process(&tracker->tasks, thread->pid)));
+    memcpy(raw_sample->chain, body->chain, body->depth * sizeof(uint64_t));
+    raw_sample->address_space =
+        address_space_ref(tasks_address_space(&tracker->tasks, tasks_process(&tracker->tasks, thread->pid)));
     if (tracker->setup.spec->dwarf)
-        sighting->state = read_user_state(body->chain + body->depth);
-    tracker->setup.emit(tracker->setup.context, sighting);
+        raw_sample->state = read_user_state(body->chain + body->depth);
+    tracker->setup.emit(tracker->setup.context, raw_sample);
 }
 
-static void on_wakeup(Tracker *tracker, const TapRecord *record)
+static void on_wakeup(Tracker *tracker, const SampleEventRecord *record)
 {
     const WakeupBody *body = body_of(record);
-    size_t offset = taps_wakeup_offset(tracker->taps);
+    size_t offset = sample_events_wakeup_offset(tracker->sample_events);
     pid_t tid = 0;
     if (offset + sizeof(tid) <= body->size)
         memcpy(&tid, body->raw + offset, sizeof(tid));
@@ -177,14 +178,14 @@ static void on_wakeup(Tracker *tracker, const TapRecord *record)
         enter_state(tracker, thread, ROW_QUEUED, record);
 }
 
-static void on_switch(Tracker *tracker, Thread *thread, const TapRecord *record)
+static void on_switch(Tracker *tracker, Thread *thread, const SampleEventRecord *record)
 {
     uint16_t flags = record->header->misc;
     RowKind leaving = flags & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT ? ROW_QUEUED : ROW_SLEPT;
     enter_state(tracker, thread, flags & PERF_RECORD_MISC_SWITCH_OUT ? leaving : ROW_RAN, record);
 }
 
-static void on_command(Tracker *tracker, const TapRecord *record)
+static void on_command(Tracker *tracker, const SampleEventRecord *record)
 {
     const CommandBody *body = body_of(record);
     Thread *thread = tasks_thread(&tracker->tasks, body->pid, body->tid);
@@ -205,25 +206,25 @@ static void on_mapping(Tracker *tracker, const MappingBody *body)
     tasks_note_mapping(&tracker->tasks, body->pid, &file);
 }
 
-static void on_fork(Tracker *tracker, const TapRecord *record)
+static void on_fork(Tracker *tracker, const SampleEventRecord *record)
 {
     const TaskBody *body = body_of(record);
     Thread *thread = tasks_note_fork(&tracker->tasks, body->parent_pid, body->parent_tid, body->pid, body->tid);
     enter_state(tracker, thread, ROW_QUEUED, record);
 }
 
-static void on_lost(Tracker *tracker, TapKind tap)
+static void on_lost(Tracker *tracker, SampleEventKind kind)
 {
-    if (tap == TAP_TASKS)
-        tasks_doubt(&tracker->tasks);
+    if (kind == SAMPLE_EVENT_TASKS)
+        tasks_invalidate(&tracker->tasks);
     MAP_FOREACH (entry, &tracker->tasks.threads) {
         Thread *thread = entry->value;
-        if (tap == TAP_SWITCHES || (tap == TAP_WAKEUPS && thread->state == ROW_SLEPT))
+        if (kind == SAMPLE_EVENT_SWITCHES || (kind == SAMPLE_EVENT_WAKEUPS && thread->state == ROW_SLEPT))
             thread->since_ns = 0;
     }
 }
 
-static void on_own_record(Tracker *tracker, Thread *thread, const TapRecord *record)
+static void on_own_record(Tracker *tracker, Thread *thread, const SampleEventRecord *record)
 {
     switch (record->header->type) {
     case PERF_RECORD_SAMPLE:
@@ -251,15 +252,15 @@ static void on_own_record(Tracker *tracker, Thread *thread, const TapRecord *rec
     }
 }
 
-static void on_record(void *context, const TapRecord *record)
+static void on_record(void *context, const SampleEventRecord *record)
 {
     Tracker *tracker = context;
     const CgroupBody *cgroup = body_of(record);
     if (record->header->type == PERF_RECORD_LOST)
-        on_lost(tracker, record->tap);
+        on_lost(tracker, record->kind);
     else if (record->header->type == PERF_RECORD_CGROUP)
         membership_note(tracker->membership, cgroup->id, cgroup->path);
-    else if (record->tap == TAP_WAKEUPS && record->header->type == PERF_RECORD_SAMPLE)
+    else if (record->kind == SAMPLE_EVENT_WAKEUPS && record->header->type == PERF_RECORD_SAMPLE)
         on_wakeup(tracker, record);
     else if (record->tid > 0 && record->pid > 0) /* Not the idle task, nor one that has lost its number. */
         on_own_record(tracker, tasks_thread(&tracker->tasks, record->pid, record->tid), record);
@@ -270,11 +271,11 @@ static void follow_cpus(Tracker *tracker, int64_t now_ns)
     if (now_ns - tracker->followed_ns < HOTPLUG_PERIOD_NS)
         return;
     tracker->followed_ns = now_ns;
-    if (!taps_follow_cpus(tracker->taps))
+    if (!sample_events_follow_cpus(tracker->sample_events))
         return;
     tracker->met_hotplug = true;
-    on_lost(tracker, TAP_TASKS);
-    on_lost(tracker, TAP_SWITCHES);
+    on_lost(tracker, SAMPLE_EVENT_TASKS);
+    on_lost(tracker, SAMPLE_EVENT_SWITCHES);
 }
 
 bool tracker_met_hotplug(const Tracker *tracker)
@@ -284,7 +285,7 @@ bool tracker_met_hotplug(const Tracker *tracker)
 
 void tracker_drain(Tracker *tracker)
 {
-    taps_drain(tracker->taps, on_record, tracker);
+    sample_events_drain(tracker->sample_events, on_record, tracker);
     int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
     follow_cpus(tracker, now_ns);
     if (now_ns - tracker->swept_ns < SWEEP_PERIOD_NS)

@@ -1,10 +1,10 @@
-/* Follows the records of the rings, and makes sightings of those that the session wants. For one thread. */
+/* Follows the records of the rings, and makes raw samples of those that the session wants. For one thread. */
 #pragma once
 
 #include "collect/spec.h"
 #include "host/task.h"
-#include "profile/sighting.h"
-#include "profile/taps.h"
+#include "profile/raw_sample.h"
+#include "profile/sample_events.h"
 
 typedef struct Tracker Tracker;
 
@@ -13,14 +13,14 @@ typedef struct {
     const CollectSpec *targets;
     Pids processes;  /* Those of the targets' that are still there. */
     CpuSet cpus;     /* Whatever runs on these is wanted, */
-    bool everything; /* or all that the taps give. */
-    /* Takes the sighting over. */
-    void (*emit)(void *context, Sighting *sighting);
+    bool everything; /* or all that the sample events give. */
+    /* Takes the raw sample over. */
+    void (*emit)(void *context, RawSample *raw_sample);
     void *context;
 } TrackerSetup;
 
-/* Borrows the taps and the profile's spec. */
-Tracker *tracker_new(const TrackerSetup *setup, Taps *taps);
+/* Borrows the sample events and the profile's spec. */
+Tracker *tracker_new(const TrackerSetup *setup, SampleEvents *sample_events);
 void tracker_free(Tracker *tracker);
 
 void tracker_drain(Tracker *tracker);

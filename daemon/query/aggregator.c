@@ -6,7 +6,7 @@
 #include "lib/text.h"
 
 typedef struct {
-    const Row *row;
+    const QueryRow *row;
     Value key;
 } Ranked;
 
@@ -50,7 +50,7 @@ void aggregator_free(Aggregator *aggregator)
     free(aggregator);
 }
 
-static int emit(Aggregator *aggregator, const Row *row, Error *error)
+static int emit(Aggregator *aggregator, const QueryRow *row, Error *error)
 {
     if (!evaluator_run(aggregator->evaluator, &row->sums, aggregator->values))
         return 0;
@@ -85,7 +85,7 @@ static int compare_ranked(const void *left, const void *right)
 }
 
 /* Recordings that have no own use may have idle time in the root cgroup's clocks, which must not rank it. */
-static Value ranking_key(const Aggregator *aggregator, const Row *row)
+static Value ranking_key(const Aggregator *aggregator, const QueryRow *row)
 {
     const SeriesSet *series = aggregator->settings.series;
     bool may_be_idle = row->scope == SCOPE_CGROUP && text_equal(row->name, "/") &&
@@ -94,7 +94,7 @@ static Value ranking_key(const Aggregator *aggregator, const Row *row)
     return may_be_idle ? (Value){0} : aggregator->values[series->sort];
 }
 
-static int emit_ranked(Aggregator *aggregator, const RowList *rows, Error *error)
+static int emit_ranked(Aggregator *aggregator, const QueryRowList *rows, Error *error)
 {
     aggregator->ranking.count = 0;
     ARRAY_FOREACH (row, *rows)
@@ -113,7 +113,7 @@ int aggregator_flush(Aggregator *aggregator, Error *error)
 {
     if (!EXCHANGE(aggregator->open, false))
         return 0;
-    const RowList *rows = rows_finish(aggregator->rows);
+    const QueryRowList *rows = rows_finish(aggregator->rows);
     int r = aggregator->settings.ranked ? emit_ranked(aggregator, rows, error) : 0;
     for (size_t i = 0; r == 0 && !aggregator->settings.ranked && i < rows->count; i++)
         r = emit(aggregator, &rows->items[i], error);
@@ -138,7 +138,7 @@ static void follow_layout(Aggregator *aggregator, Layout *layout)
 
 int aggregator_add(Aggregator *aggregator, const Frame *frame, Error *error)
 {
-    if (frame->layout->aside && aggregator->settings.grouping->by != SCOPE_PHASE)
+    if (frame->layout->overlapping && aggregator->settings.grouping->by != SCOPE_PHASE)
         return 0;
     int64_t step_ns = aggregator->settings.step_ns;
     bool too_long = frame->intervals > 1 && step_ns < NS_PER_MINUTE;

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-#define MOST_BINS 512
+#define MAX_BINS 512
 
 /* The leading bits of the number, arranged to sort as numbers do. */
 static uint64_t bin_key(const Distribution *distribution, double value)
@@ -35,7 +35,7 @@ static void coarsen(Distribution *distribution)
 
 void distribution_add(Distribution *distribution, double value, uint64_t weight)
 {
-    while (distribution->bins.count == MOST_BINS)
+    while (distribution->bins.count == MAX_BINS)
         coarsen(distribution);
     distribution->weight += weight;
 

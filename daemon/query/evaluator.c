@@ -78,7 +78,7 @@ void evaluator_use_layout(Evaluator *evaluator, const Layout *layout, bool withi
     size_t cpus = json_array_size(json_object_get(layout->machine, "cpus"));
     evaluator->machine_cpus = cpus > 0 ? (double)cpus : NAN;
     for (size_t i = 0; i < evaluator->series->shown.count; i++) {
-        const Series *series = &evaluator->series->shown.items[i];
+        const QuerySeries *series = &evaluator->series->shown.items[i];
         if (series->column)
             continue;
         Formula *formula = &evaluator->formulas[i];
@@ -100,7 +100,7 @@ static bool is_share_of_time(const Column *column)
     return column->kind == COLUMN_PRESSURE || (column->kind == COLUMN_CGROUP_FILE && strcmp(column->unit, "us") == 0);
 }
 
-static Value evaluate_column(const Column *column, const Cell *cell, const RowSums *row)
+static Value evaluate_column(const Column *column, const SumCell *cell, const RowSums *row)
 {
     if (is_share_of_time(column) && row->several_cgroups)
         return (Value){0};
@@ -153,7 +153,7 @@ static double argument_number(const Evaluator *evaluator, const RowSums *row, Ar
     case INPUT_CPUS:
         return row->sums->cpu_ns > 0 ? row->sums->cpu_ns / row->sums->length_ns : evaluator->machine_cpus;
     case INPUT_SOURCE_COUNT: {
-        const Cell *cell = &row->sums->cells[argument.input];
+        const SumCell *cell = &row->sums->cells[argument.input];
         return machine ? cell->part_ns / (row->sums->length_ns - cell->missing_ns) : evaluator->machine_cpus;
     }
     default:
@@ -197,7 +197,7 @@ bool evaluator_run(Evaluator *evaluator, const RowSums *row, Value *values)
         evaluator->inputs[i] = evaluate_column(set->inputs.items[i], &row->sums->cells[i], row);
     bool any = false;
     for (size_t i = 0; i < set->shown.count; i++) {
-        const Series *series = &set->shown.items[i];
+        const QuerySeries *series = &set->shown.items[i];
         values[i] = series->column ? evaluator->inputs[series->input]
                                    : evaluate_formula(evaluator, &evaluator->formulas[i], row);
         any |= values[i].present;
@@ -208,8 +208,8 @@ bool evaluator_run(Evaluator *evaluator, const RowSums *row, Value *values)
 void evaluator_peaks(const Evaluator *evaluator, const RowSums *row, Peaks *peaks)
 {
     for (size_t i = 0; i < evaluator->series->shown.count; i++) {
-        const Series *series = &evaluator->series->shown.items[i];
-        const Cell *cell = series->column && !series->column->gauge ? &row->sums->cells[series->input] : NULL;
+        const QuerySeries *series = &evaluator->series->shown.items[i];
+        const SumCell *cell = series->column && !series->column->gauge ? &row->sums->cells[series->input] : NULL;
         /* Several targets need not have peaked in the same interval. */
         peaks[i] = cell && cell->parts == 1
                        ? (Peaks){cell->lowest * series->column->scale, cell->highest * series->column->scale}

@@ -2,18 +2,18 @@
 
 #include "lib/text.h"
 
-static size_t sums_size(const Summing *summing)
+static size_t sums_size(const SummingState *summing)
 {
-    return sizeof(Sums) + summing->inputs * sizeof(Cell);
+    return sizeof(Sums) + summing->inputs * sizeof(SumCell);
 }
 
-static void add_sums(const Summing *summing, Group *group, const char *span)
+static void add_sums(const SummingState *summing, RowGroup *group, const char *span)
 {
     group->sums = *ARRAY_PUSH(group->step_sums, xcalloc(1, sums_size(summing)));
     group->sums->span = xstrdup(span);
 }
 
-static void drop_sums(Group *group)
+static void drop_sums(RowGroup *group)
 {
     ARRAY_FOREACH (sums, group->step_sums) {
         free((*sums)->span);
@@ -23,9 +23,9 @@ static void drop_sums(Group *group)
     group->sums = NULL;
 }
 
-Group *group_new(const Summing *summing, const RowKey *key)
+RowGroup *row_group_new(const SummingState *summing, const RowKey *key)
 {
-    Group *group = xcalloc(1, sizeof(*group) + summing->inputs * sizeof(Supply));
+    RowGroup *group = xcalloc(1, sizeof(*group) + summing->inputs * sizeof(ColumnPresence));
     group->scope = key->scope;
     group->number = key->number;
     group->name = xstrdup(row_key_name(key));
@@ -34,7 +34,7 @@ Group *group_new(const Summing *summing, const RowKey *key)
     return group;
 }
 
-void group_free(Group *group)
+void row_group_free(RowGroup *group)
 {
     drop_sums(group);
     free(group->step_sums.items);
@@ -44,30 +44,30 @@ void group_free(Group *group)
     free(group);
 }
 
-/* A frame that stands aside is part of a run that the other frames count. */
-static void count_run(const Summing *summing, Runs *of_sums, Runs *of_group)
+/* An overlapping frame is part of a run that the other frames count. */
+static void count_run(const SummingState *summing, RunCount *of_sums, RunCount *of_group)
 {
-    if (!summing->run || summing->layout->aside)
+    if (!summing->run || summing->layout->overlapping)
         return;
     of_sums->count += EXCHANGE(of_sums->last, summing->run) != summing->run;
     of_group->count += EXCHANGE(of_group->last, summing->run) != summing->run;
 }
 
-static void settle_cell(const Summing *summing, Group *group, size_t input, Elapsed elapsed)
+static void settle_cell(const SummingState *summing, RowGroup *group, size_t input, Elapsed elapsed)
 {
-    Cell *cell = &group->sums->cells[input];
-    Supply *supply = &group->supplies[input];
-    if (supply->targets > 0) {
-        cell->parts += supply->targets * elapsed.frames;
-        cell->part_ns += (double)supply->targets * elapsed.ns;
+    SumCell *cell = &group->sums->cells[input];
+    ColumnPresence *presence = &group->presences[input];
+    if (presence->targets > 0) {
+        cell->parts += presence->targets * elapsed.frames;
+        cell->part_ns += (double)presence->targets * elapsed.ns;
         /* A CPU or box may be of a type that lacks the event, but a cgroup without it leaves a hole. */
-        cell->partial |=
-            !summing->grouping->machine && !supply->by_command && supply->targets < group->members - group->commands;
-        count_run(summing, &cell->runs, &supply->runs);
+        cell->partial |= !summing->grouping->machine && !presence->by_command &&
+                         presence->targets < group->members - group->commands;
+        count_run(summing, &cell->runs, &presence->runs);
         return;
     }
     /* Each pass of a measured command counts only some of the events. */
-    if (!summing->run && !summing->layout->aside)
+    if (!summing->run && !summing->layout->overlapping)
         cell->missing_ns += elapsed.ns;
     if (summing->bindings[input].column < 0)
         return;
@@ -78,7 +78,7 @@ static void settle_cell(const Summing *summing, Group *group, size_t input, Elap
     cell->expected |= !lacks_machine && grouping_has_column(summing->grouping, group->scope, column);
 }
 
-void group_settle(const Summing *summing, Group *group)
+void row_group_settle(const SummingState *summing, RowGroup *group)
 {
     Elapsed elapsed = {summing->now.ns - group->settled.ns, summing->now.frames - group->settled.frames};
     group->settled = summing->now;
@@ -93,32 +93,32 @@ void group_settle(const Summing *summing, Group *group)
 }
 
 /* `change` is 1 or -1. */
-static void count_member(const Summing *summing, Group *group, const Target *target, int change)
+static void count_member(const SummingState *summing, RowGroup *group, const Target *target, int change)
 {
-    group_settle(summing, group);
+    row_group_settle(summing, group);
     group->members += change;
     group->cpus += target->kind == TARGET_CPU ? change : 0;
     group->intermittents += target->intermittent ? change : 0;
     bool is_command = summing->grouping->of_command && summing->grouping->cgroups && target->kind == TARGET_PID;
     group->commands += is_command ? change : 0;
     for (size_t input = 0; input < summing->inputs; input++) {
-        bool supplies = target_supplies(summing, target, input);
-        group->supplies[input].targets += supplies ? change : 0;
-        group->supplies[input].by_command |= supplies && is_command;
+        bool presences = target_has_input(summing, target, input);
+        group->presences[input].targets += presences ? change : 0;
+        group->presences[input].by_command |= presences && is_command;
     }
 }
 
-void group_take_label(Group *group, const Target *target)
+void row_group_take_label(RowGroup *group, const Target *target)
 {
     bool own_row = group->scope == SCOPE_CGROUP || group->scope == SCOPE_PID;
     if (own_row && target->label && !text_equal(group->label, target->label))
         free(EXCHANGE(group->label, xstrdup(target->label)));
 }
 
-void group_join(const Summing *summing, Group *group, const Target *target)
+void row_group_join(const SummingState *summing, RowGroup *group, const Target *target)
 {
     count_member(summing, group, target, 1);
-    group_take_label(group, target);
+    row_group_take_label(group, target);
     if (target->kind != TARGET_CGROUP || group->scope == SCOPE_CGROUP)
         return;
     if (!group->first_cgroup)
@@ -126,28 +126,28 @@ void group_join(const Summing *summing, Group *group, const Target *target)
     group->several_cgroups |= !text_equal(group->first_cgroup, target->name);
 }
 
-void group_leave(const Summing *summing, Group *group, const Target *target)
+void row_group_leave(const SummingState *summing, RowGroup *group, const Target *target)
 {
     count_member(summing, group, target, -1);
 }
 
-void group_end_stretch(const Summing *summing, Group *group)
+void row_group_end_stretch(const SummingState *summing, RowGroup *group)
 {
     int64_t length_ns = summing->now.ns - summing->stretch_start_ns;
     /* Each run weighs the same, however long it took. */
     double weight_per_ns = summing->run ? 1.0 / length_ns : 1;
     for (size_t input = 0; group->sums && input < summing->inputs; input++) {
-        Cell *cell = &group->sums->cells[input];
+        SumCell *cell = &group->sums->cells[input];
         const Gauge *gauge = &cell->gauge;
         if (!summing->bindings[input].gauge || gauge->stretch_targets == 0)
             continue;
-        cell->partial |= gauge->stretch_targets < group->supplies[input].targets;
+        cell->partial |= gauge->stretch_targets < group->presences[input].targets;
         cell->gauge = (Gauge){.level = gauge->level + gauge->stretch_level * weight_per_ns,
                               .weight = gauge->weight + MIN(gauge->stretch_ns, length_ns) * weight_per_ns};
     }
 }
 
-void group_use_span(const Summing *summing, Group *group, const char *span)
+void row_group_use_span(const SummingState *summing, RowGroup *group, const char *span)
 {
     ARRAY_FOREACH (sums, group->step_sums)
         if (text_equal((*sums)->span, span)) {
@@ -158,18 +158,18 @@ void group_use_span(const Summing *summing, Group *group, const char *span)
 }
 
 /* A phase is averaged over all runs, also those that lacked it, so that the phases add up to the total. */
-void group_end_step(const Summing *summing, Group *group)
+void row_group_end_step(const SummingState *summing, RowGroup *group)
 {
     if (group->scope != SCOPE_PHASE)
         return;
     ARRAY_FOREACH (sums, group->step_sums) {
         (*sums)->runs = group->runs;
         for (size_t input = 0; input < summing->inputs; input++)
-            (*sums)->cells[input].runs = group->supplies[input].runs;
+            (*sums)->cells[input].runs = group->presences[input].runs;
     }
 }
 
-void group_clear(const Summing *summing, Group *group)
+void row_group_clear(const SummingState *summing, RowGroup *group)
 {
     if (grouping_by_span(summing->grouping))
         drop_sums(group);

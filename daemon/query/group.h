@@ -18,25 +18,25 @@ typedef struct {
     int column; /* -1 if this layout or scope lacks it. */
     bool gauge;
     double factor; /* From this layout's scale to the series'. */
-} Binding;
+} InputBinding;
 
 /* What all groups of one aggregation share. Settle each group before changing anything here but `now`. */
 typedef struct {
     const Grouping *grouping;
     size_t inputs;
     Layout *layout;
-    Binding *bindings;
+    InputBinding *bindings;
     Elapsed now;
     int64_t stretch_start_ns;
     uint32_t run; /* Changes with the repeat or pass, where rows are means of those; otherwise 0. */
-} Summing;
+} SummingState;
 
 /* How many members have one input at present. */
 typedef struct {
     uint32_t targets;
     bool by_command; /* It is a measured command's time or size, so no cgroup lacks it. */
-    Runs runs;
-} Supply;
+    RunCount runs;
+} ColumnPresence;
 
 typedef struct {
     Scope scope;
@@ -50,27 +50,27 @@ typedef struct {
     __int128 absent_ns;      /* Summed over its members, while a rollup is being added. */
     Sums *sums;              /* Where frames go at present. */
     ARRAY(Sums *) step_sums; /* One, or one for each phase or repeat. */
-    Runs runs;
-    Supply supplies[];
-} Group;
+    RunCount runs;
+    ColumnPresence presences[];
+} RowGroup;
 
-Group *group_new(const Summing *summing, const RowKey *key);
-void group_free(Group *group);
+RowGroup *row_group_new(const SummingState *summing, const RowKey *key);
+void row_group_free(RowGroup *group);
 
-void group_join(const Summing *summing, Group *group, const Target *target);
-void group_leave(const Summing *summing, Group *group, const Target *target);
-void group_take_label(Group *group, const Target *target);
+void row_group_join(const SummingState *summing, RowGroup *group, const Target *target);
+void row_group_leave(const SummingState *summing, RowGroup *group, const Target *target);
+void row_group_take_label(RowGroup *group, const Target *target);
 
 /* Credits it with the frames since it was last settled. */
-void group_settle(const Summing *summing, Group *group);
+void row_group_settle(const SummingState *summing, RowGroup *group);
 /* Once its members have added their means of gauges to its cells. */
-void group_end_stretch(const Summing *summing, Group *group);
+void row_group_end_stretch(const SummingState *summing, RowGroup *group);
 /* Sends further frames to the sums of this phase or repeat. */
-void group_use_span(const Summing *summing, Group *group, const char *span);
-void group_end_step(const Summing *summing, Group *group);
-void group_clear(const Summing *summing, Group *group);
+void row_group_use_span(const SummingState *summing, RowGroup *group, const char *span);
+void row_group_end_step(const SummingState *summing, RowGroup *group);
+void row_group_clear(const SummingState *summing, RowGroup *group);
 
-static inline bool target_supplies(const Summing *summing, const Target *target, size_t input)
+static inline bool target_has_input(const SummingState *summing, const Target *target, size_t input)
 {
     return summing->bindings[input].column >= 0 && columns_have(&target->columns, summing->bindings[input].column);
 }

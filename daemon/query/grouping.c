@@ -19,7 +19,7 @@ static void offer_names(Nearest *nearest, const Target *target)
         nearest_offer(nearest, target->label);
 }
 
-static void survey_cgroup(Grouping *grouping, const Target *target)
+static void inspect_cgroup(Grouping *grouping, const Target *target)
 {
     for (size_t i = 0; i < grouping->selection->cgroups.count; i++) {
         PatternSearch *search = &grouping->searches[i];
@@ -48,17 +48,17 @@ static unsigned kinds_for(Scope by)
     return by == SCOPE_CGROUP ? 1U << TARGET_CGROUP : by == SCOPE_PID ? 1U << TARGET_PID : MACHINE_KINDS;
 }
 
-bool grouping_survey(Grouping *grouping, const Target *target)
+bool grouping_inspect_target(Grouping *grouping, const Target *target)
 {
     const Selection *selection = grouping->selection;
     grouping->kinds_seen |= 1U << target->kind & ~grouping->kinds_ignored;
     if (target->kind == TARGET_CGROUP)
-        survey_cgroup(grouping, target);
+        inspect_cgroup(grouping, target);
     return selection->cgroups.count > 0 || !(grouping->kinds_seen & kinds_for(selection->by));
 }
 
 /* Finding the nearest name is slow where cgroups have come and gone for months, so it waits until one is needed. */
-bool grouping_survey_again(Grouping *grouping)
+bool grouping_inspect_again(Grouping *grouping)
 {
     for (size_t i = 0; i < grouping->selection->cgroups.count; i++) {
         PatternSearch *search = &grouping->searches[i];
@@ -175,7 +175,7 @@ bool grouping_wants(const Grouping *grouping, const Target *target)
     return passes_filter(grouping, target);
 }
 
-bool grouping_wants_aside(const Grouping *grouping, const Target *target)
+bool grouping_wants_overlapping(const Grouping *grouping, const Target *target)
 {
     return grouping->by == SCOPE_PHASE && target->kind == TARGET_PID && grouping->selection->cgroups.count == 0;
 }

@@ -29,11 +29,11 @@ typedef struct {
     const Map *only;         /* If set, the names of the only rows that are wanted. */
 } Grouping;
 
-/* Show it the session's targets with grouping_survey(), for as long as that returns true, and all over again if it asks
- * for that. Then let it decide. */
+/* Show it the session's targets with grouping_inspect_target(), for as long as that returns true, and all over again if
+ * it asks for that. Then let it decide. */
 Grouping grouping_begin(const Selection *selection);
-bool grouping_survey(Grouping *grouping, const Target *target);
-bool grouping_survey_again(Grouping *grouping);
+bool grouping_inspect_target(Grouping *grouping, const Target *target);
+bool grouping_inspect_again(Grouping *grouping);
 int grouping_decide(Grouping *grouping, Strings *notes, Error *error);
 void grouping_done(Grouping *grouping);
 DEFINE_SCOPED_VALUE(Grouping, grouping_done)
@@ -68,8 +68,8 @@ static inline const char *row_key_name(const RowKey *key)
 }
 
 bool grouping_wants(const Grouping *grouping, const Target *target);
-/* The same, for a target of a layout that stands aside. */
-bool grouping_wants_aside(const Grouping *grouping, const Target *target);
+/* The same, for a target of an overlapping layout. */
+bool grouping_wants_overlapping(const Grouping *grouping, const Target *target);
 /* The key may borrow the target's name. */
 RowKey grouping_key(const Grouping *grouping, const Target *target);
 

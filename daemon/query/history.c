@@ -12,79 +12,79 @@ typedef struct {
     size_t comparisons;
     int result;
     Error error;
-} Pass;
+} HistoryScan;
 
 int history_begin(History *history, const Selection *selection, Strings *notes, Error *error)
 {
     Error unsynced;
     if (history->store && store_sync(history->store, &unsynced) < 0)
         strings_add_unique(notes, "the latest intervals are not stored: %s", unsynced.message);
-    int r = range_resolve(selection, history->store, history->session, &history->range, error);
+    int r = time_range_resolve(selection, history->store, history->session, &history->range, error);
     history->asked = history->range;
     return r;
 }
 
 /* Each target is compared with each pattern, and months of a busy host have millions of targets. */
-static bool abandoned_after(const Outlet *outlet, size_t *comparisons, const Grouping *grouping)
+static bool abandoned_after(const ReplyWriter *reply_writer, size_t *comparisons, const Grouping *grouping)
 {
     *comparisons += 1 + grouping->selection->cgroups.count;
     if (*comparisons < COMPARISONS_BETWEEN_CHECKS)
         return false;
     *comparisons = 0;
-    return outlet->abandoned(outlet->context);
+    return reply_writer->abandoned(reply_writer->context);
 }
 
 typedef struct {
-    const Outlet *outlet;
+    const ReplyWriter *reply_writer;
     Grouping *grouping;
     size_t comparisons;
-} Survey;
+} TargetScan;
 
-static int survey_target(void *context, Target *target)
+static int inspect_target(void *context, Target *target)
 {
-    Survey *survey = context;
-    if (abandoned_after(survey->outlet, &survey->comparisons, survey->grouping))
+    TargetScan *target_scan = context;
+    if (abandoned_after(target_scan->reply_writer, &target_scan->comparisons, target_scan->grouping))
         return -EPIPE;
-    return grouping_survey(survey->grouping, target) ? 0 : -ECANCELED;
+    return grouping_inspect_target(target_scan->grouping, target) ? 0 : -ECANCELED;
 }
 
-int history_survey(History *history, Grouping *grouping, Error *error)
+int history_scan_targets(History *history, Grouping *grouping, Error *error)
 {
-    Survey survey = {.outlet = history->outlet, .grouping = grouping};
+    TargetScan target_scan = {.reply_writer = history->reply_writer, .grouping = grouping};
     int r;
     do
-        r = store_visit_targets(history->store, history->session, survey_target, &survey, error);
-    while (r == 0 && grouping_survey_again(grouping));
+        r = store_visit_targets(history->store, history->session, inspect_target, &target_scan, error);
+    while (r == 0 && grouping_inspect_again(grouping));
     history->sole_target = grouping->sole_match ? grouping->first_match : NULL;
     return r == -EPIPE ? error_set(error, r, "the caller has gone") : r == -ECANCELED ? 0 : r;
 }
 
 static bool wants_target(void *context, const Target *target)
 {
-    Pass *pass = context;
+    HistoryScan *pass = context;
     const Grouping *grouping = pass->aggregation->grouping;
-    if (pass->result == 0 && abandoned_after(pass->history->outlet, &pass->comparisons, grouping))
+    if (pass->result == 0 && abandoned_after(pass->history->reply_writer, &pass->comparisons, grouping))
         pass->result = error_set(&pass->error, -EPIPE, "the caller has gone");
-    return pass->result == 0 && (grouping_wants(grouping, target) || grouping_wants_aside(grouping, target));
+    return pass->result == 0 && (grouping_wants(grouping, target) || grouping_wants_overlapping(grouping, target));
 }
 
 static bool wants_column(void *context, const Column *column)
 {
-    const Pass *pass = context;
+    const HistoryScan *pass = context;
     return series_find_input(pass->aggregation->series, column->name) >= 0;
 }
 
 /* From the midpoint of a frame's first interval to that of its last. */
-static Range midpoints_of(const Frame *frame)
+static TimeRange midpoints_of(const Frame *frame)
 {
     int64_t half_interval_ns = frame->length_ns / frame->intervals / 2;
-    return (Range){frame->wall_ns - frame->length_ns + half_interval_ns, frame->wall_ns - half_interval_ns};
+    return (TimeRange){frame->wall_ns - frame->length_ns + half_interval_ns, frame->wall_ns - half_interval_ns};
 }
 
 /* Whether a rollup has more than one interval outside the range. Their lengths vary, so one proves nothing. */
-static bool sticks_out(const Frame *frame, Range range)
+static bool sticks_out(const Frame *frame, TimeRange range)
 {
-    Range midpoints = midpoints_of(frame);
+    TimeRange midpoints = midpoints_of(frame);
     int64_t interval_ns = frame->length_ns / frame->intervals;
     return midpoints.since_ns + interval_ns < range.since_ns || midpoints.until_ns - interval_ns > range.until_ns;
 }
@@ -101,10 +101,10 @@ static void take_note(History *history, const Frame *frame, int64_t step_ns)
 
 static int visit(void *context, const Frame *frame)
 {
-    Pass *pass = context;
-    const Outlet *outlet = pass->history->outlet;
+    HistoryScan *pass = context;
+    const ReplyWriter *reply_writer = pass->history->reply_writer;
     take_note(pass->history, frame, pass->aggregation->step_ns);
-    if (++pass->history->frames % FRAMES_BETWEEN_CHECKS == 0 && outlet->abandoned(outlet->context))
+    if (++pass->history->frames % FRAMES_BETWEEN_CHECKS == 0 && reply_writer->abandoned(reply_writer->context))
         pass->result = error_set(&pass->error, -EPIPE, "the caller has gone");
     if (pass->result == 0)
         pass->result = aggregator_add(pass->aggregator, frame, &pass->error);
@@ -114,10 +114,10 @@ static int visit(void *context, const Frame *frame)
 int history_scan(History *history, const Aggregation *aggregation, Aggregator *aggregator, Error *error)
 {
     history->frames = 0;
-    history->latest_end_ns = RANGE_ALL.since_ns;
+    history->latest_end_ns = TIME_RANGE_ALL.since_ns;
     history->coarse = RANGE_NONE;
 
-    Pass pass = {.history = history, .aggregation = aggregation, .aggregator = aggregator};
+    HistoryScan pass = {.history = history, .aggregation = aggregation, .aggregator = aggregator};
     Scan scan = {.session = history->session,
                  .since_ns = history->range.since_ns,
                  .until_ns = history->range.until_ns,
@@ -146,9 +146,9 @@ void history_note_rollups(const History *history, bool summary, Strings *notes)
 }
 
 typedef struct {
-    Range range;
-    Presence presence;
-} Probe;
+    TimeRange range;
+    StoredPresence presence;
+} HistoryProbe;
 
 static bool probe_wants_target(void *context, const Target *target)
 {
@@ -158,9 +158,9 @@ static bool probe_wants_target(void *context, const Target *target)
 
 static int probe_frame(void *context, const Frame *frame)
 {
-    Probe *probe = context;
-    Presence *presence = &probe->presence;
-    Range range = probe->range, midpoints = midpoints_of(frame);
+    HistoryProbe *probe = context;
+    StoredPresence *presence = &probe->presence;
+    TimeRange range = probe->range, midpoints = midpoints_of(frame);
     int64_t midpoint_ns = frame_midpoint(frame);
     presence->inside = midpoint_ns >= range.since_ns && midpoint_ns < range.until_ns;
     presence->overlapping |= frame->wall_ns >= range.since_ns && frame->wall_ns - frame->length_ns <= range.until_ns;
@@ -171,13 +171,13 @@ static int probe_frame(void *context, const Frame *frame)
     return presence->inside ? -ECANCELED : 0;
 }
 
-int history_probe(const History *history, int64_t longest_ns, Presence *ret, Error *error)
+int history_probe(const History *history, int64_t longest_ns, StoredPresence *ret, Error *error)
 {
     int64_t reach_ns = MIN(MAX(longest_ns, NS_PER_MINUTE), NS_PER_DAY);
-    Probe probe = {.range = history->asked, .presence.rollups = RANGE_NONE};
+    HistoryProbe probe = {.range = history->asked, .presence.rollups = RANGE_NONE};
     Scan scan = {.session = history->session,
-                 .since_ns = MAX(probe.range.since_ns, RANGE_ALL.since_ns) - reach_ns,
-                 .until_ns = MIN(probe.range.until_ns, RANGE_ALL.until_ns) + reach_ns,
+                 .since_ns = MAX(probe.range.since_ns, TIME_RANGE_ALL.since_ns) - reach_ns,
+                 .until_ns = MIN(probe.range.until_ns, TIME_RANGE_ALL.until_ns) + reach_ns,
                  .wants_target = probe_wants_target,
                  .visit = probe_frame,
                  .context = &probe};

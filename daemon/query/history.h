@@ -7,22 +7,22 @@
 typedef struct {
     Store *store; /* NULL will do for history_begin(). */
     int64_t session;
-    Range range;
-    Range asked; /* The range as it was at first. */
-    const Outlet *outlet;
-    const char *sole_target; /* Set by the survey, if no other is wanted. */
+    TimeRange range;
+    TimeRange asked; /* The range as it was at first. */
+    const ReplyWriter *reply_writer;
+    const char *sole_target; /* Set by history_scan_targets(), if no other is wanted. */
 
     /* What the last scan met. */
     uint64_t frames;
     int64_t latest_end_ns;
     int64_t last_monotonic_ns;
-    Range coarse; /* Where only rollups are left, and they do not fit the steps or the range. Empty if nowhere. */
+    TimeRange coarse; /* Where only rollups are left, and they do not fit the steps or the range. Empty if nowhere. */
 } History;
 
 /* Has the store commit what it holds, as far as it can, and sets the range. */
 int history_begin(History *history, const Selection *selection, Strings *notes, Error *error);
 /* Shows the grouping the targets that the session has on record. */
-int history_survey(History *history, Grouping *grouping, Error *error);
+int history_scan_targets(History *history, Grouping *grouping, Error *error);
 /* Reads only what the aggregation needs, and leaves the last step open. Returns what the aggregator does, if that is
  * not 0. */
 int history_scan(History *history, const Aggregation *aggregation, Aggregator *aggregator, Error *error);
@@ -31,12 +31,12 @@ void history_note_rollups(const History *history, bool summary, Strings *notes);
 
 /* What is stored for the range. */
 typedef struct {
-    bool inside;      /* Some frame belongs to it. Then the rest is not known. */
-    bool overlapping; /* Some frame reaches into it. */
-    Range rollups;    /* The least range to which those rollups belong that have intervals of it. Empty if none has. */
-} Presence;
+    bool inside;       /* Some frame belongs to it. Then the rest is not known. */
+    bool overlapping;  /* Some frame reaches into it. */
+    TimeRange rollups; /* The least range to which those rollups belong that have intervals of it. Empty if none has. */
+} StoredPresence;
 
 /* `longest_ns` is the session's interval. */
-int history_probe(const History *history, int64_t longest_ns, Presence *ret, Error *error);
+int history_probe(const History *history, int64_t longest_ns, StoredPresence *ret, Error *error);
 /* The session's layouts in the range, and whether they have targets of these kinds. */
 int history_stretches(const History *history, unsigned kinds, Stretches *ret, Error *error);

@@ -38,7 +38,7 @@ static int take_record(void *context, const Record *record, const RollupDetail *
 static int end_step(void *context, Error *error)
 {
     Live *live = context;
-    bool last = ++live->steps == live->request->count || !live->request->outlet->several;
+    bool last = ++live->steps == live->request->count || !live->request->reply_writer->several;
     int r = reply_send(live->reply, !last, error);
     return r < 0 ? r : last ? FINISHED : 0;
 }
@@ -78,8 +78,8 @@ static int begin(Live *live, const Frame *first, Error *error)
     const Selection *selection = request->selection;
     do {
         for (size_t i = 0; first && i < first->roster->count; i++)
-            grouping_survey(&live->grouping, first->roster->targets[i]);
-    } while (grouping_survey_again(&live->grouping));
+            grouping_inspect_target(&live->grouping, first->roster->targets[i]);
+    } while (grouping_inspect_again(&live->grouping));
     ARRAY_PUSH(live->layouts, layout_ref(first ? first->layout : request->layout));
     int r = grouping_decide(&live->grouping, request->notes, error);
     if (r == 0 && first)
@@ -93,7 +93,7 @@ static int begin(Live *live, const Frame *first, Error *error)
                                .ranked = selection_ranks(selection),
                                .top = selection->top,
                                .sink = {.record = take_record, .step_end = end_step, .context = live}};
-    live->reply = reply_new(request->outlet, &live->series, request->notes);
+    live->reply = reply_new(request->reply_writer, &live->series, request->notes);
     live->aggregator = aggregator_new(&aggregation);
     return first ? replay(live, &aggregation, error) : 0;
 }
@@ -123,7 +123,7 @@ int live_run(const LiveRequest *request, Error *error)
     SCOPED(live_done)
     Live live = {
         .request = request,
-        .history = {.store = request->store, .session = request->session, .outlet = request->outlet},
+        .history = {.store = request->store, .session = request->session, .reply_writer = request->reply_writer},
         .grouping = grouping_begin(request->selection),
     };
     SCOPED(frame_unref) Frame *first = NULL;
@@ -146,17 +146,17 @@ typedef struct {
     LiveRequest requests[SCOPE_REPEAT + 1];
     Live lives[SCOPE_REPEAT + 1];
     size_t count;
-} Scopes;
+} LiveScopes;
 
-static void scopes_done(Scopes *scopes)
+static void live_scopes_done(LiveScopes *scopes)
 {
     while (scopes->count > 0)
         live_done(&scopes->lives[--scopes->count]);
 }
 
-DEFINE_SCOPED_VALUE(Scopes, scopes_done)
+DEFINE_SCOPED_VALUE(LiveScopes, live_scopes_done)
 
-static int add_scope(Scopes *scopes, const LiveRequest *common, Scope by, const Frame *first, Error *error)
+static int add_scope(LiveScopes *scopes, const LiveRequest *common, Scope by, const Frame *first, Error *error)
 {
     Selection *selection = &scopes->selections[by];
     *selection = *common->selection;
@@ -177,7 +177,7 @@ static int add_scope(Scopes *scopes, const LiveRequest *common, Scope by, const 
 
 int live_run_scopes(const LiveRequest *request, unsigned wanted, Error *error)
 {
-    SCOPED(scopes_done) Scopes scopes = {0};
+    SCOPED(live_scopes_done) LiveScopes scopes = {0};
     SCOPED(frame_unref) Frame *frame = NULL;
     int r = request->next_frame(request->context, &frame, error);
     for (Scope by = 0; by <= SCOPE_REPEAT && (r >= 0 || r == ERROR_USAGE); by++)

@@ -5,7 +5,7 @@
 
 typedef struct {
     const Selection *selection;
-    const Outlet *outlet;
+    const ReplyWriter *reply_writer;
     uint64_t count;     /* How many steps to send; 0 for as long as the session runs. */
     bool counts_afresh; /* The caller asked for a session of its own. */
     Strings *notes;

@@ -4,17 +4,17 @@
 
 static int find_distance(const History *history, const SessionRecord *session, int64_t *ret_ns, Error *error)
 {
-    Range range = history->asked;
+    TimeRange range = history->asked;
     int64_t now_ns = clock_ns(CLOCK_REALTIME), ended_ns = session->ended_ns ?: INT64_MAX / 2;
     *ret_ns = MAX(MAX(session->started_ns - MAX(range.until_ns, 0), MAX(range.since_ns, 0) - ended_ns), 0);
-    bool unbounded = range.since_ns == RANGE_ALL.since_ns && range.until_ns == RANGE_ALL.until_ns;
+    bool unbounded = range.since_ns == TIME_RANGE_ALL.since_ns && range.until_ns == TIME_RANGE_ALL.until_ns;
     int64_t interval_ns = json_get_integer(session->details, "interval_ns");
     bool under_way = session->state == SESSION_RUNNING && range.until_ns >= now_ns - MAX(interval_ns, NS_PER_S);
     if (*ret_ns > 0 || unbounded || under_way)
         return 0;
 
     /* It may have been paused then, or that time may have expired. */
-    Presence presence;
+    StoredPresence presence;
     int r = history_probe(history, interval_ns, &presence, error);
     *ret_ns = !presence.overlapping;
     return r;
@@ -38,7 +38,7 @@ static int find_content(History *history, const SessionRecord *session, const Se
 
     SCOPED(grouping_done) Grouping grouping = grouping_begin(selection);
     SCOPED(layouts_done) Layouts layouts = {0};
-    int r = history_survey(history, &grouping, error);
+    int r = history_scan_targets(history, &grouping, error);
     if (r == 0)
         r = store_list_layouts(history->store, session->id, &layouts, error);
     if (r < 0)
@@ -55,12 +55,12 @@ static int find_content(History *history, const SessionRecord *session, const Se
     return 0;
 }
 
-int match_session(Store *store, const SessionRecord *session, const Selection *selection, const Outlet *outlet,
-                  Match *ret, Error *error)
+int match_session(Store *store, const SessionRecord *session, const Selection *selection,
+                  const ReplyWriter *reply_writer, Match *ret, Error *error)
 {
     *ret = (Match){.content = HAS_NOTHING};
-    History history = {.store = store, .session = session->id, .outlet = outlet};
-    int r = range_resolve(selection, store, session->id, &history.asked, error);
+    History history = {.store = store, .session = session->id, .reply_writer = reply_writer};
+    int r = time_range_resolve(selection, store, session->id, &history.asked, error);
     if (r == ERROR_USAGE || r == ERROR_UNKNOWN_NAME)
         return 0;
     if (r == 0)

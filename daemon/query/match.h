@@ -17,8 +17,8 @@ typedef struct {
 } Match;
 
 /* It sees only what is committed. */
-int match_session(Store *store, const SessionRecord *session, const Selection *selection, const Outlet *outlet,
-                  Match *ret, Error *error);
+int match_session(Store *store, const SessionRecord *session, const Selection *selection,
+                  const ReplyWriter *reply_writer, Match *ret, Error *error);
 
 static inline bool match_is_whole(Match match)
 {

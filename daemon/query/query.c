@@ -56,7 +56,7 @@ static int prepare(Query *query, Error *error)
     if (r == 0)
         r = ignore_former_machine(query, error);
     if (r == 0)
-        r = history_survey(history, &query->grouping, error);
+        r = history_scan_targets(history, &query->grouping, error);
     if (r == 0)
         r = grouping_decide(&query->grouping, &query->notes, error);
     if (r == 0)
@@ -139,7 +139,7 @@ static int take_record(void *context, const Record *record, const RollupDetail *
     return sink.record(sink.context, record, rollup, error);
 }
 
-static int answer_range(Query *query, Range range, Error *error)
+static int answer_range(Query *query, TimeRange range, Error *error)
 {
     const SessionRecord *session = query->session;
     query->history.range = range;
@@ -158,7 +158,7 @@ static int64_t longest_interval(const Layouts *layouts)
     return longest_ns;
 }
 
-static void note_no_rows(Query *query, const Presence *presence)
+static void note_no_rows(Query *query, const StoredPresence *presence)
 {
     const SessionRecord *session = query->session;
     if (presence->inside || query->history.frames > 0)
@@ -179,12 +179,12 @@ static void note_no_rows(Query *query, const Presence *presence)
 /* Where only rollups are left, a range may fall between two midpoints. It then gets the minutes that it touches. */
 static int answer_empty_range(Query *query, Error *error)
 {
-    Presence presence;
+    StoredPresence presence;
     int r = history_probe(&query->history, longest_interval(&query->layouts), &presence, error);
     if (r == 0 && !presence.inside && presence.rollups.since_ns < presence.rollups.until_ns) {
-        Range asked = query->history.asked;
-        Range widened = {MIN(asked.since_ns, presence.rollups.since_ns),
-                         MAX(asked.until_ns, presence.rollups.until_ns)};
+        TimeRange asked = query->history.asked;
+        TimeRange widened = {MIN(asked.since_ns, presence.rollups.since_ns),
+                             MAX(asked.until_ns, presence.rollups.until_ns)};
         presence.inside = true;
         r = answer_range(query, widened, error);
     }
@@ -202,7 +202,7 @@ static int note_uncounted(Query *query, Error *error)
     SCOPED(stretches_done) Stretches stretches = {0};
     int r = history_stretches(&query->history, grouping_kinds(grouping), &stretches, error);
     const char *targets = grouping->machine ? "CPUs" : grouping->cgroups ? "cgroups" : "processes";
-    Range asked = query->history.asked;
+    TimeRange asked = query->history.asked;
     for (size_t first = 0, end; first < stretches.count; first = end + 1) {
         for (end = first; end < stretches.count && !stretches.items[end].has_kinds;)
             end++;
@@ -217,13 +217,13 @@ static int note_uncounted(Query *query, Error *error)
 }
 
 int query_run(Store *store, const SessionRecord *session, const Selection *selection, const Strings *notes,
-              const Outlet *outlet, Error *error)
+              const ReplyWriter *reply_writer, Error *error)
 {
     SCOPED(query_done)
     Query query = {
         .session = session,
         .selection = selection,
-        .history = {.store = store, .session = session->id, .outlet = outlet},
+        .history = {.store = store, .session = session->id, .reply_writer = reply_writer},
         .grouping = grouping_begin(selection),
     };
     query.grouping.of_command = json_object_get(session->details, "command");
@@ -233,7 +233,7 @@ int query_run(Store *store, const SessionRecord *session, const Selection *selec
     if (r < 0)
         return r;
 
-    query.reply = reply_new(outlet, &query.series, &query.notes);
+    query.reply = reply_new(reply_writer, &query.series, &query.notes);
     r = answer_range(&query, query.history.asked, error);
     if (r == 0 && query.records == 0)
         r = answer_empty_range(&query, error);

@@ -5,4 +5,4 @@
 
 /* Sends every reply, the final one too, unless it fails. The first has `notes`. */
 int query_run(Store *store, const SessionRecord *session, const Selection *selection, const Strings *notes,
-              const Outlet *outlet, Error *error);
+              const ReplyWriter *reply_writer, Error *error);

@@ -39,9 +39,9 @@ static int resolve(const char *text, Store *store, int64_t session, int64_t afte
     return error_set(error, ERROR_USAGE, "%s, or a mark's text such as '%s'", not_a_time.message, nearest.choice);
 }
 
-int range_resolve(const Selection *selection, Store *store, int64_t session, Range *ret, Error *error)
+int time_range_resolve(const Selection *selection, Store *store, int64_t session, TimeRange *ret, Error *error)
 {
-    Range range = RANGE_ALL;
+    TimeRange range = TIME_RANGE_ALL;
     int r = selection->since ? resolve(selection->since, store, session, INT64_MAX, &range.since_ns, error) : 0;
     if (r == 0 && selection->until)
         r = resolve(selection->until, store, session, selection->since ? range.since_ns : INT64_MAX, &range.until_ns,

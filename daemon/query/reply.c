@@ -1,7 +1,7 @@
 #include "query/reply.h"
 
 #define VALUES_PER_REPLY 16384
-#define MOST_VALUES_IN_ONE 262144
+#define MAX_VALUES_IN_ONE 262144
 
 /* Each buffer that holds a JSON array has a comma after every element. */
 typedef struct {
@@ -16,7 +16,7 @@ typedef struct {
 } TargetIndex;
 
 struct Reply {
-    const Outlet *outlet;
+    const ReplyWriter *reply_writer;
     const SeriesSet *series;
     const Strings *notes;
     size_t notes_sent;
@@ -29,10 +29,10 @@ struct Reply {
     Buffer message;
 };
 
-Reply *reply_new(const Outlet *outlet, const SeriesSet *series, const Strings *notes)
+Reply *reply_new(const ReplyWriter *reply_writer, const SeriesSet *series, const Strings *notes)
 {
     Reply *reply = xcalloc(1, sizeof(*reply));
-    reply->outlet = outlet;
+    reply->reply_writer = reply_writer;
     reply->series = series;
     reply->notes = notes;
     reply->columns = xcalloc(series->shown.count + 1, sizeof(ColumnText));
@@ -172,11 +172,11 @@ static int take_record(void *context, const Record *record, const RollupDetail *
     Reply *reply = context;
     reply_add(reply, record);
     size_t values = reply->records * reply->series->shown.count;
-    if (reply->outlet->several)
+    if (reply->reply_writer->several)
         return values >= VALUES_PER_REPLY ? reply_send(reply, /* continues */ true, error) : 0;
-    if (values > MOST_VALUES_IN_ONE)
+    if (values > MAX_VALUES_IN_ONE)
         return error_set(error, ERROR_LIMIT, "one reply holds at most %d values; call with 'more' to get several",
-                         MOST_VALUES_IN_ONE);
+                         MAX_VALUES_IN_ONE);
     return 0;
 }
 
@@ -185,7 +185,7 @@ Sink reply_sink(Reply *reply)
     return (Sink){.record = take_record, .context = reply};
 }
 
-static void move_column(Buffer *message, const Series *series, ColumnText *column)
+static void move_column(Buffer *message, const QuerySeries *series, ColumnText *column)
 {
     buffer_add_char(message, '{');
     add_member(message, "name", series->name);
@@ -228,6 +228,6 @@ int reply_send(Reply *reply, bool continues, Error *error)
 
     reply->records = 0;
     forget_targets(reply);
-    int r = reply->outlet->send(reply->outlet->context, message->items, message->count, continues);
+    int r = reply->reply_writer->send(reply->reply_writer->context, message->items, message->count, continues);
     return r < 0 ? error_set(error, r, "the caller has gone") : 0;
 }

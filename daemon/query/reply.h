@@ -12,12 +12,12 @@ typedef struct {
     bool (*abandoned)(void *context);
     void *context;
     bool several; /* It takes more than one. */
-} Outlet;
+} ReplyWriter;
 
 typedef struct Reply Reply;
 
 /* Each reply carries those of `notes` that no earlier one did. */
-Reply *reply_new(const Outlet *outlet, const SeriesSet *series, const Strings *notes);
+Reply *reply_new(const ReplyWriter *reply_writer, const SeriesSet *series, const Strings *notes);
 void reply_free(Reply *reply);
 DEFINE_SCOPED(Reply, reply_free)
 

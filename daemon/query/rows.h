@@ -10,9 +10,9 @@ typedef struct {
     Scope scope;
     const char *name, *label;
     RowSums sums;
-} Row;
+} QueryRow;
 
-typedef ARRAY(Row) RowList;
+typedef ARRAY(QueryRow) QueryRowList;
 
 /* With `per_run`, rows give the mean of the runs of a measured command. */
 Rows *rows_new(const SeriesSet *series, const Grouping *grouping, bool per_run);
@@ -21,5 +21,5 @@ void rows_free(Rows *rows);
 /* Fails only when one step has too many targets. */
 int rows_add(Rows *rows, const Frame *frame, Error *error);
 /* The rows that have something, in order. They hold until rows_clear() begins the next step. */
-const RowList *rows_finish(Rows *rows);
+const QueryRowList *rows_finish(Rows *rows);
 void rows_clear(Rows *rows);

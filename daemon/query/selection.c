@@ -4,9 +4,9 @@
 #include "lib/nearest.h"
 #include "lib/text.h"
 
-#define SHORTEST_STEP_NS NS_PER_MS
-#define LONGEST_STEP_NS (3650 * NS_PER_DAY)
-#define MOST_NAMES 1024
+#define MIN_STEP_NS NS_PER_MS
+#define MAX_STEP_NS (3650 * NS_PER_DAY)
+#define MAX_NAMES 1024
 
 static const char *const members[] = {"since", "until", "step",    "by",        "cgroups", "events",  "metrics",
                                       "sort",  "top",   "summary", "monotonic", "boxes",   "own_use", NULL};
@@ -22,9 +22,9 @@ static int parse_step(const char *text, int64_t *ret_ns, Error *error)
     int r = duration_parse(text, ret_ns, error);
     if (r < 0)
         return r;
-    if (*ret_ns < SHORTEST_STEP_NS || *ret_ns > LONGEST_STEP_NS)
+    if (*ret_ns < MIN_STEP_NS || *ret_ns > MAX_STEP_NS)
         return error_set(error, ERROR_USAGE, "a step of %.400s is not between %s and %s", text,
-                         duration_format(SHORTEST_STEP_NS).text, duration_format(LONGEST_STEP_NS).text);
+                         duration_format(MIN_STEP_NS).text, duration_format(MAX_STEP_NS).text);
     return 0;
 }
 
@@ -57,13 +57,13 @@ static int read_names(const json_t *json, const char *member, bool lists, String
             split_names(*text, names);
         if (names->count == before)
             return error_set(error, ERROR_USAGE, "'%.400s' names no %s", *text, member);
-        if (names->count > MOST_NAMES)
-            return error_set(error, ERROR_LIMIT, "a query may name at most %d %s; use a glob", MOST_NAMES, member);
+        if (names->count > MAX_NAMES)
+            return error_set(error, ERROR_LIMIT, "a query may name at most %d %s; use a glob", MAX_NAMES, member);
     }
     ARRAY_FOREACH (name, *names)
-        if (strlen(*name) > LONGEST_CGROUP_OR_NAME)
+        if (strlen(*name) > MAX_CGROUP_OR_NAME_BYTES)
             return error_set(error, ERROR_LIMIT, "a name or glob among the %s has over %d bytes", member,
-                             LONGEST_CGROUP_OR_NAME);
+                             MAX_CGROUP_OR_NAME_BYTES);
     return 0;
 }
 
@@ -93,8 +93,8 @@ static int read_scalars(json_t *json, Selection *selection, Error *error)
                       &monotonic, "boxes", &boxes, "own_use", &own_use);
     if (r < 0)
         return r;
-    if (sort && strlen(sort) > LONGEST_CGROUP_OR_NAME)
-        return error_set(error, ERROR_LIMIT, "the name to sort by has over %d bytes", LONGEST_CGROUP_OR_NAME);
+    if (sort && strlen(sort) > MAX_CGROUP_OR_NAME_BYTES)
+        return error_set(error, ERROR_LIMIT, "the name to sort by has over %d bytes", MAX_CGROUP_OR_NAME_BYTES);
     if (top < 1 && json_object_get(json, "top"))
         return error_set(error, ERROR_USAGE, "'top' must be at least 1");
     int scope = by ? nearest_choose(by, scope_names, "scope", error) : SCOPE_SYSTEM;

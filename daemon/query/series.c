@@ -7,14 +7,14 @@
 
 /* An event or a metric that some layout has. */
 typedef struct {
-    Series series;
+    QuerySeries series;
     const Metric *metric;
     bool hidden;  /* In every layout. */
     bool in_rows; /* Rows of this scope have it, in some layout. */
     bool named, chosen;
-} Candidate;
+} SeriesCandidate;
 
-typedef ARRAY(Candidate) Candidates;
+typedef ARRAY(SeriesCandidate) SeriesCandidates;
 
 typedef enum {
     MATCH_EXACTLY,
@@ -63,7 +63,7 @@ static bool metric_in_rows(const Grouping *grouping, const Layout *layout, const
     return grouping_has_metric(grouping, metric);
 }
 
-static Candidate *find_or_add(Candidates *candidates, Candidate added)
+static SeriesCandidate *find_or_add(SeriesCandidates *candidates, SeriesCandidate added)
 {
     ARRAY_FOREACH (candidate, *candidates)
         if (!candidate->metric == !added.metric && text_equal(candidate->series.name, added.series.name)) {
@@ -74,17 +74,18 @@ static Candidate *find_or_add(Candidates *candidates, Candidate added)
 }
 
 /* Events, and then metrics, each in the order of the newest layout. */
-static void list_candidates(const Grouping *grouping, const Layouts *layouts, Candidates *candidates)
+static void list_candidates(const Grouping *grouping, const Layouts *layouts, SeriesCandidates *candidates)
 {
     for (size_t i = layouts->count; i-- > 0;)
         ARRAY_FOREACH (column, layouts->items[i]->columns) {
-            Candidate added = {.series = {column->name, column->unit, column}, .hidden = column->hidden};
+            SeriesCandidate added = {.series = {column->name, column->unit, column}, .hidden = column->hidden};
             find_or_add(candidates, added)->in_rows |= column_in_rows(grouping, column);
         }
     for (size_t i = layouts->count; i-- > 0;)
         ARRAY_FOREACH (metric, layouts->items[i]->metrics) {
-            Candidate added = {.series = {metric->name, metric->unit}, .metric = metric, .hidden = metric->hidden};
-            Candidate *candidate = find_or_add(candidates, added);
+            SeriesCandidate added = {
+                .series = {metric->name, metric->unit}, .metric = metric, .hidden = metric->hidden};
+            SeriesCandidate *candidate = find_or_add(candidates, added);
             candidate->in_rows = candidate->in_rows || metric_in_rows(grouping, layouts->items[i], metric);
         }
 }
@@ -105,7 +106,7 @@ static const struct {
     {"cpu_utilization", "own_cpus_busy"},
 };
 
-bool series_is_cpu_time(const Series *series)
+bool series_is_cpu_time(const QuerySeries *series)
 {
     for (size_t i = 0; i < LENGTH_OF(cpu_times); i++)
         if (text_equal(series->name, cpu_times[i].whole))
@@ -138,7 +139,7 @@ static bool in_set(const char *typed, const Metric *metric)
     return false;
 }
 
-static bool matches(const char *typed, const Candidate *candidate, Strictness strictness)
+static bool matches(const char *typed, const SeriesCandidate *candidate, Strictness strictness)
 {
     const char *name = candidate->series.name;
     if (strictness != MATCH_LOOSELY)
@@ -152,15 +153,15 @@ typedef enum {
     WANT_METRIC = 2,
 } Wanted;
 
-typedef ARRAY(Candidate *) Matches;
+typedef ARRAY(SeriesCandidate *) SeriesMatches;
 
-static Wanted kind_of(const Candidate *candidate)
+static Wanted kind_of(const SeriesCandidate *candidate)
 {
     return candidate->metric ? WANT_METRIC : WANT_EVENT;
 }
 
 /* Adds the strictest matches that there are, and returns whether there were any. */
-static bool find_matches(const Candidates *candidates, const char *typed, unsigned wanted, Matches *found)
+static bool find_matches(const SeriesCandidates *candidates, const char *typed, unsigned wanted, SeriesMatches *found)
 {
     size_t before = found->count;
     for (Strictness strictness = MATCH_EXACTLY; strictness <= MATCH_LOOSELY && found->count == before; strictness++)
@@ -172,7 +173,7 @@ static bool find_matches(const Candidates *candidates, const char *typed, unsign
     return found->count > before;
 }
 
-static int unknown_name(const Candidates *candidates, const char *typed, unsigned wanted, Error *error)
+static int unknown_name(const SeriesCandidates *candidates, const char *typed, unsigned wanted, Error *error)
 {
     Nearest nearest = {.typed = typed};
     ARRAY_FOREACH (candidate, *candidates) {
@@ -193,7 +194,8 @@ static int unknown_name(const Candidates *candidates, const char *typed, unsigne
     return error_prefix(error, "not recorded in this session: ");
 }
 
-static int find_all(const Candidates *candidates, const Strings *names, Wanted wanted, Matches *found, Error *error)
+static int find_all(const SeriesCandidates *candidates, const Strings *names, Wanted wanted, SeriesMatches *found,
+                    Error *error)
 {
     ARRAY_FOREACH (name, *names)
         if (!find_matches(candidates, *name, wanted, found))
@@ -201,7 +203,7 @@ static int find_all(const Candidates *candidates, const Strings *names, Wanted w
     return 0;
 }
 
-static char *explain_absence(const Candidate *candidate, const Grouping *grouping)
+static char *explain_absence(const SeriesCandidate *candidate, const Grouping *grouping)
 {
     const Column *column = candidate->series.column;
     Scope scope = column ? column->scope : candidate->metric->scope;
@@ -227,7 +229,7 @@ static size_t add_input(SeriesSet *set, const Layouts *layouts, const char *name
     return series_find_input(set, name);
 }
 
-static void show(SeriesSet *set, const Layouts *layouts, Series series)
+static void show(SeriesSet *set, const Layouts *layouts, QuerySeries series)
 {
     if (series.column)
         series.input = add_input(set, layouts, series.name);
@@ -240,13 +242,14 @@ static void show(SeriesSet *set, const Layouts *layouts, Series series)
     }
 }
 
-static int refuse_absent(const Candidate *candidate, const Grouping *grouping, Error *error)
+static int refuse_absent(const SeriesCandidate *candidate, const Grouping *grouping, Error *error)
 {
     SCOPED(free) char *reason = explain_absence(candidate, grouping);
     return error_set(error, ERROR_USAGE, "%s", reason);
 }
 
-static int find_selected(const Selection *selection, const Candidates *candidates, Matches *found, Error *error)
+static int find_selected(const Selection *selection, const SeriesCandidates *candidates, SeriesMatches *found,
+                         Error *error)
 {
     int r = find_all(candidates, &selection->events, WANT_EVENT, found, error);
     if (r == 0)
@@ -259,7 +262,7 @@ static int find_selected(const Selection *selection, const Candidates *candidate
     return 0;
 }
 
-static int index_of(const Matches *found, const char *name)
+static int index_of(const SeriesMatches *found, const char *name)
 {
     ARRAY_FOREACH (match, *found)
         if (text_equal((*match)->series.name, name))
@@ -268,7 +271,7 @@ static int index_of(const Matches *found, const char *name)
 }
 
 /* Puts own use right after the CPU time, if the session has it and it does not come earlier. */
-static void add_own_use(const Candidates *candidates, Matches *found)
+static void add_own_use(const SeriesCandidates *candidates, SeriesMatches *found)
 {
     for (size_t i = 0; i < LENGTH_OF(cpu_times); i++) {
         int whole = index_of(found, cpu_times[i].whole);
@@ -280,8 +283,8 @@ static void add_own_use(const Candidates *candidates, Matches *found)
     }
 }
 
-static int choose(const Selection *selection, const Grouping *grouping, const Layouts *layouts, Candidates *candidates,
-                  Matches *found, SeriesSet *set, Strings *notes, Error *error)
+static int choose(const Selection *selection, const Grouping *grouping, const Layouts *layouts,
+                  SeriesCandidates *candidates, SeriesMatches *found, SeriesSet *set, Strings *notes, Error *error)
 {
     int r = find_selected(selection, candidates, found, error);
     if (r < 0)
@@ -289,7 +292,7 @@ static int choose(const Selection *selection, const Grouping *grouping, const La
     size_t selected = found->count;
     if (selection->sort && !find_matches(candidates, selection->sort, WANT_EVENT | WANT_METRIC, found))
         return unknown_name(candidates, selection->sort, WANT_EVENT | WANT_METRIC, error);
-    const Candidate *sort = selection->sort ? found->items[selected] : NULL;
+    const SeriesCandidate *sort = selection->sort ? found->items[selected] : NULL;
     if (sort && !sort->in_rows)
         return refuse_absent(sort, grouping, error);
 
@@ -297,7 +300,7 @@ static int choose(const Selection *selection, const Grouping *grouping, const La
     if (selection->own_use && grouping->by == SCOPE_CGROUP)
         add_own_use(candidates, found);
     for (size_t i = 0; i < found->count; i++) {
-        Candidate *candidate = found->items[i];
+        SeriesCandidate *candidate = found->items[i];
         if (!candidate->in_rows && candidate->named)
             strings_take_unique(notes, explain_absence(candidate, grouping));
         if (!candidate->in_rows || EXCHANGE(candidate->chosen, true))
@@ -317,8 +320,8 @@ static int choose(const Selection *selection, const Grouping *grouping, const La
 int series_choose(const Selection *selection, const Grouping *grouping, const Layouts *layouts, SeriesSet *ret,
                   Strings *notes, Error *error)
 {
-    Candidates candidates = {0};
-    Matches found = {0};
+    SeriesCandidates candidates = {0};
+    SeriesMatches found = {0};
     SCOPED(series_done) SeriesSet set = {0};
     list_candidates(grouping, layouts, &candidates);
     int r = choose(selection, grouping, layouts, &candidates, &found, &set, notes, error);

@@ -11,10 +11,10 @@ typedef struct {
     const char *name, *unit;
     const Column *column; /* NULL for a metric. */
     size_t input;         /* Of an event. */
-} Series;
+} QuerySeries;
 
 typedef struct {
-    ARRAY(Series) shown;
+    ARRAY(QuerySeries) shown;
     ARRAY(const Column *) inputs;
     Map inputs_by_name; /* Gives the index plus one. */
     size_t sort;        /* Which of `shown` ranks the rows. */
@@ -29,7 +29,7 @@ void series_done(SeriesSet *set);
 DEFINE_SCOPED_VALUE(SeriesSet, series_done)
 
 /* Whether it tells how long a target ran, a cgroup's descendants included. */
-bool series_is_cpu_time(const Series *series);
+bool series_is_cpu_time(const QuerySeries *series);
 
 /* The index of a column among the inputs, or -1. */
 static inline int series_find_input(const SeriesSet *set, const char *name)

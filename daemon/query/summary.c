@@ -5,25 +5,25 @@
 #include "query/distribution.h"
 
 /* Bounds the memory at about 250 MB if every one of them is noisy. */
-#define MOST_SERIES 30000
+#define MAX_SERIES 30000
 
 typedef struct {
     Value overall;
     long double total;
     double lowest, highest;
     Distribution distribution;
-} Spreading;
+} SeriesSummary;
 
 typedef struct {
     Record record;
     char *target, *label;
-    Spreading series[];
-} Entry;
+    SeriesSummary series[];
+} SummaryEntry;
 
 struct Summary {
     const SeriesSet *series;
     int64_t step_ns;
-    ARRAY(Entry *) entries;
+    ARRAY(SummaryEntry *) entries;
     Map by_target;
 };
 
@@ -54,21 +54,21 @@ static int take_total(void *context, const Record *record, const RollupDetail *r
     (void)rollup;
     Summary *summary = context;
     size_t count = summary->series->shown.count;
-    if ((summary->entries.count + 1) * count > MOST_SERIES)
+    if ((summary->entries.count + 1) * count > MAX_SERIES)
         return error_set(error, ERROR_LIMIT, "a summary may have %d lines; narrow it with --top, --cgroup, -e or -M",
-                         MOST_SERIES);
-    Entry *entry = xcalloc(1, sizeof(*entry) + count * sizeof(Spreading));
+                         MAX_SERIES);
+    SummaryEntry *entry = xcalloc(1, sizeof(*entry) + count * sizeof(SeriesSummary));
     entry->record = *record;
     entry->record.target = entry->target = xstrdup(record->target);
     entry->record.label = entry->label = xstrdup(record->label);
     for (size_t i = 0; i < count; i++)
-        entry->series[i] = (Spreading){.overall = record->values[i], .lowest = INFINITY, .highest = -INFINITY};
+        entry->series[i] = (SeriesSummary){.overall = record->values[i], .lowest = INFINITY, .highest = -INFINITY};
     ARRAY_PUSH(summary->entries, entry);
     map_put_named(&summary->by_target, entry->target, entry);
     return 0;
 }
 
-static bool is_count(const Series *series)
+static bool is_count(const QuerySeries *series)
 {
     return series->column && !series->column->gauge;
 }
@@ -77,7 +77,7 @@ static int take_step(void *context, const Record *record, const RollupDetail *ro
 {
     (void)error;
     Summary *summary = context;
-    Entry *entry = map_get_named(&summary->by_target, record->target);
+    SummaryEntry *entry = map_get_named(&summary->by_target, record->target);
     /* A rollup stands for the steps that it replaced, each at its mean. */
     uint64_t steps = rollup ? rollup->intervals : 1;
     if (rollup && summary->step_ns != STEP_EACH_FRAME)
@@ -86,7 +86,7 @@ static int take_step(void *context, const Record *record, const RollupDetail *ro
     for (size_t i = 0; entry && i < summary->series->shown.count; i++) {
         if (!value_has_number(&record->values[i]))
             continue;
-        Spreading *series = &entry->series[i];
+        SeriesSummary *series = &entry->series[i];
         double value = record->values[i].real / (is_count(&summary->series->shown.items[i]) ? steps : 1);
         bool has_peaks = rollup && steps == rollup->intervals && !isnan(rollup->peaks[i].lowest);
         series->total += record->values[i].real;
@@ -108,7 +108,7 @@ Sink summary_steps_sink(Summary *summary)
 }
 
 /* A number of the same quality as the whole range has. */
-static Value derive(const Spreading *series, double number)
+static Value derive(const SeriesSummary *series, double number)
 {
     Value value = series->overall;
     if (!value_has_number(&value))
@@ -127,7 +127,7 @@ int summary_emit(const Summary *summary, const Sink *sink, Error *error)
     Value *lows = means + count, *highs = lows + count, *percentiles = highs + count;
     ARRAY_FOREACH (entry, summary->entries) {
         for (size_t i = 0; i < count; i++) {
-            const Spreading *series = &(*entry)->series[i];
+            const SeriesSummary *series = &(*entry)->series[i];
             means[i] = is_count(&summary->series->shown.items[i])
                            ? derive(series, series->total / series->distribution.weight)
                            : series->overall;

@@ -6,7 +6,7 @@
 /* Counts the runs of a measured command in which something happened. */
 typedef struct {
     uint32_t count, last;
-} Runs;
+} RunCount;
 
 /* A gauge is averaged for each target over each stretch: what one step has of one phase and run. */
 typedef struct {
@@ -29,18 +29,18 @@ typedef struct {
     uint64_t parts, unknown_parts;
     int64_t missing_ns; /* While the row was there but nothing measured this. */
     double part_ns;     /* The lengths of its parts. */
-    Runs runs;
+    RunCount runs;
     bool expected; /* It has a row even if nothing measured it. */
     bool scaled, partial;
-} Cell;
+} SumCell;
 
 typedef struct {
     char *span; /* The phase or repeat, where rows are those. */
     int64_t length_ns;
     double cpu_ns; /* The lengths of the CPUs' parts. */
-    Runs runs;
+    RunCount runs;
     bool intermittent; /* It may have done work outside length_ns. */
-    Cell cells[];      /* One for each input. */
+    SumCell cells[];   /* One for each input. */
 } Sums;
 
 /* The lowest and highest values of single intervals in a rollup. NaN where it does not keep them. */

@@ -37,7 +37,7 @@ int admission_choose(const Facilities *facilities, const SessionSpec *spec, uid_
     int r = host_read(facilities->cpuid, ret_host, error);
     if (r < 0)
         return r;
-    Request request = {
+    ChoiceRequest request = {
         .events = &spec->events,
         .metrics = &spec->metrics,
         .no_cpus = !spec_has_cpus(&spec->collect),
@@ -55,9 +55,9 @@ int admission_choose(const Facilities *facilities, const SessionSpec *spec, uid_
 
 typedef struct {
     const char *name, *reason;
-} Lack;
+} UnsupportedName;
 
-typedef ARRAY(Lack) Lacks;
+typedef ARRAY(UnsupportedName) Lacks;
 
 /* One sentence for each reason, since a machine without a PMU lacks many things for the same one. */
 static void explain(const Lacks *lacks, Strings *sentences)
@@ -85,12 +85,12 @@ int admission_check_measurable(const SessionSpec *spec, const Choice *choice, co
             continue;
         asked++;
         if (column->unsupported)
-            ARRAY_PUSH(lacks, (Lack){column->name, column->unsupported});
+            ARRAY_PUSH(lacks, (UnsupportedName){column->name, column->unsupported});
     }
     ARRAY_FOREACH (metric, layout->metrics) {
         asked += !metric->hidden;
         if (!metric->hidden && metric->unsupported)
-            ARRAY_PUSH(lacks, (Lack){metric->name, metric->unsupported});
+            ARRAY_PUSH(lacks, (UnsupportedName){metric->name, metric->unsupported});
     }
     SCOPED(strings_done) Strings sentences = {0};
     explain(&lacks, &sentences);

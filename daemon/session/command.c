@@ -13,7 +13,7 @@ int session_begin_run(Session *session, pid_t pid, Error *error)
         r = error_set(error, ERROR_USAGE, "a run is under way already");
     if (r < 0)
         return r;
-    r = ticker_open_profile(session, pid, error) ?: runs_begin(session->runs, pid, &collector, error);
+    r = ticker_open_profile(session, pid, error) ?: command_runs_begin(session->runs, pid, &collector, error);
     if (r < 0) {
         ticker_close_profile(session);
         return r;
@@ -46,7 +46,7 @@ int session_end_run(Session *session, const CommandUsage *usage, int status, Run
     ticker_publish(session, collector_end_command(STEAL(session->active), &labelled));
     ticker_close_profile(session);
     session->next_tick_ns = NEVER;
-    *ret = runs_end(session->runs);
+    *ret = command_runs_end(session->runs);
     ticker_publish_runs(session);
     ticker_wake(session); /* It saves any new notes. */
     return 0;
@@ -61,12 +61,12 @@ int session_set_side_phase(Session *session, const char *label, pid_t pid, Error
         return r;
     if (pid > 0) {
         r = require_room(session, error) ?: admission_check_process(pid, owner, error);
-        r = r ?: runs_begin_side_phase(session->runs, label, pid, error);
+        r = r ?: command_runs_begin_side_phase(session->runs, label, pid, error);
         /* Again, since the pid may have passed to another process before its counters were open. */
         r = r ?: admission_check_process(pid, owner, error);
     }
     if (pid == 0 || r < 0)
-        runs_end_side_phase(session->runs, label);
+        command_runs_end_side_phase(session->runs, label);
     ticker_publish_runs(session);
     return r;
 }

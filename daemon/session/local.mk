@@ -3,7 +3,7 @@ libdaemon_a_SOURCES += \
 	daemon/session/caller.h \
 	daemon/session/command.c daemon/session/command.h \
 	daemon/session/facilities.h \
-	daemon/session/feed.c daemon/session/feed.h \
+	daemon/session/frame_queue.c daemon/session/frame_queue.h \
 	daemon/session/leases.c daemon/session/leases.h \
 	daemon/session/passes.c daemon/session/passes.h \
 	daemon/session/runs.c daemon/session/runs.h \

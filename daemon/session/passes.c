@@ -18,7 +18,7 @@ static Plan *plan_with(const Plan *plan, const ColumnSet *chosen)
         copy->unsupported = xstrdup(event->unsupported);
     }
     ARRAY_FOREACH (group, plan->groups) {
-        Group part = {.kind = PMU_SOFTWARE, .cpus = group->cpus};
+        EventGroup part = {.kind = PMU_SOFTWARE, .cpus = group->cpus};
         ARRAY_FOREACH (member, group->members) {
             if (needs_counter(plan, member->event) && !columns_have(chosen, member->event))
                 continue;
@@ -34,7 +34,7 @@ static Plan *plan_with(const Plan *plan, const ColumnSet *chosen)
     return pass;
 }
 
-static void add_members(ColumnSet *set, const Group *group)
+static void add_members(ColumnSet *set, const EventGroup *group)
 {
     ARRAY_FOREACH (member, group->members)
         columns_add(set, member->event);

@@ -3,10 +3,10 @@
 #include "lib/text.h"
 #include "session/passes.h"
 
-#define MOST_TRIES 3
-#define MOST_SIDE_PHASES 64
+#define MAX_TRIES 3
+#define MAX_SIDE_PHASES 64
 /* Past this many, a run's frames are stored as they come, and it is kept whatever they say. */
-#define MOST_HELD_FRAMES 100000
+#define MAX_HELD_FRAMES 100000
 
 typedef struct {
     Plan *plan;           /* NULL for the whole one. */
@@ -14,7 +14,7 @@ typedef struct {
     Layout *side_layout;  /* One for all its side phases, so that queries see one run where there was one. */
     uint32_t side_targets;
     unsigned repeats_done, tries;
-} Pass;
+} CommandPass;
 
 typedef struct {
     char *label;
@@ -22,7 +22,7 @@ typedef struct {
     Collector *collector;
 } SidePhase;
 
-struct Runs {
+struct CommandRuns {
     const CollectSpec *spec;
     const Host *host;
     const Choice *choice;
@@ -32,8 +32,8 @@ struct Runs {
     bool exact;
     pid_t first_pid;
 
-    ARRAY(Pass) passes;
-    Pass *present; /* NULL between runs. */
+    ARRAY(CommandPass) passes;
+    CommandPass *present; /* NULL between runs. */
     ARRAY(SidePhase *) side_phases;
     bool holding, scaled;
     int64_t shared_ns;
@@ -43,32 +43,32 @@ struct Runs {
     ARRAY(Layout *) known_layouts;
 };
 
-Runs *runs_new(const CommandRequest *request, const CollectSpec *spec, const Host *host, const Choice *choice,
-               Collector *collector, Strings *notes)
+CommandRuns *command_runs_new(const CommandRequest *request, const CollectSpec *spec, const Host *host,
+                              const Choice *choice, Collector *collector, Strings *notes)
 {
-    Runs *runs = xcalloc(1, sizeof(*runs));
-    *runs = (Runs){.spec = spec,
-                   .host = host,
-                   .choice = choice,
-                   .whole = collector,
-                   .notes = notes,
-                   .repeats = request->repeats,
-                   .exact = request->exact};
+    CommandRuns *runs = xcalloc(1, sizeof(*runs));
+    *runs = (CommandRuns){.spec = spec,
+                          .host = host,
+                          .choice = choice,
+                          .whole = collector,
+                          .notes = notes,
+                          .repeats = request->repeats,
+                          .exact = request->exact};
     Plans plans = request->exact ? plan_passes(choice->plan) : (Plans){0};
     ARRAY_FOREACH (plan, plans)
-        ARRAY_PUSH(runs->passes, (Pass){.plan = *plan});
+        ARRAY_PUSH(runs->passes, (CommandPass){.plan = *plan});
     free(plans.items);
     if (runs->passes.count == 0)
-        ARRAY_PUSH(runs->passes, (Pass){.collector = collector});
+        ARRAY_PUSH(runs->passes, (CommandPass){.collector = collector});
     return runs;
 }
 
-static const Plan *plan_of(const Runs *runs, const Pass *pass)
+static const Plan *plan_of(const CommandRuns *runs, const CommandPass *pass)
 {
     return pass->plan ?: runs->choice->plan;
 }
 
-static void pass_done(const Runs *runs, Pass *pass)
+static void command_pass_done(const CommandRuns *runs, CommandPass *pass)
 {
     if (pass->collector != runs->whole)
         collector_free(pass->collector);
@@ -83,20 +83,20 @@ static void side_phase_free(SidePhase *phase)
     free(phase);
 }
 
-static void discard_frames(Runs *runs)
+static void discard_frames(CommandRuns *runs)
 {
     while (runs->frames.count > runs->frames_taken)
         frame_unref(runs->frames.items[--runs->frames.count]);
 }
 
-void runs_free(Runs *runs)
+void command_runs_free(CommandRuns *runs)
 {
     if (!runs)
         return;
     ARRAY_FOREACH (phase, runs->side_phases)
         side_phase_free(*phase);
     ARRAY_FOREACH (pass, runs->passes)
-        pass_done(runs, pass);
+        command_pass_done(runs, pass);
     ARRAY_FOREACH (layout, runs->known_layouts)
         layout_unref(*layout);
     discard_frames(runs);
@@ -127,7 +127,8 @@ static MetricList copy_metrics(const MetricList *metrics)
 }
 
 /* A collector of the same columns and metrics as the whole one. */
-static int new_collector(const Runs *runs, const CollectSpec *spec, const Plan *plan, Collector **ret, Error *error)
+static int new_collector(const CommandRuns *runs, const CollectSpec *spec, const Plan *plan, Collector **ret,
+                         Error *error)
 {
     const Layout *model = collector_layout(runs->whole);
     Choice choice = {.plan = (Plan *)plan, .metrics = copy_metrics(&model->metrics), .files = runs->choice->files};
@@ -139,18 +140,18 @@ static int new_collector(const Runs *runs, const CollectSpec *spec, const Plan *
 }
 
 /* Passes take turns, so that a slow change in the machine touches them all alike. */
-static Pass *next_pass(const Runs *runs)
+static CommandPass *next_pass(const CommandRuns *runs)
 {
-    Pass *next = NULL;
+    CommandPass *next = NULL;
     ARRAY_FOREACH (pass, runs->passes)
         if (pass->repeats_done < (next ? next->repeats_done : runs->repeats))
             next = pass;
     return next;
 }
 
-int runs_begin(Runs *runs, pid_t pid, Collector **ret, Error *error)
+int command_runs_begin(CommandRuns *runs, pid_t pid, Collector **ret, Error *error)
 {
-    Pass *pass = next_pass(runs);
+    CommandPass *pass = next_pass(runs);
     if (runs->present || !pass)
         return error_set(error, ERROR_USAGE, pass ? "the last run has not ended" : "no run is left");
     runs->first_pid = runs->first_pid ?: pid;
@@ -167,7 +168,7 @@ int runs_begin(Runs *runs, pid_t pid, Collector **ret, Error *error)
     return 0;
 }
 
-static void examine(Runs *runs, const Frame *frame)
+static void examine(CommandRuns *runs, const Frame *frame)
 {
     ARRAY_FOREACH (sample, frame->samples) {
         if (sample->column >= frame->layout->columns.count)
@@ -175,20 +176,20 @@ static void examine(Runs *runs, const Frame *frame)
         const Column *column = &frame->layout->columns.items[sample->column];
         bool on_a_counter = column->kind == COLUMN_CORE || column->kind == COLUMN_UNCORE;
         runs->scaled |= on_a_counter && sample->coverage < COVERAGE_FULL;
-        if (!frame->layout->aside && text_after(column->name, SHARED_EVENT) && !column->hidden)
+        if (!frame->layout->overlapping && text_after(column->name, SHARED_EVENT) && !column->hidden)
             runs->shared_ns = MAX(runs->shared_ns, 0) + sample->value;
     }
 }
 
-void runs_add_frame(Runs *runs, Frame *frame)
+void command_runs_add_frame(CommandRuns *runs, Frame *frame)
 {
     frame->repeat = runs->present->repeats_done + 1;
     examine(runs, frame);
     ARRAY_PUSH(runs->frames, frame);
-    runs->holding &= runs->frames.count < MOST_HELD_FRAMES;
+    runs->holding &= runs->frames.count < MAX_HELD_FRAMES;
 }
 
-Frame *runs_take_frame(Runs *runs, bool *ret_new_layout)
+Frame *command_runs_take_frame(CommandRuns *runs, bool *ret_new_layout)
 {
     if (runs->frames_taken == runs->frames.count)
         runs->frames_taken = runs->frames.count = 0;
@@ -204,30 +205,30 @@ Frame *runs_take_frame(Runs *runs, bool *ret_new_layout)
 }
 
 /* Someone else holds counters that the plan counted on. Returns whether another try may go better. */
-static bool make_room(Runs *runs, Pass *pass)
+static bool make_room(CommandRuns *runs, CommandPass *pass)
 {
     Plan *first, *second;
     if (plan_halve(plan_of(runs, pass), &first, &second)) {
-        Pass half = {.plan = first, .repeats_done = pass->repeats_done};
-        pass_done(runs, pass);
+        CommandPass half = {.plan = first, .repeats_done = pass->repeats_done};
+        command_pass_done(runs, pass);
         *pass = half;
         half.plan = second;
         ARRAY_PUSH(runs->passes, half);
         return true;
     }
-    if (++pass->tries < MOST_TRIES)
+    if (++pass->tries < MAX_TRIES)
         return true;
     strings_add_unique(runs->notes, "some counts stay scaled even when counted alone, since others hold the counters; "
                                     "see 'pmuctl doctor'");
     return false;
 }
 
-RunOutcome runs_end(Runs *runs)
+RunOutcome command_runs_end(CommandRuns *runs)
 {
     while (runs->side_phases.count > 0)
-        runs_end_side_phase(runs, runs->side_phases.items[0]->label);
+        command_runs_end_side_phase(runs, runs->side_phases.items[0]->label);
 
-    Pass *pass = STEAL(runs->present);
+    CommandPass *pass = STEAL(runs->present);
     RunOutcome outcome = {.pass = pass - runs->passes.items + 1, .shared_ns = runs->shared_ns};
     outcome.kept = !(EXCHANGE(runs->holding, false) && runs->scaled && make_room(runs, pass));
     if (outcome.kept)
@@ -239,14 +240,13 @@ RunOutcome runs_end(Runs *runs)
     return outcome;
 }
 
-int runs_begin_side_phase(Runs *runs, const char *label, pid_t pid, Error *error)
+int command_runs_begin_side_phase(CommandRuns *runs, const char *label, pid_t pid, Error *error)
 {
     if (!runs->present)
         return error_set(error, ERROR_USAGE, "no run is under way");
-    runs_end_side_phase(runs, label);
-    if (runs->side_phases.count >= MOST_SIDE_PHASES)
-        return error_set(error, ERROR_LIMIT, "at most %d phases may be narrowed to a process at once",
-                         MOST_SIDE_PHASES);
+    command_runs_end_side_phase(runs, label);
+    if (runs->side_phases.count >= MAX_SIDE_PHASES)
+        return error_set(error, ERROR_LIMIT, "at most %d phases may be narrowed to a process at once", MAX_SIDE_PHASES);
 
     SidePhase *phase = xcalloc(1, sizeof(*phase));
     *phase = (SidePhase){.label = xstrdup(label), .pid = pid};
@@ -260,11 +260,11 @@ int runs_begin_side_phase(Runs *runs, const char *label, pid_t pid, Error *error
 }
 
 /* Each side phase's collector numbers its one target from 0 in a layout of its own. */
-static void move_to_side_layout(Pass *pass, Frame *frame)
+static void move_to_side_layout(CommandPass *pass, Frame *frame)
 {
     if (!pass->side_layout) {
         pass->side_layout = layout_ref(frame->layout);
-        pass->side_layout->aside = true;
+        pass->side_layout->overlapping = true;
     }
     layout_unref(EXCHANGE(frame->layout, layout_ref(pass->side_layout)));
     SCOPED(target_unref) Target *target = target_copy(frame->roster->targets[0]);
@@ -274,7 +274,7 @@ static void move_to_side_layout(Pass *pass, Frame *frame)
         sample->target = target->id;
 }
 
-void runs_end_side_phase(Runs *runs, const char *label)
+void command_runs_end_side_phase(CommandRuns *runs, const char *label)
 {
     ARRAY_FOREACH (entry, runs->side_phases) {
         if (!text_equal((*entry)->label, label))
@@ -284,7 +284,7 @@ void runs_end_side_phase(Runs *runs, const char *label)
         if (frame->roster->count == 1) {
             frame->phase = xstrdup(phase->label);
             move_to_side_layout(runs->present, frame);
-            runs_add_frame(runs, STEAL(frame));
+            command_runs_add_frame(runs, STEAL(frame));
         }
         side_phase_free(phase);
         return;

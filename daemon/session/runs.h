@@ -5,15 +5,16 @@
 #include "collect/collector.h"
 #include "session/spec.h"
 
-typedef struct Runs Runs;
+typedef struct CommandRuns CommandRuns;
 
 /* Borrows all but the request. `collector` is paused, and counts the whole plan. */
-Runs *runs_new(const CommandRequest *request, const CollectSpec *spec, const Host *host, const Choice *choice,
-               Collector *collector, Strings *notes);
-void runs_free(Runs *runs);
+CommandRuns *command_runs_new(const CommandRequest *request, const CollectSpec *spec, const Host *host,
+                              const Choice *choice, Collector *collector, Strings *notes);
+void command_runs_free(CommandRuns *runs);
 
-/* Readies the next run for a child that has yet to execute the command. Its collector is good until runs_end(). */
-int runs_begin(Runs *runs, pid_t pid, Collector **ret, Error *error);
+/* Readies the next run for a child that has yet to execute the command. Its collector is good until command_runs_end().
+ */
+int command_runs_begin(CommandRuns *runs, pid_t pid, Collector **ret, Error *error);
 
 typedef struct {
     bool kept;
@@ -23,13 +24,13 @@ typedef struct {
 } RunOutcome;
 
 /* Call after the run's last frame has been added. */
-RunOutcome runs_end(Runs *runs);
+RunOutcome command_runs_end(CommandRuns *runs);
 
 /* Takes a frame of the present run over. Those of an exact run are held back until it is known to be unscaled. */
-void runs_add_frame(Runs *runs, Frame *frame);
+void command_runs_add_frame(CommandRuns *runs, Frame *frame);
 /* The next frame to store, or NULL, and whether it is the first of its layout. */
-Frame *runs_take_frame(Runs *runs, bool *ret_new_layout);
+Frame *command_runs_take_frame(CommandRuns *runs, bool *ret_new_layout);
 
 /* A phase of the present run that is narrowed to one process. It ends with the run at the latest. */
-int runs_begin_side_phase(Runs *runs, const char *label, pid_t pid, Error *error);
-void runs_end_side_phase(Runs *runs, const char *label);
+int command_runs_begin_side_phase(CommandRuns *runs, const char *label, pid_t pid, Error *error);
+void command_runs_end_side_phase(CommandRuns *runs, const char *label);

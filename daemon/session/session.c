@@ -9,8 +9,8 @@
 #include "session/ticker.h"
 
 /* `show` and every query by a mark read all of a session's marks. */
-#define MOST_MARKS 100000
-#define MOST_MARK_BYTES (8 << 20)
+#define MAX_MARKS 100000
+#define MAX_MARK_BYTES (8 << 20)
 
 static int open_counters(Session *session, Error *error)
 {
@@ -46,7 +46,7 @@ static Session *session_new(const Facilities *facilities, const SessionRequest *
     pthread_mutex_init(&session->lock, NULL);
     pthread_mutex_init(&session->phase_lock, NULL);
     pthread_cond_init(&session->on_end, NULL);
-    session->resume_ns = session->reclaim_ns = NEVER;
+    session->resume_ns = session->suspended_until_ns = NEVER;
     session->record = (SessionRecord){
         .id = request->earlier ? request->earlier->id : 0,
         .name = xstrdup(request->name),
@@ -90,7 +90,7 @@ int session_start(const Facilities *facilities, const SessionRequest *request, S
     int r = session_spec_read(request->spec, &session->spec, error);
     if (r < 0)
         return r;
-    session->spec.collect.patient = request->standing;
+    session->spec.collect.allow_missing = request->standing;
     session->spec.collect.owner = request->owner;
     if (request->command)
         r = session_spec_for_command(&session->spec, request->spec, request->command, error);
@@ -98,8 +98,8 @@ int session_start(const Facilities *facilities, const SessionRequest *request, S
     if (r < 0)
         return r;
     if (request->command)
-        session->runs = runs_new(request->command, &session->spec.collect, session->host, &session->choice,
-                                 session->collector, &session->notes);
+        session->runs = command_runs_new(request->command, &session->spec.collect, session->host, &session->choice,
+                                         session->collector, &session->notes);
 
     /* The thread comes first and waits for the lock, so that nothing is stored or changed if there is none. */
     pthread_mutex_lock(&session->lock);
@@ -134,7 +134,7 @@ void session_unref(Session *session)
     session_record_done(&session->record);
     session_spec_done(&session->spec);
     strings_done(&session->notes);
-    free(session->feeds.items);
+    free(session->frame_queues.items);
     free(session->phase);
     free(session);
 }
@@ -173,12 +173,12 @@ int session_resume(Session *session, Error *error)
     return r;
 }
 
-void session_lend_hardware(Session *session, int64_t until_ns)
+void session_suspend_hardware(Session *session, int64_t until_ns)
 {
     LOCK_SCOPE(&session->lock);
     if (session->ended)
         return;
-    ticker_lend_hardware(session, until_ns);
+    ticker_suspend_hardware(session, until_ns);
     ticker_wake(session);
 }
 
@@ -200,30 +200,30 @@ int session_add_mark(Session *session, const char *text, Error *error)
     int r = require_room(session, error);
     if (r < 0)
         return r;
-    if (session->marks >= MOST_MARKS || session->mark_bytes + strlen(text) > MOST_MARK_BYTES)
-        return error_set(error, ERROR_LIMIT, "a session takes %d marks, with %d MiB of text in all", MOST_MARKS,
-                         MOST_MARK_BYTES >> 20);
+    if (session->marks >= MAX_MARKS || session->mark_bytes + strlen(text) > MAX_MARK_BYTES)
+        return error_set(error, ERROR_LIMIT, "a session takes %d marks, with %d MiB of text in all", MAX_MARKS,
+                         MAX_MARK_BYTES >> 20);
     session->marks++;
     session->mark_bytes += strlen(text);
     store_add_mark(session->store, session->record.id, clock_ns(CLOCK_REALTIME), clock_ns(CLOCK_MONOTONIC), text);
     return 0;
 }
 
-int session_follow(Session *session, Feed **ret, Strings *notes, Error *error)
+int session_follow(Session *session, FrameQueue **ret, Strings *notes, Error *error)
 {
     LOCK_SCOPE(&session->lock);
     int r = require_not_ended(session, error);
     if (r < 0)
         return r;
-    Feed *feed = feed_new(collector_layout(session->collector));
-    if (!feed)
+    FrameQueue *frame_queue = frame_queue_new(collector_layout(session->collector));
+    if (!frame_queue)
         return error_set(error, -errno, "cannot follow the session: %m");
-    ARRAY_PUSH(session->feeds, feed_ref(feed));
+    ARRAY_PUSH(session->frame_queues, frame_queue_ref(frame_queue));
     ARRAY_FOREACH (note, session->notes)
         strings_add(notes, *note);
     if (session->record.state == SESSION_PAUSED)
         strings_add_unique(notes, "session '%s' is paused; 'pmuctl resume' starts it again", session->record.name);
-    *ret = feed;
+    *ret = frame_queue;
     return 0;
 }
 

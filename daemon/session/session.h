@@ -3,7 +3,7 @@
 #pragma once
 
 #include "session/facilities.h"
-#include "session/feed.h"
+#include "session/frame_queue.h"
 #include "session/spec.h"
 
 #define USERS_FULL_MESSAGE                                                                                             \
@@ -14,7 +14,7 @@ typedef struct Session Session;
 /* Whether a session is recording, and if not, why. */
 typedef enum {
     ACTIVITY_RECORDING,
-    ACTIVITY_REOPENING, /* It ticks, but could not open its counters again after a loan. */
+    ACTIVITY_REOPENING, /* It ticks, but could not open its counters again after a suspension. */
     ACTIVITY_PAUSED,
     ACTIVITY_STOPPED,
     ACTIVITY_COMPLETED,    /* Its duration is over. */
@@ -44,11 +44,11 @@ void session_stop(Session *session, const char *reason);
 int session_pause(Session *session, int64_t length_ns, Error *error);
 int session_resume(Session *session, Error *error);
 /* Gives up its hardware counters until this monotonic time, or takes them back if that has passed. */
-void session_lend_hardware(Session *session, int64_t until_ns);
+void session_suspend_hardware(Session *session, int64_t until_ns);
 /* `label` is NULL to leave the phase. */
 int session_set_phase(Session *session, const char *label, Error *error);
 int session_add_mark(Session *session, const char *text, Error *error);
-int session_follow(Session *session, Feed **ret, Strings *notes, Error *error);
+int session_follow(Session *session, FrameQueue **ret, Strings *notes, Error *error);
 
 /* These never wait for the session's thread. Of the record, only id, name, owner and standing may be read. */
 const SessionRecord *session_identity(const Session *session);

@@ -7,8 +7,8 @@
 #include "lib/nearest.h"
 #include "lib/text.h"
 
-#define MOST_SESSIONS_PER_USER 128
-#define MOST_SESSIONS 512
+#define MAX_SESSIONS_PER_USER 128
+#define MAX_SESSIONS 512
 /* Owns the slot of a session that is being deleted. */
 #define NOBODY ((uid_t)-1)
 
@@ -17,7 +17,7 @@ typedef struct {
     char *name; /* NULL for a session that is only watched. */
     uid_t owner;
     Session *session; /* NULL while it starts, or while its name is being deleted. */
-    const Feed *sole_feed;
+    const FrameQueue *sole_frame_queue;
 } Slot;
 
 struct Sessions {
@@ -27,9 +27,9 @@ struct Sessions {
     int64_t last_number;
     bool shut_down;
 
-    pthread_mutex_t loan_lock; /* Taken before `lock`, and held while standing sessions are told. */
-    unsigned borrowers;
-    int64_t lent_until_ns; /* Monotonic. */
+    pthread_mutex_t suspension_lock; /* Taken before `lock`, and held while standing sessions are told. */
+    unsigned reservations;
+    int64_t suspended_until_ns; /* Monotonic. */
 };
 
 Sessions *sessions_new(const Facilities *facilities)
@@ -37,7 +37,7 @@ Sessions *sessions_new(const Facilities *facilities)
     Sessions *sessions = xcalloc(1, sizeof(*sessions));
     sessions->facilities = facilities;
     pthread_mutex_init(&sessions->lock, NULL);
-    pthread_mutex_init(&sessions->loan_lock, NULL);
+    pthread_mutex_init(&sessions->suspension_lock, NULL);
     return sessions;
 }
 
@@ -124,12 +124,12 @@ static int take_slot(Sessions *sessions, const SessionRequest *request, bool sto
     size_t owned = 0;
     ARRAY_FOREACH (slot, sessions->slots)
         owned += (*slot)->owner == request->owner;
-    if (owned >= MOST_SESSIONS_PER_USER && request->owner != NOBODY)
+    if (owned >= MAX_SESSIONS_PER_USER && request->owner != NOBODY)
         return error_set(error, ERROR_LIMIT, "a user may have %d sessions running at once; stop one first",
-                         MOST_SESSIONS_PER_USER);
-    if (sessions->slots.count >= MOST_SESSIONS && !caller_beyond_total(request->owner, owned) &&
+                         MAX_SESSIONS_PER_USER);
+    if (sessions->slots.count >= MAX_SESSIONS && !caller_beyond_total(request->owner, owned) &&
         request->owner != NOBODY)
-        return error_set(error, ERROR_LIMIT, "pmud runs %d sessions at once; stop one first", MOST_SESSIONS);
+        return error_set(error, ERROR_LIMIT, "pmud runs %d sessions at once; stop one first", MAX_SESSIONS);
 
     const char *name = request->name;
     if (name && (find_slot(sessions, name) || (!request->earlier && is_stored(sessions, name))))
@@ -141,11 +141,11 @@ static int take_slot(Sessions *sessions, const SessionRequest *request, bool sto
 }
 
 /* Gives the slot up if there is no session. */
-static void fill_slot(Sessions *sessions, Slot *slot, Session *session, const Feed *sole_feed)
+static void fill_slot(Sessions *sessions, Slot *slot, Session *session, const FrameQueue *sole_frame_queue)
 {
     LOCK_SCOPE(&sessions->lock);
     slot->session = session ? session_ref(session) : NULL;
-    slot->sole_feed = sole_feed;
+    slot->sole_frame_queue = sole_frame_queue;
     if (!session)
         remove_slot(sessions, slot);
 }
@@ -160,14 +160,14 @@ static Session *standing_session(Sessions *sessions, size_t index)
     return NULL;
 }
 
-void sessions_borrow_hardware(Sessions *sessions, int borrowers, int64_t length_ns)
+void sessions_reserve_hardware(Sessions *sessions, int reservations, int64_t length_ns)
 {
-    LOCK_SCOPE(&sessions->loan_lock);
-    sessions->borrowers += borrowers;
-    sessions->lent_until_ns = MAX(sessions->lent_until_ns, clock_ns(CLOCK_MONOTONIC) + length_ns);
+    LOCK_SCOPE(&sessions->suspension_lock);
+    sessions->reservations += reservations;
+    sessions->suspended_until_ns = MAX(sessions->suspended_until_ns, clock_ns(CLOCK_MONOTONIC) + length_ns);
     Session *session;
     for (size_t i = 0; (session = standing_session(sessions, i)); i++) {
-        session_lend_hardware(session, sessions->borrowers > 0 ? INT64_MAX : sessions->lent_until_ns);
+        session_suspend_hardware(session, sessions->reservations > 0 ? INT64_MAX : sessions->suspended_until_ns);
         session_unref(session);
     }
 }
@@ -190,7 +190,7 @@ int sessions_start(Sessions *sessions, const SessionRequest *request, Session **
     r = session_start(sessions->facilities, &named, ret, error);
     fill_slot(sessions, slot, r < 0 ? NULL : *ret, NULL);
     if (r == 0 && request->standing)
-        sessions_borrow_hardware(sessions, 0, 0); /* A loan that is under way binds it too. */
+        sessions_reserve_hardware(sessions, 0, 0); /* A suspension that is under way applies to it too. */
     return r;
 }
 
@@ -286,7 +286,8 @@ json_t *sessions_describe(Sessions *sessions, const SessionRecord *record)
     return session_is_live(record->state) ? session_describe_as_saved(session, record) : session_describe(session);
 }
 
-static int follow_new(Sessions *sessions, const Caller *caller, json_t *spec, Feed **ret, Strings *notes, Error *error)
+static int follow_new(Sessions *sessions, const Caller *caller, json_t *spec, FrameQueue **ret, Strings *notes,
+                      Error *error)
 {
     SessionRequest request = {.owner = caller->uid, .spec = spec};
     Slot *slot = NULL;
@@ -300,7 +301,7 @@ static int follow_new(Sessions *sessions, const Caller *caller, json_t *spec, Fe
 }
 
 int sessions_follow(Sessions *sessions, const Caller *caller, const char *name, json_t *spec, json_t *fallback,
-                    Feed **ret, Strings *notes, Error *error)
+                    FrameQueue **ret, Strings *notes, Error *error)
 {
     if (name && spec)
         return error_set(error, ERROR_USAGE, "session '%s' has its own targets and interval; give one or the other",
@@ -314,20 +315,20 @@ int sessions_follow(Sessions *sessions, const Caller *caller, const char *name, 
     return sessions_find(sessions, name, &record, error) ?: not_running(&record, error);
 }
 
-static Session *remove_watched(Sessions *sessions, const Feed *feed)
+static Session *remove_watched(Sessions *sessions, const FrameQueue *frame_queue)
 {
     LOCK_SCOPE(&sessions->lock);
     remove_ended(sessions);
     ARRAY_FOREACH (slot, sessions->slots)
-        if ((*slot)->sole_feed == feed)
+        if ((*slot)->sole_frame_queue == frame_queue)
             return remove_slot(sessions, *slot);
     return NULL;
 }
 
-void sessions_unfollow(Sessions *sessions, Feed *feed)
+void sessions_unfollow(Sessions *sessions, FrameQueue *frame_queue)
 {
-    if (!feed)
+    if (!frame_queue)
         return;
-    session_unref(remove_watched(sessions, feed));
-    feed_unref(feed);
+    session_unref(remove_watched(sessions, frame_queue));
+    frame_queue_unref(frame_queue);
 }

@@ -16,9 +16,9 @@ int sessions_start(Sessions *sessions, const SessionRequest *request, Session **
 /* The running or paused session of that name, with a reference, or NULL. */
 Session *sessions_get(Sessions *sessions, const char *name);
 
-/* Standing sessions do without their hardware counters while anyone borrows them, and for at least `length_ns`.
- * `borrowers` is the change in how many do. */
-void sessions_borrow_hardware(Sessions *sessions, int borrowers, int64_t length_ns);
+/* Standing sessions do without their hardware counters while anyone reserves them, and for at least `length_ns`.
+ * `reservations` is the change in how many do. */
+void sessions_reserve_hardware(Sessions *sessions, int reservations, int64_t length_ns);
 
 /* The error names the nearest one. */
 int sessions_find(Sessions *sessions, const char *name, SessionRecord *ret, Error *error);
@@ -37,6 +37,6 @@ json_t *sessions_describe(Sessions *sessions, const SessionRecord *record);
 /* Follows the named running session. With no name it starts one that is neither listed nor stored and that ends with
  * sessions_unfollow(). That counts `spec` (the varlink type SessionSpec) or else `fallback`; both may be NULL. */
 int sessions_follow(Sessions *sessions, const Caller *caller, const char *name, json_t *spec, json_t *fallback,
-                    Feed **ret, Strings *notes, Error *error);
-/* Takes over the caller's reference to the feed. */
-void sessions_unfollow(Sessions *sessions, Feed *feed);
+                    FrameQueue **ret, Strings *notes, Error *error);
+/* Takes over the caller's reference to the queue. */
+void sessions_unfollow(Sessions *sessions, FrameQueue *frame_queue);

@@ -6,10 +6,10 @@
 #include "proto/spec.h"
 #include "proto/terms.h"
 
-#define MOST_CGROUPS 10000
-#define MOST_PIDS 4096
-#define LONGEST_NAME 100
-#define LONGEST_LABEL 1000
+#define MAX_CGROUPS 10000
+#define MAX_PIDS 4096
+#define MAX_NAME_BYTES 100
+#define MAX_LABEL_BYTES 1000
 
 static const char *const backend_names[] = {"auto", "perf", "bpf", NULL};
 static const char *const call_graph_names[] = {"fp", "dwarf", NULL};
@@ -48,8 +48,8 @@ static int read_pids(const json_t *pids, CollectSpec *spec, Error *error)
 {
     if (pids && !json_is_array(pids))
         return error_set(error, ERROR_USAGE, "'pids' must be an array of process ids");
-    if (json_array_size(pids) > MOST_PIDS)
-        return error_set(error, ERROR_LIMIT, "a session takes at most %d processes", MOST_PIDS);
+    if (json_array_size(pids) > MAX_PIDS)
+        return error_set(error, ERROR_LIMIT, "a session takes at most %d processes", MAX_PIDS);
     for (size_t i = 0; i < json_array_size(pids); i++) {
         json_int_t pid = json_integer_value(json_array_get(pids, i));
         if (pid < 1 || pid > INT32_MAX)
@@ -75,14 +75,14 @@ static int read_targets(const json_t *json, CollectSpec *spec, Error *error)
         return r;
 
     json_int_t top = json_get_integer(json, "top_cgroups");
-    if (top < 0 || top > MOST_CGROUPS || spec->cgroups.count > MOST_CGROUPS)
+    if (top < 0 || top > MAX_CGROUPS || spec->cgroups.count > MAX_CGROUPS)
         return error_set(error, ERROR_LIMIT, "a session takes 1 to %d cgroups by name or by load; use --all-cgroups",
-                         MOST_CGROUPS);
+                         MAX_CGROUPS);
     if (strings_contain(&spec->cgroups, ""))
         return error_set(error, ERROR_USAGE, "a cgroup's name is empty; the root cgroup is '/'");
     ARRAY_FOREACH (name, spec->cgroups)
-        if (strlen(*name) > LONGEST_CGROUP_OR_NAME)
-            return error_set(error, ERROR_LIMIT, "a cgroup's name or glob has over %d bytes", LONGEST_CGROUP_OR_NAME);
+        if (strlen(*name) > MAX_CGROUP_OR_NAME_BYTES)
+            return error_set(error, ERROR_LIMIT, "a cgroup's name or glob has over %d bytes", MAX_CGROUP_OR_NAME_BYTES);
     spec->top_cgroups = top;
     spec->all_cgroups = json_get_bool(json, "all_cgroups");
     spec->system = json_get_bool(json, "system");
@@ -185,8 +185,8 @@ void session_spec_done(SessionSpec *spec)
 int session_name_check(const char *name, Error *error)
 {
     SCOPED(free) char *printable = text_printable(name);
-    if (!*name || strlen(name) > LONGEST_NAME)
-        return error_set(error, ERROR_USAGE, "a session's name has 1 to %d bytes", LONGEST_NAME);
+    if (!*name || strlen(name) > MAX_NAME_BYTES)
+        return error_set(error, ERROR_USAGE, "a session's name has 1 to %d bytes", MAX_NAME_BYTES);
     /* It must work as an argument, and before the @ of a time range. */
     if (name[0] == '-' || strchr(name, '@') || !text_equal(name, printable))
         return error_set(error, ERROR_USAGE,
@@ -196,7 +196,7 @@ int session_name_check(const char *name, Error *error)
 
 int session_label_check(const char *label, const char *what, Error *error)
 {
-    if (label && (!*label || strlen(label) > LONGEST_LABEL))
-        return error_set(error, ERROR_USAGE, "%s has 1 to %d bytes", what, LONGEST_LABEL);
+    if (label && (!*label || strlen(label) > MAX_LABEL_BYTES))
+        return error_set(error, ERROR_USAGE, "%s has 1 to %d bytes", what, MAX_LABEL_BYTES);
     return 0;
 }

@@ -9,7 +9,7 @@ typedef enum {
     WATCHDOG_AUTO,
     WATCHDOG_OFF,
     WATCHDOG_KEEP,
-} WatchdogWish;
+} WatchdogMode;
 
 typedef struct {
     CollectSpec collect;
@@ -18,7 +18,7 @@ typedef struct {
     int64_t interval_ns;
     int64_t duration_ns;     /* 0: until it is stopped. */
     int64_t mux_interval_ns; /* 0: auto. */
-    WatchdogWish watchdog;
+    WatchdogMode watchdog;
     bool strict;
     bool lenient;           /* It may run though none of its events can be counted. */
     bool adds_shared_event; /* For the passes' sake: the caller did not ask for it. */

@@ -79,16 +79,17 @@ static void hand_on(Session *session, Frame *frame)
 {
     if (session->store)
         store_add_frame(session->store, session->record.id, frame);
-    for (size_t i = session->feeds.count; i-- > 0;)
-        if (!feed_push(session->feeds.items[i], frame))
-            feed_unref(EXCHANGE(session->feeds.items[i], session->feeds.items[--session->feeds.count]));
+    for (size_t i = session->frame_queues.count; i-- > 0;)
+        if (!frame_queue_push(session->frame_queues.items[i], frame))
+            frame_queue_unref(
+                EXCHANGE(session->frame_queues.items[i], session->frame_queues.items[--session->frame_queues.count]));
     frame_unref(frame);
 }
 
 void ticker_publish_runs(Session *session)
 {
     bool new_layout;
-    for (Frame *frame; (frame = runs_take_frame(session->runs, &new_layout));) {
+    for (Frame *frame; (frame = command_runs_take_frame(session->runs, &new_layout));) {
         if (new_layout)
             store_add_layout(session->store, session->record.id, frame->layout);
         hand_on(session, frame);
@@ -99,7 +100,7 @@ void ticker_publish(Session *session, Frame *frame)
 {
     frame->phase = xstrdup(session->phase);
     if (session->runs) {
-        runs_add_frame(session->runs, frame);
+        command_runs_add_frame(session->runs, frame);
         ticker_publish_runs(session);
         return;
     }
@@ -191,24 +192,24 @@ int ticker_resume(Session *session, Error *error)
     return 0;
 }
 
-void ticker_lend_hardware(Session *session, int64_t until_ns)
+void ticker_suspend_hardware(Session *session, int64_t until_ns)
 {
-    bool lend = until_ns > clock_ns(CLOCK_MONOTONIC) && collector_uses_hardware(session->collector);
-    session->reclaim_ns = lend ? until_ns : NEVER;
-    if (lend == EXCHANGE(session->lent, lend))
+    bool suspend = until_ns > clock_ns(CLOCK_MONOTONIC) && collector_uses_hardware(session->collector);
+    session->suspended_until_ns = suspend ? until_ns : NEVER;
+    if (suspend == EXCHANGE(session->suspended, suspend))
         return;
     if (session->active)
         ticker_publish(session, collector_read_last(session->active));
     Error error;
-    if (collector_lend_hardware(session->collector, lend, &error) < 0)
+    if (collector_suspend_hardware(session->collector, suspend, &error) < 0)
         strings_add_unique(&session->notes, "%s", error.message);
-    log_info("session '%s' %s its hardware counters", session->record.name, lend ? "lends out" : "has back");
+    log_info("session '%s' %s its hardware counters", session->record.name, suspend ? "lends out" : "has back");
 }
 
 void ticker_give_up_machine(Session *session)
 {
     ticker_close_profile(session);
-    runs_free(STEAL(session->runs));
+    command_runs_free(STEAL(session->runs));
     collector_free(STEAL(session->collector));
     stop_counting(session);
     choice_done(&session->choice);
@@ -219,7 +220,8 @@ void ticker_give_up_machine(Session *session)
 /* It gives the lock up meanwhile. */
 static void wait_for_work(Session *session)
 {
-    int64_t deadline = MIN(MIN(session->next_tick_ns, session->end_ns), MIN(session->resume_ns, session->reclaim_ns));
+    int64_t deadline =
+        MIN(MIN(session->next_tick_ns, session->end_ns), MIN(session->resume_ns, session->suspended_until_ns));
     struct timespec timeout = timespec_from_ns(MAX(deadline - clock_ns(CLOCK_MONOTONIC), 0));
     struct pollfd watched[] = {
         {.fd = session->wake_fd, .events = POLLIN},
@@ -252,8 +254,8 @@ static void tick(Session *session, int64_t now)
 static void end_timed_states(Session *session, int64_t now)
 {
     Error error;
-    if (now >= session->reclaim_ns)
-        ticker_lend_hardware(session, 0);
+    if (now >= session->suspended_until_ns)
+        ticker_suspend_hardware(session, 0);
     if (now < session->resume_ns || ticker_resume(session, &error) == 0)
         return;
     strings_add_unique(&session->notes, "it stays paused: %s", error.message);
@@ -317,11 +319,11 @@ void *ticker_run(void *argument)
         log_info("session '%s' stopped%s%s", session->record.name, session->record.reason ? ": " : "",
                  session->record.reason ?: "");
 
-    ARRAY_FOREACH (feed, session->feeds) {
-        feed_end(*feed);
-        feed_unref(*feed);
+    ARRAY_FOREACH (frame_queue, session->frame_queues) {
+        frame_queue_end(*frame_queue);
+        frame_queue_unref(*frame_queue);
     }
-    session->feeds.count = 0;
+    session->frame_queues.count = 0;
     session->ended = true;
     pthread_cond_broadcast(&session->on_end);
     return NULL;

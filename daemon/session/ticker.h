@@ -31,20 +31,20 @@ struct Session {
     Host *host;
     Choice choice;
     Collector *collector;
-    Runs *runs;         /* NULL unless it measures a command. */
+    CommandRuns *runs;  /* NULL unless it measures a command. */
     Collector *active;  /* What is counting now. NULL while paused, and between the runs of a command. */
     Profiler *profiler; /* NULL unless it has a profile, and is counting. */
     Strings notes;
     size_t notes_saved;
-    ARRAY(Feed *) feeds;
+    ARRAY(FrameQueue *) frame_queues;
     size_t marks, mark_bytes;
     bool stopping;
 
     /* Monotonic, or NEVER. */
     int64_t end_ns;
-    int64_t resume_ns;  /* The end of a timed pause. */
-    int64_t reclaim_ns; /* The end of a loan of its hardware counters. */
-    bool lent;
+    int64_t resume_ns;          /* The end of a timed pause. */
+    int64_t suspended_until_ns; /* When it takes its hardware counters back. */
+    bool suspended;
 };
 
 void *ticker_run(void *session);
@@ -70,7 +70,7 @@ void ticker_close_profile(Session *session);
 
 void ticker_pause(Session *session);
 int ticker_resume(Session *session, Error *error);
-void ticker_lend_hardware(Session *session, int64_t until_ns);
+void ticker_suspend_hardware(Session *session, int64_t until_ns);
 void ticker_give_up_machine(Session *session);
 
 int require_not_ended(const Session *session, Error *error);

@@ -23,17 +23,17 @@ static int create_scratch(const Store *store, char **ret, Error *error)
 
 static int copy_store(Store *store, const char *path, Error *error)
 {
-    Reading reading;
-    int r = reading_open(&reading, store, error);
+    ReadConnection connection;
+    int r = read_connection_open(&connection, store, error);
     if (r > 0) {
-        db_script(&reading.db, "PRAGMA synchronous = OFF");
-        db_run(&reading.db, "VACUUM INTO ?", DB_TEXT(path));
+        db_script(&connection.db, "PRAGMA synchronous = OFF");
+        db_run(&connection.db, "VACUUM INTO ?", DB_TEXT(path));
         Error cause;
-        r = db_check(&reading.db, &cause);
+        r = db_check(&connection.db, &cause);
         if (r < 0)
             error_write(error, r, "cannot copy the store to %s: %s", path, cause.message);
     }
-    return reading_close(&reading, r, error);
+    return read_connection_close(&connection, r, error);
 }
 
 static int write_all(int fd, const char *data, size_t size)

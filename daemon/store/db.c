@@ -3,14 +3,14 @@
 #include "lib/text.h"
 
 /* Above the largest block. */
-#define LONGEST_VALUE (512 << 20)
+#define MAX_VALUE_BYTES (512 << 20)
 
 void db_open(Db *db, const char *name, int flags)
 {
     if (!db_note(db, sqlite3_open_v2(name, &db->sql, flags | SQLITE_OPEN_NOMUTEX, NULL)))
         return;
     sqlite3_busy_timeout(db->sql, 5000);
-    sqlite3_limit(db->sql, SQLITE_LIMIT_LENGTH, LONGEST_VALUE);
+    sqlite3_limit(db->sql, SQLITE_LIMIT_LENGTH, MAX_VALUE_BYTES);
     sqlite3_db_config(db->sql, SQLITE_DBCONFIG_DEFENSIVE, 1, NULL);
     sqlite3_db_config(db->sql, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
     sqlite3_db_config(db->sql, SQLITE_DBCONFIG_ENABLE_TRIGGER, 0, NULL);

@@ -10,30 +10,30 @@ typedef struct {
     uint32_t id;    /* First, for compare_ids(). */
     bool present;   /* In the current frame. */
     Target *target; /* NULL if it is left out. */
-} Member;
+} BlockTarget;
 
-typedef ARRAY(Member) Members;
+typedef ARRAY(BlockTarget) BlockTargets;
 
 typedef struct {
-    const Member *member;
+    const BlockTarget *member;
     uint16_t column;
     bool detailed; /* Its next sample is. */
     uint64_t samples_left;
     SeriesState state;
     BitReader bits;
-} Series;
+} DecodedSeries;
 
 struct Decoder {
     BlockKey key;
     ZSTD_DCtx *decompressor;
     Bytes payload;
-    Members members;
+    BlockTargets members;
 
     bool rollups;
     uint64_t frames, decoded;
     BitReader timeline;
     TimelineState times;
-    ARRAY(Series) series;
+    ARRAY(DecodedSeries) series;
     ARRAY(uint64_t) due; /* The frame of each series' next sample, apart so that passing over idle ones is quick. */
 
     Frame *frame;
@@ -57,13 +57,13 @@ Decoder *decoder_new(const BlockKey *key)
     return decoder;
 }
 
-static void members_done(Members *members)
+static void members_done(BlockTargets *members)
 {
     ARRAY_FOREACH (member, *members)
         target_unref(member->target);
     free(members->items);
 }
-DEFINE_SCOPED_VALUE(Members, members_done)
+DEFINE_SCOPED_VALUE(BlockTargets, members_done)
 
 static void forget_block(Decoder *decoder)
 {
@@ -95,11 +95,11 @@ void decoder_free(Decoder *decoder)
     free(decoder);
 }
 
-static Member *find_member(const Decoder *decoder, uint64_t id)
+static BlockTarget *find_member(const Decoder *decoder, uint64_t id)
 {
     if (decoder->members.count == 0 || id > UINT32_MAX)
         return NULL;
-    return bsearch(&(uint32_t){id}, decoder->members.items, decoder->members.count, sizeof(Member), compare_ids);
+    return bsearch(&(uint32_t){id}, decoder->members.items, decoder->members.count, sizeof(BlockTarget), compare_ids);
 }
 
 /* The next run of ids after `*end`: 1, 0 if there is none, or -1. */
@@ -116,14 +116,14 @@ static int get_run(BitReader *bits, uint64_t *start, uint64_t *end)
 
 static int load_members(Decoder *decoder, BitReader *bits, Error *error)
 {
-    SCOPED(members_done) Members old = EXCHANGE(decoder->members, (Members){0});
+    SCOPED(members_done) BlockTargets old = EXCHANGE(decoder->members, (BlockTargets){0});
     ARRAY_RESERVE(decoder->members, old.count);
     size_t known = 0;
     uint64_t id = 0, end = 0;
     int more;
     while ((more = get_run(bits, &id, &end)) > 0 && decoder->members.count + (end - id) <= BLOCK_MAX_TARGETS) {
         for (; id < end; id++) {
-            Member *member = ARRAY_PUSH(decoder->members, (Member){.id = id});
+            BlockTarget *member = ARRAY_PUSH(decoder->members, (BlockTarget){.id = id});
             while (known < old.count && old.items[known].id < id)
                 known++;
             if (known < old.count && old.items[known].id == id) {
@@ -152,7 +152,7 @@ static int64_t load_directory(Decoder *decoder, BitReader *bits)
 {
     uint64_t target = 0, column = 0, offset = 0;
     Predictor samples = {0};
-    const Member *member = find_member(decoder, 0);
+    const BlockTarget *member = find_member(decoder, 0);
     for (uint64_t left = number_get(bits); left > 0; left--) {
         uint64_t advance = golomb_get(bits, 0), skipped = golomb_get(bits, 0);
         uint64_t count = predicted_get(bits, &samples), size = number_get(bits);
@@ -165,10 +165,10 @@ static int64_t load_directory(Decoder *decoder, BitReader *bits)
         }
         column += skipped;
         if (member && member->target && wants_column(decoder, column))
-            ARRAY_PUSH(decoder->series, (Series){.member = member,
-                                                 .column = column,
-                                                 .samples_left = count,
-                                                 .bits = {.position = 8 * offset, .end = 8 * (offset + size)}});
+            ARRAY_PUSH(decoder->series, (DecodedSeries){.member = member,
+                                                        .column = column,
+                                                        .samples_left = count,
+                                                        .bits = {.position = 8 * offset, .end = 8 * (offset + size)}});
         column++;
         offset += size;
     }
@@ -176,7 +176,7 @@ static int64_t load_directory(Decoder *decoder, BitReader *bits)
 }
 
 /* The frame of a series' next sample, given the first that it could be in. */
-static uint64_t get_due(Series *series, uint64_t earliest)
+static uint64_t get_due(DecodedSeries *series, uint64_t earliest)
 {
     if (series->samples_left-- == 0)
         return UINT64_MAX;
@@ -286,7 +286,7 @@ static bool get_context(Decoder *decoder)
     uint64_t id = 0, end = 0;
     int more;
     while ((more = get_run(bits, &id, &end)) > 0) {
-        Member *member = find_member(decoder, id), *last = find_member(decoder, end - 1);
+        BlockTarget *member = find_member(decoder, id), *last = find_member(decoder, end - 1);
         if (!member || !last)
             return false;
         for (; member <= last; member++)
@@ -330,7 +330,7 @@ static bool get_rollup(Decoder *decoder)
     return intervals > 0 && intervals <= UINT32_MAX && get_presence(decoder);
 }
 
-static bool get_details(Series *series, Sample *sample)
+static bool get_details(DecodedSeries *series, Sample *sample)
 {
     DetailState *details = series_details(&series->state);
     uint64_t quality = predicted_get(&series->bits, &details->quality);
@@ -342,7 +342,7 @@ static bool get_details(Series *series, Sample *sample)
     return quality <= QUALITY_UNKNOWN && coverage <= COVERAGE_FULL;
 }
 
-static bool get_spread(Series *series, Spread *spread, uint32_t intervals)
+static bool get_spread(DecodedSeries *series, Spread *spread, uint32_t intervals)
 {
     DetailState *details = series_details(&series->state);
     uint64_t samples = predicted_get(&series->bits, &details->samples);
@@ -359,7 +359,7 @@ static bool get_samples(Decoder *decoder)
     for (size_t i = 0; i < decoder->due.count; i++) {
         if (decoder->due.items[i] != decoder->decoded)
             continue;
-        Series *series = &decoder->series.items[i];
+        DecodedSeries *series = &decoder->series.items[i];
         uint64_t value = predicted_get(&series->bits, &series->state.value);
         Sample *sample = &frame->samples.items[count];
         *sample = (Sample){series->member->id, series->column, QUALITY_EXACT, COVERAGE_FULL, value, value};

@@ -9,7 +9,7 @@ typedef struct {
     uint32_t frame; /* Of its last sample, from 1. */
     SeriesState state;
     BitWriter bits;
-} Series;
+} EncodedSeries;
 
 struct Encoder {
     bool rollups;
@@ -22,7 +22,7 @@ struct Encoder {
     uint32_t repeat;
     TargetIds targets; /* Each that ever joined or left the roster. */
 
-    ARRAY(Series *) series;
+    ARRAY(EncodedSeries *) series;
     Map series_by_key;
 };
 
@@ -142,10 +142,10 @@ static void put_presence(Encoder *encoder, const Frame *frame)
     number_put(&encoder->timeline, 0);
 }
 
-static Series *find_series(Encoder *encoder, const Sample *sample)
+static EncodedSeries *find_series(Encoder *encoder, const Sample *sample)
 {
     uint64_t key = series_key(sample);
-    Series *series = map_get(&encoder->series_by_key, key);
+    EncodedSeries *series = map_get(&encoder->series_by_key, key);
     if (series)
         return series;
     series = xcalloc(1, sizeof(*series));
@@ -157,7 +157,7 @@ static Series *find_series(Encoder *encoder, const Sample *sample)
 
 static void put_sample(Encoder *encoder, const Sample *sample, const Spread *spread)
 {
-    Series *series = find_series(encoder, sample);
+    EncodedSeries *series = find_series(encoder, sample);
     if (series->frame == encoder->frames)
         return;
     BitWriter *bits = &series->bits;
@@ -197,7 +197,7 @@ void encoder_add(Encoder *encoder, const Frame *frame)
 
 static int compare_series(const void *left, const void *right)
 {
-    uint64_t a = (*(Series *const *)left)->key, b = (*(Series *const *)right)->key;
+    uint64_t a = (*(EncodedSeries *const *)left)->key, b = (*(EncodedSeries *const *)right)->key;
     return (a > b) - (a < b);
 }
 
@@ -228,7 +228,7 @@ static void append_header(const Encoder *encoder, Bytes *out)
     uint64_t target = 0, column = 0;
     Predictor samples = {0};
     ARRAY_FOREACH (entry, encoder->series) {
-        const Series *series = *entry;
+        const EncodedSeries *series = *entry;
         uint64_t advance = (series->key >> 16) - target;
         golomb_put(&bits, advance, 0);
         golomb_put(&bits, (uint16_t)series->key - (advance ? 0 : column), 0);
@@ -256,7 +256,7 @@ Bytes encoder_finish(Encoder *encoder, ZSTD_CCtx *compressor)
 {
     sort_unique(&encoder->targets);
     if (encoder->series.count > 0)
-        qsort(encoder->series.items, encoder->series.count, sizeof(Series *), compare_series);
+        qsort(encoder->series.items, encoder->series.count, sizeof(EncodedSeries *), compare_series);
 
     SCOPED(bytes_done) Bytes payload = {0};
     append_header(encoder, &payload);

@@ -4,25 +4,25 @@ store_reader_sources = \
 	daemon/store/db.c daemon/store/db.h \
 	daemon/store/decoder.c daemon/store/decoder.h \
 	daemon/store/format.c daemon/store/format.h \
-	daemon/store/reader.c daemon/store/reader.h \
-	daemon/store/records.c daemon/store/records.h \
+	daemon/store/read_tables.c daemon/store/read_tables.h \
+	daemon/store/metadata.c daemon/store/metadata.h \
 	daemon/store/scan.c daemon/store/scan.h
 
 libdaemon_a_SOURCES += $(store_reader_sources) \
 	daemon/store/backup.c \
 	daemon/store/encoder.c daemon/store/encoder.h \
-	daemon/store/claim.c daemon/store/claim.h \
+	daemon/store/file_lock.c daemon/store/file_lock.h \
 	daemon/store/health.c daemon/store/health.h \
-	daemon/store/ledger.c daemon/store/ledger.h \
+	daemon/store/writer_db.c daemon/store/writer_db.h \
 	daemon/store/migration.c daemon/store/migration.h \
-	daemon/store/pack.c daemon/store/retention.c daemon/store/upkeep.h \
+	daemon/store/pack.c daemon/store/retention.c daemon/store/maintenance.h \
 	daemon/store/profiles.c daemon/store/profiles.h \
 	daemon/store/queue.c daemon/store/queue.h \
-	daemon/store/recorder.c daemon/store/recorder.h \
+	daemon/store/queue_writer.c daemon/store/queue_writer.h \
 	daemon/store/rollup.c daemon/store/rollup.h \
 	daemon/store/segments.c daemon/store/segments.h \
 	daemon/store/session_list.c daemon/store/session_list.h \
-	daemon/store/reading.c daemon/store/shared.h daemon/store/store.c daemon/store/store.h daemon/store/writer.c
+	daemon/store/read_api.c daemon/store/shared.h daemon/store/store.c daemon/store/store.h daemon/store/writer.c
 
 EXTRA_DIST += daemon/store/format-1.sql
 daemon/store/migration.$(OBJEXT): $(srcdir)/daemon/store/format-1.sql

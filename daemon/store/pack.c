@@ -5,15 +5,15 @@
 #include "store/decoder.h"
 #include "store/encoder.h"
 #include "store/format.h"
-#include "store/reader.h"
+#include "store/maintenance.h"
+#include "store/read_tables.h"
 #include "store/rollup.h"
-#include "store/upkeep.h"
 
 /* Longer chunks would be little smaller, and a scan has to read the batches that wait one by one. */
 #define ENOUGH_FRAMES 256
 #define ENOUGH_NS (4 * NS_PER_MINUTE)
 /* Each series takes memory while it is packed, and cgroups that come and go bring new ones. */
-#define MOST_NEW_SERIES 4096
+#define MAX_NEW_SERIES 4096
 
 /* Consecutive batches of one session. */
 typedef struct {
@@ -26,7 +26,7 @@ typedef struct {
     Run run;
     int64_t first_clock_ns;
     bool live;
-} Candidate;
+} PackCandidate;
 
 typedef struct {
     Decoder *decoder;
@@ -35,9 +35,9 @@ typedef struct {
     Bytes bad_block;
 } Packer;
 
-int64_t pack_size(const Ledger *ledger)
+int64_t pack_size(const WriterDb *writer_db)
 {
-    return MIN(ledger_step_bytes(ledger), 192 << 10);
+    return MIN(writer_db_step_bytes(writer_db), 192 << 10);
 }
 
 #define BATCH_COLUMNS "session, layout, position, first_ns, last_ns, end_ns, clock_ns, length(block), frames"
@@ -72,41 +72,42 @@ static void run_extend(Run *run, Run next)
 }
 
 /* Chunks end with a minute where they can, so that the minute has one rollup. */
-static bool run_ends_before(const Ledger *ledger, const Run *run, const Run *next)
+static bool run_ends_before(const WriterDb *writer_db, const Run *run, const Run *next)
 {
     if (next->layout != run->layout || next->first_ns < run->last_ns ||
         (uint64_t)next->last_ns - (uint64_t)run->first_ns >= CHUNK_MAX_SPAN_NS)
         return true;
     if (minute_of(next->first_ns) == minute_of(run->last_ns))
-        return run->bytes >= ledger_step_bytes(ledger);
-    return run->bytes >= pack_size(ledger) ||
+        return run->bytes >= writer_db_step_bytes(writer_db);
+    return run->bytes >= pack_size(writer_db) ||
            (run->frames >= ENOUGH_FRAMES && next->first_ns - run->first_ns >= ENOUGH_NS);
 }
 
 /* The first run that is complete, or that no more batches are worth waiting for. Its count is 0 if there is none. */
-static Candidate find_candidate(Ledger *ledger)
+static PackCandidate find_candidate(WriterDb *writer_db)
 {
     SCOPED(map_done) Map open = {0}; /* By session. */
-    Candidate found = {0};
+    PackCandidate found = {0};
     SCOPED(sqlite3_reset)
     sqlite3_stmt *row =
-        db_query(&ledger->db, "SELECT " BATCH_COLUMNS ", state IN ('running', 'paused') FROM batches "
-                              "CROSS JOIN sessions ON id = session WHERE name IS NOT NULL ORDER BY position");
-    while (found.run.count == 0 && db_next(&ledger->db, row)) {
+        db_query(&writer_db->db, "SELECT " BATCH_COLUMNS ", state IN ('running', 'paused') FROM batches "
+                                 "CROSS JOIN sessions ON id = session WHERE name IS NOT NULL ORDER BY position");
+    while (found.run.count == 0 && db_next(&writer_db->db, row)) {
         Run batch = run_of(row);
-        Candidate *candidate = map_get(&open, batch.session);
+        PackCandidate *candidate = map_get(&open, batch.session);
         if (!candidate)
-            map_put(&open, batch.session,
-                    xmemdup(&(Candidate){batch, batch.clock_ns, sqlite3_column_int(row, 9)}, sizeof(Candidate)));
-        else if (run_ends_before(ledger, &candidate->run, &batch))
+            map_put(
+                &open, batch.session,
+                xmemdup(&(PackCandidate){batch, batch.clock_ns, sqlite3_column_int(row, 9)}, sizeof(PackCandidate)));
+        else if (run_ends_before(writer_db, &candidate->run, &batch))
             found = *candidate;
         else
             run_extend(&candidate->run, batch);
     }
     /* Only chunks expire, so batches must not wait for a large part of the retention. */
-    int64_t overdue_ns = ledger_clock(ledger) - MIN(2 * CHUNK_MAX_SPAN_NS, ledger->retention.full_ns / 4);
+    int64_t overdue_ns = writer_db_clock(writer_db) - MIN(2 * CHUNK_MAX_SPAN_NS, writer_db->retention.full_ns / 4);
     MAP_FOREACH (entry, &open) {
-        SCOPED(free) Candidate *candidate = entry->value;
+        SCOPED(free) PackCandidate *candidate = entry->value;
         if (found.run.count == 0 && (!candidate->live || candidate->first_clock_ns < overdue_ns))
             found = *candidate;
     }
@@ -161,8 +162,8 @@ static int add_batches(Db *db, Packer *packer, Run *run, Error *error)
         "SELECT " BATCH_COLUMNS ", block FROM batches WHERE position BETWEEN ? AND ? AND session = ? ORDER BY position",
         DB_INT(run->first_position), DB_INT(run->position), DB_INT(run->session));
     *run = (Run){0};
-    size_t most_series = SIZE_MAX;
-    while (encoder_series(packer->full) < most_series && db_next(db, row)) {
+    size_t max_series = SIZE_MAX;
+    while (encoder_series(packer->full) < max_series && db_next(db, row)) {
         const void *block = sqlite3_column_blob(row, 9);
         size_t size = sqlite3_column_bytes(row, 9);
         if (add_batch(packer, block, size, error) < 0) {
@@ -174,16 +175,16 @@ static int add_batches(Db *db, Packer *packer, Run *run, Error *error)
         }
         run_extend(run, run_of(row));
         if (run->count == 1)
-            most_series = 2 * encoder_series(packer->full) + MOST_NEW_SERIES;
+            max_series = 2 * encoder_series(packer->full) + MAX_NEW_SERIES;
     }
     add_rollup(packer, rollup_finish(packer->rollup));
     return db_check(db, error);
 }
 
-static int replace_batches(Ledger *ledger, const Run *run, const Bytes *full, const Bytes *rollups, Error *error)
+static int replace_batches(WriterDb *writer_db, const Run *run, const Bytes *full, const Bytes *rollups, Error *error)
 {
-    Db *db = &ledger->db;
-    ledger_begin(ledger);
+    Db *db = &writer_db->db;
+    writer_db_begin(writer_db);
     db_run(db, "DELETE FROM batches WHERE position BETWEEN ? AND ? AND session = ?", DB_INT(run->first_position),
            DB_INT(run->position), DB_INT(run->session));
     db_expect_change(db);
@@ -193,25 +194,25 @@ static int replace_batches(Ledger *ledger, const Run *run, const Bytes *full, co
     db_run(db, "INSERT INTO full_blocks VALUES (?, ?)", DB_INT(run->position), DB_BLOB(full->items, full->count));
     db_run(db, "INSERT INTO rollup_blocks VALUES (?, ?)", DB_INT(run->position),
            DB_BLOB(rollups->items, rollups->count));
-    ledger_account(ledger, run->session, full->count, rollups->count, 0);
-    ledger_save(ledger);
+    writer_db_account(writer_db, run->session, full->count, rollups->count, 0);
+    writer_db_save(writer_db);
     return db_commit(db, error);
 }
 
 /* It becomes a chunk as it is, so that it expires in its turn, and until then a query of its time says what is lost. */
-static int keep_bad_batch(Ledger *ledger, const Run *run, const Bytes *block, Error *error)
+static int keep_bad_batch(WriterDb *writer_db, const Run *run, const Bytes *block, Error *error)
 {
-    int r = replace_batches(ledger, run, block, block, error);
+    int r = replace_batches(writer_db, run, block, block, error);
     if (r == 0)
         log_warning("the intervals of session %" PRId64 " from %s to %s are damaged in the store", run->session,
                     timestamp_format(run->first_ns).text, timestamp_format(run->last_ns).text);
     return r;
 }
 
-static int pack(Ledger *ledger, Run *run, Error *error)
+static int pack(WriterDb *writer_db, Run *run, Error *error)
 {
     SCOPED(layout_unref) Layout *layout = NULL;
-    int r = read_layout(&ledger->db, run->layout, &layout, error);
+    int r = read_layout(&writer_db->db, run->layout, &layout, error);
     if (r < 0)
         return r == -ENOENT ? error_set(error, -EBADMSG, "a batch has lost its layout") : r;
     BlockKey key = {.find_target = bare_target, .layout = layout};
@@ -221,24 +222,24 @@ static int pack(Ledger *ledger, Run *run, Error *error)
                      .full = encoder_new(/* rollups */ false),
                      .rollups = encoder_new(/* rollups */ true),
                      .rollup = rollup_new()};
-    r = add_batches(&ledger->db, &packer, run, error);
+    r = add_batches(&writer_db->db, &packer, run, error);
     if (packer.bad_block.count > 0)
-        return keep_bad_batch(ledger, run, &packer.bad_block, error);
+        return keep_bad_batch(writer_db, run, &packer.bad_block, error);
     if (r < 0)
         return r;
-    SCOPED(bytes_done) Bytes full = encoder_finish(packer.full, ledger->compressor);
-    SCOPED(bytes_done) Bytes rollups = encoder_finish(packer.rollups, ledger->compressor);
-    return replace_batches(ledger, run, &full, &rollups, error);
+    SCOPED(bytes_done) Bytes full = encoder_finish(packer.full, writer_db->compressor);
+    SCOPED(bytes_done) Bytes rollups = encoder_finish(packer.rollups, writer_db->compressor);
+    return replace_batches(writer_db, run, &full, &rollups, error);
 }
 
-int pack_step(Ledger *ledger, Error *error)
+int pack_step(WriterDb *writer_db, Error *error)
 {
-    Candidate candidate = find_candidate(ledger);
-    int r = db_check(&ledger->db, error);
+    PackCandidate candidate = find_candidate(writer_db);
+    int r = db_check(&writer_db->db, error);
     if (r < 0 || candidate.run.count == 0)
         return r;
-    r = pack(ledger, &candidate.run, error);
+    r = pack(writer_db, &candidate.run, error);
     if (r == ERROR_BAD_BLOCK)
-        r = pack(ledger, &candidate.run, error);
+        r = pack(writer_db, &candidate.run, error);
     return r ?: 1;
 }

@@ -69,15 +69,15 @@ static int visit_segment(Db *db, const ProfileScan *scan, int64_t segment)
 
 int store_scan_profile(Store *store, const ProfileScan *scan, Error *error)
 {
-    Reading reading;
-    int visit_result = -ENODATA, r = reading_open(&reading, store, error);
+    ReadConnection connection;
+    int visit_result = -ENODATA, r = read_connection_open(&connection, store, error);
     if (r > 0) {
-        Db *db = &reading.db;
+        Db *db = &connection.db;
         if (db_run(db, "SELECT 1 FROM profile_segments WHERE session = ? LIMIT 1", DB_INT(scan->session)))
             visit_result = 0;
         for (int64_t segment = 0; visit_result >= 0 && next_segment(db, scan, &segment);)
             visit_result = visit_segment(db, scan, segment);
         r = db_check(db, error);
     }
-    return reading_close(&reading, r, error) ?: visit_result;
+    return read_connection_close(&connection, r, error) ?: visit_result;
 }

@@ -2,9 +2,9 @@
 #include "lib/log.h"
 #include "lib/number.h"
 #include "lib/timestamp.h"
-#include "store/reader.h"
+#include "store/maintenance.h"
+#include "store/read_tables.h"
 #include "store/segments.h"
-#include "store/upkeep.h"
 
 typedef struct {
     int64_t session, position; /* 0 if there is no such chunk. */
@@ -44,23 +44,23 @@ static Chunk first_of_session(Db *db, int64_t session)
                                  DB_INT(session)));
 }
 
-static void drop_full(Ledger *ledger, const Chunk *chunk)
+static void drop_full(WriterDb *writer_db, const Chunk *chunk)
 {
-    db_run(&ledger->db, "DELETE FROM full_blocks WHERE position = ?", DB_INT(chunk->position));
-    db_run(&ledger->db, "UPDATE chunks SET full_bytes = 0 WHERE session = ? AND position = ?", DB_INT(chunk->session),
-           DB_INT(chunk->position));
-    db_expect_change(&ledger->db);
-    ledger_account(ledger, chunk->session, -chunk->full_bytes, 0, 0);
+    db_run(&writer_db->db, "DELETE FROM full_blocks WHERE position = ?", DB_INT(chunk->position));
+    db_run(&writer_db->db, "UPDATE chunks SET full_bytes = 0 WHERE session = ? AND position = ?",
+           DB_INT(chunk->session), DB_INT(chunk->position));
+    db_expect_change(&writer_db->db);
+    writer_db_account(writer_db, chunk->session, -chunk->full_bytes, 0, 0);
 }
 
-static void drop_chunk(Ledger *ledger, const Chunk *chunk)
+static void drop_chunk(WriterDb *writer_db, const Chunk *chunk)
 {
-    db_run(&ledger->db, "DELETE FROM full_blocks WHERE position = ?", DB_INT(chunk->position));
-    db_run(&ledger->db, "DELETE FROM rollup_blocks WHERE position = ?", DB_INT(chunk->position));
-    db_run(&ledger->db, "DELETE FROM chunks WHERE session = ? AND position = ?", DB_INT(chunk->session),
+    db_run(&writer_db->db, "DELETE FROM full_blocks WHERE position = ?", DB_INT(chunk->position));
+    db_run(&writer_db->db, "DELETE FROM rollup_blocks WHERE position = ?", DB_INT(chunk->position));
+    db_run(&writer_db->db, "DELETE FROM chunks WHERE session = ? AND position = ?", DB_INT(chunk->session),
            DB_INT(chunk->position));
-    db_expect_change(&ledger->db);
-    ledger_account(ledger, chunk->session, -chunk->full_bytes, -chunk->rollup_bytes, 0);
+    db_expect_change(&writer_db->db);
+    writer_db_account(writer_db, chunk->session, -chunk->full_bytes, -chunk->rollup_bytes, 0);
 }
 
 /* The layouts up to the chunk's that no frame has or will have. A live session's last layout is still in use. */
@@ -72,10 +72,10 @@ static void drop_chunk(Ledger *ledger, const Chunk *chunk)
     " AND NOT EXISTS (SELECT 1 FROM batches WHERE session = ?1 AND layout = old.id)"
 
 /* A session's first chunk, with the marks, targets and layouts that nothing later needs. */
-static void expire_chunk(Ledger *ledger, const Chunk *chunk)
+static void expire_chunk(WriterDb *writer_db, const Chunk *chunk)
 {
-    Db *db = &ledger->db;
-    drop_chunk(ledger, chunk);
+    Db *db = &writer_db->db;
+    drop_chunk(writer_db, chunk);
     DbValue session = DB_INT(chunk->session), position = DB_INT(chunk->position), bound = DB_INT(chunk->layout + 1);
     db_run(db, "DELETE FROM marks WHERE session = ? AND position < ?", session, position);
     db_run(db, "DELETE FROM targets WHERE layout = ? AND gone <= ?", DB_INT(chunk->layout), position);
@@ -84,34 +84,34 @@ static void expire_chunk(Ledger *ledger, const Chunk *chunk)
 }
 
 /* What the cap leaves for the store's own file, less room for the batches that come between two checks. */
-static int64_t file_budget(const Ledger *ledger)
+static int64_t file_budget(const WriterDb *writer_db)
 {
-    return ledger->retention.max_bytes - ledger_wal_limit(ledger) - 2 * ledger_step_bytes(ledger);
+    return writer_db->retention.max_bytes - writer_db_wal_limit(writer_db) - 2 * writer_db_step_bytes(writer_db);
 }
 
-static int64_t step_pages(const Ledger *ledger)
+static int64_t step_pages(const WriterDb *writer_db)
 {
-    return ledger_step_bytes(ledger) / ledger->page_size + 1;
+    return writer_db_step_bytes(writer_db) / writer_db->page_size + 1;
 }
 
-static int64_t used_bytes(Ledger *ledger)
+static int64_t used_bytes(WriterDb *writer_db)
 {
-    return (db_run(&ledger->db, "PRAGMA page_count") - db_run(&ledger->db, "PRAGMA freelist_count")) *
-           ledger->page_size;
+    return (db_run(&writer_db->db, "PRAGMA page_count") - db_run(&writer_db->db, "PRAGMA freelist_count")) *
+           writer_db->page_size;
 }
 
 typedef enum {
     EXPIRE_NOTHING,
     EXPIRE_FULL,
     EXPIRE_CHUNK
-} Verdict;
+} ExpiryAction;
 
-static Verdict judge_size(Ledger *ledger, const Chunk *in_full)
+static ExpiryAction judge_size(WriterDb *writer_db, const Chunk *in_full)
 {
-    int64_t used = used_bytes(ledger), budget = file_budget(ledger), half = ledger->retention.max_bytes / 2;
+    int64_t used = used_bytes(writer_db), budget = file_budget(writer_db), half = writer_db->retention.max_bytes / 2;
     if (used <= budget)
         return EXPIRE_NOTHING;
-    Usage usage = read_usage(&ledger->db);
+    StoreUsage usage = read_usage(&writer_db->db);
     /* The names of the cgroups that rollups mention count with them, or churn could push out every interval. */
     if (in_full->position != 0)
         return used - usage.users - usage.standing_full > half ? EXPIRE_CHUNK : EXPIRE_FULL;
@@ -121,12 +121,12 @@ static Verdict judge_size(Ledger *ledger, const Chunk *in_full)
 }
 
 /* What is to go next, and of which chunk. */
-static Verdict judge(Ledger *ledger, Chunk *ret)
+static ExpiryAction judge(WriterDb *writer_db, Chunk *ret)
 {
-    const Retention *retention = &ledger->retention;
-    Chunk oldest = oldest_standing(&ledger->db), in_full = oldest_standing_in_full(&ledger->db);
-    int64_t now_ns = ledger_clock(ledger) - ledger->grace_ns;
-    Verdict verdict;
+    const Retention *retention = &writer_db->retention;
+    Chunk oldest = oldest_standing(&writer_db->db), in_full = oldest_standing_in_full(&writer_db->db);
+    int64_t now_ns = writer_db_clock(writer_db) - writer_db->grace_ns;
+    ExpiryAction verdict;
     if (oldest.position == 0)
         verdict = EXPIRE_NOTHING;
     else if (oldest.clock_ns < now_ns - MAX(retention->rollup_ns, retention->full_ns))
@@ -134,37 +134,38 @@ static Verdict judge(Ledger *ledger, Chunk *ret)
     else if (in_full.position != 0 && in_full.clock_ns < now_ns - retention->full_ns)
         verdict = EXPIRE_FULL;
     else
-        verdict = judge_size(ledger, &in_full);
+        verdict = judge_size(writer_db, &in_full);
     *ret = verdict == EXPIRE_FULL ? in_full : oldest;
     return verdict;
 }
 
 /* A chunk's rows dirty some pages however small it is. */
-static int64_t cost_of(const Chunk *chunk, Verdict verdict)
+static int64_t cost_of(const Chunk *chunk, ExpiryAction verdict)
 {
     return 4096 + chunk->full_bytes + (verdict == EXPIRE_CHUNK ? chunk->rollup_bytes : 0);
 }
 
 /* A profile has no rollup, so it goes when the intervals of its age do. */
-static bool segment_is_due(Ledger *ledger, const Segment *segment)
+static bool segment_is_due(WriterDb *writer_db, const Segment *segment)
 {
-    if (segment->clock_ns < ledger_clock(ledger) - ledger->retention.full_ns)
+    if (segment->clock_ns < writer_db_clock(writer_db) - writer_db->retention.full_ns)
         return true;
-    Chunk in_full = oldest_standing_in_full(&ledger->db);
-    return used_bytes(ledger) > file_budget(ledger) && (in_full.position == 0 || segment->clock_ns <= in_full.clock_ns);
+    Chunk in_full = oldest_standing_in_full(&writer_db->db);
+    return used_bytes(writer_db) > file_budget(writer_db) &&
+           (in_full.position == 0 || segment->clock_ns <= in_full.clock_ns);
 }
 
 /* Marks go with their chunks. Where no chunk is left to go, the oldest make room by themselves. */
-static int expire_marks(Ledger *ledger, Error *error)
+static int expire_marks(WriterDb *writer_db, Error *error)
 {
-    Db *db = &ledger->db;
-    if (judge_size(ledger, &(Chunk){0}) == EXPIRE_NOTHING)
+    Db *db = &writer_db->db;
+    if (judge_size(writer_db, &(Chunk){0}) == EXPIRE_NOTHING)
         return db_check(db, error);
-    ledger_begin(ledger);
+    writer_db_begin(writer_db);
     int64_t deleted = db_run(db,
                              "DELETE FROM marks WHERE (session, position) IN (SELECT session, position FROM sessions "
                              "CROSS JOIN marks ON session = id WHERE standing LIMIT ?) RETURNING 1",
-                             DB_INT(step_pages(ledger)));
+                             DB_INT(step_pages(writer_db)));
     return db_commit(db, error) ?: deleted;
 }
 
@@ -176,11 +177,12 @@ static int expire_marks(Ledger *ledger, Error *error)
     "(SELECT sum(length(samples)) FROM profile_blocks WHERE session = old.session AND segment = old.id)"
 
 /* Returns the bytes that will go. */
-static int64_t announce_age(Ledger *ledger, const char *sql, const char *what, const char *setting, int64_t age_ns)
+static int64_t announce_age(WriterDb *writer_db, const char *sql, const char *what, const char *setting, int64_t age_ns)
 {
     int64_t total = 0;
-    SCOPED(sqlite3_reset) sqlite3_stmt *row = db_query(&ledger->db, sql, DB_INT(ledger_clock(ledger) - age_ns));
-    while (db_next(&ledger->db, row)) {
+    SCOPED(sqlite3_reset)
+    sqlite3_stmt *row = db_query(&writer_db->db, sql, DB_INT(writer_db_clock(writer_db) - age_ns));
+    while (db_next(&writer_db->db, row)) {
         SCOPED(free) char *name = db_text(row, 0);
         int64_t bytes = sqlite3_column_int64(row, 1);
         log_warning("%s is %s: about to delete the %s of session '%s' from %s to %s (%s)", setting,
@@ -192,64 +194,64 @@ static int64_t announce_age(Ledger *ledger, const char *sql, const char *what, c
     return total;
 }
 
-int expire_announce(Ledger *ledger, Error *error)
+int expire_announce(WriterDb *writer_db, Error *error)
 {
-    const Retention *kept = &ledger->retention;
+    const Retention *kept = &writer_db->retention;
     const char *longer = kept->rollup_ns >= kept->full_ns ? "keep-rollups" : "keep-full";
     int64_t by_age =
-        announce_age(ledger, OLDER_THAN("chunks", "old.full_bytes"), "intervals", "keep-full", kept->full_ns);
+        announce_age(writer_db, OLDER_THAN("chunks", "old.full_bytes"), "intervals", "keep-full", kept->full_ns);
     by_age +=
-        announce_age(ledger, OLDER_THAN("profile_segments", SEGMENT_BYTES), "profile", "keep-full", kept->full_ns);
-    by_age += announce_age(ledger, OLDER_THAN("chunks", "old.rollup_bytes"), "rollups and marks", longer,
+        announce_age(writer_db, OLDER_THAN("profile_segments", SEGMENT_BYTES), "profile", "keep-full", kept->full_ns);
+    by_age += announce_age(writer_db, OLDER_THAN("chunks", "old.rollup_bytes"), "rollups and marks", longer,
                            MAX(kept->rollup_ns, kept->full_ns));
 
-    int64_t used = used_bytes(ledger) - by_age;
-    int64_t history = used - read_usage(&ledger->db).users, excess = used - file_budget(ledger);
-    if (excess > 0 && oldest_standing(&ledger->db).position != 0)
+    int64_t used = used_bytes(writer_db) - by_age;
+    int64_t history = used - read_usage(&writer_db->db).users, excess = used - file_budget(writer_db);
+    if (excess > 0 && oldest_standing(&writer_db->db).position != 0)
         log_warning("max-size is %s: about to delete the oldest %s of the %s that standing sessions hold",
                     size_format(kept->max_bytes).text, size_format(MIN(excess, history)).text,
                     size_format(history).text);
-    return db_check(&ledger->db, error);
+    return db_check(&writer_db->db, error);
 }
 
-int expire_step(Ledger *ledger, Error *error)
+int expire_step(WriterDb *writer_db, Error *error)
 {
-    Segment segment = segment_oldest_standing(&ledger->db);
-    if (segment.id != 0 && segment_is_due(ledger, &segment)) {
-        ledger_begin(ledger);
-        segment_drop_some(ledger, &segment);
-        return db_commit(&ledger->db, error) ?: 1;
+    Segment segment = segment_oldest_standing(&writer_db->db);
+    if (segment.id != 0 && segment_is_due(writer_db, &segment)) {
+        writer_db_begin(writer_db);
+        segment_drop_some(writer_db, &segment);
+        return db_commit(&writer_db->db, error) ?: 1;
     }
     Chunk chunk;
-    Verdict verdict = judge(ledger, &chunk);
+    ExpiryAction verdict = judge(writer_db, &chunk);
     if (verdict == EXPIRE_NOTHING)
-        return chunk.position == 0 ? expire_marks(ledger, error) : db_check(&ledger->db, error);
-    ledger_begin(ledger);
-    for (int64_t cost = 0; verdict != EXPIRE_NOTHING && cost < ledger_step_bytes(ledger);) {
+        return chunk.position == 0 ? expire_marks(writer_db, error) : db_check(&writer_db->db, error);
+    writer_db_begin(writer_db);
+    for (int64_t cost = 0; verdict != EXPIRE_NOTHING && cost < writer_db_step_bytes(writer_db);) {
         if (verdict == EXPIRE_FULL)
-            drop_full(ledger, &chunk);
+            drop_full(writer_db, &chunk);
         else
-            expire_chunk(ledger, &chunk);
+            expire_chunk(writer_db, &chunk);
         cost += cost_of(&chunk, verdict);
-        verdict = judge(ledger, &chunk);
+        verdict = judge(writer_db, &chunk);
     }
-    ledger_save(ledger);
-    return db_commit(&ledger->db, error) ?: 1;
+    writer_db_save(writer_db);
+    return db_commit(&writer_db->db, error) ?: 1;
 }
 
-static void purge_some(Ledger *ledger, int64_t id)
+static void purge_some(WriterDb *writer_db, int64_t id)
 {
-    Db *db = &ledger->db;
+    Db *db = &writer_db->db;
     int64_t cost = 0;
-    for (Chunk chunk; cost < ledger_step_bytes(ledger) && (chunk = first_of_session(db, id)).position != 0;) {
-        drop_chunk(ledger, &chunk);
+    for (Chunk chunk; cost < writer_db_step_bytes(writer_db) && (chunk = first_of_session(db, id)).position != 0;) {
+        drop_chunk(writer_db, &chunk);
         cost += cost_of(&chunk, EXPIRE_CHUNK);
     }
-    for (Segment segment; cost < ledger_step_bytes(ledger) && (segment = segment_first_of(db, id)).id != 0;)
-        cost += segment_drop_some(ledger, &segment);
+    for (Segment segment; cost < writer_db_step_bytes(writer_db) && (segment = segment_first_of(db, id)).id != 0;)
+        cost += segment_drop_some(writer_db, &segment);
     if (cost > 0)
         return;
-    DbValue session = DB_INT(id), rows = DB_INT(step_pages(ledger));
+    DbValue session = DB_INT(id), rows = DB_INT(step_pages(writer_db));
     db_run(db, "DELETE FROM batches WHERE session = ?", session);
     db_run(db,
            "DELETE FROM targets WHERE (layout, id) IN (SELECT targets.layout, targets.id FROM layouts "
@@ -268,26 +270,26 @@ static void purge_some(Ledger *ledger, int64_t id)
     db_expect_change(db);
 }
 
-int purge_step(Ledger *ledger, Error *error)
+int purge_step(WriterDb *writer_db, Error *error)
 {
-    int64_t session = db_run(&ledger->db, "SELECT id FROM sessions WHERE name IS NULL LIMIT 1");
+    int64_t session = db_run(&writer_db->db, "SELECT id FROM sessions WHERE name IS NULL LIMIT 1");
     if (session == 0)
-        return db_check(&ledger->db, error);
-    ledger_begin(ledger);
-    purge_some(ledger, session);
-    ledger_save(ledger);
-    return db_commit(&ledger->db, error) ?: 1;
+        return db_check(&writer_db->db, error);
+    writer_db_begin(writer_db);
+    purge_some(writer_db, session);
+    writer_db_save(writer_db);
+    return db_commit(&writer_db->db, error) ?: 1;
 }
 
-int vacuum_step(Ledger *ledger, bool thorough, Error *error)
+int vacuum_step(WriterDb *writer_db, bool thorough, Error *error)
 {
-    Db *db = &ledger->db;
+    Db *db = &writer_db->db;
     int64_t free_pages = db_run(db, "PRAGMA freelist_count"), pages = db_run(db, "PRAGMA page_count");
-    int64_t step = step_pages(ledger);
-    if (free_pages <= (thorough || pages * ledger->page_size > file_budget(ledger) ? 0 : step))
+    int64_t step = step_pages(writer_db);
+    if (free_pages <= (thorough || pages * writer_db->page_size > file_budget(writer_db) ? 0 : step))
         return db_check(db, error);
     SCOPED(free) char *vacuum = xasprintf("PRAGMA incremental_vacuum(%d)", (int)step);
-    ledger_begin(ledger);
+    writer_db_begin(writer_db);
     db_script(db, vacuum);
     bool progress = db_run(db, "PRAGMA freelist_count") < free_pages;
     return db_commit(db, error) ?: progress;

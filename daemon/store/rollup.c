@@ -8,7 +8,7 @@ typedef struct {
     Target *target;
     int64_t present_ns;
     uint32_t intervals;
-} Presence;
+} TargetPresence;
 
 typedef struct {
     Sample sample;
@@ -16,7 +16,7 @@ typedef struct {
     unsigned __int128 coverage; /* Integrated over sampled_ns. */
     uint64_t sampled_ns;
     uint32_t unknown; /* How many of them had no value. */
-} Sum;
+} SampleSum;
 
 struct Rollup {
     Frame *frame;     /* Its times so far, and the last roster; NULL before the first frame. */
@@ -43,7 +43,7 @@ static void count_roster(Rollup *rollup)
 {
     const Roster *roster = rollup->frame->roster;
     for (size_t i = 0; i < roster->count; i++) {
-        Presence *presence = map_get(&rollup->presences, roster->targets[i]->id);
+        TargetPresence *presence = map_get(&rollup->presences, roster->targets[i]->id);
         if (!presence)
             map_put(&rollup->presences, roster->targets[i]->id, presence = xcalloc(1, sizeof(*presence)));
         target_unref(EXCHANGE(presence->target, target_ref(roster->targets[i])));
@@ -55,7 +55,7 @@ static void count_roster(Rollup *rollup)
 
 static void add_sample(Rollup *rollup, const Sample *sample, uint64_t length_ns)
 {
-    Sum *sum = map_get(&rollup->sums, series_key(sample));
+    SampleSum *sum = map_get(&rollup->sums, series_key(sample));
     if (!sum) {
         map_put(&rollup->sums, series_key(sample), sum = xcalloc(1, sizeof(*sum)));
         sum->sample = (Sample){.target = sample->target, .column = sample->column, .quality = sample->quality};
@@ -131,9 +131,9 @@ static MapEntry *sorted_entries(const Map *map)
     return entries;
 }
 
-static void finish_sum(const Rollup *rollup, Sum *sum)
+static void finish_sum(const Rollup *rollup, SampleSum *sum)
 {
-    const Presence *presence = map_get(&rollup->presences, sum->sample.target);
+    const TargetPresence *presence = map_get(&rollup->presences, sum->sample.target);
     uint16_t column = sum->sample.column;
     bool gauge = column < COLUMN_CPUS_USED && rollup->frame->layout->columns.items[column].gauge;
     if (sum->unknown == sum->spread.samples)
@@ -154,7 +154,7 @@ static void finish_samples(Rollup *rollup)
     ARRAY_RESERVE(frame->samples, rollup->sums.count);
     frame->spreads = xcalloc(rollup->sums.count, sizeof(Spread));
     for (size_t i = 0; i < rollup->sums.count; i++) {
-        SCOPED(free) Sum *sum = entries[i].value;
+        SCOPED(free) SampleSum *sum = entries[i].value;
         finish_sum(rollup, sum);
         ARRAY_PUSH(frame->samples, sum->sample);
         frame->spreads[i] = sum->spread;
@@ -171,7 +171,7 @@ static void finish_roster(Rollup *rollup)
     SCOPED(free) int64_t *present_ns = xcalloc(count, sizeof(*present_ns));
     bool throughout = true;
     for (size_t i = 0; i < count; i++) {
-        SCOPED(free) Presence *presence = entries[i].value;
+        SCOPED(free) TargetPresence *presence = entries[i].value;
         targets[i] = presence->target;
         present_ns[i] = presence->present_ns;
         throughout &= presence->present_ns == frame->length_ns;

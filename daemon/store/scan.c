@@ -4,11 +4,11 @@
 #include "lib/timestamp.h"
 #include "store/decoder.h"
 #include "store/format.h"
-#include "store/reader.h"
+#include "store/read_tables.h"
 
 typedef struct {
     int64_t since_ns, until_ns;
-} Range;
+} ScanRange;
 
 typedef struct {
     int64_t layout;
@@ -18,7 +18,7 @@ typedef struct {
 typedef struct {
     BlockLabel label;
     size_t offset, size; /* In Cursor.batch_bytes. */
-} Batch;
+} StoredBatch;
 
 /* A chunk gives frames up to the first whole minute of the range, then rollups, then frames again. */
 typedef enum {
@@ -26,7 +26,7 @@ typedef enum {
     PART_MINUTES,
     PART_AFTER,
     PART_COUNT
-} Part;
+} ChunkPart;
 
 typedef struct {
     int64_t position; /* 0 if there is none. */
@@ -36,16 +36,16 @@ typedef struct {
 struct Cursor {
     Db *db;
     Scan scan;
-    Range parts[PART_COUNT];
+    ScanRange parts[PART_COUNT];
 
     /* Chunks never change, so they are read as they are reached. Each is looked up while the one before it is still
      * there. They go oldest first, so none can go unnoticed. */
     NextChunk next;
     int64_t last_position;
-    Part part;
+    ChunkPart part;
     bool has_begun;
     /* Batches are about to become chunks, so they are copied at the start. There are few. */
-    ARRAY(Batch) batches;
+    ARRAY(StoredBatch) batches;
     Bytes batch_bytes;
     size_t next_batch;
 
@@ -54,7 +54,7 @@ struct Cursor {
     Decoder *decoder;
     BlockLabel block; /* The one that is being decoded. */
     bool decoding, lookup_failed;
-    Range range; /* What is wanted of it. */
+    ScanRange range; /* What is wanted of it. */
 };
 
 /* Statements see one state of the store until this one is reset. Unlike BEGIN, it also works inside a statement. */
@@ -76,9 +76,9 @@ static void divide_range(Cursor *cursor)
     int64_t first = minute_of(since - 1) + 1, last = minute_of(until);
     bool whole = cursor->scan.rollups && first < last;
     int64_t start = whole ? first * NS_PER_MINUTE : until, end = whole ? last * NS_PER_MINUTE : until;
-    cursor->parts[PART_BEFORE] = (Range){since, start};
-    cursor->parts[PART_MINUTES] = (Range){start, end};
-    cursor->parts[PART_AFTER] = (Range){end, until};
+    cursor->parts[PART_BEFORE] = (ScanRange){since, start};
+    cursor->parts[PART_MINUTES] = (ScanRange){start, end};
+    cursor->parts[PART_AFTER] = (ScanRange){end, until};
 }
 
 /* The positions between which the wanted targets were recorded. */
@@ -151,7 +151,7 @@ static void copy_batches(Cursor *cursor, int64_t joined, int64_t gone)
     while (db_next(cursor->db, row)) {
         const void *block = sqlite3_column_blob(row, 3);
         size_t size = sqlite3_column_bytes(row, 3);
-        ARRAY_PUSH(cursor->batches, (Batch){label_of(row), cursor->batch_bytes.count, size});
+        ARRAY_PUSH(cursor->batches, (StoredBatch){label_of(row), cursor->batch_bytes.count, size});
         bytes_append(&cursor->batch_bytes, block, size);
     }
 }
@@ -258,7 +258,7 @@ static int load_chunk(Cursor *cursor, int64_t position, BlockLabel label, bool r
 }
 
 /* The first part from `part` on that has anything of the chunk, or PART_COUNT. */
-static Part find_part(const Cursor *cursor, BlockLabel label, Part part)
+static ChunkPart find_part(const Cursor *cursor, BlockLabel label, ChunkPart part)
 {
     for (; part < PART_COUNT; part++)
         if (MAX(cursor->parts[part].since_ns, label.first_ns) <= MIN(cursor->parts[part].until_ns - 1, label.last_ns))
@@ -292,7 +292,7 @@ static int advance_in_chunks(Cursor *cursor, Error *error)
     if (!db_next(cursor->db, row))
         return handle_expiry(cursor, error);
     BlockLabel label = label_of(row);
-    Part part = find_part(cursor, label, cursor->part);
+    ChunkPart part = find_part(cursor, label, cursor->part);
     bool in_full = sqlite3_column_int64(row, 3) != 0;
     if (chunk.in_full && !in_full && part != PART_MINUTES)
         return handle_expiry(cursor, error);
@@ -312,8 +312,8 @@ static int advance_in_chunks(Cursor *cursor, Error *error)
 
 static int advance_in_batches(Cursor *cursor, Error *error)
 {
-    const Batch *batch = &cursor->batches.items[cursor->next_batch++];
-    cursor->range = (Range){cursor->scan.since_ns, cursor->scan.until_ns};
+    const StoredBatch *batch = &cursor->batches.items[cursor->next_batch++];
+    cursor->range = (ScanRange){cursor->scan.since_ns, cursor->scan.until_ns};
     return load_block(cursor, batch->label, cursor->batch_bytes.items + batch->offset, batch->size, error);
 }
 

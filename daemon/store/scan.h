@@ -3,7 +3,7 @@
 #pragma once
 
 #include "store/db.h"
-#include "store/records.h"
+#include "store/metadata.h"
 
 typedef struct Cursor Cursor;
 

@@ -3,9 +3,9 @@
 /* About what a row and its index entry take beside the blobs. */
 #define ROW_BYTES 64
 
-int64_t segment_write(Ledger *ledger, int64_t session, ProfileBlock *block)
+int64_t segment_write(WriterDb *writer_db, int64_t session, ProfileBlock *block)
 {
-    Db *db = &ledger->db;
+    Db *db = &writer_db->db;
     DbValue owner = DB_INT(session), segment = DB_INT(block->segment), part = DB_INT(block->part);
     DbValue first = DB_INT(block->first_ns), last = DB_INT(block->last_ns);
     if (!db_run(db,
@@ -18,11 +18,11 @@ int64_t segment_write(Ledger *ledger, int64_t session, ProfileBlock *block)
     db_run(db,
            "INSERT INTO profile_segments VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO UPDATE "
            "SET first_ns = min(first_ns, ?3), last_ns = max(last_ns, ?4), clock_ns = ?5",
-           owner, segment, first, last, DB_INT(ledger_clock(ledger)));
+           owner, segment, first, last, DB_INT(writer_db_clock(writer_db)));
     db_run(db, "INSERT INTO profile_blocks VALUES (?, ?, ?, ?, ?, ?, ?)", owner, segment, part, first, last,
            DB_BLOB(block->names.items, block->names.count), DB_BLOB(block->samples.items, block->samples.count));
     int64_t bytes = ROW_BYTES + block->names.count + block->samples.count;
-    ledger_account(ledger, session, bytes, 0, 0);
+    writer_db_account(writer_db, session, bytes, 0, 0);
     return bytes;
 }
 
@@ -47,12 +47,12 @@ Segment segment_first_of(Db *db, int64_t session)
                                    DB_INT(session)));
 }
 
-int64_t segment_drop_some(Ledger *ledger, const Segment *segment)
+int64_t segment_drop_some(WriterDb *writer_db, const Segment *segment)
 {
-    Db *db = &ledger->db;
+    Db *db = &writer_db->db;
     DbValue session = DB_INT(segment->session), id = DB_INT(segment->id);
     int64_t dropped = 0, bytes = 1;
-    while (bytes > 0 && dropped < ledger_step_bytes(ledger)) {
+    while (bytes > 0 && dropped < writer_db_step_bytes(writer_db)) {
         bytes = db_run(db,
                        "DELETE FROM profile_blocks WHERE rowid = (SELECT rowid FROM profile_blocks "
                        "WHERE session = ? AND segment = ? ORDER BY part DESC LIMIT 1) "
@@ -64,6 +64,6 @@ int64_t segment_drop_some(Ledger *ledger, const Segment *segment)
         db_run(db, "DELETE FROM profile_segments WHERE session = ? AND id = ?", session, id);
         db_expect_change(db);
     }
-    ledger_account(ledger, segment->session, -dropped, 0, 0);
-    return dropped + ledger->page_size;
+    writer_db_account(writer_db, segment->session, -dropped, 0, 0);
+    return dropped + writer_db->page_size;
 }

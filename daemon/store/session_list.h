@@ -1,7 +1,7 @@
 /* Every session's record, in memory, so that finding one never waits for the disk. Safe from any thread. */
 #pragma once
 
-#include "store/records.h"
+#include "store/metadata.h"
 
 typedef struct {
     SessionRecord record; /* Without its details, which take a fraction of the room as text. */

@@ -40,8 +40,8 @@ struct Store {
     uint64_t tickets, settle_ticket;
     uint64_t synced, settled;
 
-    Error write_problem, upkeep_problem; /* The code is 0 while all is well. */
-    Error corruption;                    /* Met by a reader, for the writer to act on. */
+    Error write_problem, maintenance_problem; /* The code is 0 while all is well. */
+    Error corruption;                         /* Met by a reader, for the writer to act on. */
     Losses losses;
     char *set_aside;
 };
@@ -49,7 +49,7 @@ struct Store {
 /* With the mutex held: has the writer wake after this long at the latest. */
 void store_wake(Store *store, int64_t delay_ns);
 
-/* Claims the file, loads the sessions and starts the thread. */
+/* Locks the file, loads the sessions and starts the thread. */
 int writer_start(Store *store, Error *error);
 /* Writes what is queued, and ends the thread. */
 void writer_stop(Store *store);
@@ -62,9 +62,9 @@ typedef struct {
     Store *store;
     Db db;
     unsigned generation;
-} Reading;
+} ReadConnection;
 
 /* Positive if it is open, and 0 if the store has no tables yet. */
-int reading_open(Reading *reading, Store *store, Error *error);
+int read_connection_open(ReadConnection *connection, Store *store, Error *error);
 /* Closes it and returns `result`. If that says that the store is corrupt, the writer is told. */
-int reading_close(Reading *reading, int result, Error *error);
+int read_connection_close(ReadConnection *connection, int result, Error *error);

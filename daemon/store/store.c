@@ -2,9 +2,9 @@
 #include "store/store.h"
 
 #include "lib/text.h"
-#include "store/claim.h"
+#include "store/file_lock.h"
 #include "store/format.h"
-#include "store/reader.h"
+#include "store/read_tables.h"
 #include "store/shared.h"
 
 /* From the start of the oldest interval that waits, so that a crash loses less than a second. */
@@ -18,7 +18,7 @@ static int refresh_sessions(Store *store, Error *error)
     SCOPED(db_close) Db db = {0};
     SCOPED(session_records_done) SessionRecords records = {0};
     int r = format_open(store->path, &db, error);
-    if (r > 0 && (r = read_sessions(&db, file_is_claimed(store->fd), &records, error)) == 0)
+    if (r > 0 && (r = read_sessions(&db, file_is_locked(store->fd), &records, error)) == 0)
         session_list_load(&store->sessions, &records);
     return r;
 }
@@ -168,7 +168,8 @@ static int wait_for_writer(Store *store, bool settle, Error *error)
     store_wake(store, 0);
     while ((settle ? store->settled : store->synced) < ticket)
         pthread_cond_wait(&store->progress, &store->mutex);
-    const Error *problem = settle && store->write_problem.code == 0 ? &store->upkeep_problem : &store->write_problem;
+    const Error *problem =
+        settle && store->write_problem.code == 0 ? &store->maintenance_problem : &store->write_problem;
     if (problem->code < 0)
         return error_set(error, problem->code, "cannot write to the store %s: %s", store->path, problem->message);
     return 0;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/clock.h"
-#include "store/records.h"
+#include "store/metadata.h"
 
 typedef struct Store Store;
 

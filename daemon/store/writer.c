@@ -5,32 +5,32 @@
 #include <sys/timerfd.h>
 
 #include "lib/log.h"
-#include "store/claim.h"
+#include "store/file_lock.h"
 #include "store/format.h"
-#include "store/reader.h"
-#include "store/recorder.h"
+#include "store/maintenance.h"
+#include "store/queue_writer.h"
+#include "store/read_tables.h"
 #include "store/shared.h"
-#include "store/upkeep.h"
 
 /* What a power cut may lose. */
 #define CHECKPOINT_PERIOD_NS (30 * NS_PER_S)
 #define RETRY_PERIOD_NS NS_PER_S
 /* A trim syncs the disk, which a series of short commands should not have to wait for. */
 #define WORTH_TRIMMING_NS (5 * NS_PER_S)
-#define TRIM_PATIENCE_MS 20
+#define TRIM_TIMEOUT_MS 20
 /* Checking every page of a larger store would hold up the start. Its damage is found when it is met. */
 #define CHECK_AT_START_BYTES (16 << 20)
 
 struct Writer {
     Store *store;
     pthread_t thread;
-    Ledger ledger;
-    Recorder *recorder;
+    WriterDb writer_db;
+    QueueWriter *queue_writer;
 
-    bool upkeep_due, trim_due, upkeep_failed, sync_failed;
-    bool retention_is_new;            /* What it deletes has yet to be logged. */
-    int64_t added_bytes;              /* Since the last upkeep. */
-    int64_t upkeep_ns, checkpoint_ns; /* When each was last done, on the monotonic clock. */
+    bool maintenance_due, trim_due, maintenance_failed, sync_failed;
+    bool retention_is_new;                 /* What it deletes has yet to be logged. */
+    int64_t added_bytes;                   /* Since the last maintenance. */
+    int64_t maintenance_ns, checkpoint_ns; /* When each was last done, on the monotonic clock. */
     int64_t reported_drops;
 };
 
@@ -72,13 +72,13 @@ static void carry_sessions_over(Store *store, Queue *taken)
     queue_prepend(taken, &carried);
 }
 
-/* Sets the store aside and claims a new one. The sessions to write to it are put in front of `taken`. */
+/* Sets the store aside and locks a new one. The sessions to write to it are put in front of `taken`. */
 static int start_over(Writer *writer, Queue *taken, const Error *cause, Error *error)
 {
     Store *store = writer->store;
     {
         LOCK_SCOPE(&store->file_mutex);
-        ledger_close(&writer->ledger, /* merge_wal */ false);
+        writer_db_close(&writer->writer_db, /* merge_wal */ false);
         char *name = NULL;
         int r = file_set_aside(store->path, &name, error);
         if (r < 0)
@@ -95,39 +95,39 @@ static int start_over(Writer *writer, Queue *taken, const Error *cause, Error *e
         store->corruption.code = 0;
         pthread_mutex_unlock(&store->mutex);
     }
-    recorder_start_over(writer->recorder);
+    queue_writer_start_over(writer->queue_writer);
     carry_sessions_over(store, taken);
     return 0;
 }
 
-static int connect_ledger(Writer *writer, Error *error)
+static int connect_writer_db(Writer *writer, Error *error)
 {
     Store *store = writer->store;
-    if (writer->ledger.db.sql)
+    if (writer->writer_db.db.sql)
         return 0;
     LOCK_SCOPE(&store->file_mutex);
     if (store->fd < 0) {
-        int fd = file_claim(store->path, error);
+        int fd = file_lock(store->path, error);
         if (fd < 0)
             return fd;
         store->fd = fd;
     }
-    return ledger_open(&writer->ledger, store->path, error);
+    return writer_db_open(&writer->writer_db, store->path, error);
 }
 
 static int write_queue(Writer *writer, const Queue *queue, Error *error)
 {
-    int r = connect_ledger(writer, error);
-    int64_t bytes = r < 0 ? r : recorder_write(writer->recorder, queue, error);
+    int r = connect_writer_db(writer, error);
+    int64_t bytes = r < 0 ? r : queue_writer_write(writer->queue_writer, queue, error);
     /* SQLite settles for reading where it cannot open a file for writing, and does not try again. */
     if (bytes == -EROFS)
-        ledger_close(&writer->ledger, /* merge_wal */ false);
+        writer_db_close(&writer->writer_db, /* merge_wal */ false);
     if (bytes < 0)
         return bytes;
     writer->added_bytes += bytes;
     ARRAY_FOREACH (item, queue->items) {
         bool ended = item->kind == ITEM_SESSION && !session_is_live(item->record->state);
-        writer->upkeep_due |= ended || item->kind == ITEM_DELETION;
+        writer->maintenance_due |= ended || item->kind == ITEM_DELETION;
         writer->trim_due |= ended && item->record->ended_ns - item->record->started_ns >= WORTH_TRIMMING_NS;
     }
     return 0;
@@ -175,34 +175,34 @@ static void report_commit(Writer *writer, Round *round, const Error *problem)
 }
 
 /* 1 if there may be more to do. Free pages go back first, since SQLite is slow to move pages among many. */
-static int upkeep_step(Writer *writer, Error *error)
+static int maintenance_step(Writer *writer, Error *error)
 {
-    Ledger *ledger = &writer->ledger;
+    WriterDb *writer_db = &writer->writer_db;
     /* So that age does not overtake an export. The size cap waits for nobody. */
-    ledger->grace_ns = writer->store->scans > 0 ? NS_PER_HOUR : 0;
-    int r = vacuum_step(ledger, /* thorough */ false, error);
+    writer_db->grace_ns = writer->store->scans > 0 ? NS_PER_HOUR : 0;
+    int r = vacuum_step(writer_db, /* thorough */ false, error);
     if (r == 0)
-        writer->trim_due |= (r = purge_step(ledger, error)) > 0;
-    r = r ?: pack_step(ledger, error);
+        writer->trim_due |= (r = purge_step(writer_db, error)) > 0;
+    r = r ?: pack_step(writer_db, error);
     if (r == 0 && writer->store->mode == STORE_SERVICE && writer->retention_is_new) {
-        r = expire_announce(ledger, error);
+        r = expire_announce(writer_db, error);
         writer->retention_is_new = r < 0;
     }
     if (r == 0 && writer->store->mode == STORE_SERVICE)
-        writer->trim_due |= (r = expire_step(ledger, error)) > 0;
+        writer->trim_due |= (r = expire_step(writer_db, error)) > 0;
     if (r != 0 || !writer->trim_due)
         return r;
-    r = vacuum_step(ledger, /* thorough */ true, error) ?: ledger_empty_wal(ledger, TRIM_PATIENCE_MS, error);
+    r = vacuum_step(writer_db, /* thorough */ true, error) ?: writer_db_empty_wal(writer_db, TRIM_TIMEOUT_MS, error);
     writer->trim_due = r != 0;
     return r;
 }
 
-static void report_upkeep(Writer *writer, const Round *round, const Error *problem)
+static void report_maintenance(Writer *writer, const Round *round, const Error *problem)
 {
     Store *store = writer->store;
     pthread_mutex_lock(&store->mutex);
-    bool news = problem && store->upkeep_problem.code == 0;
-    store->upkeep_problem = problem ? *problem : (Error){0};
+    bool news = problem && store->maintenance_problem.code == 0;
+    store->maintenance_problem = problem ? *problem : (Error){0};
     if (problem && problem->code == -EBADMSG && store->mode == STORE_SERVICE) {
         store->corruption = *problem;
         store_wake(store, 0);
@@ -221,44 +221,44 @@ static bool commit_is_due(Store *store)
 }
 
 /* Goes on until all is done or a commit is due. It always takes some steps, so that commits cannot outrun it. */
-static void do_upkeep(Writer *writer, const Round *round)
+static void do_maintenance(Writer *writer, const Round *round)
 {
     Store *store = writer->store;
-    Ledger *ledger = &writer->ledger;
+    WriterDb *writer_db = &writer->writer_db;
     Error error;
     int r, steps = 0;
     if (store->mode == STORE_SERVICE && file_has_moved(store->path, store->fd))
         r = error_set(&error, -EBADMSG, "it was removed or replaced");
     else
-        while ((r = upkeep_step(writer, &error)) > 0)
+        while ((r = maintenance_step(writer, &error)) > 0)
             if (++steps >= 8 && !round->closing && commit_is_due(store))
                 return;
 
     if (r == 0 && store->mode == STORE_SERVICE) {
-        Usage usage = read_usage(&ledger->db);
-        if ((r = db_check(&ledger->db, &error)) == 0)
-            store->users_full = usage.users >= ledger->retention.max_bytes / 2;
+        StoreUsage usage = read_usage(&writer_db->db);
+        if ((r = db_check(&writer_db->db, &error)) == 0)
+            store->users_full = usage.users >= writer_db->retention.max_bytes / 2;
     }
     malloc_trim(0);
-    writer->upkeep_failed = r < 0;
-    writer->upkeep_due = false;
+    writer->maintenance_failed = r < 0;
+    writer->maintenance_due = false;
     writer->added_bytes = 0;
-    writer->upkeep_ns = clock_ns(CLOCK_MONOTONIC);
-    report_upkeep(writer, round, r < 0 ? &error : NULL);
+    writer->maintenance_ns = clock_ns(CLOCK_MONOTONIC);
+    report_maintenance(writer, round, r < 0 ? &error : NULL);
 }
 
-static int64_t upkeep_period(const Writer *writer)
+static int64_t maintenance_period(const Writer *writer)
 {
-    if (writer->upkeep_failed)
+    if (writer->maintenance_failed)
         return RETRY_PERIOD_NS;
-    return MIN(MAX(writer->ledger.retention.full_ns / 8, NS_PER_S), CHECKPOINT_PERIOD_NS);
+    return MIN(MAX(writer->writer_db.retention.full_ns / 8, NS_PER_S), CHECKPOINT_PERIOD_NS);
 }
 
 /* One that fails is tried again after each commit. */
 static void sync_to_disk(Writer *writer, int64_t now_ns)
 {
     Error error;
-    bool failed = ledger_sync(&writer->ledger, &error) < 0;
+    bool failed = writer_db_sync(&writer->writer_db, &error) < 0;
     if (failed && !writer->sync_failed)
         log_warning("cannot sync the store %s: %s", writer->store->path, error.message);
     writer->sync_failed = failed;
@@ -268,18 +268,18 @@ static void sync_to_disk(Writer *writer, int64_t now_ns)
 
 static void after_commit(Writer *writer, const Round *round, const Error *problem)
 {
-    Ledger *ledger = &writer->ledger;
-    if (!ledger->db.sql) {
-        report_upkeep(writer, round, problem);
+    WriterDb *writer_db = &writer->writer_db;
+    if (!writer_db->db.sql) {
+        report_maintenance(writer, round, problem);
         return;
     }
     int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
-    writer->upkeep_due |= round->settle || round->closing || writer->added_bytes >= pack_size(ledger) ||
-                          now_ns - writer->upkeep_ns >= upkeep_period(writer);
-    if (writer->upkeep_due)
-        do_upkeep(writer, round);
+    writer->maintenance_due |= round->settle || round->closing || writer->added_bytes >= pack_size(writer_db) ||
+                               now_ns - writer->maintenance_ns >= maintenance_period(writer);
+    if (writer->maintenance_due)
+        do_maintenance(writer, round);
     /* On a full disk this lets the WAL start over in the space that it has. */
-    if (ledger->unsynced && (problem || now_ns - writer->checkpoint_ns >= CHECKPOINT_PERIOD_NS))
+    if (writer_db->unsynced && (problem || now_ns - writer->checkpoint_ns >= CHECKPOINT_PERIOD_NS))
         sync_to_disk(writer, now_ns);
 }
 
@@ -295,9 +295,9 @@ static void take_round(Writer *writer, Round *round)
     round->corruption.code = 0;
     if (store->corruption.code < 0)
         round->corruption = store->corruption;
-    if (memcmp(&writer->ledger.retention, &store->retention, sizeof(Retention)) != 0)
-        writer->upkeep_due = writer->trim_due = writer->retention_is_new = true;
-    writer->ledger.retention = store->retention;
+    if (memcmp(&writer->writer_db.retention, &store->retention, sizeof(Retention)) != 0)
+        writer->maintenance_due = writer->trim_due = writer->retention_is_new = true;
+    writer->writer_db.retention = store->retention;
     store->wanted_ns = INT64_MAX;
     store->commit_began_ns = clock_ns(CLOCK_MONOTONIC);
     /* Setting the timer also takes back its having fired. */
@@ -311,7 +311,7 @@ static void *run(void *context)
     pthread_setname_np(pthread_self(), "store");
     for (Round round = {0}; !round.closing;) {
         poll(&(struct pollfd){.fd = writer->store->timer, .events = POLLIN}, 1,
-             writer->upkeep_due ? 0 : upkeep_period(writer) / NS_PER_MS);
+             writer->maintenance_due ? 0 : maintenance_period(writer) / NS_PER_MS);
         take_round(writer, &round);
         Error error;
         const Error *problem = commit(writer, &round, &error) < 0 ? &error : NULL;
@@ -353,9 +353,9 @@ static int load_sessions(Store *store, Db *db, Error *error)
 static int load(Writer *writer, Error *error)
 {
     Store *store = writer->store;
-    int r = connect_ledger(writer, error);
+    int r = connect_writer_db(writer, error);
     if (r == 0)
-        return load_sessions(store, &writer->ledger.db, error);
+        return load_sessions(store, &writer->writer_db.db, error);
     if (r != -ENOSPC || store->mode != STORE_SERVICE)
         return r;
     log_error("cannot write to the store %s: %s; intervals are dropped until it works", store->path, error->message);
@@ -369,8 +369,8 @@ static int load(Writer *writer, Error *error)
 
 static void writer_free(Writer *writer)
 {
-    recorder_free(writer->recorder);
-    ledger_close(&writer->ledger, /* merge_wal */ false);
+    queue_writer_free(writer->queue_writer);
+    writer_db_close(&writer->writer_db, /* merge_wal */ false);
     free(writer);
 }
 DEFINE_SCOPED(Writer, writer_free)
@@ -379,9 +379,9 @@ int writer_start(Store *store, Error *error)
 {
     SCOPED(writer_free) Writer *writer = xcalloc(1, sizeof(*writer));
     writer->store = store;
-    writer->ledger.retention = store->retention;
-    writer->recorder = recorder_new(&writer->ledger);
-    writer->upkeep_due = true;
+    writer->writer_db.retention = store->retention;
+    writer->queue_writer = queue_writer_new(&writer->writer_db);
+    writer->maintenance_due = true;
     writer->retention_is_new = true;
     writer->checkpoint_ns = clock_ns(CLOCK_MONOTONIC);
 
@@ -420,5 +420,5 @@ void writer_stop(Store *store)
     store_wake(store, 0);
     pthread_mutex_unlock(&store->mutex);
     pthread_join(writer->thread, NULL);
-    ledger_close(&writer->ledger, /* merge_wal */ store->corruption.code == 0);
+    writer_db_close(&writer->writer_db, /* merge_wal */ store->corruption.code == 0);
 }

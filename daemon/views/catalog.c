@@ -105,15 +105,16 @@ static int list_marks(Store *store, const SessionRecord *session, json_t *rows, 
     return r;
 }
 
-int views_send(const Outlet *outlet, json_t *reply, bool continues, Error *error)
+int views_send(const ReplyWriter *reply_writer, json_t *reply, bool continues, Error *error)
 {
     SCOPED(free) char *text = json_dumps(reply, JSON_COMPACT);
     json_decref(reply);
-    int r = text ? outlet->send(outlet->context, text, strlen(text), continues) : -ENOMEM;
+    int r = text ? reply_writer->send(reply_writer->context, text, strlen(text), continues) : -ENOMEM;
     return r < 0 ? error_set(error, r, "cannot send the rows: %s", strerror(-r)) : 0;
 }
 
-static int send_session(Store *store, const SessionRecord *session, Lister *lister, const Outlet *outlet, Error *error)
+static int send_session(Store *store, const SessionRecord *session, Lister *lister, const ReplyWriter *reply_writer,
+                        Error *error)
 {
     SCOPED(json_decref) json_t *by_key = json_object();
     int r = lister(store, session, by_key, error);
@@ -125,10 +126,10 @@ static int send_session(Store *store, const SessionRecord *session, Lister *list
         json_object_set_new(row, "session", json_text(session->name));
         json_array_append(rows, row);
     }
-    return views_send(outlet, json_pack("{so}", "rows", rows), /* continues */ true, error);
+    return views_send(reply_writer, json_pack("{so}", "rows", rows), /* continues */ true, error);
 }
 
-int views_catalog(Store *store, json_t *parameters, const Outlet *outlet, Error *error)
+int views_catalog(Store *store, json_t *parameters, const ReplyWriter *reply_writer, Error *error)
 {
     static const char *const names[] = {"sessions", "targets", "events", "marks", NULL};
     static Lister *const listers[] = {list_session, list_targets, list_events, list_marks};
@@ -144,6 +145,6 @@ int views_catalog(Store *store, json_t *parameters, const Outlet *outlet, Error 
     store_list_sessions(store, &sessions);
     ARRAY_FOREACH (session, sessions)
         if (r == 0 && (!wanted || text_equal(session->name, wanted)))
-            r = send_session(store, session, listers[view], outlet, error);
-    return r < 0 ? r : views_send(outlet, json_pack("{s[]}", "rows"), /* continues */ false, error);
+            r = send_session(store, session, listers[view], reply_writer, error);
+    return r < 0 ? r : views_send(reply_writer, json_pack("{s[]}", "rows"), /* continues */ false, error);
 }

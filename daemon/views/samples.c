@@ -7,16 +7,16 @@
 
 typedef struct {
     Store *store;
-    const Outlet *outlet;
+    const ReplyWriter *reply_writer;
     const char *target, *name; /* NULL for all. */
     json_int_t first_ns, last_ns;
     int minutes;
     json_int_t scans, intervals, samples; /* What was read. */
-} Search;
+} SamplesSearch;
 
 /* One session at one scope. */
 typedef struct {
-    Search *search;
+    SamplesSearch *search;
     const SessionRecord *session;
     Grouping grouping;
     SeriesSet series;
@@ -24,7 +24,7 @@ typedef struct {
     Aggregator *aggregator;
     char *phase;
     Error *error;
-} Pass;
+} ScopeScan;
 
 static bool wants_no_target(void *context, const Target *target)
 {
@@ -36,11 +36,11 @@ typedef struct {
     int64_t end_ns;
     int64_t midpoint_ns;
     bool met_frame;
-} Probe;
+} EdgeProbe;
 
 static int probe_frame(void *context, const Frame *frame)
 {
-    Probe *probe = context;
+    EdgeProbe *probe = context;
     probe->met_frame = true;
     if (frame->wall_ns >= probe->end_ns)
         probe->midpoint_ns = MIN(probe->midpoint_ns, frame_midpoint(frame));
@@ -49,10 +49,10 @@ static int probe_frame(void *context, const Frame *frame)
 
 /* The store finds a frame by its midpoint and a row shows its end, so one frame may lie across the first time that
  * is wanted. It can be of any length, so this looks back ever further, until it meets a frame. */
-static int find_first_midpoint(const Pass *pass, int64_t *ret_ns, Error *error)
+static int find_first_midpoint(const ScopeScan *pass, int64_t *ret_ns, Error *error)
 {
     int64_t end_ns = pass->search->first_ns, reach_ns = NS_PER_S;
-    Probe probe = {.end_ns = end_ns, .midpoint_ns = end_ns};
+    EdgeProbe probe = {.end_ns = end_ns, .midpoint_ns = end_ns};
     Scan scan = {.session = pass->session->id,
                  .since_ns = end_ns,
                  .wants_target = wants_no_target,
@@ -72,9 +72,9 @@ static int64_t floor_to_minute(int64_t ns)
     return ns - (ns % NS_PER_MINUTE + NS_PER_MINUTE) % NS_PER_MINUTE;
 }
 
-static int find_range(const Pass *pass, Scan *scan, Error *error)
+static int find_range(const ScopeScan *pass, Scan *scan, Error *error)
 {
-    const Search *search = pass->search;
+    const SamplesSearch *search = pass->search;
     if (!search->minutes) {
         scan->until_ns = search->last_ns + 1;
         return find_first_midpoint(pass, &scan->since_ns, error);
@@ -87,7 +87,7 @@ static int find_range(const Pass *pass, Scan *scan, Error *error)
 /* Says whose rows these are. */
 static int send_rows(void *context, const char *json, size_t length, bool continues)
 {
-    const Pass *pass = context;
+    const ScopeScan *pass = context;
     SCOPED(buffer_done) Buffer text = {0};
     buffer_add(&text, "{\"session\":");
     buffer_add_json(&text, pass->session->name);
@@ -95,25 +95,26 @@ static int send_rows(void *context, const char *json, size_t length, bool contin
     buffer_add_json(&text, pass->search->minutes ? NULL : pass->phase ?: "-");
     buffer_add_char(&text, ',');
     buffer_add_bytes(&text, json + 1, length - 1);
-    return pass->search->outlet->send(pass->search->outlet->context, text.items, text.count, continues);
+    return pass->search->reply_writer->send(pass->search->reply_writer->context, text.items, text.count, continues);
 }
 
 static bool wants_target(void *pass, const Target *target)
 {
-    return grouping_wants(&((Pass *)pass)->grouping, target);
+    return grouping_wants(&((ScopeScan *)pass)->grouping, target);
 }
 
 static bool wants_column(void *pass, const Column *column)
 {
-    return series_find_input(&((Pass *)pass)->series, column->name) >= 0;
+    return series_find_input(&((ScopeScan *)pass)->series, column->name) >= 0;
 }
 
 static int take_frame(void *context, const Frame *frame)
 {
-    Pass *pass = context;
-    Search *search = pass->search;
+    ScopeScan *pass = context;
+    SamplesSearch *search = pass->search;
     search->samples += frame->samples.count;
-    if (++search->intervals % FRAMES_BETWEEN_CHECKS == 0 && search->outlet->abandoned(search->outlet->context))
+    if (++search->intervals % FRAMES_BETWEEN_CHECKS == 0 &&
+        search->reply_writer->abandoned(search->reply_writer->context))
         return error_set(pass->error, -EPIPE, "the caller has gone");
     if (search->minutes)
         return aggregator_add(pass->aggregator, frame, pass->error);
@@ -128,9 +129,9 @@ static int take_frame(void *context, const Frame *frame)
     return aggregator_add(pass->aggregator, frame, pass->error);
 }
 
-static int scan_frames(Pass *pass, Error *error)
+static int scan_frames(ScopeScan *pass, Error *error)
 {
-    Search *search = pass->search;
+    SamplesSearch *search = pass->search;
     Scan scan = {.session = pass->session->id,
                  .rollups = search->minutes,
                  .target_name = pass->grouping.machine ? NULL : search->target,
@@ -142,9 +143,9 @@ static int scan_frames(Pass *pass, Error *error)
     if (r < 0)
         return r;
 
-    Outlet outlet = {.send = send_rows, .context = pass, .several = true};
+    ReplyWriter reply_writer = {.send = send_rows, .context = pass, .several = true};
     const Strings no_notes = {0};
-    SCOPED(reply_free) Reply *reply = pass->reply = reply_new(&outlet, &pass->series, &no_notes);
+    SCOPED(reply_free) Reply *reply = pass->reply = reply_new(&reply_writer, &pass->series, &no_notes);
     SCOPED(aggregator_free)
     Aggregator *aggregator = pass->aggregator = aggregator_new(&(Aggregation){
         .series = &pass->series,
@@ -158,7 +159,7 @@ static int scan_frames(Pass *pass, Error *error)
 }
 
 /* Returns whether there is any to show. */
-static bool choose_series(Pass *pass, const Layouts *layouts)
+static bool choose_series(ScopeScan *pass, const Layouts *layouts)
 {
     SCOPED(strings_done) Strings notes = {0};
     Error nothing;
@@ -190,7 +191,7 @@ static bool could_name(Scope scope, const char *target)
 }
 
 /* Returns 1 if the session may have rows at the pass's scope. */
-static int find_targets(Pass *pass, Error *error)
+static int find_targets(ScopeScan *pass, Error *error)
 {
     if (pass->search->target && !pass->grouping.machine)
         return 1; /* The scan asks the index. */
@@ -198,22 +199,23 @@ static int find_targets(Pass *pass, Error *error)
     return r == -ECANCELED ? 1 : r;
 }
 
-static void pass_done(Pass *pass)
+static void scope_scan_done(ScopeScan *pass)
 {
     series_done(&pass->series);
     grouping_done(&pass->grouping);
     free(pass->phase);
 }
 
-DEFINE_SCOPED_VALUE(Pass, pass_done)
+DEFINE_SCOPED_VALUE(ScopeScan, scope_scan_done)
 
-static int search_scope(Search *search, const SessionRecord *session, const Layouts *layouts, Scope scope, Error *error)
+static int search_scope(SamplesSearch *search, const SessionRecord *session, const Layouts *layouts, Scope scope,
+                        Error *error)
 {
     if (search->target && !could_name(scope, search->target))
         return 0;
     const Selection selection = {.has_by = true, .by = scope};
-    SCOPED(pass_done)
-    Pass pass = {.search = search, .session = session, .grouping = grouping_begin(&selection), .error = error};
+    SCOPED(scope_scan_done)
+    ScopeScan pass = {.search = search, .session = session, .grouping = grouping_begin(&selection), .error = error};
     if (!choose_series(&pass, layouts))
         return 0;
 
@@ -226,7 +228,7 @@ static int search_scope(Search *search, const SessionRecord *session, const Layo
     return r <= 0 ? r : scan_frames(&pass, error);
 }
 
-static int search_session(Search *search, const SessionRecord *session, unsigned scopes, Error *error)
+static int search_session(SamplesSearch *search, const SessionRecord *session, unsigned scopes, Error *error)
 {
     SCOPED(layouts_done) Layouts layouts = {0};
     int r = store_list_layouts(search->store, session->id, &layouts, error);
@@ -250,9 +252,9 @@ static int read_scopes(const json_t *array, Error *error)
     return scopes;
 }
 
-int views_samples(Store *store, json_t *parameters, const Outlet *outlet, Error *error)
+int views_samples(Store *store, json_t *parameters, const ReplyWriter *reply_writer, Error *error)
 {
-    Search search = {.store = store, .outlet = outlet, .first_ns = INT64_MIN, .last_ns = INT64_MAX};
+    SamplesSearch search = {.store = store, .reply_writer = reply_writer, .first_ns = INT64_MIN, .last_ns = INT64_MAX};
     const char *wanted = NULL;
     json_t *scope_array = NULL;
     int latest = 0;
@@ -262,8 +264,8 @@ int views_samples(Store *store, json_t *parameters, const Outlet *outlet, Error 
     int scopes = r < 0 ? r : read_scopes(scope_array, error);
     if (scopes < 0)
         return scopes;
-    search.first_ns = MAX(search.first_ns, RANGE_ALL.since_ns);
-    search.last_ns = MIN(search.last_ns, RANGE_ALL.until_ns);
+    search.first_ns = MAX(search.first_ns, TIME_RANGE_ALL.since_ns);
+    search.last_ns = MIN(search.last_ns, TIME_RANGE_ALL.until_ns);
 
     if (latest)
         store_sync(store, NULL); /* On a full disk, what is stored is still worth showing. */
@@ -276,5 +278,5 @@ int views_samples(Store *store, json_t *parameters, const Outlet *outlet, Error 
         return r;
     json_t *last = json_pack("{s{sI sI sI}}", "read", "scans", search.scans, "intervals", search.intervals, "samples",
                              search.samples);
-    return views_send(outlet, last, /* continues */ false, error);
+    return views_send(reply_writer, last, /* continues */ false, error);
 }

@@ -4,10 +4,10 @@
 #include "query/reply.h"
 
 /* Takes a method's parameters, and sends every reply, the final one too, unless it fails. */
-typedef int ViewMethod(Store *store, json_t *parameters, const Outlet *outlet, Error *error);
+typedef int ViewMethod(Store *store, json_t *parameters, const ReplyWriter *reply_writer, Error *error);
 
 /* io.pmud.Catalog and io.pmud.Samples. */
 ViewMethod views_catalog, views_samples;
 
 /* Takes the object over. */
-int views_send(const Outlet *outlet, json_t *reply, bool continues, Error *error);
+int views_send(const ReplyWriter *reply_writer, json_t *reply, bool continues, Error *error);

@@ -13,7 +13,7 @@
 SQLITE_EXTENSION_INIT1
 
 typedef struct {
-    Source source;
+    ViewSource source;
     char *path;
 } FileSource;
 
@@ -23,53 +23,53 @@ typedef struct {
     json_t *parameters;
     int socket;
     pthread_t thread;
-} Worker;
+} ViewWorker;
 
 static int send_reply(void *worker, const char *json, size_t length, bool continues)
 {
     SCOPED(free)
     char *reply = xasprintf("{\"continues\":%s,\"parameters\":%.*s}", continues ? "true" : "false", (int)length, json);
-    return varlink_write_parts(((Worker *)worker)->socket, &(struct iovec){reply, strlen(reply) + 1}, 1);
+    return varlink_write_parts(((ViewWorker *)worker)->socket, &(struct iovec){reply, strlen(reply) + 1}, 1);
 }
 
 static bool is_abandoned(void *worker)
 {
-    return poll(&(struct pollfd){.fd = ((Worker *)worker)->socket}, 1, 0) > 0;
+    return poll(&(struct pollfd){.fd = ((ViewWorker *)worker)->socket}, 1, 0) > 0;
 }
 
 static void *answer(void *context)
 {
-    Worker *worker = context;
-    Outlet outlet = {.send = send_reply, .abandoned = is_abandoned, .context = worker, .several = true};
+    ViewWorker *worker = context;
+    ReplyWriter reply_writer = {.send = send_reply, .abandoned = is_abandoned, .context = worker, .several = true};
     SCOPED(store_close) Store *store = NULL;
     Error error = {0};
-    error.code =
-        file_store_open(worker->path, &store, &error) ?: worker->method(store, worker->parameters, &outlet, &error);
+    error.code = file_store_open(worker->path, &store, &error)
+                     ?: worker->method(store, worker->parameters, &reply_writer, &error);
     if (error.code < 0)
         varlink_write(worker->socket, varlink_error_reply(&error));
     return NULL;
 }
 
-static void worker_free(Worker *worker)
+static void view_worker_free(ViewWorker *worker)
 {
     close(worker->socket);
     json_decref(worker->parameters);
     free(worker);
 }
 
-DEFINE_SCOPED(Worker, worker_free)
+DEFINE_SCOPED(ViewWorker, view_worker_free)
 
-static int start_call(Source *source, const char *method, json_t *parameters, void **ret_call, Error *error)
+static int start_call(ViewSource *source, const char *method, json_t *parameters, void **ret_call, Error *error)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return error_set(error, -errno, "cannot make a socket for the rows: %m");
     SCOPED(close) int ours = ends[0];
-    SCOPED(worker_free) Worker *worker = xcalloc(1, sizeof(*worker));
-    *worker = (Worker){.path = ((FileSource *)source)->path,
-                       .method = text_equal(method, "Samples") ? views_samples : views_catalog,
-                       .parameters = json_deep_copy(parameters),
-                       .socket = ends[1]};
+    SCOPED(view_worker_free) ViewWorker *worker = xcalloc(1, sizeof(*worker));
+    *worker = (ViewWorker){.path = ((FileSource *)source)->path,
+                           .method = text_equal(method, "Samples") ? views_samples : views_catalog,
+                           .parameters = json_deep_copy(parameters),
+                           .socket = ends[1]};
     int r = -pthread_create(&worker->thread, NULL, answer, worker);
     if (r < 0)
         return error_set(error, r, "cannot start a thread to read the store: %s", strerror(-r));
@@ -79,7 +79,7 @@ static int start_call(Source *source, const char *method, json_t *parameters, vo
 
 static void end_call(void *call)
 {
-    SCOPED(worker_free) Worker *worker = call;
+    SCOPED(view_worker_free) ViewWorker *worker = call;
     shutdown(worker->socket, SHUT_RDWR); /* A child of the host may still hold the other end. */
     pthread_join(worker->thread, NULL);
 }

@@ -1,8 +1,8 @@
 #include "sql/extension/file_store.h"
 
-#include "store/claim.h"
+#include "store/file_lock.h"
 #include "store/format.h"
-#include "store/reader.h"
+#include "store/read_tables.h"
 #include "store/scan.h"
 
 struct Store {
@@ -13,28 +13,28 @@ struct Store {
 
 typedef struct {
     const char *path;
-    bool claimed;
-} ClaimCheck;
+    bool locked;
+} LockCheck;
 
 /* Record locks belong to a table of descriptors. With a table of its own, this thread can close the file safely. */
-static void *check_claim(void *context)
+static void *check_lock(void *context)
 {
-    ClaimCheck *check = context;
+    LockCheck *check = context;
     if (close_range(0, ~0U, CLOSE_RANGE_UNSHARE) < 0)
         return NULL;
     SCOPED(close) int fd = file_watch(check->path, NULL);
-    check->claimed = fd < 0 || file_is_claimed(fd);
+    check->locked = fd < 0 || file_is_locked(fd);
     return NULL;
 }
 
 /* True where it cannot be known, so that sessions keep the state that is stored. */
 static bool has_writer(const char *path)
 {
-    ClaimCheck check = {.path = path, .claimed = true};
+    LockCheck check = {.path = path, .locked = true};
     pthread_t thread;
-    if (pthread_create(&thread, NULL, check_claim, &check) == 0)
+    if (pthread_create(&thread, NULL, check_lock, &check) == 0)
         pthread_join(thread, NULL);
-    return check.claimed;
+    return check.locked;
 }
 
 int file_store_open(const char *path, Store **ret, Error *error)

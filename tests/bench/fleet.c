@@ -7,7 +7,7 @@
 #include "tests/bench/join.h"
 
 #define WAKE_EVERY_MS 20
-#define MOST_PAGES 32
+#define MAX_PAGES 32
 
 static void touch(size_t pages)
 {
@@ -25,7 +25,7 @@ static void live(unsigned seed, bool busy)
     srandom(seed);
     struct pollfd input = {.fd = STDIN_FILENO, .events = POLLIN};
     while (poll(&input, 1, busy ? WAKE_EVERY_MS : -1) == 0)
-        touch(1 + random() % MOST_PAGES);
+        touch(1 + random() % MAX_PAGES);
 }
 
 int main(int argc, char **argv)

@@ -72,8 +72,8 @@ def running_fleet(bench: Bench, size: int = CGROUPS) -> Iterator[Fleet]:
     mount = cgroup2_mount()
     if os.geteuid() != 0 or not mount:
         raise CannotMeasure("the fleet needs root and cgroup v2")
-    most_descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most_descriptors, most_descriptors))
+    max_descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max_descriptors, max_descriptors))
 
     parent = Cgroup(mount)
     try:

@@ -15,8 +15,8 @@ from support.simulation import Simulation
 SOURCE = Path(__file__).resolve().parent
 SIMULATED = "sapphirerapids"
 MACHINES = [SIMULATED, "alderlake", "zen4", "biglittle"]
-LONGEST_INPUT = 4096
-PATIENCE_S = 20
+MAX_INPUT_BYTES = 4096
+TIMEOUT_S = 20
 
 
 def write_machine(folder: Path, name: str) -> None:
@@ -60,7 +60,7 @@ def regressions(name: str) -> list[Path]:
 
 def run_fuzzer(build: Path, name: str, folder: Path, *arguments: object) -> int:
     """The arguments are libFuzzer's. An input that fails is kept in fuzz-build/."""
-    command = [build / "fuzz-build" / name, f"-max_len={LONGEST_INPUT}", "-len_control=0", f"-timeout={PATIENCE_S}",
+    command = [build / "fuzz-build" / name, f"-max_len={MAX_INPUT_BYTES}", "-len_control=0", f"-timeout={TIMEOUT_S}",
                f"-artifact_prefix={build}/fuzz-build/{name}-", "-print_funcs=0", "-print_final_stats=1",
                *(f"-dict={path}" for path in SOURCE.glob(f"dictionaries/{name}.dict")), *arguments]
     environment = os.environ | {"PMUD_SIM": str(folder / SIMULATED / "scenario.json"), "CMOCKA_TEST_ABORT": "1",

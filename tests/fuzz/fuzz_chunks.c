@@ -6,7 +6,7 @@
 #include "tests/unit/wild_chunks.h"
 
 #define KIND_PROFILE 0x80
-#define MOST_TARGETS 200
+#define MAX_TARGETS 200
 
 static Layout *layout;
 
@@ -33,7 +33,7 @@ static Bytes wrap(const uint8_t *data, size_t size)
 
 static int find_target(void *context, uint32_t id, Target **ret, Error *error)
 {
-    if (++*(size_t *)context > MOST_TARGETS)
+    if (++*(size_t *)context > MAX_TARGETS)
         return error_set(error, -EBADMSG, "no such target");
     *ret = id % 16 == 15 && id != UINT32_MAX ? NULL : wild_target(id);
     return 0;
@@ -70,7 +70,7 @@ static void answer_query(Frames frames, uint8_t choice)
     SCOPED(strings_done) Strings notes = {0};
     Selection selection = {.has_by = true, .by = choice / 4 % (SCOPE_REPEAT + 1), .step_ns = steps[choice % 4]};
     LiveRequest request = {.selection = &selection,
-                           .outlet = &(Outlet){.send = check_reply, .abandoned = never, .several = true},
+                           .reply_writer = &(ReplyWriter){.send = check_reply, .abandoned = never, .several = true},
                            .notes = &notes,
                            .layout = layout,
                            .next_frame = next_frame,

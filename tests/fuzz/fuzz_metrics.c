@@ -105,7 +105,7 @@ static void choose_all(const char *folder, const MetricCatalog *alone, const cha
     SCOPED(strings_done) Strings names = {0}, notes = {0};
     ARRAY_FOREACH (info, alone->metrics)
         strings_add_unique(&names, "%s%s", prefix, info->name);
-    Request request = {.metrics = &names, .options.machine = true};
+    ChoiceRequest request = {.metrics = &names, .options.machine = true};
     SCOPED(choice_done) Choice choice = {0};
     if (!ACCEPTED(choice_make(machine.events, catalog, machine.host, &request, &choice, &notes, &error)))
         return;

@@ -16,7 +16,7 @@
 #define STRANGER 4242
 /* Live never ends by itself, so its caller hangs up after this many replies, or this long without one. */
 #define LIVE_REPLIES 3
-#define LIVE_PATIENCE_MS 30
+#define LIVE_TIMEOUT_MS 30
 
 static Machine machine;
 static Facilities facilities;
@@ -105,13 +105,13 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
 static void *serve(void *argument)
 {
     Connection *connection = argument;
-    Holdings holdings = {0};
+    ConnectionState connection_state = {0};
     Call call = {.service = &service,
                  .quotas = &quotas,
-                 .holdings = &holdings,
+                 .connection_state = &connection_state,
                  .caller = connection->caller,
                  .socket = connection->socket};
-    SCOPED(varlink_reader_done) VarlinkReader reader = {.socket = connection->socket, .limit = VARLINK_LARGEST_CALL};
+    SCOPED(varlink_reader_done) VarlinkReader reader = {.socket = connection->socket, .limit = VARLINK_MAX_CALL_BYTES};
     for (;;) {
         SCOPED(json_decref) json_t *message = NULL;
         if (!ACCEPTED(varlink_read(&reader, &message, &error)) || !message)
@@ -126,7 +126,7 @@ static void *serve(void *argument)
             break;
     }
     connection->in_live = false;
-    holdings_release(&holdings, service.sessions, "its caller went away");
+    connection_state_release(&connection_state, service.sessions, "its caller went away");
     shutdown(connection->socket, SHUT_WR);
     return NULL;
 }
@@ -157,9 +157,9 @@ static bool has_more(VarlinkReader *reader)
 /* Each call must get one final reply, in turn, of the type that the interface declares. */
 static void read_replies(int socket, const Connection *connection)
 {
-    SCOPED(varlink_reader_done) VarlinkReader reader = {.socket = socket, .limit = VARLINK_LARGEST_REPLY};
+    SCOPED(varlink_reader_done) VarlinkReader reader = {.socket = socket, .limit = VARLINK_MAX_REPLY_BYTES};
     for (size_t answered = 0, live_replies = 0; live_replies < LIVE_REPLIES;) {
-        while (reader.start == reader.end && poll(&(struct pollfd){socket, POLLIN, 0}, 1, LIVE_PATIENCE_MS) <= 0)
+        while (reader.start == reader.end && poll(&(struct pollfd){socket, POLLIN, 0}, 1, LIVE_TIMEOUT_MS) <= 0)
             if (connection->in_live)
                 return;
         bool more = has_more(&reader);

@@ -103,7 +103,7 @@ static void try_settings(const uint8_t *data, size_t size)
     SCOPED(settings_done) Settings settings = {0};
     if (!ACCEPTED(settings_read("pmud.conf", /* optional */ false, /* db */ NULL, &settings, &error)))
         return;
-    REQUIRE(settings.retention.max_bytes >= RETENTION_MIN_BYTES && settings.most_series > 0);
+    REQUIRE(settings.retention.max_bytes >= RETENTION_MIN_BYTES && settings.max_series > 0);
     const char *name;
     json_t *json;
     json_object_foreach (settings.sessions, name, json) {

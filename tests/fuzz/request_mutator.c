@@ -7,7 +7,7 @@
 #include "tests/fuzz/fuzz.h"
 #include "tests/tools/made_time.h"
 
-#define LONGEST_STRING 600
+#define MAX_STRING_BYTES 600
 
 EMBED_FILE(fuzzed_interface, SRCDIR "/proto/io.pmud.varlink");
 
@@ -37,7 +37,7 @@ static json_t *changed_string(const char *old)
         "marks",   "faults", "a",    "",     "rate", "memory", "fp",    "auto"};
     if (!old || one_in(2))
         return json_string(PICK(words));
-    char text[LONGEST_STRING];
+    char text[MAX_STRING_BYTES];
     size_t length = strnlen(old, sizeof(text));
     memcpy(text, old, length);
     return json_stringn(text, LLVMFuzzerMutate((uint8_t *)text, length, sizeof(text))) ?: json_string("");

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-PATIENCE_SECONDS = 600
+TIMEOUT_SECONDS = 600
 # It forgets what is written to it. The arm64 guests have two, as /dev/vdc and /dev/vdd.
 SPARE_DISK = ["-drive", "driver=null-co,read-zeroes=on,size=256M,if=virtio"]
 
@@ -69,7 +69,7 @@ class Guest:
 
     def receive(self) -> Answer:
         assert self.qemu.stdout
-        deadline = time.monotonic() + PATIENCE_SECONDS
+        deadline = time.monotonic() + TIMEOUT_SECONDS
         received = b""
         while received.count(b"\0") < 3:
             ready, _, _ = select.select([self.qemu.stdout], [], [], max(deadline - time.monotonic(), 0))

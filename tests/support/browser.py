@@ -15,7 +15,7 @@ CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 FLAGS = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
          "--disable-component-update", "--disable-sync", "--disable-dev-shm-usage", "--hide-scrollbars",
          "--host-resolver-rules=MAP * ~NOTFOUND", "--remote-debugging-pipe"]
-PATIENCE_S = 120
+TIMEOUT_S = 120
 
 
 class Browser:
@@ -37,7 +37,7 @@ class Browser:
     def receive(self) -> Any:
         assert self.process.stdout
         while b"\0" not in self.unread:
-            assert select.select([self.process.stdout], [], [], PATIENCE_S)[0], "Chromium does not answer"
+            assert select.select([self.process.stdout], [], [], TIMEOUT_S)[0], "Chromium does not answer"
             block = self.process.stdout.read(1 << 20)
             assert block, "Chromium has exited"
             self.unread += block

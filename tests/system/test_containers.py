@@ -321,6 +321,6 @@ def test_ten_thousand_cgroups_leave_nothing_behind(daemon, cgroup, start_workloa
     wait_for(lambda: descriptors(daemon) <= idle_descriptors, "the descriptors to be closed")
     wait_for(lambda: dying() == 0, "the kernel to free the dying cgroups")
     if not sanitized:  # A sanitizer's allocator keeps what is freed.
-        # What packing took goes back to the kernel with the store's next upkeep.
+        # What packing took goes back to the kernel with the store's next maintenance.
         wait_for(lambda: heap_kb() - warm_kb < 1024, f"the heap to return to {warm_kb} kB", timeout=70)
     print(f"the heap went from {warm_kb} kB to {heap_kb()} kB")

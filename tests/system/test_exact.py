@@ -1,4 +1,4 @@
-"""Passes, and the loan of hardware counters, on a simulated machine with six of them."""
+"""Passes, and the suspension of hardware counters, on a simulated machine with six of them."""
 
 import errno
 import json
@@ -57,7 +57,7 @@ def test_a_pass_that_turns_out_scaled_is_split_and_run_again(daemon, sim):
     assert {row["quality"] for row in daemon.rows("--step", "all") if row["name"] in EVENTS} == {"exact"}
 
 
-def test_standing_sessions_lend_their_counters_even_to_a_pmuctl_that_is_killed(daemon, sim):
+def test_standing_sessions_suspend_their_counters_even_for_a_pmuctl_that_is_killed(daemon, sim):
     held = standing_counters(sim)
     with daemon.spawn("run", "--exact", "-e", EVENTS[0], "--", "sh", "-c", "echo; cat", stdin=subprocess.PIPE) as run:
         run.stdout.readline()
@@ -71,7 +71,7 @@ def test_standing_sessions_lend_their_counters_even_to_a_pmuctl_that_is_killed(d
     assert {row["quality"] for row in rows if row["name"] == "page-faults"} == {"exact"}
 
 
-def test_pause_for_lends_them_for_that_long(daemon, sim):
+def test_pause_for_suspends_them_for_that_long(daemon, sim):
     held = standing_counters(sim)
     mine = daemon.start("-e", EVENTS[0])
     daemon.run("pause", "--for", "1h")

@@ -146,7 +146,7 @@ def test_ending_by_itself_is_a_problem_unless_its_duration_is_over(root, start_d
     assert problems(daemon) == ["session 'system' has ended, since its processes have exited"]
 
 
-def test_counters_that_do_not_come_back_after_a_loan_are_reported(start_daemon, tmp_path):
+def test_counters_that_do_not_come_back_after_a_suspension_are_reported(start_daemon, tmp_path):
     sim = Simulation(tmp_path, "icelake")
     daemon = start_daemon(config="[session system]\nevents = cycles,cs\ninterval = 50ms\n", sim=sim)
     sim.fail("open", error=errno.EMFILE, times=10**9)

@@ -74,7 +74,7 @@ def daemon(start_shared_daemon, long_history, tmp_path, cleanup, sanitized):
     cleanup.callback(resource.setrlimit, resource.RLIMIT_NOFILE, (soft, hard))
     port = free_port()
     daemon = start_shared_daemon("--listen", port, config=STANDING, db=Path(shutil.copy(long_history, tmp_path)))
-    daemon.port, daemon.most_memory = port, 64 * MIB
+    daemon.port, daemon.max_memory = port, 64 * MIB
     threads, descriptors = holdings(daemon)
     with contextlib.ExitStack() as daemon.clients:
         yield daemon
@@ -83,7 +83,7 @@ def daemon(start_shared_daemon, long_history, tmp_path, cleanup, sanitized):
         assert "pmud_build_info" in get(port)
         assert daemon.session("system")["late_ticks"] == 0
         assert daemon.call("Status")["parameters"]["store"]["dropped_frames"] == 0
-        assert sanitized or process_status(daemon, "VmHWM") * 1024 < daemon.most_memory
+        assert sanitized or process_status(daemon, "VmHWM") * 1024 < daemon.max_memory
     with ThreadPoolExecutor(100) as pool:
         names = [entry["name"] for entry in daemon.call("Status")["parameters"]["sessions"] if not entry["standing"]]
         list(pool.map(lambda name: daemon.call("Stop", session=name), names))
@@ -176,7 +176,7 @@ def test_large_calls_take_turns_and_stalled_ones_cost_only_their_user(daemon):
 
 
 def test_the_densest_call_is_given_back(daemon, sanitized):
-    daemon.most_memory = 128 * MIB
+    daemon.max_memory = 128 * MIB
     dense = b'{"method":"io.pmud.Start","parameters":{"spec":{"pids":[' + b"{}," * 349000 + b"{}]}}}\0"
     connection = hold(daemon, sending=dense)
     assert "4096 processes" in refusal(read_reply(connection))
@@ -185,7 +185,7 @@ def test_the_densest_call_is_given_back(daemon, sanitized):
 
 @pytest.mark.slow
 def test_readers_that_never_read(daemon):
-    daemon.most_memory = 128 * MIB
+    daemon.max_memory = 128 * MIB
     export = encode_call("Query", EXPORT, more=True)
     stalled = [hold(daemon, member(user), export) for user in [0, 1] * 32 + [2] * 4]
     assert all(connection.recv(1, socket.MSG_PEEK) for connection in stalled)
@@ -274,7 +274,7 @@ def test_a_hundred_starts_and_stops_at_once(daemon):
 
 @pytest.mark.slow
 def test_sessions_for_each_user_and_in_all(daemon):
-    daemon.most_memory = 128 * MIB
+    daemon.max_memory = 128 * MIB
     replies = [all_replies(connection, "Start", {"spec": QUIET})[0]
                for connection in [hold(daemon, member(user)) for user in range(4)] for _ in range(129)]
     assert sum("error" not in reply for reply in replies) == 511

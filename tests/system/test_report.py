@@ -15,7 +15,7 @@ from support.recording import SECOND, UNKNOWN, Recording, Sample, column, metric
 from support.simulation import Simulation
 
 MINUTE = 60 * SECOND
-MOST_BYTES = 5_000_000
+MAX_BYTES = 5_000_000
 FIRST_PLOT = "#timeline .plot"
 CPU_COLUMNS = ["task-clock", "faults"]
 
@@ -294,7 +294,7 @@ def test_a_week_of_500_busy_cgroups_stays_under_5_mb(browser, export, build, tmp
         recording.tick({target: {event: noise.randrange(10**11) for event in events[:2 if target in cpus else 8]}
                         for target in cpus + busy}, length_ns=10 * MINUTE)
     page = export(recording.write(build, tmp_path / "db"))
-    assert page.stat().st_size < MOST_BYTES
+    assert page.stat().st_size < MAX_BYTES
     data = data_of(page)
     assert [len(data[sheet]["targets"]) for sheet in ("table", "lines", "cpus")] == [500, 8, 64]
     browser.open(page)

@@ -230,7 +230,7 @@ def test_a_command_that_starts_a_thread_while_its_group_is_half_open(make_rig, s
 
 
 @pytest.mark.parametrize("call", ["open", "ioctl", "read"])
-def test_a_standing_session_counts_again_after_a_loan(make_rig, call):
+def test_a_standing_session_counts_again_after_a_suspension(make_rig, call):
     rig = make_rig(config=f"[session system]\nevents = {EVENTS},{READS}\ninterval = {INTERVAL_S}s\nno-psi = yes\n"
                           "nmi-watchdog = off\nmux-interval = 50ms\n")
     wait_for(lambda: rig.call("Status")["sessions"], "the standing session")

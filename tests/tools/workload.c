@@ -17,9 +17,9 @@
 #include <time.h>
 #include <unistd.h>
 
-#define MOST_THREADS 1024
+#define MAX_THREADS 1024
 
-static sem_t wake[MOST_THREADS], finished;
+static sem_t wake[MAX_THREADS], finished;
 static long thread_count, pages_each;
 
 static void touch(long pages)
@@ -73,7 +73,7 @@ static void *run_thread(void *semaphore)
 
 static void add_threads(long count)
 {
-    for (; count > 0 && thread_count < MOST_THREADS; count--, thread_count++) {
+    for (; count > 0 && thread_count < MAX_THREADS; count--, thread_count++) {
         pthread_t thread;
         sem_init(&wake[thread_count], 0, 0);
         if (pthread_create(&thread, NULL, run_thread, &wake[thread_count]) != 0)

@@ -9,7 +9,7 @@ static void add_column(Rig *rig, const char *name, bool gauge)
     ARRAY_PUSH(rig->layout->columns, (Column){.name = xstrdup(name), .unit = xstrdup(""), .scale = 1, .gauge = gauge});
 }
 
-static void add_event(Rig *rig, Group *group, char *name, uint64_t config)
+static void add_event(Rig *rig, EventGroup *group, char *name, uint64_t config)
 {
     ARRAY_PUSH(group->members, (GroupMember){rig->plan.events.count, {.type = PERF_TYPE_SOFTWARE, .config = config}});
     ARRAY_PUSH(rig->plan.events, (Event){.name = name, .unit = "", .scale = 1, .scope = SCOPE_CPU});
@@ -28,7 +28,7 @@ Rig *rig_new(int64_t interval_ns, bool with_events)
     rig->layout = layout_new();
     rig->layout->interval_ns = interval_ns;
     if (with_events) {
-        Group *group = ARRAY_PUSH(rig->plan.groups, (Group){.pmu = "software", .cpus = topology->possible});
+        EventGroup *group = ARRAY_PUSH(rig->plan.groups, (EventGroup){.pmu = "software", .cpus = topology->possible});
         add_event(rig, group, "cpu-clock", PERF_COUNT_SW_CPU_CLOCK);
         add_event(rig, group, "page-faults", PERF_COUNT_SW_PAGE_FAULTS);
     }

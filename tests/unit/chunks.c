@@ -152,15 +152,15 @@ static void assert_same_stack(const SegmentDecoder *a, uint32_t in_a, const Segm
 {
     assert_int_equal(a->stacks.items[in_a].depth, b->stacks.items[in_b].depth);
     for (; in_a != STACK_EMPTY; in_a = a->stacks.items[in_a].caller, in_b = b->stacks.items[in_b].caller) {
-        const ProfileFrame *x = &a->frames.items[a->stacks.items[in_a].frame];
-        const ProfileFrame *y = &b->frames.items[b->stacks.items[in_b].frame];
+        const StoredProfileFrame *x = &a->frames.items[a->stacks.items[in_a].frame];
+        const StoredProfileFrame *y = &b->frames.items[b->stacks.items[in_b].frame];
         assert_true(x->kind == y->kind && x->line == y->line && text_equal(x->function, y->function));
         assert_true(text_equal(x->file, y->file) && text_equal(x->module, y->module));
         assert_true(text_equal(x->build_id, y->build_id));
     }
 }
 
-static void assert_same_thread(const ProfileThread *a, const ProfileThread *b)
+static void assert_same_thread(const StoredProfileThread *a, const StoredProfileThread *b)
 {
     assert_true(a->pid == b->pid && a->tid == b->tid);
     assert_true(text_equal(a->command, b->command) && text_equal(a->cgroup, b->cgroup));

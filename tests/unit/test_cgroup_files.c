@@ -21,7 +21,7 @@ typedef struct {
 static void add_target(Session *session, CountedCgroup *cgroup)
 {
     Target *target = target_new(TARGET_CGROUP, cgroup->path);
-    file_reader_claim_columns(session->reader, cgroup, &target->columns);
+    file_reader_declare_columns(session->reader, cgroup, &target->columns);
     cgroup->target = builder_add_target(session->rig->context.builder, target);
 }
 

@@ -114,19 +114,19 @@ TEST(mistakes_are_named)
     assert_refused("", ERROR_USAGE, "empty");
 }
 
-TEST(a_patient_session_and_a_glob_wait)
+TEST(a_glob_and_a_session_that_allows_missing_cgroups_wait)
 {
-    SCOPED(rig_free) Rig *patient = rig_for("late.service", NS_PER_S, false);
-    patient->spec.patient = true;
-    assert_int_equal(rig_start(patient), 0);
+    SCOPED(rig_free) Rig *waiting = rig_for("late.service", NS_PER_S, false);
+    waiting->spec.allow_missing = true;
+    assert_int_equal(rig_start(waiting), 0);
     SCOPED(rig_free) Rig *glob = started("jobs/*", NS_PER_S, false);
-    assert_true(rig_has_note(patient, "no cgroup matches 'late.service' yet"));
+    assert_true(rig_has_note(waiting, "no cgroup matches 'late.service' yet"));
     assert_true(rig_has_note(glob, "no cgroup matches 'jobs/*' yet"));
 
     set_stall("/jobs/late.service", 70);
-    tick(patient);
+    tick(waiting);
     tick(glob);
-    assert_int_equal(rig_value(patient, "/jobs/late.service", "psi.cpu.some"), 70);
+    assert_int_equal(rig_value(waiting, "/jobs/late.service", "psi.cpu.some"), 70);
     assert_int_equal(rig_value(glob, "/jobs/late.service", "psi.cpu.some"), 70);
 }
 
@@ -225,13 +225,13 @@ TEST(the_busiest_leaves_are_chosen_again_as_load_shifts)
 
 TEST(isolated_cpus_are_left_alone_unless_asked_for)
 {
-    SCOPED(rig_free) Rig *spared = rig_for("/", NS_PER_S, false), *asked = rig_for("/", NS_PER_S, false);
-    cpuset_add(&spared->host.topology.isolated, 0);
+    SCOPED(rig_free) Rig *excluded = rig_for("/", NS_PER_S, false), *asked = rig_for("/", NS_PER_S, false);
+    cpuset_add(&excluded->host.topology.isolated, 0);
     cpuset_add(&asked->host.topology.isolated, 0);
     cpuset_add(&asked->spec.cpus, 0);
-    assert_int_equal(rig_start(spared), 0);
+    assert_int_equal(rig_start(excluded), 0);
     assert_int_equal(rig_start(asked), 0);
-    assert_true(rig_has_note(spared, "isolated CPUs 0"));
+    assert_true(rig_has_note(excluded, "isolated CPUs 0"));
     assert_false(rig_has_note(asked, "isolated"));
 }
 
@@ -243,7 +243,7 @@ int main(void)
         WITH_TREE(no_path_leads_out_of_the_tree),
         WITH_TREE(every_spelling_finds_the_same_cgroup),
         WITH_TREE(mistakes_are_named),
-        WITH_TREE(a_patient_session_and_a_glob_wait),
+        WITH_TREE(a_glob_and_a_session_that_allows_missing_cgroups_wait),
         WITH_TREE(a_removed_cgroup_has_one_last_frame),
         WITH_TREE(a_container_is_found_once_its_runtime_names_it),
         WITH_TREE(controllers_give_their_values),

@@ -1,4 +1,4 @@
-/* Measured commands and lent counters, on the real kernel. A software event stands in for a hardware one. */
+/* Measured commands and suspended counters, on the real kernel. A software event stands in for a hardware one. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -46,8 +46,8 @@ static int set_up(void **state)
     if (host_read(NULL, &fixture->host, NULL) < 0)
         return -1;
     Plan *plan = fixture->choice.plan = xcalloc(1, sizeof(*plan));
-    Group *group = ARRAY_PUSH(
-        plan->groups, (Group){.pmu = xstrdup("cpu"), .kind = PMU_CORE, .cpus = fixture->host->topology.possible});
+    EventGroup *group = ARRAY_PUSH(
+        plan->groups, (EventGroup){.pmu = xstrdup("cpu"), .kind = PMU_CORE, .cpus = fixture->host->topology.possible});
     for (size_t event = 0; event < EVENT_COUNT; event++) {
         ARRAY_PUSH(plan->events, (Event){.name = xasprintf("event-%zu", event),
                                          .unit = xstrdup(""),
@@ -185,7 +185,7 @@ static void expect_hardware(Collector *collector, Quality quality)
     assert_in_range(sample_of(frame, FAULTS).value, PAGES, 3 * PAGES / 2);
 }
 
-static void lent_counters_are_unknown_until_they_come_back(void **state)
+static void suspended_counters_are_unknown_until_they_come_back(void **state)
 {
     Fixture *fixture = *state;
     ARRAY_PUSH(fixture->spec.pids, getpid());
@@ -193,14 +193,14 @@ static void lent_counters_are_unknown_until_they_come_back(void **state)
     assert_true(collector_uses_hardware(collector));
     expect_hardware(collector, QUALITY_EXACT);
 
-    assert_int_equal(collector_lend_hardware(collector, true, NULL), 0);
+    assert_int_equal(collector_suspend_hardware(collector, true, NULL), 0);
     expect_hardware(collector, QUALITY_UNKNOWN);
     expect_hardware(collector, QUALITY_UNKNOWN);
     collector_pause(collector);
     assert_int_equal(collector_resume(collector, NULL), 0);
     expect_hardware(collector, QUALITY_UNKNOWN);
 
-    assert_int_equal(collector_lend_hardware(collector, false, NULL), 0);
+    assert_int_equal(collector_suspend_hardware(collector, false, NULL), 0);
     expect_hardware(collector, QUALITY_EXACT);
 }
 
@@ -212,7 +212,7 @@ int main(void)
         WITH_FIXTURE(a_command_is_counted_from_its_exec_at_each_run),
         WITH_FIXTURE(a_command_that_lost_its_counters_is_partial),
         WITH_FIXTURE(with_the_machine_a_command_has_only_its_usage),
-        WITH_FIXTURE(lent_counters_are_unknown_until_they_come_back),
+        WITH_FIXTURE(suspended_counters_are_unknown_until_they_come_back),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -27,10 +27,10 @@ static void add(MetricCatalog *catalog, const char *text)
 
 static void assert_formula(const MetricCatalog *catalog, const char *cpuid, const char *name, const char *wanted)
 {
-    SCOPED(map_done) Map meanings = metric_catalog_meanings(catalog, metric_catalog_family(catalog, cpuid));
-    const Meaning *meaning = meaning_find(&meanings, name);
-    assert_non_null(meaning);
-    SCOPED(free) char *text = expr_format(meaning->formula, NULL);
+    SCOPED(map_done) Map symbols = metric_catalog_symbols(catalog, metric_catalog_family(catalog, cpuid));
+    const MetricSymbol *symbol = metric_symbol_find(&symbols, name);
+    assert_non_null(symbol);
+    SCOPED(free) char *text = expr_format(symbol->formula, NULL);
     assert_string_equal(text, wanted);
 }
 
@@ -142,7 +142,7 @@ static void a_bad_vendors_formula_costs_only_its_metric(void **state)
     json_t *entries = json_pack("[{s:s, s:s}, {s:s, s:s, s:s, s:s}]", "MetricName", "bad", "MetricExpr", "a == b",
                                 "MetricName", "good", "MetricExpr", "a", "ScaleUnit", "1e2%", "MetricGroup", "X;Y");
     SCOPED(metric_catalog_free) MetricCatalog *catalog = metric_catalog_from_table(entries);
-    assert_int_equal(catalog->meanings.items[0].kind, MEANING_UNSUPPORTED);
+    assert_int_equal(catalog->symbols.items[0].kind, METRIC_SYMBOL_UNSUPPORTED);
     assert_formula(catalog, NULL, "good", "a");
     const MetricInfo *good = metric_catalog_find(catalog, "good");
     assert_true(good->scale == 100 && text_equal(good->unit, "%") && metric_info_in_set(good, "y"));

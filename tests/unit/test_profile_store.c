@@ -5,7 +5,7 @@
 
 #define CAP RETENTION_MIN_BYTES
 
-static const ProfileSource source = {"cpu-clock", "ns", 99};
+static const StoredProfileSource source = {"cpu-clock", "ns", 99};
 
 static uint64_t next_random(void)
 {
@@ -16,8 +16,8 @@ static uint64_t next_random(void)
 
 static uint32_t stack_of(SegmentEncoder *encoder, uint32_t line)
 {
-    ProfileFrame outer = {FRAME_NATIVE, "main", "main.c", 7, "/bin/a", "beef"};
-    ProfileFrame inner = {FRAME_KERNEL, "read \"\xc3\xa9\"", NULL, line, NULL, NULL};
+    StoredProfileFrame outer = {FRAME_NATIVE, "main", "main.c", 7, "/bin/a", "beef"};
+    StoredProfileFrame inner = {FRAME_KERNEL, "read \"\xc3\xa9\"", NULL, line, NULL, NULL};
     uint32_t caller = segment_encoder_call(encoder, STACK_EMPTY, segment_encoder_frame(encoder, &outer));
     return segment_encoder_call(encoder, caller, segment_encoder_frame(encoder, &inner));
 }
@@ -27,7 +27,7 @@ static ProfileBlock *next_block(SegmentEncoder *encoder, size_t count, ProfileRo
 {
     for (size_t i = 0; i < count; i++) {
         ProfileRow row = {.kind = next_random() % ROW_KINDS,
-                          .thread = segment_encoder_thread(encoder, &(ProfileThread){1, 1 + i % 3, "a", NULL}),
+                          .thread = segment_encoder_thread(encoder, &(StoredProfileThread){1, 1 + i % 3, "a", NULL}),
                           .monotonic_ns = clock_ns(CLOCK_MONOTONIC) + next_random() % NS_PER_S,
                           .weight = next_random() % NS_PER_S,
                           .stack = stack_of(encoder, i % 5)};

@@ -3,7 +3,7 @@
 #include <sys/stat.h>
 
 #include "store/bits.h"
-#include "store/claim.h"
+#include "store/file_lock.h"
 #include "store/health.h"
 #include "tests/unit/recording.h"
 

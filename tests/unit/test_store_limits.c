@@ -1,5 +1,5 @@
 /* Nothing that a caller adds, or fails to read, takes the store past its cap. */
-#include "store/claim.h"
+#include "store/file_lock.h"
 #include "store/profiles.h"
 #include "tests/unit/recording.h"
 
@@ -12,7 +12,7 @@ static char *text_of(size_t length)
     return memset(xcalloc(length + 1, 1), 'x', length);
 }
 
-/* Only commits are awaited, so upkeep must come by itself. */
+/* Only commits are awaited, so maintenance must come by itself. */
 static void assert_within_cap(Store *store, const char *path)
 {
     assert_ok(store_sync(store, &error));

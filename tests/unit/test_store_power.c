@@ -8,7 +8,7 @@
 #define INTERVAL_NS (5 * NS_PER_S)
 #define FRAMES 30
 /* The period of syncs, the interval that ends it, and one more that the test's clock may pass during the sync. */
-#define MOST_LOST_NS (30 * NS_PER_S + 2 * INTERVAL_NS)
+#define MAX_LOST_NS (30 * NS_PER_S + 2 * INTERVAL_NS)
 
 static size_t stride = 7;
 
@@ -23,7 +23,7 @@ static void assert_survived(const char *path, int64_t cut_ns, const Frames *reco
     ARRAY_FOREACH (frame, held)
         intervals += (*frame)->intervals;
     assert_rolled_up(&held, recorded->items, intervals);
-    assert_true(cut_ns - (intervals ? recorded->items[intervals - 1]->wall_ns : START_NS) <= MOST_LOST_NS + NS_PER_MS);
+    assert_true(cut_ns - (intervals ? recorded->items[intervals - 1]->wall_ns : START_NS) <= MAX_LOST_NS + NS_PER_MS);
 }
 
 /* `other` is what another program does to the store meanwhile. */

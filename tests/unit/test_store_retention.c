@@ -1,4 +1,4 @@
-#include "store/claim.h"
+#include "store/file_lock.h"
 #include "tests/unit/recording.h"
 
 #define CAP RETENTION_MIN_BYTES

@@ -131,14 +131,14 @@ SegmentDecoder wild_profile(uint64_t seed, size_t rows)
     SegmentDecoder profile = {.source = {"cycles", "", 99}, .lost = random_of_any_width(random) >> 2};
     ARRAY_PUSH(profile.stacks, (StackNode){0});
     for (size_t i = 0; i <= rows / 4; i++) {
-        ProfileFrame *frame =
-            ARRAY_PUSH(profile.frames, (ProfileFrame){.kind = random_below(random, FRAME_PYTHON + 1)});
+        StoredProfileFrame *frame =
+            ARRAY_PUSH(profile.frames, (StoredProfileFrame){.kind = random_below(random, FRAME_PYTHON + 1)});
         frame->function = wild_name(random, /* optional */ false);
         frame->file = wild_name(random, /* optional */ true);
         frame->module = frame->build_id = wild_name(random, /* optional */ true);
         frame->line = random_of_any_width(random);
 
-        ProfileThread *thread = ARRAY_PUSH(profile.threads, (ProfileThread){.pid = i});
+        StoredProfileThread *thread = ARRAY_PUSH(profile.threads, (StoredProfileThread){.pid = i});
         thread->tid = random_of_any_width(random);
         thread->command = wild_name(random, /* optional */ false);
         thread->cgroup = wild_name(random, /* optional */ true);

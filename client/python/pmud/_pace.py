@@ -18,7 +18,7 @@ from ._stacks import EVENT_LOOP_MODULE, Trail, trail_of
 GOLDEN_RATIO = 0.6180339887
 LATE_NS = 400_000  # The interpreter hands the GIL over sooner than this.
 SAMPLE_BUDGET_NS = 125_000  # Samples that take longer, as with many threads or tasks, become rarer in proportion.
-MOST_SLEEPERS, MOST_FRAMES = 32, 100  # Beyond these a glance is not cheap.
+MAX_SLEEPERS, MAX_FRAMES = 32, 100  # Beyond these a glance is not cheap.
 
 
 class Scene(NamedTuple):
@@ -90,7 +90,7 @@ class Pace:
             frames = current_frames()
             trail = trail_of(frames.get(ident)) if len(frames) == thread_count else None
             del frames  # This frame is among them, and would keep the program's objects alive.
-            if not trail or len(trail) > 3 * MOST_FRAMES or (tasks and EVENT_LOOP_MODULE in trail):
+            if not trail or len(trail) > 3 * MAX_FRAMES or (tasks and EVENT_LOOP_MODULE in trail):
                 break
             last_ns, cpu_ns, passed_ns, earlier_waits = now_ns, cpu_ns + used_ns, 0, 0
             glances.append((now_ns, cpu_ns, trail))

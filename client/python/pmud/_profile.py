@@ -21,9 +21,9 @@ from ._sampler import Sample, Sampler
 from ._stacks import Line, Stacks
 from ._summary import Summary, printable
 
-DEFAULT_HZ, HIGHEST_HZ = 99, 1000
+DEFAULT_HZ, MAX_HZ = 99, 1000
 SEND_EVERY_NS = 2_000_000_000
-LARGEST_CALL = 1_000_000
+MAX_CALL_BYTES = 1_000_000
 
 
 def _encode(samples: list[Sample], period_ns: int) -> Json:
@@ -72,8 +72,8 @@ class Profile:
     current: Profile | None = None
 
     def __init__(self, name: str | None, frequency: int, tasks: bool, package: str | None = None) -> None:
-        if not 1 <= frequency <= HIGHEST_HZ:
-            raise ValueError(f"the frequency must be from 1 to {HIGHEST_HZ} Hz, not {frequency}")
+        if not 1 <= frequency <= MAX_HZ:
+            raise ValueError(f"the frequency must be from 1 to {MAX_HZ} Hz, not {frequency}")
         self._frequency, self._period_ns = frequency, 1_000_000_000 // frequency
         self._summary = Summary()
         self._batches: queue.SimpleQueue[list[Sample] | None] = queue.SimpleQueue()
@@ -125,7 +125,7 @@ class Profile:
 
     def _send(self, session: _session.Session, samples: list[Sample]) -> None:
         encoded = _encode(samples, self._period_ns)
-        if len(samples) > 1 and len(json.dumps(encoded)) > LARGEST_CALL:
+        if len(samples) > 1 and len(json.dumps(encoded)) > MAX_CALL_BYTES:
             self._send(session, samples[:len(samples) // 2])
             self._send(session, samples[len(samples) // 2:])
         else:

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from types import FrameType
 from typing import NamedTuple
 
-from ._pace import LATE_NS, MOST_FRAMES, MOST_SLEEPERS, Glance, Moment, Scene
+from ._pace import LATE_NS, MAX_FRAMES, MAX_SLEEPERS, Glance, Moment, Scene
 from ._stacks import Stack, Stacks, event_loop, trail_of, waiting_tasks
 from ._threads import State, SwitchInterval, blockings, cpu_clock, cpu_ns, is_on_cpu, queued_ns, state_of
 
@@ -91,7 +91,7 @@ class Sampler:
     def scene(self) -> Scene | None:
         """None unless the last sample found one thread interpreting, and all others asleep."""
         lone = self._lone
-        if not lone or lone.depth > MOST_FRAMES or len(self._threads) > 1 + MOST_SLEEPERS:
+        if not lone or lone.depth > MAX_FRAMES or len(self._threads) > 1 + MAX_SLEEPERS:
             return None
         sleepers = [(cpu_clock(tid), other.total_cpu_ns) for tid, other in self._threads.items() if other is not lone]
         return Scene(lone.ident, cpu_clock(lone.tid), lone.total_cpu_ns, sleepers, self._frame_count)

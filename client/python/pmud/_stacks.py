@@ -7,7 +7,7 @@ import sys
 from types import FrameType
 from typing import Any, NamedTuple
 
-DEEPEST = 1024
+MAX_STACK_DEPTH = 1024
 EVENT_LOOP_MODULE = "asyncio.base_events"
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
@@ -69,7 +69,7 @@ class Stacks:
             (own if self._own_files[file] else others).append(line)
         if not own and any(file.startswith(_PACKAGE) for _, file, _, _ in others):
             return Stack((), False)
-        return Stack(tuple((own or others)[-DEEPEST:]), bool(own))
+        return Stack(tuple((own or others)[-MAX_STACK_DEPTH:]), bool(own))
 
 
 def _awaiting(coroutine: Any) -> Trail:

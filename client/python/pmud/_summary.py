@@ -9,11 +9,11 @@ from ._sampler import INTERPRETER, NATIVE, WAITING, Sample
 from ._stacks import Line
 
 BUSY_LINES, WAITING_LINES = 10, 5
-LONGEST_NAME = 1000
+MAX_NAME_CHARS = 1000
 
 
 def printable(text: str) -> str:
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text[:LONGEST_NAME])
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text[:MAX_NAME_CHARS])
 
 
 class Summary:

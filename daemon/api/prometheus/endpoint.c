@@ -12,8 +12,8 @@
 #include "lib/text.h"
 #include "store/health.h"
 
-#define MOST_CONNECTIONS 32
-#define LARGEST_REQUEST 8192
+#define MAX_CONNECTIONS 32
+#define MAX_REQUEST_BYTES 8192
 /* Above the longest usual scrape interval, so that a scraper's connection stays open. */
 #define IDLE_SECONDS 120
 
@@ -114,14 +114,14 @@ static void adopt_newest(evutil_socket_t unused, short what, void *context)
     bufferevent_decref(STEAL(endpoint->newest));
     if (connection)
         evhttp_connection_set_closecb(*ARRAY_PUSH(endpoint->connections, connection), forget_connection, endpoint);
-    if (endpoint->connections.count > MOST_CONNECTIONS)
+    if (endpoint->connections.count > MAX_CONNECTIONS)
         evhttp_connection_free(endpoint->connections.items[0]);
 }
 
 /* libevent goes on reading while it answers, and sets no limit on a chunk's heading. At a watermark it would spin. */
 static void limit_input(struct evbuffer *input, const struct evbuffer_cb_info *change, void *connection)
 {
-    if (change->n_added > 0 && evbuffer_get_length(input) > 2 * LARGEST_REQUEST)
+    if (change->n_added > 0 && evbuffer_get_length(input) > 2 * MAX_REQUEST_BYTES)
         bufferevent_trigger_event(connection, BEV_EVENT_ERROR, BEV_TRIG_DEFER_CALLBACKS);
 }
 
@@ -171,7 +171,7 @@ int endpoint_new(struct event_base *loop, const char *address, Totals *totals, S
                            .started_ns = clock_ns(CLOCK_REALTIME)};
     endpoint->adoption = event_new(loop, -1, 0, adopt_newest, endpoint);
     evhttp_set_allowed_methods(endpoint->http, EVHTTP_REQ_GET | EVHTTP_REQ_HEAD);
-    evhttp_set_max_headers_size(endpoint->http, LARGEST_REQUEST);
+    evhttp_set_max_headers_size(endpoint->http, MAX_REQUEST_BYTES);
     evhttp_set_max_body_size(endpoint->http, 0);
     evhttp_set_timeout(endpoint->http, IDLE_SECONDS);
     evhttp_set_bevcb(endpoint->http, new_connection, endpoint);

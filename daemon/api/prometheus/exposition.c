@@ -17,18 +17,18 @@ static const char *const family_names[TARGET_KIND_COUNT][MEASURE_COUNT] = {
     [TARGET_PID] = FAMILIES_OF("process"),
 };
 
-Measure measure_of(const Column *column, double *ret_factor)
+MeasureKind measure_kind_of(const Column *column, double *ret_factor)
 {
     static const struct {
         const char *unit;
-        Measure measure;
+        MeasureKind measure;
         double factor;
     } units[] = {
         {"ns", MEASURE_SECONDS, 1e-9}, {"us", MEASURE_SECONDS, 1e-6}, {"ms", MEASURE_SECONDS, 1e-3},
         {"B", MEASURE_BYTES, 1},       {"Bytes", MEASURE_BYTES, 1},   {"MiB", MEASURE_BYTES, 0x1p20},
         {"Joules", MEASURE_JOULES, 1},
     };
-    Measure measure = MEASURE_EVENTS;
+    MeasureKind measure = MEASURE_EVENTS;
     *ret_factor = column->scale;
     for (size_t i = 0; i < LENGTH_OF(units); i++) {
         if (text_equal(column->unit, units[i].unit)) {
@@ -39,7 +39,7 @@ Measure measure_of(const Column *column, double *ret_factor)
     return !column->gauge ? measure : measure == MEASURE_BYTES ? MEASURE_BYTES_GAUGE : MEASURE_GAUGE;
 }
 
-const char *family_name(TargetKind kind, Measure measure)
+const char *family_name(TargetKind kind, MeasureKind measure)
 {
     return family_names[kind][measure];
 }
@@ -51,7 +51,7 @@ void write_heading(Buffer *out, const char *name, const char *type, const char *
         buffer_add(out, parts[i]);
 }
 
-void write_family_heading(Buffer *out, TargetKind kind, Measure measure)
+void write_family_heading(Buffer *out, TargetKind kind, MeasureKind measure)
 {
     static const char *const measures[] = {"Events counted", "Time counted", "Bytes counted",
                                            "Energy used",    "Latest size",  "Latest reading"};

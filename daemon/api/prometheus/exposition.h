@@ -13,16 +13,16 @@ typedef enum {
     MEASURE_BYTES_GAUGE,
     MEASURE_GAUGE,
     MEASURE_COUNT,
-} Measure;
+} MeasureKind;
 
 #define TARGET_KIND_COUNT (TARGET_PID + 1)
 
 /* `ret_factor` takes a sample's value to the base unit. */
-Measure measure_of(const Column *column, double *ret_factor);
-const char *family_name(TargetKind kind, Measure measure);
+MeasureKind measure_kind_of(const Column *column, double *ret_factor);
+const char *family_name(TargetKind kind, MeasureKind measure);
 
 void write_heading(Buffer *out, const char *name, const char *type, const char *help);
-void write_family_heading(Buffer *out, TargetKind kind, Measure measure);
+void write_family_heading(Buffer *out, TargetKind kind, MeasureKind measure);
 /* Appends NAME="VALUE", with its comma. */
 void write_label(Buffer *out, const char *name, const char *value);
 void write_target_labels(Buffer *out, const Target *target);

@@ -25,10 +25,10 @@ typedef struct {
     int64_t gone_ns; /* Monotonic; 0 while it is there. */
     bool scraped;    /* Since it has gone. */
     Total totals[];
-} Row;
+} TotalsRow;
 
 typedef struct {
-    Measure measure;
+    MeasureKind measure;
     double factor;
     Buffer label;      /* Up to the value. */
     uint32_t coverage; /* The lowest of the last frame. */
@@ -48,19 +48,19 @@ typedef struct {
     Heading *headings;
     Roster *roster;
     uint64_t rosters, frames, late_ticks;
-    ARRAY(Row *) rows;
+    ARRAY(TotalsRow *) rows;
     Map by_key, by_id;
     ARRAY(Eviction) evictions; /* Of the last LINGER_NS, oldest first. */
 } Account;
 
 struct Totals {
     pthread_mutex_t lock;
-    size_t most_series;
+    size_t max_series;
     ARRAY(Account *) accounts;
     bool cap_reported;
 };
 
-static void row_free(Row *row)
+static void totals_row_free(TotalsRow *row)
 {
     free(row->key);
     target_unref(row->target);
@@ -78,7 +78,7 @@ static Account *account_new(const SessionRecord *session, Layout *layout)
     account->headings = xcalloc(layout->columns.count, sizeof(Heading));
     for (size_t i = 0; i < layout->columns.count; i++) {
         Heading *heading = &account->headings[i];
-        heading->measure = measure_of(&layout->columns.items[i], &heading->factor);
+        heading->measure = measure_kind_of(&layout->columns.items[i], &heading->factor);
         write_label(&heading->label, "event", layout->columns.items[i].name);
         heading->label.count--;
         buffer_add(&heading->label, "} ");
@@ -89,7 +89,7 @@ static Account *account_new(const SessionRecord *session, Layout *layout)
 static void account_free(Account *account)
 {
     ARRAY_FOREACH (row, account->rows)
-        row_free(*row);
+        totals_row_free(*row);
     for (size_t i = 0; i < account->layout->columns.count; i++)
         buffer_done(&account->headings[i].label);
     free(account->rows.items);
@@ -103,13 +103,13 @@ static void account_free(Account *account)
     free(account);
 }
 
-static Row *row_for(Account *account, Target *target)
+static TotalsRow *totals_row_for(Account *account, Target *target)
 {
     SCOPED(free) char *key = xasprintf("%d%s", target->kind, target->name);
-    Row *row = map_get_named(&account->by_key, key);
+    TotalsRow *row = map_get_named(&account->by_key, key);
     if (!row) {
-        row =
-            *ARRAY_PUSH(account->rows, (Row *)xcalloc(1, sizeof(Row) + account->layout->columns.count * sizeof(Total)));
+        row = *ARRAY_PUSH(account->rows,
+                          (TotalsRow *)xcalloc(1, sizeof(TotalsRow) + account->layout->columns.count * sizeof(Total)));
         row->key = STEAL(key);
         map_put_named(&account->by_key, row->key, row);
     }
@@ -123,7 +123,7 @@ static Row *row_for(Account *account, Target *target)
     return row;
 }
 
-static bool has_value(const Account *account, const Row *row, size_t index)
+static bool has_value(const Account *account, const TotalsRow *row, size_t index)
 {
     const Column *column = &account->layout->columns.items[index];
     const Total *total = &row->totals[index];
@@ -131,7 +131,7 @@ static bool has_value(const Account *account, const Row *row, size_t index)
            (!column->gauge || (total->read && !row->gone_ns));
 }
 
-static size_t count_series(const Account *account, const Row *row)
+static size_t count_series(const Account *account, const TotalsRow *row)
 {
     size_t series = 0;
     for (size_t i = 0; i < account->layout->columns.count; i++)
@@ -144,7 +144,7 @@ static size_t mark_gone(Account *account, int64_t now_ns)
 {
     size_t series = 0;
     ARRAY_FOREACH (entry, account->rows) {
-        Row *row = *entry;
+        TotalsRow *row = *entry;
         if (row->roster == account->rosters)
             continue;
         row->gone_ns = row->gone_ns ?: now_ns;
@@ -153,15 +153,15 @@ static size_t mark_gone(Account *account, int64_t now_ns)
     return series;
 }
 
-/* Frees the rows that have lingered long enough, and the oldest of those that have gone until `most_series` are left.
+/* Frees the rows that have lingered long enough, and the oldest of those that have gone until `max_series` are left.
  */
-static void forget_gone(Account *account, int64_t now_ns, size_t most_series)
+static void forget_gone(Account *account, int64_t now_ns, size_t max_series)
 {
     size_t kept = 0, evicted = 0, left = mark_gone(account, now_ns);
     ARRAY_FOREACH (entry, account->rows) {
-        Row *row = *entry;
+        TotalsRow *row = *entry;
         bool expired = now_ns - row->gone_ns > LINGER_NS;
-        if (!row->gone_ns || (!expired && left <= most_series)) {
+        if (!row->gone_ns || (!expired && left <= max_series)) {
             account->rows.items[kept++] = row;
             continue;
         }
@@ -169,7 +169,7 @@ static void forget_gone(Account *account, int64_t now_ns, size_t most_series)
         left -= series;
         evicted += expired || row->scraped ? 0 : series;
         map_remove_named(&account->by_key, row->key);
-        row_free(row);
+        totals_row_free(row);
     }
     account->rows.count = kept;
 
@@ -179,22 +179,22 @@ static void forget_gone(Account *account, int64_t now_ns, size_t most_series)
         ARRAY_PUSH(account->evictions, (Eviction){now_ns, evicted});
 }
 
-static void follow_roster(Account *account, const Frame *frame, size_t most_gone_series)
+static void follow_roster(Account *account, const Frame *frame, size_t max_gone_series)
 {
     SCOPED(map_done) Map earlier = EXCHANGE(account->by_id, (Map){0});
     account->rosters++;
     for (size_t i = 0; i < frame->roster->count; i++) {
         Target *target = frame->roster->targets[i];
-        Row *row = map_get(&earlier, target->id);
+        TotalsRow *row = map_get(&earlier, target->id);
         if (!row || row->target != target)
-            row = row_for(account, target);
+            row = totals_row_for(account, target);
         row->roster = account->rosters;
         row->gone_ns = 0;
         row->scraped = false;
         map_put(&account->by_id, target->id, row);
     }
     roster_unref(EXCHANGE(account->roster, roster_ref(frame->roster)));
-    forget_gone(account, frame->monotonic_ns, most_gone_series);
+    forget_gone(account, frame->monotonic_ns, max_gone_series);
 }
 
 static void add_samples(Account *account, const Frame *frame)
@@ -204,7 +204,7 @@ static void add_samples(Account *account, const Frame *frame)
     for (size_t i = 0; i < layout->columns.count; i++)
         account->headings[i].coverage = COVERAGE_FULL;
     ARRAY_FOREACH (sample, frame->samples) {
-        Row *row = sample->column < layout->columns.count ? map_get(&account->by_id, sample->target) : NULL;
+        TotalsRow *row = sample->column < layout->columns.count ? map_get(&account->by_id, sample->target) : NULL;
         if (!row)
             continue;
         Total *total = &row->totals[sample->column];
@@ -235,7 +235,7 @@ static void on_frame(void *context, const SessionRecord *session, const Frame *f
         *(find_account(totals, session) ?: ARRAY_PUSH(totals->accounts, account_new(session, frame->layout)));
     account->late_ticks = late_ticks;
     if (frame->roster != account->roster)
-        follow_roster(account, frame, MAX_SCRAPES_OF_GONE * totals->most_series);
+        follow_roster(account, frame, MAX_SCRAPES_OF_GONE * totals->max_series);
     add_samples(account, frame);
 }
 
@@ -250,11 +250,11 @@ static void on_halt(void *context, const SessionRecord *session)
     ARRAY_REMOVE_AT(totals->accounts, account);
 }
 
-Totals *totals_new(size_t most_series)
+Totals *totals_new(size_t max_series)
 {
     Totals *totals = xcalloc(1, sizeof(*totals));
     pthread_mutex_init(&totals->lock, NULL);
-    totals->most_series = most_series;
+    totals->max_series = max_series;
     return totals;
 }
 
@@ -274,11 +274,11 @@ FrameWatcher totals_watcher(Totals *totals)
 typedef struct {
     Buffer families[TARGET_KIND_COUNT][MEASURE_COUNT];
     size_t room, dropped;
-    ARRAY(Row *) written_gone;
+    ARRAY(TotalsRow *) written_gone;
 } Page;
 
 /* A row is left out whole, so that no ratio of its events is half there. */
-static void write_row(Page *page, const Account *account, Row *row)
+static void write_row(Page *page, const Account *account, TotalsRow *row)
 {
     size_t series = count_series(account, row);
     if (series > page->room) {
@@ -312,9 +312,9 @@ typedef enum {
     RANK_GONE,
     RANK_GONE_AND_SCRAPED,
     RANK_COUNT
-} Rank;
+} SeriesRank;
 
-static Rank rank_of(const Account *account, const Row *row)
+static SeriesRank rank_of(const Account *account, const TotalsRow *row)
 {
     if (row->gone_ns)
         return row->scraped ? RANK_GONE_AND_SCRAPED : RANK_GONE;
@@ -330,7 +330,7 @@ static void write_rows(Totals *totals, Page *page)
         ARRAY_FOREACH (eviction, (*account)->evictions)
             page->dropped += eviction->series;
     }
-    for (Rank rank = 0; rank < RANK_COUNT; rank++)
+    for (SeriesRank rank = 0; rank < RANK_COUNT; rank++)
         ARRAY_FOREACH (account, totals->accounts)
             ARRAY_FOREACH (row, (*account)->rows)
                 if (rank_of(*account, *row) == rank)
@@ -377,7 +377,7 @@ static void write_sessions(const Totals *totals, Buffer *out)
 
 void totals_write(Totals *totals, Buffer *out)
 {
-    Page page = {.room = totals->most_series};
+    Page page = {.room = totals->max_series};
     pthread_mutex_lock(&totals->lock);
     write_rows(totals, &page);
     write_sessions(totals, out);
@@ -386,7 +386,7 @@ void totals_write(Totals *totals, Buffer *out)
 
     if (report_cap)
         log_warning("%zu series are left out of /metrics; raise max-series (%zu) in pmud.conf, or count fewer cgroups",
-                    page.dropped, totals->most_series);
+                    page.dropped, totals->max_series);
     for (int kind = 0; kind < TARGET_KIND_COUNT; kind++) {
         for (int measure = 0; measure < MEASURE_COUNT; measure++) {
             SCOPED(buffer_done) Buffer family = page.families[kind][measure];
@@ -395,6 +395,6 @@ void totals_write(Totals *totals, Buffer *out)
             buffer_add_buffer(out, &family);
         }
     }
-    write_single(out, "pmud_series", "Series of counts in this scrape.", totals->most_series - page.room);
+    write_single(out, "pmud_series", "Series of counts in this scrape.", totals->max_series - page.room);
     write_single(out, "pmud_series_dropped", "Series of counts left out of this scrape by max-series.", page.dropped);
 }

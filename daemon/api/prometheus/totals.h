@@ -6,7 +6,7 @@
 
 typedef struct Totals Totals;
 
-Totals *totals_new(size_t most_series);
+Totals *totals_new(size_t max_series);
 void totals_free(Totals *totals);
 /* What sessions tell it through. */
 FrameWatcher totals_watcher(Totals *totals);

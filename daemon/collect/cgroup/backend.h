@@ -34,9 +34,9 @@ struct CgroupBackend {
 /* The online CPUs, less the isolated ones that nobody asked for. */
 static inline CpuSet cgroup_counted_cpus(const SourceContext *context)
 {
-    CpuSet spared = context->host->topology.isolated, cpus = context->online;
-    cpuset_subtract(&spared, &context->spec->cpus);
-    cpuset_subtract(&cpus, &spared);
+    CpuSet excluded = context->host->topology.isolated, cpus = context->online;
+    cpuset_subtract(&excluded, &context->spec->cpus);
+    cpuset_subtract(&cpus, &excluded);
     return cpus;
 }
 

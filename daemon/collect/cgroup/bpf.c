@@ -161,7 +161,7 @@ static void bpf_fetch(CgroupBackend *backend, Busiest *busiest)
             busiest_add_run(busiest, rows->cgroups.items[i], rows->words.items[i * bpf->row_words + ROW_RUN_NS]);
 }
 
-static const Group *group_of(const Plan *plan, size_t event, int cpu)
+static const EventGroup *group_of(const Plan *plan, size_t event, int cpu)
 {
     ARRAY_FOREACH (group, plan->groups)
         ARRAY_FOREACH (member, group->members)
@@ -171,7 +171,7 @@ static const Group *group_of(const Plan *plan, size_t event, int cpu)
 }
 
 /* A group's times are read with the first of its members that cgroups have. */
-static RowEvent *first_member(const BpfBackend *bpf, const Group *group)
+static RowEvent *first_member(const BpfBackend *bpf, const EventGroup *group)
 {
     ARRAY_FOREACH (member, group->members)
         ARRAY_FOREACH (event, bpf->events)
@@ -197,7 +197,7 @@ typedef ARRAY(HookCounter) HookCounters;
 static int place_event(BpfBackend *bpf, int number, const RowEvent *event, HookCounters *reads)
 {
     BpfCpu *cpu = &bpf->cpus.items[number];
-    const Group *group = group_of(bpf->context->plan, event->event, number);
+    const EventGroup *group = group_of(bpf->context->plan, event->event, number);
     if (!group)
         return NOT_ON_CPU;
     if (event->word < ROW_COUNTERS)

@@ -145,7 +145,7 @@ static bool has_baseline(FileNode *node, ValueSet values)
 {
     if ((node->present | node->from_zero) & values)
         return true;
-    node->doubtful |= values;
+    node->uncertain |= values;
     return node->absent & values & ~PRESSURE_VALUES;
 }
 
@@ -155,7 +155,7 @@ static void take_stall(FileNode *node, FileValue value, uint64_t total)
     if (has_baseline(node, VALUE_BIT(value)) && !(node->stale & VALUE_BIT(value)) && total >= previous)
         add_growth(node, value, total - previous);
     else
-        node->doubtful |= VALUE_BIT(value);
+        node->uncertain |= VALUE_BIT(value);
 }
 
 /* These four return the values that the text has, or a negative errno. */
@@ -215,7 +215,7 @@ static int take_cpu_stat(Visit *visit)
             node->local_us = 0;
     }
     if (!has_baseline(node, own) || node->stale & own || totals.throttled_us < node->quota.totals.throttled_us) {
-        node->doubtful |= own;
+        node->uncertain |= own;
         node->quota.totals = totals;
     }
     node->moving |= totals.throttled_periods > node->quota.totals.throttled_periods;
@@ -238,8 +238,8 @@ static int take_io_stat(Visit *visit)
     IoGrowth growth = io_stat_update(&node->io, visit->text, &visit->access->devices, now_ns);
     add_growth(node, FILE_IO_READ, growth.bytes[IO_READ]);
     add_growth(node, FILE_IO_WRITE, growth.bytes[IO_WRITE]);
-    if (growth.doubtful || node->stale & IO_VALUES)
-        node->doubtful |= IO_VALUES;
+    if (growth.uncertain || node->stale & IO_VALUES)
+        node->uncertain |= IO_VALUES;
 
     /* The root's file has the disks' own statistics, which are no sum of its children's. */
     bool is_sum = node->parent != NULL;
@@ -285,7 +285,7 @@ static void read_file(Visit *visit, CgroupFile file, ValueSet asked)
     if (r == 0)
         r = take_text(visit, file, asked);
     ValueSet found = r < 0 ? 0 : asked & r;
-    node->doubtful |= asked & ~found & node->present & COUNT_VALUES;
+    node->uncertain |= asked & ~found & node->present & COUNT_VALUES;
     if (r < 0 && r != -EOPNOTSUPP) {
         node->stale |= asked;
         return;
@@ -337,7 +337,7 @@ void file_node_book_throttling(FileAccess *access, FileNode *node, uint64_t inte
     if (!node->id)
         return;
 
-    bool wait_is_known = node->present & full && !(node->doubtful & full);
+    bool wait_is_known = node->present & full && !(node->uncertain & full);
     if (node->has_local) {
         char text[MAX_FILE_SIZE];
         SCOPED(visit_done) Visit visit = {access, node, /* keep_open */ false, NOT_OPENED, text};
@@ -345,8 +345,9 @@ void file_node_book_throttling(FileAccess *access, FileNode *node, uint64_t inte
         wait_is_known = node->quotas.sum_us == 0 || read_local_throttling(&visit, &signs.waited_us);
     }
     bool ancestor_in_doubt = node->parent && node->parent->stale & VALUE_BIT(FILE_CPU_THROTTLED_OWN);
-    if ((above.sum_us > 0 && !wait_is_known) || ancestor_in_doubt || node->doubtful & VALUE_BIT(FILE_CPU_THROTTLED_OWN))
-        node->doubtful |= VALUE_BIT(FILE_CPU_THROTTLED);
+    if ((above.sum_us > 0 && !wait_is_known) || ancestor_in_doubt ||
+        node->uncertain & VALUE_BIT(FILE_CPU_THROTTLED_OWN))
+        node->uncertain |= VALUE_BIT(FILE_CPU_THROTTLED);
     add_growth(node, FILE_CPU_THROTTLED_OWN, signs.own_us);
     add_growth(node, FILE_CPU_THROTTLED, throttling_combine(&signs, &above, interval_us, &node->spare_wait_us));
 }

@@ -26,7 +26,7 @@ struct FileNode {
 
     /* The owner takes these. */
     ValueSet present;
-    ValueSet doubtful;                     /* Some of their growth is unknown. */
+    ValueSet uncertain;                    /* Some of their growth is unknown. */
     ValueSet sampled;                      /* Gauges that have been read. */
     uint64_t unreported[FILE_VALUE_COUNT]; /* The growth of counts, and the level of gauges. */
     bool moving;                           /* A count grew. */

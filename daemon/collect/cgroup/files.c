@@ -15,7 +15,7 @@
 #define FOLLOW_NS (250 * NS_PER_MS)
 /* The same for one that stalled though it was not seen to wake, as on an isolated CPU. */
 #define FOLLOW_UNSEEN_NS NS_PER_MINUTE
-#define SURVEY_PERIOD_NS (10 * NS_PER_S)
+#define GAUGE_POLL_PERIOD_NS (10 * NS_PER_S)
 /* How often a cgroup's missing files are looked for. */
 #define BUSY_SEARCH_PERIOD_NS (900 * NS_PER_MS)
 #define IDLE_SEARCH_PERIOD_NS (50 * NS_PER_S)
@@ -27,13 +27,13 @@ struct CgroupFiles {
     CountedCgroup *cgroup; /* NULL for an ancestor that is not watched. */
     LIST_HEAD(, CgroupFiles) children;
     LIST_ENTRY(CgroupFiles) siblings, of_frame;
-    TAILQ_ENTRY(CgroupFiles) by_survey;
+    TAILQ_ENTRY(CgroupFiles) by_gauge_poll;
 
     uint64_t read_in, io_read_in; /* The ticks that last read all its counts, and its io.stat. */
     int64_t read_ns, searched_ns;
     int64_t children_ahead;  /* What the last tick left of node.unexplained_io. */
     int64_t follow_until_ns; /* 0 unless the next tick is to read it. */
-    ValueSet claimed;
+    ValueSet declared;
     ValueSet deferred; /* Gauges that are to be read with its counts, once. */
     bool was_moving;   /* Its counts grew in the last interval. */
     bool in_frame;
@@ -50,9 +50,9 @@ struct FileReader {
 
     Map by_path;
     size_t count;
-    TAILQ_HEAD(, CgroupFiles) by_survey; /* The one that has waited longest comes first. */
-    LIST_HEAD(, CgroupFiles) next_frame; /* Those with something to report, or to read again. */
-    ARRAY(uint64_t) changed;             /* Cgroup ids. */
+    TAILQ_HEAD(, CgroupFiles) by_gauge_poll; /* The one that has waited longest comes first. */
+    LIST_HEAD(, CgroupFiles) next_frame;     /* Those with something to report, or to read again. */
+    ARRAY(uint64_t) changed;                 /* Cgroup ids. */
 
     uint64_t tick;
     int64_t tick_ns;
@@ -102,7 +102,7 @@ static void read_values(FileReader *reader, CgroupFiles *files, ValueSet values,
 
     ValueSet present_before = node->present;
     file_node_read(&reader->access, node, values, keep_open);
-    if (node->moving || node->doubtful || node->sampled)
+    if (node->moving || node->uncertain || node->sampled)
         add_to_frame(reader, files);
     if (cgroup && node->present != present_before)
         ARRAY_PUSH(reader->changed, cgroup->id);
@@ -213,7 +213,7 @@ FileReader *file_reader_new(SourceContext *context, CountedSet *set, bool sees_w
         reader->needed |= THROTTLING_VALUES | CPU_PRESSURE_VALUES;
     if (reader->wanted & IO_VALUES)
         reader->needed |= IO_VALUES;
-    TAILQ_INIT(&reader->by_survey);
+    TAILQ_INIT(&reader->by_gauge_poll);
     reader->tick_ns = reader->surveyed_ns = clock_ns(CLOCK_MONOTONIC);
     check_io_is_measured(reader, reader->tick_ns);
 
@@ -242,7 +242,7 @@ static void take_baselines(FileReader *reader, CgroupFiles *files, CountedCgroup
     files->node.id = cgroup ? cgroup->id : 0;
     files->read_ns = files->searched_ns = clock_ns(CLOCK_MONOTONIC);
     files->follow_until_ns = 0;
-    files->claimed = files->deferred = 0;
+    files->declared = files->deferred = 0;
     read_values(reader, files, reader->needed, /* keep_open */ false);
 }
 
@@ -265,7 +265,7 @@ static CgroupFiles *add_entry(FileReader *reader, const char *path)
         LIST_INSERT_HEAD(&parent->children, files, siblings);
     map_remove_named(&reader->by_path, path);
     map_put_named(&reader->by_path, files->node.path, files);
-    TAILQ_INSERT_TAIL(&reader->by_survey, files, by_survey);
+    TAILQ_INSERT_TAIL(&reader->by_gauge_poll, files, by_gauge_poll);
     reader->count++;
     return files;
 }
@@ -279,7 +279,7 @@ static void prune(FileReader *reader, CgroupFiles *files)
             LIST_REMOVE(pruned, siblings);
         if (map_get_named(&reader->by_path, pruned->node.path) == pruned)
             map_remove_named(&reader->by_path, pruned->node.path);
-        TAILQ_REMOVE(&reader->by_survey, pruned, by_survey);
+        TAILQ_REMOVE(&reader->by_gauge_poll, pruned, by_gauge_poll);
         reader->count--;
         file_node_reset(&reader->access, &pruned->node);
         free(pruned->node.path);
@@ -308,7 +308,7 @@ void file_reader_watch(FileReader *reader, CountedCgroup *cgroup)
     ValueSet pressure = reader->wanted & PRESSURE_VALUES;
     if (pressure & ~node->present && reader->access.mount->unified && file_node_has_gone(&reader->access, node)) {
         /* It had pressure, as every cgroup has, but went before that could be read. */
-        node->present = node->doubtful = pressure;
+        node->present = node->uncertain = pressure;
     }
 }
 
@@ -331,12 +331,12 @@ static ValueSet values_with_columns(const FileReader *reader, const FileNode *no
     return (node->present | implied) & reader->wanted;
 }
 
-void file_reader_claim_columns(FileReader *reader, CountedCgroup *cgroup, ColumnSet *columns)
+void file_reader_declare_columns(FileReader *reader, CountedCgroup *cgroup, ColumnSet *columns)
 {
     if (!cgroup->files)
         return;
-    cgroup->files->claimed = values_with_columns(reader, &cgroup->files->node);
-    VALUES_FOREACH (value, cgroup->files->claimed)
+    cgroup->files->declared = values_with_columns(reader, &cgroup->files->node);
+    VALUES_FOREACH (value, cgroup->files->declared)
         columns_add(columns, reader->columns[value]);
 }
 
@@ -353,20 +353,20 @@ static bool report(FileReader *reader, CgroupFiles *files)
 {
     FrameBuilder *builder = reader->context->builder;
     FileNode *node = &files->node;
-    ValueSet without_column = values_with_columns(reader, node) & ~files->claimed;
-    ValueSet doubtful = EXCHANGE(node->doubtful, node->doubtful & without_column);
+    ValueSet without_column = values_with_columns(reader, node) & ~files->declared;
+    ValueSet uncertain = EXCHANGE(node->uncertain, node->uncertain & without_column);
     bool left = without_column || node->quota.owed_us > 0;
     VALUES_FOREACH (value, COUNT_VALUES & ~without_column) {
         Tally tally = take_growth(reader, node, value);
-        tally.missing |= (doubtful & VALUE_BIT(value)) != 0;
-        if (files->claimed & VALUE_BIT(value) && (tally.measured || tally.missing))
+        tally.missing |= (uncertain & VALUE_BIT(value)) != 0;
+        if (files->declared & VALUE_BIT(value) && (tally.measured || tally.missing))
             builder_add_tally(builder, files->cgroup->target, reader->columns[value], &tally);
         left |= node->unreported[value] > 0 || tally.missing;
     }
     /* The first interval only aligns the sources, and its frame is dropped. */
     if (reader->tick == 1)
         return true;
-    VALUES_FOREACH (value, node->sampled & files->claimed)
+    VALUES_FOREACH (value, node->sampled & files->declared)
         builder_add_exact(builder, files->cgroup->target, reader->columns[value], node->unreported[value]);
     node->sampled &= without_column;
     return left;
@@ -409,10 +409,10 @@ void file_reader_read(FileReader *reader, int64_t now_ns, bool everything)
         if (files->follow_until_ns || files->node.moving)
             read_counts(reader, files, 0);
     if (everything) {
-        TAILQ_FOREACH (files, &reader->by_survey, by_survey)
+        TAILQ_FOREACH (files, &reader->by_gauge_poll, by_gauge_poll)
             read_counts(reader, files, 0);
     } else if (!reader->sees_wakeups) {
-        TAILQ_FOREACH (files, &reader->by_survey, by_survey)
+        TAILQ_FOREACH (files, &reader->by_gauge_poll, by_gauge_poll)
             look_for_starvation(reader, files);
     }
     if (reader->access.io_is_measured) {
@@ -427,11 +427,11 @@ void file_reader_read(FileReader *reader, int64_t now_ns, bool everything)
 }
 
 /* Reads the gauges. If the cgroup is idle it reads the counts too, for what no tick could know of. */
-static void survey(FileReader *reader, CgroupFiles *files, int64_t now_ns)
+static void poll_gauges(FileReader *reader, CgroupFiles *files, int64_t now_ns)
 {
     FileNode *node = &files->node;
-    TAILQ_REMOVE(&reader->by_survey, files, by_survey);
-    TAILQ_INSERT_TAIL(&reader->by_survey, files, by_survey);
+    TAILQ_REMOVE(&reader->by_gauge_poll, files, by_gauge_poll);
+    TAILQ_INSERT_TAIL(&reader->by_gauge_poll, files, by_gauge_poll);
     if (files->cgroup && files->cgroup->gone_ns)
         return;
     if (files->read_in == reader->tick) {
@@ -450,21 +450,21 @@ void file_reader_sweep(FileReader *reader, int64_t deadline_ns, CountedList *cha
 {
     int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
     block_cache_clear(&reader->access.devices);
-    if (now_ns - reader->io_checked_ns >= SURVEY_PERIOD_NS)
+    if (now_ns - reader->io_checked_ns >= GAUGE_POLL_PERIOD_NS)
         check_io_is_measured(reader, now_ns);
 
     /* The surveys are spread evenly over their period. */
-    double share = (double)(now_ns - EXCHANGE(reader->surveyed_ns, now_ns)) / SURVEY_PERIOD_NS;
+    double share = (double)(now_ns - EXCHANGE(reader->surveyed_ns, now_ns)) / GAUGE_POLL_PERIOD_NS;
     reader->surveys_owed = MIN(reader->surveys_owed + share * (double)reader->count, (double)reader->count);
     while (reader->surveys_owed >= 1 && clock_ns(CLOCK_MONOTONIC) < deadline_ns) {
         reader->surveys_owed--;
-        survey(reader, TAILQ_FIRST(&reader->by_survey), now_ns);
+        poll_gauges(reader, TAILQ_FIRST(&reader->by_gauge_poll), now_ns);
     }
 
     ARRAY_FOREACH (id, reader->changed) {
         CountedCgroup *cgroup = map_get(&reader->set->by_id, *id);
         if (cgroup && !cgroup->gone_ns && cgroup->files &&
-            values_with_columns(reader, &cgroup->files->node) != cgroup->files->claimed)
+            values_with_columns(reader, &cgroup->files->node) != cgroup->files->declared)
             ARRAY_PUSH(*changed, cgroup);
     }
     reader->changed.count = 0;

@@ -16,9 +16,9 @@ void file_reader_free(FileReader *reader);
 void file_reader_watch(FileReader *reader, CountedCgroup *cgroup);
 void file_reader_unwatch(FileReader *reader, CountedCgroup *cgroup);
 /* Adds the columns that the cgroup has files for. Only these get samples from now on. */
-void file_reader_claim_columns(FileReader *reader, CountedCgroup *cgroup, ColumnSet *columns);
+void file_reader_declare_columns(FileReader *reader, CountedCgroup *cgroup, ColumnSet *columns);
 
 /* Adds samples to the builder. Call it while the set has its usage. */
 void file_reader_read(FileReader *reader, int64_t now_ns, bool everything);
-/* Adds to `changed` each cgroup that has gained or lost a file since its columns were claimed. */
+/* Adds to `changed` each cgroup that has gained or lost a file since its columns were declared. */
 void file_reader_sweep(FileReader *reader, int64_t deadline_ns, CountedList *changed);

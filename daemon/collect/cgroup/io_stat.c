@@ -104,7 +104,7 @@ static void measure_line(IoLine *line, BlockCache *cache, int64_t now_ns, IoGrow
 
     for (IoDirection direction = 0; direction < IO_DIRECTIONS; direction++) {
         uint64_t total = line->shown[direction], previous = EXCHANGE(line->baseline[direction], total);
-        growth->doubtful |= counts && total < previous;
+        growth->uncertain |= counts && total < previous;
         if (total <= previous)
             continue;
         growth->all_lines += total - previous;

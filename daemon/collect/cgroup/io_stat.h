@@ -26,7 +26,7 @@ typedef struct {
 typedef struct {
     uint64_t bytes[IO_DIRECTIONS];
     uint64_t all_lines; /* The plain sum, in which a parent's growth includes its children's. */
-    bool doubtful;      /* A device's total fell, so its growth is unknown. */
+    bool uncertain;     /* A device's total fell, so its growth is unknown. */
 } IoGrowth;
 
 /* Takes the text of io.stat, or of v1's blkio.throttle.io_service_bytes_recursive. */

@@ -116,9 +116,9 @@ static int check_pattern(ArgumentCheck *check, const char *typed, const char *pa
     search(check, pattern, &matches);
 
     bool glob = cgroup_pattern_is_glob(pattern);
-    if (matches.count == 0 && !glob && !check->spec->patient)
+    if (matches.count == 0 && !glob && !check->spec->allow_missing)
         return unknown_error(check, printable, pattern, error);
-    if (matches.count > 1 && !glob && !check->spec->patient)
+    if (matches.count > 1 && !glob && !check->spec->allow_missing)
         return ambiguity_error(printable, &matches, error);
     if (matches.count == 0)
         strings_add_unique(check->notes, "no cgroup matches '%s' yet; any that does later will be counted", printable);
@@ -143,7 +143,7 @@ static int add_argument(CgroupSelection *selection, ArgumentCheck *check, const 
     if (cgroup_pattern_is_glob(typed) && strlen(typed) > MAX_GLOB_BYTES)
         return error_set(error, ERROR_LIMIT, "a glob of cgroups may have at most %d bytes", MAX_GLOB_BYTES);
     /* A session that resumes has had its arguments accepted, though their cgroups may have gone since. */
-    if (selection->patterns.count >= MAX_PATTERNS && !check->spec->patient)
+    if (selection->patterns.count >= MAX_PATTERNS && !check->spec->allow_missing)
         return error_set(
             error, ERROR_LIMIT,
             "a session may have at most %d names and globs of cgroups; give paths, or one glob for several",

@@ -40,7 +40,7 @@ static void add_target(CgroupSource *source, CountedCgroup *cgroup, Target *targ
     target->columns = source->event_columns;
     if (source->own_column >= 0)
         columns_add(&target->columns, source->own_column);
-    file_reader_claim_columns(source->files, cgroup, &target->columns);
+    file_reader_declare_columns(source->files, cgroup, &target->columns);
     cgroup->target = builder_add_target(source->context->builder, target);
 }
 
@@ -333,12 +333,12 @@ static int count_existing(CgroupSource *source, const CgroupList *existing, Erro
     return 0;
 }
 
-static void note_spared_cpus(SourceContext *context)
+static void note_excluded_cpus(SourceContext *context)
 {
-    CpuSet counted = cgroup_counted_cpus(context), spared = context->online;
-    cpuset_subtract(&spared, &counted);
-    SCOPED(free) char *list = cpuset_format(&spared);
-    if (cpuset_count(&spared) > 0)
+    CpuSet counted = cgroup_counted_cpus(context), excluded = context->online;
+    cpuset_subtract(&excluded, &counted);
+    SCOPED(free) char *list = cpuset_format(&excluded);
+    if (cpuset_count(&excluded) > 0)
         strings_add_unique(context->notes,
                            "cgroups' counts leave out their work on the isolated CPUs %s; add --cpu %s to include it",
                            list, list);
@@ -384,7 +384,7 @@ int cgroup_source_new(SourceContext *context, size_t other_descriptors, Source *
         return r;
     source->set.interval_began_ns = 1;
 
-    note_spared_cpus(context);
+    note_excluded_cpus(context);
     subscription_add_notes(subscription, context->notes);
     *base = (Source){.read = source_read,
                      .maintain = source_maintain,

@@ -67,8 +67,8 @@ uint64_t throttling_combine(const ThrottlingSigns *signs, const QuotasAbove *abo
 {
     uint64_t waited_us = signs->waited_us + *spare_wait_us;
     uint64_t least_us = MAX(signs->own_us, MIN(above->longest_us, waited_us));
-    uint64_t most_us = MIN(signs->own_us + above->sum_us, waited_us);
-    uint64_t held_us = MIN(MAX(least_us, MIN(signs->stalled_us, most_us)), interval_us);
+    uint64_t max_us = MIN(signs->own_us + above->sum_us, waited_us);
+    uint64_t held_us = MIN(MAX(least_us, MIN(signs->stalled_us, max_us)), interval_us);
 
     /* In intervals as short as a period, a wait shows before the throttling that caused it. */
     uint64_t max_spare_us = 2 * above->period_us - MIN(interval_us, 2 * above->period_us);

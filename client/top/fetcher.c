@@ -1,0 +1,270 @@
+#include "client/top/fetcher.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/eventfd.h>
+#include <sys/socket.h>
+
+#include "lib/duration.h"
+#include "lib/timestamp.h"
+
+/* How far back a view's sparklines go. The machine is one row, so it can afford a wide screen's worth. */
+static int64_t reach_ns(Focus focus)
+{
+    return (focus.view == VIEW_MACHINE ? 240 : 60) * MIN(focus.step_ns, 30 * NS_PER_DAY);
+}
+
+static json_t *select_step(const Origin *origin, int64_t step_ns)
+{
+    return json_pack("{ss*}", "step", step_ns > origin->interval_ns ? duration_format(step_ns).text : NULL);
+}
+
+static void report_failure(Fetcher *fetcher, const Error *error)
+{
+    if (!fetcher->closing && fetcher->failure.code == 0)
+        fetcher->failure = *error;
+}
+
+static int take_live(void *context, const RecordBatch *batch, Error *error)
+{
+    (void)error;
+    Fetcher *fetcher = context;
+    LOCK_SCOPE(&fetcher->lock);
+    for (TopView view = 0; batch->record_count > 0 && view < VIEW_COUNT; view++) {
+        if (view_scopes[view] != batch->records->scope)
+            continue;
+        fetcher->last_ns = batch->records->time_ns;
+        fetcher->heard_ns = clock_ns(CLOCK_MONOTONIC);
+        track_drop_after(&fetcher->recent[view], fetcher->last_ns); /* The clock may have been set back. */
+        track_add(&fetcher->recent[view], batch);
+        track_trim(&fetcher->recent[view]);
+        if (fetcher->focus.at_ns == AT_LATEST && (view == fetcher->focus.view || view == VIEW_MACHINE))
+            eventfd_write(fetcher->wake_fd, 1);
+    }
+    return 0;
+}
+
+static int call_live(Fetcher *fetcher, Error *error)
+{
+    const Origin *origin = fetcher->origin;
+    json_t *scopes = json_array();
+    for (TopView view = 0; view < VIEW_COUNT; view++)
+        if (origin->has_view[view])
+            json_array_append_new(scopes, json_string(scope_names[view_scopes[view]]));
+    json_t *parameters = json_pack("{so so* so so}", "session", json_text(origin->session), "spec",
+                                   origin->session ? NULL : json_deep_copy(origin->spec), "select",
+                                   select_step(origin, origin->step_ns), "scopes", scopes);
+    return rows_stream(fetcher->follower.client, "Live", parameters, take_live, fetcher, error);
+}
+
+static void *follow(void *context)
+{
+    Fetcher *fetcher = context;
+    Error error = {0};
+    int r;
+    int64_t heard_ns;
+    /* pmud drops a reader that is far behind, as top is after a long Ctrl-Z. */
+    do {
+        heard_ns = fetcher->heard_ns;
+        r = call_live(fetcher, &error);
+    } while (r == ERROR_LIMIT && fetcher->heard_ns != heard_ns);
+
+    LOCK_SCOPE(&fetcher->lock);
+    fetcher->following = false;
+    if (r < 0)
+        report_failure(fetcher, &error);
+    eventfd_write(fetcher->wake_fd, 1);
+    return NULL;
+}
+
+static bool is_missing(const Fetcher *fetcher, Focus focus)
+{
+    const FetchedRange *past = &fetcher->past[focus.view];
+    if (!fetcher->origin->has_view[focus.view])
+        return false;
+    if (focus.at_ns == AT_LATEST)
+        return !fetcher->filled_in[focus.view];
+    return past->step_ns != focus.step_ns || past->since_ns > focus.at_ns - reach_ns(focus) ||
+           past->until_ns < MIN(focus.at_ns, fetcher->last_ns);
+}
+
+/* Returns false when it is time to end. Every view has a line about the machine. */
+static bool await_work(Fetcher *fetcher, Focus *ret, int64_t *ret_last_ns)
+{
+    LOCK_SCOPE(&fetcher->lock);
+    for (; !fetcher->closing && fetcher->failure.code == 0;
+         pthread_cond_wait(&fetcher->focus_changed, &fetcher->lock)) {
+        *ret = fetcher->focus;
+        *ret_last_ns = fetcher->last_ns;
+        if (!is_missing(fetcher, *ret))
+            ret->view = VIEW_MACHINE;
+        if (ret->step_ns > 0 && is_missing(fetcher, *ret))
+            return true;
+    }
+    return false;
+}
+
+typedef struct {
+    Fetcher *fetcher;
+    Track *track;
+} Destination;
+
+static int take_stored(void *context, const RecordBatch *batch, Error *error)
+{
+    (void)error;
+    const Destination *destination = context;
+    LOCK_SCOPE(&destination->fetcher->lock);
+    track_add(destination->track, batch);
+    return 0;
+}
+
+static int query(Fetcher *fetcher, TopView view, const FetchedRange *range, Track *track, Error *error)
+{
+    SCOPED(json_decref) json_t *select = select_step(fetcher->origin, range->step_ns);
+    json_object_set_new(select, "by", json_string(scope_names[view_scopes[view]]));
+    json_object_set_new(select, "since", json_string(timestamp_format(MAX(range->since_ns, 0)).text));
+    json_object_set_new(select, "until", json_string(timestamp_format(range->until_ns).text));
+    return rows_query(fetcher->reader.client, fetcher->origin->session, select, take_stored,
+                      &(Destination){fetcher, track}, error);
+}
+
+static void fetched_range_done(FetchedRange *fetched)
+{
+    track_done(&fetched->track);
+    free(fetched->problem);
+}
+
+/* Whole steps, with some to spare on both sides, so that most key presses need no query. */
+static FetchedRange plan_fetch(Focus focus, int64_t last_ns)
+{
+    bool latest = focus.at_ns == AT_LATEST;
+    int64_t at_ns = latest ? last_ns : focus.at_ns, aligned_ns = at_ns - at_ns % focus.step_ns;
+    int64_t spare_ns = latest ? 0 : reach_ns(focus) / 2;
+    return (FetchedRange){.step_ns = focus.step_ns,
+                          .since_ns = aligned_ns - reach_ns(focus) - spare_ns,
+                          .until_ns = aligned_ns + spare_ns + (latest ? focus.step_ns : 0)};
+}
+
+static void *read_store(void *context)
+{
+    Fetcher *fetcher = context;
+    Focus focus;
+    for (int64_t last_ns; await_work(fetcher, &focus, &last_ns);) {
+        bool latest = focus.at_ns == AT_LATEST;
+        FetchedRange fetched = plan_fetch(focus, last_ns);
+        Error error = {0};
+        int r = query(fetcher, focus.view, &fetched, latest ? &fetcher->recent[focus.view] : &fetched.track, &error);
+        fetched.until_ns = MIN(fetched.until_ns, last_ns);
+        fetched.problem = r < 0 ? xstrdup(error.message) : NULL;
+
+        LOCK_SCOPE(&fetcher->lock);
+        if (r == -ECONNRESET)
+            report_failure(fetcher, &error);
+        if (latest)
+            fetcher->filled_in[focus.view] = true;
+        else
+            fetched = EXCHANGE(fetcher->past[focus.view], fetched);
+        fetched_range_done(&fetched);
+        eventfd_write(fetcher->wake_fd, 1);
+    }
+    return NULL;
+}
+
+static int start_worker(Fetcher *fetcher, FetchThread *worker, void *(*work)(void *), Error *error)
+{
+    worker->client = client_new(fetcher->address, NULL, PRIVATE_NEVER);
+    int socket = client_connect(worker->client, PRIVATE_NEVER, error);
+    if (socket < 0)
+        return socket;
+    worker->socket = fcntl(socket, F_DUPFD_CLOEXEC, 0);
+
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int r = worker->socket < 0 ? errno : pthread_create(&worker->thread, NULL, work, fetcher);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    worker->started = r == 0;
+    return r == 0 ? 0 : error_set(error, -r, "cannot start a thread: %s", strerror(r));
+}
+
+static void end_worker(FetchThread *worker)
+{
+    if (worker->started) {
+        shutdown(worker->socket, SHUT_RDWR);
+        pthread_join(worker->thread, NULL);
+    }
+    close_scoped(&worker->socket);
+    client_free(worker->client);
+}
+
+int fetcher_start(const Origin *origin, const char *address, Fetcher **ret, Error *error)
+{
+    SCOPED(fetcher_free) Fetcher *fetcher = xcalloc(1, sizeof(*fetcher));
+    *fetcher = (Fetcher){.origin = origin,
+                         .address = xstrdup(address),
+                         .wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+                         .follower.socket = -1,
+                         .reader.socket = -1,
+                         .lock = PTHREAD_MUTEX_INITIALIZER,
+                         .focus_changed = PTHREAD_COND_INITIALIZER,
+                         .focus.at_ns = AT_LATEST,
+                         .last_ns = origin->last_ns,
+                         .heard_ns = clock_ns(CLOCK_MONOTONIC),
+                         .following = origin->running};
+    int r = fetcher->wake_fd < 0 ? error_set(error, -errno, "cannot make an eventfd: %m") : 0;
+    if (r == 0 && origin->running)
+        r = start_worker(fetcher, &fetcher->follower, follow, error);
+    if (r == 0 && origin->session)
+        r = start_worker(fetcher, &fetcher->reader, read_store, error);
+    if (r == 0)
+        *ret = STEAL(fetcher);
+    return r;
+}
+
+void fetcher_free(Fetcher *fetcher)
+{
+    pthread_mutex_lock(&fetcher->lock);
+    fetcher->closing = true;
+    pthread_cond_signal(&fetcher->focus_changed);
+    pthread_mutex_unlock(&fetcher->lock);
+    end_worker(&fetcher->follower);
+    end_worker(&fetcher->reader);
+    for (TopView view = 0; view < VIEW_COUNT; view++) {
+        track_done(&fetcher->recent[view]);
+        fetched_range_done(&fetcher->past[view]);
+    }
+    close_scoped(&fetcher->wake_fd);
+    free(fetcher->address);
+    free(fetcher);
+}
+
+void fetcher_focus(Fetcher *fetcher, Focus focus)
+{
+    fetcher->focus = focus;
+    pthread_cond_signal(&fetcher->focus_changed);
+}
+
+/* A session starts a moment before its first interval and ends after its last, so at its ends the nearest will do. */
+static const Step *find_step(const Fetcher *fetcher, const Track *track, Focus focus)
+{
+    size_t index = track_seek(track, focus.at_ns);
+    if (index == track->steps.count)
+        return index > 0 && focus.at_ns >= fetcher->last_ns ? &track->steps.items[index - 1] : NULL;
+    const Step *step = &track->steps.items[index];
+    if (focus.at_ns <= fetcher->origin->first_ns + 1 && track != &fetcher->recent[focus.view])
+        return step;
+    return step->time_ns - focus.at_ns <= MAX(step->length_ns, focus.step_ns) * 5 / 4 ? step : NULL;
+}
+
+Moment fetcher_moment(const Fetcher *fetcher, Focus focus)
+{
+    const FetchedRange *past = &fetcher->past[focus.view];
+    if (focus.at_ns != AT_LATEST && past->step_ns == focus.step_ns && past->since_ns <= focus.at_ns &&
+        MIN(focus.at_ns, fetcher->last_ns) <= past->until_ns)
+        return (Moment){&past->track, find_step(fetcher, &past->track, focus), focus.step_ns, past->problem};
+
+    const Track *recent = &fetcher->recent[focus.view];
+    const Step *step = focus.step_ns == fetcher->origin->step_ns ? find_step(fetcher, recent, focus) : NULL;
+    bool coming = fetcher->origin->session && (focus.at_ns == AT_LATEST ? !fetcher->filled_in[focus.view] : !step);
+    return coming ? (Moment){0} : (Moment){recent, step, focus.step_ns, NULL};
+}

@@ -1,0 +1,64 @@
+/* Brings top its values. One thread follows the session and one reads the store, so that keys never wait for pmud. */
+#pragma once
+
+#include "client/top/origin.h"
+#include "client/top/track.h"
+
+#define AT_LATEST INT64_MAX
+
+/* What is being looked at. */
+typedef struct {
+    TopView view;
+    int64_t step_ns;
+    int64_t at_ns; /* A time within the step, or AT_LATEST to follow. */
+} Focus;
+
+/* A part of the store. */
+typedef struct {
+    Track track;
+    int64_t step_ns, since_ns, until_ns;
+    char *problem; /* Why it could not be read. */
+} FetchedRange;
+
+typedef struct {
+    Client *client;
+    int socket; /* A copy of the client's, to interrupt it with. */
+    pthread_t thread;
+    bool started;
+} FetchThread;
+
+typedef struct {
+    const Origin *origin;
+    char *address;
+    int wake_fd; /* Readable when something below has changed. */
+    FetchThread follower, reader;
+
+    pthread_mutex_t lock; /* For all that follows, and for the functions that take a Focus. */
+    pthread_cond_t focus_changed;
+    Focus focus;
+    Track recent[VIEW_COUNT];
+    bool filled_in[VIEW_COUNT]; /* `recent` has been given what was stored before it. */
+    FetchedRange past[VIEW_COUNT];
+    int64_t last_ns;  /* The latest time that has values. */
+    int64_t heard_ns; /* When the follower last got some, on the monotonic clock. */
+    bool following, closing;
+    Error failure; /* With a code, top must end. */
+} Fetcher;
+
+/* The threads take no signal. */
+int fetcher_start(const Origin *origin, const char *address, Fetcher **ret, Error *error);
+void fetcher_free(Fetcher *fetcher);
+DEFINE_SCOPED(Fetcher, fetcher_free)
+
+/* Has what is missing read in the background. */
+void fetcher_focus(Fetcher *fetcher, Focus focus);
+
+typedef struct {
+    const Track *track; /* NULL while it is being read. */
+    const Step *step;   /* NULL if nothing was measured then. */
+    int64_t step_ns;
+    const char *problem;
+} Moment;
+
+/* It holds for as long as the lock. */
+Moment fetcher_moment(const Fetcher *fetcher, Focus focus);

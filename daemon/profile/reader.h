@@ -1,0 +1,8 @@
+/* Answers ReadProfile. It holds one segment's names at a time, so its memory does not grow with the range. */
+#pragma once
+
+#include "profile/filter.h"
+#include "query/reply.h"
+
+int profile_read(Store *store, const SessionRecord *session, ProfileFilter *filter, bool timeline,
+                 const ReplyWriter *reply_writer, Error *error);

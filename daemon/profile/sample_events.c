@@ -1,0 +1,376 @@
+#include "profile/sample_events.h"
+
+#include <sys/epoll.h>
+
+#include "collect/descriptors.h"
+#include "events/tracepoints.h"
+#include "host/perf_calls.h"
+#include "host/process.h"
+#include "host/sysroot.h"
+#include "lib/file.h"
+#include "profile/sample_events_state.h"
+#include "symbols/protocol.h"
+
+#define MIN_RING_BYTES (64 << 10)
+#define MAX_RING_BYTES (4 << 20)
+/* For the rings of one kind of event together. */
+#define MAX_ALL_RINGS_BYTES (64 << 20)
+
+/* What read() gives. Kernels before Linux 6.0 lack the last. */
+typedef struct {
+    uint64_t count, enabled_ns, lost;
+} SampleEventReading;
+
+static void prepare(SampleEvents *sample_events, SampleEventKind kind, const SampleEventRequest *request,
+                    size_t wanted_bytes, struct perf_event_attr attr)
+{
+    SampleEvent *sample_event = &sample_events->by_kind[kind];
+    sample_event->ring_size = MIN_RING_BYTES;
+    while (sample_event->ring_size < MIN(wanted_bytes, sample_events->max_ring_bytes))
+        sample_event->ring_size *= 2;
+    attr.wakeup_watermark = kind == SAMPLE_EVENT_TASKS ? 1 : sample_event->ring_size / 4;
+    attr.size = sizeof(attr);
+    attr.sample_type |= PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
+    attr.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_LOST;
+    attr.disabled = attr.sample_id_all = attr.use_clockid = attr.watermark = 1;
+    attr.clockid = CLOCK_MONOTONIC;
+    attr.inherit = request->threads != NULL;
+    attr.enable_on_exec = request->on_exec;
+    /* Each type of core has an event of its own, and all their records must look alike. */
+    if (sample_event->settled) {
+        attr.read_format = sample_event->attr.read_format;
+        attr.sample_type = sample_event->attr.sample_type;
+    }
+    sample_event->attr = attr;
+}
+
+/* An older kernel does without these, one after another. */
+static bool ask_for_less(struct perf_event_attr *attr)
+{
+    if (EXCHANGE(attr->read_format, PERF_FORMAT_TOTAL_TIME_ENABLED) & PERF_FORMAT_LOST)
+        return true;
+    bool had_cgroups = attr->cgroup || (attr->sample_type & PERF_SAMPLE_CGROUP);
+    attr->cgroup = 0;
+    attr->sample_type &= ~(uint64_t)PERF_SAMPLE_CGROUP;
+    return had_cgroups;
+}
+
+static int open_event(SampleEvent *sample_event, pid_t tid, int cpu)
+{
+    int fd;
+    do
+        fd = perf_call_open(&sample_event->attr, tid, cpu, /* leader */ -1, 0);
+    while (fd < 0 && errno == EINVAL && !sample_event->settled && ask_for_less(&sample_event->attr));
+    sample_event->settled |= fd >= 0;
+    return fd < 0 ? -errno : fd;
+}
+
+static int open_for_thread(SampleEvent *sample_event, const SampleEventThread *thread, int cpu)
+{
+    SCOPED(close) int hold = thread_hold(thread->pid, thread->tid, thread->owner);
+    int fd = hold < 0 ? hold : open_event(sample_event, thread->tid, cpu);
+    if (hold < 0 || thread_is_held(hold, thread->owner))
+        return fd;
+    if (fd >= 0)
+        perf_call_close(fd);
+    return -ESRCH;
+}
+
+static void close_ring(SampleEventRing *source)
+{
+    ring_unmap(&source->ring);
+    ARRAY_FOREACH (fd, source->fds)
+        perf_call_close(*fd);
+    free(source->fds.items);
+}
+
+/* Takes the descriptor over. The events of all threads on one CPU write to the ring of the first. */
+static int join_ring(SampleEvents *sample_events, SampleEventRing *source, int fd)
+{
+    ARRAY_PUSH(source->fds, fd);
+    /* By edge, since the event of a thread that has exited stays hung up. */
+    epoll_ctl(sample_events->epoll, EPOLL_CTL_ADD, fd, &(struct epoll_event){.events = EPOLLIN | EPOLLET});
+    if (source->fds.count == 1)
+        return ring_map(&source->ring, fd, sample_events->by_kind[source->kind].ring_size);
+    return perf_call_ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, source->fds.items[0]) < 0 ? -errno : 0;
+}
+
+static int open_on_cpu(SampleEvents *sample_events, SampleEventKind kind, int cpu, const SampleEventThreads *threads)
+{
+    SampleEvent *sample_event = &sample_events->by_kind[kind];
+    SampleEventRing source = {.kind = kind, .cpu = cpu};
+    int r = 0;
+    for (size_t i = 0; r == 0 && i < (threads ? threads->count : 1); i++) {
+        int fd = threads ? open_for_thread(sample_event, &threads->items[i], cpu) : open_event(sample_event, -1, cpu);
+        if (fd != -ESRCH || !threads)
+            r = fd < 0 ? fd : join_ring(sample_events, &source, fd);
+    }
+    if (r == 0 && source.fds.count > 0)
+        ARRAY_PUSH(sample_events->rings, source);
+    else
+        close_ring(&source);
+    return r;
+}
+
+/* A thread's events may be opened for a CPU that is offline, and outlast hotplug. A CPU's own may not, and do not. */
+static int open_on_cpus(SampleEvents *sample_events, SampleEventKind kind, const CpuSet *cpus,
+                        const SampleEventThreads *threads)
+{
+    CPUSET_FOREACH (cpu, cpus) {
+        bool online = cpuset_has(&sample_events->online, cpu);
+        int r = online || threads ? open_on_cpu(sample_events, kind, cpu, threads) : 0;
+        if (r < 0 && online && (threads || r != -ENODEV))
+            return r;
+    }
+    if (!threads)
+        ARRAY_PUSH(sample_events->cpu_wide, (CpuWideEvent){kind, sample_events->by_kind[kind].attr, *cpus});
+    return 0;
+}
+
+static const CpuSet *all_cpus(const SampleEventRequest *request)
+{
+    return request->threads ? &request->topology->present : &request->topology->possible;
+}
+
+static int open_samples(SampleEvents *sample_events, const SampleEventRequest *request)
+{
+    const ProfileSpec *spec = request->spec;
+    int r = 0;
+    for (size_t i = 0; r == 0 && i < request->plan->groups.count; i++) {
+        const EventGroup *group = &request->plan->groups.items[i];
+        struct perf_event_attr attr = group->members.items[group->members.count - 1].attr;
+        attr.freq = 1;
+        attr.sample_freq = spec->frequency_hz;
+        attr.exclude_callchain_kernel = attr.exclude_kernel;
+        attr.exclude_idle = attr.type == PERF_TYPE_SOFTWARE;
+        attr.sample_type = PERF_SAMPLE_PERIOD | PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_CGROUP;
+        if (spec->dwarf) {
+            attr.sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+            attr.sample_regs_user = UNWIND_REGISTER_MASK;
+            attr.sample_stack_user = UNWIND_STACK_BYTES;
+            attr.exclude_callchain_user = 1;
+        }
+        /* Room for about half a second. */
+        prepare(sample_events, SAMPLE_EVENT_SAMPLES, request,
+                (size_t)spec->frequency_hz * (spec->dwarf ? UNWIND_STACK_BYTES : 256) / 2, attr);
+        CpuSet cpus = group->cpus;
+        cpuset_intersect(&cpus, request->sampled);
+        cpuset_intersect(&cpus, all_cpus(request));
+        r = open_on_cpus(sample_events, SAMPLE_EVENT_SAMPLES, &cpus, request->threads);
+    }
+    return r;
+}
+
+static const struct perf_event_attr dummy = {
+    .type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_DUMMY, .exclude_kernel = 1, .exclude_hv = 1};
+
+static int open_tasks(SampleEvents *sample_events, const SampleEventRequest *request)
+{
+    struct perf_event_attr attr = dummy;
+    attr.mmap = attr.mmap2 = attr.comm = attr.comm_exec = attr.task = attr.cgroup = 1;
+    prepare(sample_events, SAMPLE_EVENT_TASKS, request, 128 << 10, attr);
+    return open_on_cpus(sample_events, SAMPLE_EVENT_TASKS, all_cpus(request), request->threads);
+}
+
+static int open_switches(SampleEvents *sample_events, const SampleEventRequest *request)
+{
+    struct perf_event_attr attr = dummy;
+    attr.context_switch = 1;
+    prepare(sample_events, SAMPLE_EVENT_SWITCHES, request, 512 << 10, attr);
+    return open_on_cpus(sample_events, SAMPLE_EVENT_SWITCHES, all_cpus(request), request->threads);
+}
+
+/* A thread is woken by some other, so this listens to the whole machine. */
+static int open_wakeups(SampleEvents *sample_events, const SampleEventRequest *request)
+{
+    SCOPED(close) int folder = tracepoints_open();
+    SCOPED(free) char *format = NULL;
+    int r = folder < 0 ? folder : file_read(folder, "sched/sched_wakeup/format", &format);
+    const char *field = r < 0 ? NULL : strstr(format, " pid;\toffset:");
+    if (!field)
+        return r ?: -ENOENT;
+    sample_events->wakeup_offset = strtoul(strchr(field, ':') + 1, NULL, 10);
+    struct perf_event_attr attr = {.type = PERF_TYPE_TRACEPOINT,
+                                   .config = tracepoint_id(folder, "sched:sched_wakeup"),
+                                   .sample_period = 1,
+                                   .sample_type = PERF_SAMPLE_RAW};
+    prepare(sample_events, SAMPLE_EVENT_WAKEUPS, &(SampleEventRequest){0}, 2 << 20, attr);
+    return open_on_cpus(sample_events, SAMPLE_EVENT_WAKEUPS, &request->topology->possible, NULL);
+}
+
+static int explain(const SampleEventRequest *request, int code, Error *error)
+{
+    const char *name = request->plan->events.items[0].name;
+    long long max_hz = sysroot_read_number(INT32_MAX, SAMPLE_RATE_LIMIT);
+    if (code == -EINVAL && request->spec->frequency_hz > max_hz)
+        return error_set(error, ERROR_LIMIT, "%d Hz is above kernel.perf_event_max_sample_rate, which is now %lld",
+                         request->spec->frequency_hz, max_hz);
+    if (code == -EMFILE || code == -ENFILE)
+        return error_set(error, ERROR_LIMIT,
+                         "sampling so many threads takes more descriptors than pmud has; "
+                         "profile their cgroup instead");
+    const char *remedy = code == -ENOBUFS                    ? "; raise kernel.perf_event_mlock_kb or 'ulimit -l'"
+                         : code == -EACCES || code == -EPERM ? "; see kernel.perf_event_paranoid, or run as root"
+                                                             : "; try cpu-clock";
+    return error_set(error, ERROR_UNMEASURABLE, "cannot sample '%s': %s%s", name, strerror(-code), remedy);
+}
+
+static int open_with(const SampleEventRequest *request, size_t max_ring_bytes, Strings *notes, SampleEvents **ret)
+{
+    SCOPED(sample_events_free) SampleEvents *sample_events = xcalloc(1, sizeof(*sample_events));
+    sample_events->max_ring_bytes = max_ring_bytes;
+    sample_events->online = request->topology->online;
+    topology_read_online(&sample_events->online);
+    sample_events->epoll = epoll_create1(EPOLL_CLOEXEC);
+    int r = sample_events->epoll < 0 ? -errno : open_tasks(sample_events, request) ?: open_samples(sample_events, request);
+    if (r == 0 && request->spec->switches)
+        r = open_switches(sample_events, request);
+    if (r < 0)
+        return r;
+    if (request->spec->switches && (r = open_wakeups(sample_events, request)) < 0)
+        strings_add_unique(notes,
+                           "wakeups cannot be traced (%s), so a woken thread counts as asleep until it runs; "
+                           "root can trace them",
+                           strerror(-r));
+    *ret = STEAL(sample_events);
+    return 0;
+}
+
+int sample_events_open(const SampleEventRequest *request, Strings *notes, SampleEvents **ret, Error *error)
+{
+    size_t cpus = cpuset_count(&request->topology->present), threads = request->threads ? request->threads->count : 1;
+    int r =
+        descriptors_require(request->targets, cpus * (request->spec->switches ? 3 * threads + 1 : 2 * threads), error);
+    if (r < 0)
+        return r;
+
+    /* A user may lock little memory. All rings shrink alike, or the first CPUs would take it all. */
+    r = -ENOBUFS;
+    for (size_t size = MAX_RING_BYTES; r == -ENOBUFS && size >= MIN_RING_BYTES; size /= 2)
+        if (size == MIN_RING_BYTES || size * cpus <= MAX_ALL_RINGS_BYTES)
+            r = open_with(request, size, notes, ret);
+    return r < 0 ? explain(request, r, error) : 0;
+}
+
+void sample_events_free(SampleEvents *sample_events)
+{
+    if (!sample_events)
+        return;
+    ARRAY_FOREACH (source, sample_events->rings)
+        close_ring(source);
+    free(sample_events->cpu_wide.items);
+    close_scoped(&sample_events->epoll);
+    free(sample_events->rings.items);
+    free(sample_events->due.items);
+    free(sample_events);
+}
+
+static int control(const SampleEventRing *source, unsigned long request)
+{
+    int r = 0;
+    ARRAY_FOREACH (fd, source->fds)
+        if (perf_call_ioctl(*fd, request, 0) < 0)
+            r = -errno;
+    return r;
+}
+
+/* The rings are in the order of their kinds, so mappings are followed before the first sample and after the last. */
+int sample_events_start(SampleEvents *sample_events)
+{
+    int r = 0;
+    ARRAY_FOREACH (source, sample_events->rings)
+        if (!sample_events->by_kind[source->kind].attr.enable_on_exec)
+            r = control(source, PERF_EVENT_IOC_ENABLE) ?: r;
+    return r;
+}
+
+void sample_events_stop(SampleEvents *sample_events)
+{
+    sample_events->stopped = true;
+    for (size_t i = sample_events->rings.count; i-- > 0;)
+        control(&sample_events->rings.items[i], PERF_EVENT_IOC_DISABLE);
+}
+
+static SampleEventReading read_event(int fd)
+{
+    SampleEventReading reading = {0};
+    return perf_call_read(fd, &reading, sizeof(reading)) < 0 ? (SampleEventReading){0} : reading;
+}
+
+static bool is_cpu_wide(const SampleEvents *sample_events, const SampleEventRing *source)
+{
+    return !sample_events->by_kind[source->kind].attr.inherit;
+}
+
+/* However briefly a CPU was offline, the time of its events stands still from then on. */
+static void close_dead_rings(SampleEvents *sample_events)
+{
+    CpuSet alive = sample_events->online;
+    ARRAY_FOREACH (source, sample_events->rings) {
+        if (source->kind != SAMPLE_EVENT_SAMPLES || !is_cpu_wide(sample_events, source))
+            continue;
+        uint64_t enabled_ns = read_event(source->fds.items[0]).enabled_ns;
+        if (EXCHANGE(source->enabled_ns, enabled_ns) == enabled_ns)
+            cpuset_remove(&alive, source->cpu);
+    }
+    size_t kept = 0;
+    ARRAY_FOREACH (source, sample_events->rings) {
+        if (cpuset_has(&alive, source->cpu) || !is_cpu_wide(sample_events, source))
+            sample_events->rings.items[kept++] = *source;
+        else
+            close_ring(source);
+    }
+    sample_events->rings.count = kept;
+}
+
+bool sample_events_follow_cpus(SampleEvents *sample_events)
+{
+    if (sample_events->stopped || sample_events->cpu_wide.count == 0 ||
+        topology_read_online(&sample_events->online) < 0)
+        return false;
+    close_dead_rings(sample_events);
+    bool any = false;
+    ARRAY_FOREACH (cpu_wide, sample_events->cpu_wide) {
+        CpuSet lacking = cpu_wide->cpus;
+        cpuset_intersect(&lacking, &sample_events->online);
+        ARRAY_FOREACH (source, sample_events->rings)
+            if (source->kind == cpu_wide->kind)
+                cpuset_remove(&lacking, source->cpu);
+        sample_events->by_kind[cpu_wide->kind].attr = cpu_wide->attr;
+        sample_events->by_kind[cpu_wide->kind].attr.disabled = 0;
+        any |= cpuset_count(&lacking) > 0;
+        CPUSET_FOREACH (cpu, &lacking)
+            open_on_cpu(sample_events, cpu_wide->kind, cpu, NULL);
+    }
+    return any;
+}
+
+int sample_events_fd(const SampleEvents *sample_events)
+{
+    return sample_events->epoll;
+}
+
+bool sample_events_give_cgroups(const SampleEvents *sample_events)
+{
+    return sample_events->by_kind[SAMPLE_EVENT_SAMPLES].attr.sample_type & PERF_SAMPLE_CGROUP;
+}
+
+size_t sample_events_wakeup_offset(const SampleEvents *sample_events)
+{
+    return sample_events->wakeup_offset;
+}
+
+uint64_t sample_events_lost(SampleEvents *sample_events, SampleEventKind kind)
+{
+    uint64_t counted = 0;
+    for (size_t i = 0; sample_events->stopped && i < sample_events->rings.count; i++)
+        if (sample_events->rings.items[i].kind == kind)
+            ARRAY_FOREACH (fd, sample_events->rings.items[i].fds)
+                counted += read_event(*fd).lost;
+    return MAX(sample_events->by_kind[kind].lost, counted);
+}
+
+uint64_t sample_events_throttles(const SampleEvents *sample_events, SampleEventKind kind)
+{
+    return sample_events->by_kind[kind].throttles;
+}

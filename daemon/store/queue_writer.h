@@ -1,0 +1,15 @@
+/* Writes a queue in one transaction: frames as batches, and the layouts and targets that they need. */
+#pragma once
+
+#include "store/queue.h"
+#include "store/writer_db.h"
+
+typedef struct QueueWriter QueueWriter;
+
+QueueWriter *queue_writer_new(WriterDb *writer_db);
+void queue_writer_free(QueueWriter *queue_writer);
+
+/* All or nothing. Returns about how many bytes it added. */
+int64_t queue_writer_write(QueueWriter *queue_writer, const Queue *queue, Error *error);
+/* The store is a new one, so live layouts and targets must be written again. */
+void queue_writer_start_over(QueueWriter *queue_writer);
