@@ -32,6 +32,7 @@ EXTRA_DIST = README.md docs scripts setup.cfg .clang-format .clang-tidy
 include lib/local.mk
 include proto/local.mk
 include daemon/local.mk
+include daemon/model/local.mk
 include daemon/host/local.mk
 include daemon/events/local.mk
 include daemon/metrics/local.mk

@@ -134,11 +134,11 @@ typedef struct {
     size_t row;
     double cpus;
     bool parent;
-} Contender;
+} RankedCgroup;
 
 static int compare_contenders(const void *left, const void *right)
 {
-    const Contender *a = left, *b = right;
+    const RankedCgroup *a = left, *b = right;
     return (a->cpus < b->cpus) - (a->cpus > b->cpus) ?: (a->row > b->row) - (a->row < b->row);
 }
 
@@ -147,16 +147,16 @@ static void add_cgroups(const Report *report, const json_t *table, Strings *lead
 {
     size_t count = sheet_target_count(table);
     bool by_use = !json_object_get(report->asked, "sort") && !report_names_series(report);
-    SCOPED(free) Contender *contenders = xcalloc(count + 1, sizeof(Contender));
+    SCOPED(free) RankedCgroup *contenders = xcalloc(count + 1, sizeof(RankedCgroup));
     for (size_t row = 0; row < count; row++) {
         const char *path = sheet_target_name(table, row);
         bool parent = has_child(table, path) || (count > 1 && text_equal(path, "/"));
         double cpus =
             parent ? own_cpus(table, row) : read_cpus(table, row, (const char *[]){"task-clock", "cpu-clock", NULL});
-        contenders[row] = (Contender){row, by_use ? cpus : 0, parent};
+        contenders[row] = (RankedCgroup){row, by_use ? cpus : 0, parent};
     }
-    qsort(contenders, count, sizeof(Contender), compare_contenders);
-    for (const Contender *contender = contenders; contender < contenders + count; contender++) {
+    qsort(contenders, count, sizeof(RankedCgroup), compare_contenders);
+    for (const RankedCgroup *contender = contenders; contender < contenders + count; contender++) {
         const char *path = sheet_target_name(table, contender->row);
         bool own = contender->parent && own_cpus(table, contender->row) >= MIN_OWN_CPUS;
         if (own)

@@ -1,7 +1,7 @@
 /* io.pmud.CpusUsed. */
 #include "api/session_choice.h"
-#include "host/cgroup_names.h"
 #include "lib/map.h"
+#include "model/cgroup_pattern.h"
 #include "query/history.h"
 
 typedef struct {

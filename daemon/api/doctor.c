@@ -3,11 +3,12 @@
 #include "api/call.h"
 #include "collect/cgroup/io_stat.h"
 #include "events/doctor_checks.h"
-#include "events/files.h"
 #include "events/holders.h"
 #include "host/cgroup.h"
+#include "host/pressure.h"
 #include "host/sysroot.h"
 #include "lib/file.h"
+#include "model/values.h"
 #include "watch/hook.h"
 
 static void check_holders(json_t *checks, const json_t *holders, bool complete)

@@ -1,10 +1,17 @@
 #include "collect/builder.h"
 
+#include "lib/map.h"
+
+#define MIN_DROPPED_KEPT 1024
+
 struct FrameBuilder {
     Layout *layout;
     ARRAY(Target *) targets; /* By rising id. */
     ARRAY(uint32_t) retiring;
     uint32_t next_id;
+    /* By name, the targets that were dropped and may return. When the first is full, it takes the second's place. */
+    Map dropped, dropped_earlier;
+    size_t peak_count;
     Roster *roster; /* NULL once the targets have changed. */
     ARRAY(Sample) samples;
     bool unsorted;
@@ -17,6 +24,13 @@ FrameBuilder *builder_new(Layout *layout)
     return builder;
 }
 
+static void forget_all(Map *targets)
+{
+    MAP_FOREACH (entry, targets)
+        target_unref(entry->value);
+    map_done(targets);
+}
+
 void builder_free(FrameBuilder *builder)
 {
     if (!builder)
@@ -25,6 +39,8 @@ void builder_free(FrameBuilder *builder)
         target_unref(*target);
     free(builder->targets.items);
     free(builder->retiring.items);
+    forget_all(&builder->dropped);
+    forget_all(&builder->dropped_earlier);
     free(builder->samples.items);
     roster_unref(builder->roster);
     layout_unref(builder->layout);
@@ -44,10 +60,26 @@ static Target **find_target(const FrameBuilder *builder, uint32_t id)
     return bsearch(&id, builder->targets.items, builder->targets.count, sizeof(Target *), compare_id_to_target);
 }
 
+static Target *take_dropped(FrameBuilder *builder, const char *name)
+{
+    return map_remove_named(&builder->dropped, name) ?: map_remove_named(&builder->dropped_earlier, name);
+}
+
+static bool is_same_target(const Target *a, const Target *b)
+{
+    return a->kind == b->kind && a->key == b->key && a->intermittent == b->intermittent &&
+           memcmp(&a->columns, &b->columns, sizeof(ColumnSet)) == 0;
+}
+
 uint32_t builder_add_target(FrameBuilder *builder, Target *target)
 {
-    target->id = builder->next_id++;
-    ARRAY_PUSH(builder->targets, target);
+    SCOPED(target_unref) Target *earlier = take_dropped(builder, target->name);
+    target->id = earlier && is_same_target(earlier, target) ? earlier->id : builder->next_id++;
+    size_t index = builder->targets.count;
+    while (index > 0 && builder->targets.items[index - 1]->id > target->id)
+        index--;
+    *ARRAY_OPEN_GAP(builder->targets, index) = target;
+    builder->peak_count = MAX(builder->peak_count, builder->targets.count);
     roster_unref(STEAL(builder->roster));
     return target->id;
 }
@@ -70,7 +102,7 @@ void builder_retire_target(FrameBuilder *builder, uint32_t id)
     ARRAY_PUSH(builder->retiring, id);
 }
 
-void builder_drop_target(FrameBuilder *builder, uint32_t id)
+void builder_end_target(FrameBuilder *builder, uint32_t id)
 {
     Target **slot = find_target(builder, id);
     if (!slot)
@@ -78,6 +110,20 @@ void builder_drop_target(FrameBuilder *builder, uint32_t id)
     target_unref(*slot);
     ARRAY_REMOVE_AT(builder->targets, slot);
     roster_unref(STEAL(builder->roster));
+}
+
+void builder_drop_target(FrameBuilder *builder, uint32_t id)
+{
+    Target **slot = find_target(builder, id);
+    if (!slot)
+        return;
+    if (builder->dropped.count >= MAX(builder->peak_count, MIN_DROPPED_KEPT)) {
+        forget_all(&builder->dropped_earlier);
+        builder->dropped_earlier = EXCHANGE(builder->dropped, (Map){0});
+    }
+    target_unref(take_dropped(builder, (*slot)->name));
+    map_put_named(&builder->dropped, (*slot)->name, target_ref(*slot));
+    builder_end_target(builder, id);
 }
 
 static int compare_samples(const void *left, const void *right)

@@ -8,7 +8,8 @@ typedef struct FrameBuilder FrameBuilder;
 FrameBuilder *builder_new(Layout *layout);
 void builder_free(FrameBuilder *builder);
 
-/* Takes the target over and returns its id. It is in the next frame, and in each one until it is retired. */
+/* Takes the target over and returns its id. It is in the next frame, and in each one until it is retired. One
+ * that has the kind, key, name and columns of a target that was dropped lately gets that one's id. */
 uint32_t builder_add_target(FrameBuilder *builder, Target *target);
 /* Takes over a copy of a target with a new label or aliases. Other columns need a new target. */
 void builder_replace_target(FrameBuilder *builder, Target *target);
@@ -17,6 +18,8 @@ const Target *builder_target(const FrameBuilder *builder, uint32_t id);
 void builder_retire_target(FrameBuilder *builder, uint32_t id);
 /* It is in no further frame. The next frame must have no sample of it. */
 void builder_drop_target(FrameBuilder *builder, uint32_t id);
+/* The same for a target that cannot return. */
+void builder_end_target(FrameBuilder *builder, uint32_t id);
 
 /* In any order, though at most once a frame for each target and column. Exact zeros are left out here. */
 void builder_add_tally(FrameBuilder *builder, uint32_t target, size_t column, const Tally *tally);

@@ -39,30 +39,31 @@ static void add_events(const CollectSpec *spec, const Plan *plan, Layout *layout
 }
 
 /* NULL if the session has a target with this value. */
-static const char *missing_target(const CollectSpec *spec, const FileValueInfo *info)
+static const char *missing_target(const CollectSpec *spec, const ValueInfo *info)
 {
-    if (info->of_cpus)
+    if (value_is_of(info, TARGET_CPU))
         return spec_has_cpus(spec) ? NULL : "only CPUs have it; add --system or --cpu";
-    if (spec_has_cgroups(spec) || (info->of_machine && spec_has_cpus(spec)))
+    if (spec_has_cgroups(spec) || (value_is_of(info, TARGET_MACHINE) && spec_has_cpus(spec)))
         return NULL;
-    return info->of_machine ? "only the machine and cgroups have it; add --system or --cgroup"
-                            : "only cgroups have it; add --cgroup or --all-cgroups";
+    return value_is_of(info, TARGET_MACHINE) ? "only the machine and cgroups have it; add --system or --cgroup"
+                                             : "only cgroups have it; add --cgroup or --all-cgroups";
 }
 
-static void add_file_value(const CollectSpec *spec, const Choice *choice, FileValue value, Layout *layout,
-                           Strings *notes)
+static void add_file_value(const CollectSpec *spec, const Choice *choice, ValueId value, Layout *layout, Strings *notes)
 {
-    const FileValueInfo *info = &file_values[value];
+    const ValueInfo *info = &value_infos[value];
     const char *missing = missing_target(spec, info);
     bool named = strings_contain(&choice->files, info->name);
-    if (!named && (!spec->files || missing || info->of_cpus))
+    if (!named && (!spec->files || missing || info->on_request))
         return;
 
     char *why_not = !missing && info->pressure ? pressure_source_why_not(value) : xstrdup(missing);
     if (why_not && !named)
         strings_add_unique(notes, "%s", why_not);
-    ColumnKind kind = info->pressure ? COLUMN_PRESSURE : info->of_cpus ? COLUMN_SOFTWARE : COLUMN_CGROUP_FILE;
-    Scope scope = info->of_machine ? SCOPE_SYSTEM : info->of_cpus ? SCOPE_CPU : SCOPE_CGROUP;
+    ColumnKind kind = info->pressure                  ? COLUMN_PRESSURE
+                      : value_is_of(info, TARGET_CPU) ? COLUMN_SOFTWARE
+                                                      : COLUMN_CGROUP_FILE;
+    Scope scope = value_scope(info);
     ARRAY_PUSH(layout->columns, (Column){
                                     .name = xstrdup(info->name),
                                     .unit = xstrdup(info->unit),
@@ -95,10 +96,9 @@ static void add_usage(const CollectSpec *spec, Layout *layout)
 
 int columns_choose(const CollectSpec *spec, const Choice *choice, Layout *layout, Strings *notes, Error *error)
 {
-    _Static_assert(PLAN_MAX_EVENTS + FILE_VALUE_COUNT + USAGE_COUNT <= LAYOUT_MAX_COLUMNS,
-                   "every plan must fit a layout");
+    _Static_assert(PLAN_MAX_EVENTS + VALUE_COUNT + USAGE_COUNT <= LAYOUT_MAX_COLUMNS, "every plan must fit a layout");
     add_events(spec, choice->plan, layout);
-    for (FileValue value = 0; value < FILE_VALUE_COUNT; value++)
+    for (ValueId value = 0; value < VALUE_COUNT; value++)
         add_file_value(spec, choice, value, layout, notes);
     if (spec->command)
         add_usage(spec, layout);

@@ -70,6 +70,7 @@ static void add_cpu_counters(CpuSource *self, int cpu)
     const Plan *plan = self->context->plan;
     SCOPED(free) char *name = self->box ? xasprintf("%s@%d", self->box, cpu) : xasprintf("%d", cpu);
     Target *target = target_new(self->box ? TARGET_BOX : TARGET_CPU, name);
+    target->key = cpu;
     target->place = place_of(self->context, cpu);
     bool untyped = !self->box && cpuset_has(&self->context->untyped, cpu);
     target->columns = self->box ? counters_box_columns(plan, self->box) : counters_columns(plan, untyped ? -1 : cpu);
@@ -217,8 +218,8 @@ int cpu_source_new(SourceContext *context, const char *box, Source **ret, Error 
         (Source){.read = read_all_cpus, .maintain = reopen_broken_counters, .free = free_all_cpus, .wake_fd = -1};
     self->context = context;
     self->box = box;
-    self->busy_column = box ? -1 : source_file_column(context, FILE_CPU_BUSY);
-    self->kernel_column = box ? -1 : source_file_column(context, FILE_CPU_KERNEL);
+    self->busy_column = box ? -1 : source_value_column(context, VALUE_CPU_BUSY);
+    self->kernel_column = box ? -1 : source_value_column(context, VALUE_CPU_KERNEL);
     self->online = context->online;
     rescan_cpus(self, wanted_cpus(context, box));
     ARRAY_FOREACH (cpu_counters, self->per_cpu) {

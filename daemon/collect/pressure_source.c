@@ -9,11 +9,11 @@
 
 static const struct {
     const char *name;
-    FileValue some, full;
+    ValueId some, full;
 } resources[PRESSURE_SOURCE_DESCRIPTORS] = {
-    {"cpu", FILE_PSI_CPU_SOME, FILE_PSI_CPU_FULL},
-    {"memory", FILE_PSI_MEMORY_SOME, FILE_PSI_MEMORY_FULL},
-    {"io", FILE_PSI_IO_SOME, FILE_PSI_IO_FULL},
+    {"cpu", VALUE_PSI_CPU_SOME, VALUE_PSI_CPU_FULL},
+    {"memory", VALUE_PSI_MEMORY_SOME, VALUE_PSI_MEMORY_FULL},
+    {"io", VALUE_PSI_IO_SOME, VALUE_PSI_IO_FULL},
 };
 
 typedef struct {
@@ -41,7 +41,7 @@ static int open_resource(size_t resource)
     return open(path, O_RDONLY | O_CLOEXEC);
 }
 
-char *pressure_source_why_not(FileValue value)
+char *pressure_source_why_not(ValueId value)
 {
     size_t resource = 0;
     while (resource < LENGTH_OF(resources) - 1 && resources[resource].some != value &&
@@ -92,10 +92,10 @@ static void free_files(Source *source)
     free(self);
 }
 
-static int declare_column(const SourceContext *context, FileValue value, Target *target)
+static int declare_column(const SourceContext *context, ValueId value, Target *target)
 {
-    int column = source_file_column(context, value);
-    if (column < 0 || !file_values[value].of_machine)
+    int column = source_value_column(context, value);
+    if (column < 0 || !value_is_of(&value_infos[value], TARGET_MACHINE))
         return -1;
     columns_add(&target->columns, column);
     return column;

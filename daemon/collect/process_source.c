@@ -4,6 +4,9 @@
 #include "host/shortage.h"
 #include "lib/text.h"
 
+/* The kernel allows no larger process number. */
+#define PID_BITS 22
+
 #define ATTACH_ATTEMPTS 8
 /* User and system time are each rounded down to a tick, so together they can gain two with no work done. */
 #define ROUNDING_TICKS 2
@@ -108,6 +111,7 @@ static int add_process(ProcessSource *self, ProcessId id, Error *error)
 
     SCOPED(free) char *name = xasprintf("%d", id.pid);
     Target *target = target_new(TARGET_PID, name);
+    target->key = id.start_ticks << PID_BITS | id.pid;
     target->label = text_printable(stat.command);
     target->columns = self->columns;
     CountedProcess *process =

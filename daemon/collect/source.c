@@ -23,9 +23,9 @@ void source_add_growth(SourceContext *context, uint32_t target, int column, bool
         builder_add_unknown(context->builder, target, column);
 }
 
-int source_file_column(const SourceContext *context, FileValue value)
+int source_value_column(const SourceContext *context, ValueId value)
 {
-    int column = layout_find_column(context->layout, file_values[value].name);
+    int column = layout_find_column(context->layout, value_infos[value].name);
     return column < 0 || context->layout->columns.items[column].unsupported ? -1 : column;
 }
 

@@ -3,8 +3,8 @@
 
 #include "collect/builder.h"
 #include "collect/spec.h"
-#include "events/files.h"
 #include "events/plan.h"
+#include "model/values.h"
 
 /* Outlives the sources. The collector calls them from one thread at a time. */
 typedef struct {
@@ -45,6 +45,6 @@ void source_add_tallies(SourceContext *context, uint32_t target, const ColumnSet
 /* Adds the growth of a total that the kernel keeps, or that it is unknown. A column of -1 is passed over. */
 void source_add_growth(SourceContext *context, uint32_t target, int column, bool known, uint64_t before, uint64_t now);
 /* The column of a file value, or -1 if the session has none or it is unsupported. */
-int source_file_column(const SourceContext *context, FileValue value);
+int source_value_column(const SourceContext *context, ValueId value);
 /* Takes any text, and changes nothing if the target has that label already. */
 void source_set_label(SourceContext *context, uint32_t target, const char *text);

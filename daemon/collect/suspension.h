@@ -2,8 +2,8 @@
  * then gets the hardware columns back, as unknown. */
 #pragma once
 
-#include "collect/frame.h"
 #include "events/plan.h"
+#include "model/frame.h"
 
 typedef struct Suspension Suspension;
 

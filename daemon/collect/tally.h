@@ -1,7 +1,7 @@
 /* One event's sum over CPUs, threads or child cgroups for one interval. All zero is an exact 0. */
 #pragma once
 
-#include "collect/frame.h"
+#include "model/frame.h"
 
 typedef struct {
     uint64_t count, value;

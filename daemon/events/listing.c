@@ -3,11 +3,12 @@
 #include <fnmatch.h>
 
 #include "events/candidate.h"
-#include "events/files.h"
 #include "events/names.h"
 #include "events/resolve.h"
+#include "host/pressure.h"
 #include "lib/nearest.h"
 #include "lib/text.h"
+#include "model/values.h"
 
 typedef struct {
     const char *pattern;
@@ -44,19 +45,19 @@ static void describe_counting(json_t *info, const char *unit, Scope scope, bool 
                                            "unsupported", json_text(unsupported)));
 }
 
-static void describe_file_value(json_t *info, const FileValueInfo *value)
+static void describe_file_value(json_t *info, const ValueInfo *value)
 {
 
-    Scope scope = value->of_cpus ? SCOPE_CPU : value->of_machine ? SCOPE_SYSTEM : SCOPE_CGROUP;
+    Scope scope = value_scope(value);
     describe_counting(info, value->unit, scope, /* user_only */ false, value->pressure ? pressure_why_absent() : NULL);
 }
 
 static void describe_event(const EventChecker *checker, const Host *host, json_t *info)
 {
     const char *name = json_get_string(info, "name");
-    int value = file_value_find(name);
+    int value = value_find(name);
     if (value >= 0) {
-        describe_file_value(info, &file_values[value]);
+        describe_file_value(info, &value_infos[value]);
         return;
     }
     SCOPED(candidate_done) Candidate candidate = {0};
@@ -132,7 +133,7 @@ int events_encode(EventCatalog *catalog, const Host *host, const char *list, jso
     SCOPED(json_decref) json_t *encodings = json_array();
     SCOPED(json_decref) json_t *lacking = json_array();
     ARRAY_FOREACH (spec, specs) {
-        if (file_value_find(spec->text) >= 0)
+        if (value_find(spec->text) >= 0)
             return error_set(error, ERROR_USAGE, "'%s' is read from a file, so it has no encoding", spec->text);
         SCOPED(definition_done) Definition definition = {0};
         r = event_resolve_typed(catalog, host, spec, &definition, error);

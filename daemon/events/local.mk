@@ -4,7 +4,6 @@ libdaemon_a_SOURCES += \
 	daemon/events/catalog.c daemon/events/catalog.h \
 	daemon/events/doctor_checks.c daemon/events/doctor_checks.h \
 	daemon/events/definition.c daemon/events/definition.h \
-	daemon/events/files.c daemon/events/files.h \
 	daemon/events/holders.c daemon/events/holders.h \
 	daemon/events/pmu_selftest.c daemon/events/pmu_selftest.h \
 	daemon/events/libpfm.c daemon/events/libpfm.h \

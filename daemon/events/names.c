@@ -1,12 +1,12 @@
 #include "events/names.h"
 
 #include "events/builtin.h"
-#include "events/files.h"
 #include "events/libpfm.h"
 #include "events/resolve.h"
 #include "events/tracepoints.h"
 #include "lib/nearest.h"
 #include "lib/text.h"
+#include "model/values.h"
 
 /* A suggestion further off than this is more likely an event of a missing table than a slip. */
 #define LIKELY_SLIP 2
@@ -31,8 +31,8 @@ static void visit_builtins(const EventNameVisitor *visitor)
     builtin_cache_names(&caches);
     ARRAY_FOREACH (name, caches)
         visit_name(visitor, *name, "cache", "");
-    for (int value = 0; value < FILE_VALUE_COUNT; value++)
-        visit_name(visitor, file_values[value].name, "file", file_values[value].description);
+    for (int value = 0; value < VALUE_COUNT; value++)
+        visit_name(visitor, value_infos[value].name, "file", value_infos[value].description);
 }
 
 static void visit_pmu_events(const EventNameVisitor *visitor, const char *pmu, const Strings *events, Strings *seen)

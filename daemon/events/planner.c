@@ -1,11 +1,11 @@
 #include "events/planner.h"
 
-#include "events/files.h"
 #include "events/libpfm.h"
 #include "events/packing.h"
 #include "events/resolve.h"
 #include "host/shortage.h"
 #include "lib/text.h"
+#include "model/values.h"
 
 #define NO_EVENT SIZE_MAX
 
@@ -88,7 +88,7 @@ static size_t add_new(Packing *packing, Candidate *wanted, Purpose purpose)
         added.hidden |= purpose == FOR_METRIC;
     }
     SCOPED(free) char *stem = xstrdup(added.name);
-    for (unsigned copy = 2; find_named(packing, added.name) != NO_EVENT || file_value_find(added.name) >= 0; copy++)
+    for (unsigned copy = 2; find_named(packing, added.name) != NO_EVENT || value_find(added.name) >= 0; copy++)
         free(EXCHANGE(added.name, xasprintf("%s#%u", stem, copy)));
     ARRAY_PUSH(packing->events, added);
     return packing->events.count - 1;
@@ -276,7 +276,7 @@ static int examine_typed(Packing *packing, const EventSpec *spec, Candidates *wa
     int r = candidate_check(&packing->checker, spec, &candidate, error);
     if (r < 0)
         return r;
-    if (file_value_find(candidate.name) >= 0 || clashes(&packing->events, &candidate) || clashes(wanted, &candidate))
+    if (value_find(candidate.name) >= 0 || clashes(&packing->events, &candidate) || clashes(wanted, &candidate))
         return error_set(error, ERROR_USAGE,
                          "two different events would be called '%s'; give one another name=", candidate.name);
     if (candidate.definition.clock && strpbrk(spec->modifiers, "uk"))
@@ -297,7 +297,7 @@ int planner_add_list(Planner *planner, const char *list, Strings *files, Error *
         unsigned group = specs.items[next].group;
         do {
             const EventSpec *spec = &specs.items[next++];
-            if (file_value_find(spec->text) >= 0)
+            if (value_find(spec->text) >= 0)
                 strings_take_unique(files, xstrdup(spec->text));
             else
                 r = examine_typed(packing, spec, &wanted, error);

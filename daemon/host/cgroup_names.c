@@ -1,14 +1,9 @@
 #include "host/cgroup_names.h"
 
-#include <fnmatch.h>
-
 #include "host/container_names.h"
 #include "lib/text.h"
 
-#define HEX_DIGITS "0123456789abcdef"
-#define CONTAINER_ID_LENGTH 64
 #define SHORT_ID_LENGTH 12
-#define MIN_ID_PREFIX_CHARS 4
 /* A UUID, or for a static pod a hash without dashes. */
 #define POD_UUID_LENGTH 36
 #define POD_HASH_LENGTH 32
@@ -198,70 +193,4 @@ void cgroup_names_done(CgroupNames *names)
     free(names->label);
     strings_done(&names->aliases);
     *names = (CgroupNames){0};
-}
-
-bool cgroup_pattern_is_glob(const char *pattern)
-{
-    return strpbrk(pattern, "*?[") != NULL;
-}
-
-/* A backslash is an ordinary character, since units have them in their names. */
-static bool text_matches(const char *pattern, const char *text)
-{
-    return text_equal(pattern, text) ||
-           (cgroup_pattern_is_glob(pattern) && fnmatch(pattern, text, FNM_PATHNAME | FNM_NOESCAPE) == 0);
-}
-
-/* With one slash before each name, and none after the last. */
-static char *tidy_path(const char *path)
-{
-    char *tidy = xcalloc(strlen(path) + 2, 1), *end = tidy;
-    while (*(path += strspn(path, "/"))) {
-        size_t length = strcspn(path, "/");
-        if (length > 1 || *path != '.') {
-            *end++ = '/';
-            end = mempcpy(end, path, length);
-        }
-        path += length;
-    }
-    *tidy = '/';
-    return tidy;
-}
-
-static bool path_matches(const char *pattern, const char *path)
-{
-    static const char *const mounts[] = {"/sys/fs/cgroup/unified", "/sys/fs/cgroup/perf_event", "/sys/fs/cgroup", ""};
-    SCOPED(free) char *tidy = tidy_path(pattern);
-    for (size_t i = 0; i < LENGTH_OF(mounts); i++) {
-        const char *rest = text_after(tidy, mounts[i]);
-        if (!rest || (*rest && *rest != '/'))
-            continue;
-        /* The root has no name for a glob to match. */
-        if (text_equal(path, "/") ? !*rest || text_equal(rest, "/") : text_matches(rest, path))
-            return true;
-    }
-    return false;
-}
-
-static bool name_matches(const char *pattern, const char *name)
-{
-    const char *rest = text_after(name, pattern);
-    if (rest && text_equal(rest, ".service"))
-        return true;
-    bool is_id = strlen(name) == CONTAINER_ID_LENGTH && strspn(name, HEX_DIGITS) == CONTAINER_ID_LENGTH;
-    if (is_id)
-        return rest && strlen(pattern) >= MIN_ID_PREFIX_CHARS;
-    return text_matches(pattern, name);
-}
-
-bool cgroup_matches(const char *pattern, const char *path, const char *label, const Strings *aliases)
-{
-    if (!*pattern)
-        return false;
-    if (path_matches(pattern, path) || (label && name_matches(pattern, label)))
-        return true;
-    for (size_t i = 0; aliases && i < aliases->count; i++)
-        if (name_matches(pattern, aliases->items[i]))
-            return true;
-    return false;
 }

@@ -1,7 +1,7 @@
 /* Readable names for cgroups: systemd units, and containers and pods from what their runtimes leave on disk. */
 #pragma once
 
-#include "lib/strings.h"
+#include "model/cgroup_pattern.h"
 
 typedef struct {
     char *label;       /* nginx.service, a container's name, NAMESPACE/POD/CONTAINER. NULL if it has none. */
@@ -17,8 +17,3 @@ CgroupNames cgroup_names_read(const char *path);
 CgroupNames cgroup_names_copy(const CgroupNames *names);
 void cgroup_names_done(CgroupNames *names);
 DEFINE_SCOPED_VALUE(CgroupNames, cgroup_names_done)
-
-/* Whether a --cgroup argument means this cgroup: by path from the root, full path, glob, unit, label, alias or
- * container id prefix. It reads no file, so it serves stored cgroups too. */
-bool cgroup_matches(const char *pattern, const char *path, const char *label, const Strings *aliases);
-bool cgroup_pattern_is_glob(const char *pattern);

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <unistd.h>
 
+#include "host/sysroot.h"
 #include "lib/text.h"
 
 #define TOTAL_KEY " total="
@@ -44,4 +45,10 @@ int pressure_read(int fd, PressureTotals *ret)
         return -errno;
     text[length] = '\0';
     return pressure_parse(text, ret);
+}
+
+const char *pressure_why_absent(void)
+{
+    SCOPED(free) char *text = sysroot_read("/proc/pressure/cpu");
+    return text ? NULL : "the kernel reports no pressure; boot with psi=1 on a kernel built with CONFIG_PSI";
 }

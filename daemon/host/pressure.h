@@ -14,3 +14,5 @@ typedef struct {
  * switched off, -EOPNOTSUPP for a kernel with PSI off, -EBADMSG for text with neither line. */
 int pressure_read(int fd, PressureTotals *ret);
 int pressure_parse(const char *text, PressureTotals *ret);
+/* NULL if the kernel reports pressure, else the cause and the remedy. */
+const char *pressure_why_absent(void);

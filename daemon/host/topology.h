@@ -3,10 +3,7 @@
 
 #include "lib/array.h"
 #include "lib/cpuset.h"
-
-typedef struct {
-    int cpu, core, die, socket, node;
-} CpuPlace;
+#include "model/target.h"
 
 typedef struct {
     CpuSet possible, present, online;

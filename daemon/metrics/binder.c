@@ -1,9 +1,10 @@
 #include "metrics/binder.h"
 
-#include "events/files.h"
+#include "host/pressure.h"
 #include "lib/nearest.h"
 #include "lib/text.h"
 #include "metrics/literals.h"
+#include "model/values.h"
 
 struct Binder {
     EventCatalog *events;
@@ -120,18 +121,18 @@ static const MetricSymbol *find_vendors(Binder *binder, const char *name, const 
     return metric_symbol_find(&binder->vendor_symbols, of_pmu) ?: metric_symbol_find(&binder->vendor_symbols, name);
 }
 
-static const char *why_no_file(const MetricBinding *binding, FileValue value)
+static const char *why_no_file(const MetricBinding *binding, ValueId value)
 {
     const ChoiceRequest *request = binding->binder->request;
-    const FileValueInfo *info = &file_values[value];
+    const ValueInfo *info = &value_infos[value];
     bool named = strings_contain(binding->binder->files, info->name);
-    if (info->of_cpus && request->no_cpus)
+    if (info->kinds == KIND_BIT(TARGET_CPU) && request->no_cpus)
         return "the kernel keeps it for CPUs only; add --system";
-    if (info->of_cpus && !named && binding->to == BIND_COUNTED)
+    if (info->on_request && !named && binding->to == BIND_COUNTED)
         return "it is not read";
     if (request->options.tasks_only)
         return "the kernel keeps it for the machine and for cgroups, not for processes";
-    if (request->no_files && !named && !info->of_cpus)
+    if (request->no_files && !named && !info->on_request)
         return "--no-psi turns it off";
     return info->pressure ? pressure_why_absent() : NULL;
 }
@@ -149,7 +150,7 @@ static const char *why_uncountable(Binder *binder, const char *event)
 /* NULL if the event or file value can be had. */
 static const char *why_not(const MetricBinding *binding, const char *event)
 {
-    int value = file_value_find(event);
+    int value = value_find(event);
     if (value >= 0)
         return why_no_file(binding, value);
     if (binding->to == BIND_COUNTED)
@@ -192,8 +193,8 @@ static int put_event(const Context *context, InputKind kind, const char *name, E
     const char *reason = why_not(binding, event);
     if (reason)
         return event_missing(name, reason, error);
-    int value = file_value_find(event);
-    if (value >= 0 && !file_values[value].of_machine && !file_values[value].of_cpus)
+    int value = value_find(event);
+    if (value >= 0 && !(value_infos[value].kinds & kinds_of_scope(SCOPE_SYSTEM)))
         binding->tasks_only = true;
     return expr_put_input(rewrite, kind, event, error);
 }

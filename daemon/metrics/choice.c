@@ -1,8 +1,8 @@
 #include "metrics/choice.h"
 
-#include "events/files.h"
 #include "lib/text.h"
 #include "metrics/binder.h"
+#include "model/values.h"
 
 #define DEFAULT_SET "default"
 #define MAX_NAMES 1000
@@ -139,7 +139,7 @@ static int read_request(Chooser *chooser, const ChoiceRequest *request, Error *e
 
 static bool reads_event(const ExprInput *input)
 {
-    return expr_input_is_column(input) && file_value_find(input->name) < 0;
+    return expr_input_is_column(input) && value_find(input->name) < 0;
 }
 
 static Strings events_of(const Expr *formula)
@@ -254,7 +254,7 @@ static void name_raw_events(Chooser *chooser, Plan *plan)
             if (!copy_number || (*copy_number && *copy_number != '#'))
                 continue;
             SCOPED(free) char *name = xasprintf("%s%s", binder_event_name(chooser->binder, *raw), copy_number);
-            if (!find_event(plan, name) && file_value_find(name) < 0)
+            if (!find_event(plan, name) && value_find(name) < 0)
                 rename_column(chooser, event, STEAL(name));
             break;
         }

@@ -3,7 +3,7 @@
 
 #include "events/planner.h"
 #include "metrics/catalog.h"
-#include "metrics/metric.h"
+#include "model/metric.h"
 
 /* With no events and no metrics, a default set that needs no multiplexing and leaves out what this machine lacks. */
 typedef struct {

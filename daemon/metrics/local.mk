@@ -6,7 +6,6 @@ libdaemon_a_SOURCES += \
 	daemon/metrics/expr.c daemon/metrics/expr.h daemon/metrics/expr_tree.h \
 	daemon/metrics/expr_format.c daemon/metrics/expr_parse.c \
 	daemon/metrics/literals.c daemon/metrics/literals.h \
-	daemon/metrics/metric.c daemon/metrics/metric.h \
 	daemon/metrics/listing.c daemon/metrics/listing.h
 
 # These are built into pmud. The installed copies are for people to read.

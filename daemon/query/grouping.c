@@ -1,7 +1,7 @@
 #include "query/grouping.h"
 
-#include "host/cgroup_names.h"
 #include "lib/text.h"
+#include "model/cgroup_pattern.h"
 
 Grouping grouping_begin(const Selection *selection)
 {

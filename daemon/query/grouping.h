@@ -1,9 +1,9 @@
 /* Which of a session's targets a query reads, which row each one goes to, and what is true of such a row. */
 #pragma once
 
-#include "collect/target.h"
 #include "lib/map.h"
 #include "lib/nearest.h"
+#include "model/target.h"
 #include "query/selection.h"
 
 #define MACHINE_KINDS (1U << TARGET_MACHINE | 1U << TARGET_CPU | 1U << TARGET_BOX)

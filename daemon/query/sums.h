@@ -1,7 +1,7 @@
 /* What one row has gathered over one step. */
 #pragma once
 
-#include "collect/frame.h"
+#include "model/frame.h"
 
 /* Counts the runs of a measured command in which something happened. */
 typedef struct {

@@ -1,7 +1,7 @@
 /* A running session's frames, as they end, for one reader. */
 #pragma once
 
-#include "collect/frame.h"
+#include "model/frame.h"
 
 typedef struct FrameQueue FrameQueue;
 

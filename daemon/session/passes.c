@@ -1,7 +1,7 @@
 #include "session/passes.h"
 
-#include "collect/target.h"
 #include "lib/text.h"
+#include "model/target.h"
 
 static bool needs_counter(const Plan *plan, size_t event)
 {

@@ -2,8 +2,8 @@
  * each series that has a sample, in a zstd frame with a checksum. This is what its encoder and decoder share. */
 #pragma once
 
-#include "collect/frame.h"
 #include "lib/clock.h"
+#include "model/frame.h"
 #include "store/bits.h"
 
 /* Far above what the writer produces. They bound what damaged bytes can make a reader do. */

@@ -1,7 +1,7 @@
 /* What a store holds besides frames, and how to ask it for frames. */
 #pragma once
 
-#include "collect/frame.h"
+#include "model/frame.h"
 
 typedef enum {
     SESSION_RUNNING,

@@ -126,7 +126,7 @@ static size_t write_target(WriterDb *writer_db, const LayoutStream *stream, cons
            "INSERT INTO targets VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL) "
            "ON CONFLICT DO UPDATE SET label = excluded.label, aliases = excluded.aliases, gone = NULL",
            DB_INT(stream->written.id), DB_INT(target->id), DB_INT(target->kind), DB_TEXT(target->name),
-           DB_TEXT(target->label), DB_TEXT(aliases), DB_INT_IF(target->kind == TARGET_CGROUP, target->cgroup_id),
+           DB_TEXT(target->label), DB_TEXT(aliases), DB_INT_IF(target->kind == TARGET_CGROUP, target->key),
            DB_TEXT(place), DB_INT(target->intermittent), DB_BLOB(columns, size), DB_INT(stream->written.position));
     size_t name = strlen(target->name), others = strlen(target->label ?: "") + strlen(aliases ?: "");
     return writer_db_row_bytes(writer_db, name + others) + writer_db_row_bytes(writer_db, name);

@@ -132,7 +132,7 @@ static int parse_target(sqlite3_stmt *row, Target **ret, Error *error)
     SCOPED(target_unref) Target *target = target_new(kind, name);
     target->id = sqlite3_column_int64(row, 0);
     target->label = db_text(row, 3);
-    target->cgroup_id = sqlite3_column_int64(row, 5);
+    target->key = sqlite3_column_int64(row, 5);
     target->intermittent = sqlite3_column_int(row, 7);
     for (size_t column = 0; column < column_bits; column++)
         if (columns[column / 8] >> column % 8 & 1)

@@ -1,7 +1,7 @@
 /* Sums consecutive frames of one layout, minute, phase and repeat into one. */
 #pragma once
 
-#include "collect/frame.h"
+#include "model/frame.h"
 
 typedef struct Rollup Rollup;
 

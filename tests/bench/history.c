@@ -72,7 +72,7 @@ static void add_cgroups(FrameBuilder *builder, const Layout *layout)
     for (int number = 0; number < CGROUPS; number++) {
         SCOPED(free) char *name = xasprintf("/fleet/%d", number);
         Target *target = target_new(TARGET_CGROUP, name);
-        target->cgroup_id = 1000 + number;
+        target->key = 1000 + number;
         for (size_t column = 0; column < layout->columns.count; column++)
             columns_add(&target->columns, column);
         builder_add_target(builder, target);

@@ -1,6 +1,6 @@
 #include "tests/fuzz/plans.h"
 
-#include "events/files.h"
+#include "model/values.h"
 #include "tests/fuzz/fuzz.h"
 
 void check_plan(const Plan *plan, bool privileged)
@@ -16,7 +16,7 @@ void check_plan(const Plan *plan, bool privileged)
         }
     }
     ARRAY_FOREACH (event, plan->events) {
-        REQUIRE(event->name[0] && event->scale > 0 && file_value_find(event->name) < 0);
+        REQUIRE(event->name[0] && event->scale > 0 && value_find(event->name) < 0);
         REQUIRE(grouped[event - plan->events.items] == !event->unsupported);
         for (const Event *earlier = plan->events.items; earlier < event; earlier++)
             REQUIRE(!text_equal(earlier->name, event->name));

@@ -1,8 +1,8 @@
 #include "tests/unit/cgroup_rig.h"
 
-#include "events/files.h"
 #include "lib/clock.h"
 #include "lib/text.h"
+#include "model/values.h"
 
 static void add_column(Rig *rig, const char *name, bool gauge)
 {
@@ -32,8 +32,8 @@ Rig *rig_new(int64_t interval_ns, bool with_events)
         add_event(rig, group, "cpu-clock", PERF_COUNT_SW_CPU_CLOCK);
         add_event(rig, group, "page-faults", PERF_COUNT_SW_PAGE_FAULTS);
     }
-    for (int value = 0; value < FILE_VALUE_COUNT; value++)
-        add_column(rig, file_values[value].name, file_values[value].gauge);
+    for (int value = 0; value < VALUE_COUNT; value++)
+        add_column(rig, value_infos[value].name, value_infos[value].gauge);
 
     rig->context = (SourceContext){
         .spec = &rig->spec,

@@ -35,7 +35,7 @@ static uint32_t add_cgroup(Recording *recording)
 {
     SCOPED(free) char *name = xasprintf("/pods/pod-%u", recording->named++);
     Target *target = target_new(TARGET_CGROUP, name);
-    target->cgroup_id = UINT64_MAX - recording->named;
+    target->key = UINT64_MAX - recording->named;
     target->intermittent = recording->named % 3 == 0;
     if (recording->named % 2)
         strings_add(&target->aliases, "an \"alias\" \xc3\xa9");
@@ -198,7 +198,7 @@ static void assert_same_target(const Target *actual, const Target *expected)
     assert_int_equal(actual->id, expected->id);
     assert_int_equal(actual->kind, expected->kind);
     assert_string_equal(actual->name, expected->name);
-    assert_int_equal(actual->cgroup_id, expected->cgroup_id);
+    assert_int_equal(actual->key, expected->key);
     assert_int_equal(actual->intermittent, expected->intermittent);
     assert_int_equal(actual->aliases.count, expected->aliases.count);
     for (size_t i = 0; i < expected->aliases.count; i++)

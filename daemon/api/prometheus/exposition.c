@@ -1,8 +1,7 @@
 #include "api/prometheus/exposition.h"
 
 #include "lib/text.h"
-
-#define CONTAINER_ID_LENGTH 64
+#include "model/cgroup_pattern.h"
 
 #define FAMILIES_OF(scope)                                                                                             \
     {                                                                                                                  \
@@ -83,7 +82,7 @@ static void write_number_label(Buffer *out, const char *name, int number)
 static bool is_container(const Target *target)
 {
     ARRAY_FOREACH (alias, target->aliases)
-        if (strlen(*alias) == CONTAINER_ID_LENGTH && strspn(*alias, "0123456789abcdef") == CONTAINER_ID_LENGTH)
+        if (is_container_id(*alias))
             return true;
     return false;
 }

@@ -1,8 +1,8 @@
 /* Prometheus's text format, and pmud's names in it. */
 #pragma once
 
-#include "collect/target.h"
 #include "lib/buffer.h"
+#include "model/target.h"
 
 /* A column's values are in the family of its target's kind and its measure. */
 typedef enum {
@@ -14,8 +14,6 @@ typedef enum {
     MEASURE_GAUGE,
     MEASURE_COUNT,
 } MeasureKind;
-
-#define TARGET_KIND_COUNT (TARGET_PID + 1)
 
 /* `ret_factor` takes a sample's value to the base unit. */
 MeasureKind measure_kind_of(const Column *column, double *ret_factor);

@@ -133,7 +133,7 @@ static int fetch(Visit *visit, CgroupFile file)
     return r;
 }
 
-static void add_growth(FileNode *node, FileValue value, uint64_t growth)
+static void add_growth(FileNode *node, ValueId value, uint64_t growth)
 {
     node->unreported[value] += growth;
     node->moving |= growth > 0;
@@ -149,7 +149,7 @@ static bool has_baseline(FileNode *node, ValueSet values)
     return node->absent & values & ~PRESSURE_VALUES;
 }
 
-static void take_stall(FileNode *node, FileValue value, uint64_t total)
+static void take_stall(FileNode *node, ValueId value, uint64_t total)
 {
     uint64_t previous = EXCHANGE(node->stall_totals[value], total);
     if (has_baseline(node, VALUE_BIT(value)) && !(node->stale & VALUE_BIT(value)) && total >= previous)
@@ -159,7 +159,7 @@ static void take_stall(FileNode *node, FileValue value, uint64_t total)
 }
 
 /* These four return the values that the text has, or a negative errno. */
-static int take_pressure(FileNode *node, const char *text, FileValue some, FileValue full, ValueSet asked)
+static int take_pressure(FileNode *node, const char *text, ValueId some, ValueId full, ValueSet asked)
 {
     PressureTotals totals;
     int r = pressure_parse(text, &totals);
@@ -203,7 +203,7 @@ static bool read_local_throttling(Visit *visit, uint64_t *ret_growth_us)
 
 static int take_cpu_stat(Visit *visit)
 {
-    const ValueSet own = VALUE_BIT(FILE_CPU_THROTTLED_OWN);
+    const ValueSet own = VALUE_BIT(VALUE_CPU_THROTTLED_OWN);
     FileNode *node = visit->node;
     QuotaTotals totals;
     if (!quota_totals_parse(visit->text, &totals))
@@ -236,8 +236,8 @@ static int take_io_stat(Visit *visit)
         return IO_VALUES;
     }
     IoGrowth growth = io_stat_update(&node->io, visit->text, &visit->access->devices, now_ns);
-    add_growth(node, FILE_IO_READ, growth.bytes[IO_READ]);
-    add_growth(node, FILE_IO_WRITE, growth.bytes[IO_WRITE]);
+    add_growth(node, VALUE_IO_READ, growth.bytes[IO_READ]);
+    add_growth(node, VALUE_IO_WRITE, growth.bytes[IO_WRITE]);
     if (growth.uncertain || node->stale & IO_VALUES)
         node->uncertain |= IO_VALUES;
 
@@ -254,7 +254,7 @@ static int take_memory(FileNode *node, const char *text)
 {
     if (!isdigit((unsigned char)*text))
         return -EBADMSG;
-    node->unreported[FILE_MEMORY_CURRENT] = strtoull(text, NULL, 10);
+    node->unreported[VALUE_MEMORY_CURRENT] = strtoull(text, NULL, 10);
     node->sampled |= GAUGE_VALUES;
     return GAUGE_VALUES;
 }
@@ -263,11 +263,11 @@ static int take_text(Visit *visit, CgroupFile file, ValueSet asked)
 {
     switch (file) {
     case CGROUP_FILE_CPU_PRESSURE:
-        return take_pressure(visit->node, visit->text, FILE_PSI_CPU_SOME, FILE_PSI_CPU_FULL, asked);
+        return take_pressure(visit->node, visit->text, VALUE_PSI_CPU_SOME, VALUE_PSI_CPU_FULL, asked);
     case CGROUP_FILE_MEMORY_PRESSURE:
-        return take_pressure(visit->node, visit->text, FILE_PSI_MEMORY_SOME, FILE_PSI_MEMORY_FULL, asked);
+        return take_pressure(visit->node, visit->text, VALUE_PSI_MEMORY_SOME, VALUE_PSI_MEMORY_FULL, asked);
     case CGROUP_FILE_IO_PRESSURE:
-        return take_pressure(visit->node, visit->text, FILE_PSI_IO_SOME, FILE_PSI_IO_FULL, asked);
+        return take_pressure(visit->node, visit->text, VALUE_PSI_IO_SOME, VALUE_PSI_IO_FULL, asked);
     case CGROUP_FILE_CPU_STAT:
         return take_cpu_stat(visit);
     case CGROUP_FILE_IO_STAT:
@@ -305,7 +305,7 @@ static bool can_be_throttled(const FileAccess *access, const FileNode *node)
 {
     bool v1 = access->mount->v1_roots[CONTROLLER_CPU] >= 0;
     for (const FileNode *owner = node; owner; owner = owner->parent)
-        if (owner->present & VALUE_BIT(FILE_CPU_THROTTLED_OWN) &&
+        if (owner->present & VALUE_BIT(VALUE_CPU_THROTTLED_OWN) &&
             (owner == node || !v1 || owner->quota.totals.periods > 0))
             return true;
     return false;
@@ -319,19 +319,19 @@ void file_node_read(FileAccess *access, FileNode *node, ValueSet values, bool ke
         if (values & cgroup_files[file].values)
             read_file(&visit, file, values & cgroup_files[file].values);
     if (values & THROTTLING_VALUES) {
-        node->present &= ~VALUE_BIT(FILE_CPU_THROTTLED);
-        node->present |= can_be_throttled(access, node) ? VALUE_BIT(FILE_CPU_THROTTLED) : 0;
+        node->present &= ~VALUE_BIT(VALUE_CPU_THROTTLED);
+        node->present |= can_be_throttled(access, node) ? VALUE_BIT(VALUE_CPU_THROTTLED) : 0;
     }
 }
 
 void file_node_book_throttling(FileAccess *access, FileNode *node, uint64_t interval_us, unsigned cpus)
 {
-    const ValueSet full = VALUE_BIT(FILE_PSI_CPU_FULL);
+    const ValueSet full = VALUE_BIT(VALUE_PSI_CPU_FULL);
     QuotasAbove above = node->parent ? node->parent->quotas : (QuotasAbove){0};
     /* Pressure is a mean over the CPUs that the cgroup was active on. */
     ThrottlingSigns signs = {.own_us = quota_take(&node->quota, interval_us),
-                             .stalled_us = node->unreported[FILE_PSI_CPU_FULL],
-                             .waited_us = node->unreported[FILE_PSI_CPU_FULL] * MAX(cpus, 1)};
+                             .stalled_us = node->unreported[VALUE_PSI_CPU_FULL],
+                             .waited_us = node->unreported[VALUE_PSI_CPU_FULL] * MAX(cpus, 1)};
     node->quotas = above;
     quotas_above_add(&node->quotas, &node->quota, signs.own_us);
     if (!node->id)
@@ -344,10 +344,10 @@ void file_node_book_throttling(FileAccess *access, FileNode *node, uint64_t inte
         signs.waited_us = 0;
         wait_is_known = node->quotas.sum_us == 0 || read_local_throttling(&visit, &signs.waited_us);
     }
-    bool ancestor_in_doubt = node->parent && node->parent->stale & VALUE_BIT(FILE_CPU_THROTTLED_OWN);
+    bool ancestor_in_doubt = node->parent && node->parent->stale & VALUE_BIT(VALUE_CPU_THROTTLED_OWN);
     if ((above.sum_us > 0 && !wait_is_known) || ancestor_in_doubt ||
-        node->uncertain & VALUE_BIT(FILE_CPU_THROTTLED_OWN))
-        node->uncertain |= VALUE_BIT(FILE_CPU_THROTTLED);
-    add_growth(node, FILE_CPU_THROTTLED_OWN, signs.own_us);
-    add_growth(node, FILE_CPU_THROTTLED, throttling_combine(&signs, &above, interval_us, &node->spare_wait_us));
+        node->uncertain & VALUE_BIT(VALUE_CPU_THROTTLED_OWN))
+        node->uncertain |= VALUE_BIT(VALUE_CPU_THROTTLED);
+    add_growth(node, VALUE_CPU_THROTTLED_OWN, signs.own_us);
+    add_growth(node, VALUE_CPU_THROTTLED, throttling_combine(&signs, &above, interval_us, &node->spare_wait_us));
 }

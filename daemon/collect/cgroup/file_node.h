@@ -26,16 +26,16 @@ struct FileNode {
 
     /* The owner takes these. */
     ValueSet present;
-    ValueSet uncertain;                    /* Some of their growth is unknown. */
-    ValueSet sampled;                      /* Gauges that have been read. */
-    uint64_t unreported[FILE_VALUE_COUNT]; /* The growth of counts, and the level of gauges. */
-    bool moving;                           /* A count grew. */
-    int64_t unexplained_io;                /* The growth of its io.stat less that of its children's. */
+    ValueSet uncertain;               /* Some of their growth is unknown. */
+    ValueSet sampled;                 /* Gauges that have been read. */
+    uint64_t unreported[VALUE_COUNT]; /* The growth of counts, and the level of gauges. */
+    bool moving;                      /* A count grew. */
+    int64_t unexplained_io;           /* The growth of its io.stat less that of its children's. */
 
     int fds[CGROUP_FILE_COUNT];
     ValueSet absent; /* Their file was looked for in vain. */
     ValueSet stale;  /* The last read failed, so the next one spans more than an interval. */
-    uint64_t stall_totals[FILE_VALUE_COUNT];
+    uint64_t stall_totals[VALUE_COUNT];
     IoStat io;
     Quota quota;
     QuotasAbove quotas; /* Its own and its ancestors', as of file_node_book_throttling(). */

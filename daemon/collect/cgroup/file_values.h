@@ -3,10 +3,10 @@
 
 #include <stdint.h>
 
-#include "events/files.h"
 #include "host/cgroup.h"
+#include "model/values.h"
 
-/* A set of FileValue. */
+/* A set of ValueId. */
 typedef uint32_t ValueSet;
 
 #define VALUE_BIT(value) ((ValueSet)1 << (value))
@@ -14,14 +14,14 @@ typedef uint32_t ValueSet;
 #define VALUES_FOREACH(value, set)                                                                                     \
     for (int rest_ = (int)(set), value; (value = __builtin_ffs(rest_) - 1) >= 0; rest_ &= rest_ - 1)
 
-#define CPU_PRESSURE_VALUES (VALUE_BIT(FILE_PSI_CPU_SOME) | VALUE_BIT(FILE_PSI_CPU_FULL))
-#define MEMORY_PRESSURE_VALUES (VALUE_BIT(FILE_PSI_MEMORY_SOME) | VALUE_BIT(FILE_PSI_MEMORY_FULL))
-#define IO_PRESSURE_VALUES (VALUE_BIT(FILE_PSI_IO_SOME) | VALUE_BIT(FILE_PSI_IO_FULL))
+#define CPU_PRESSURE_VALUES (VALUE_BIT(VALUE_PSI_CPU_SOME) | VALUE_BIT(VALUE_PSI_CPU_FULL))
+#define MEMORY_PRESSURE_VALUES (VALUE_BIT(VALUE_PSI_MEMORY_SOME) | VALUE_BIT(VALUE_PSI_MEMORY_FULL))
+#define IO_PRESSURE_VALUES (VALUE_BIT(VALUE_PSI_IO_SOME) | VALUE_BIT(VALUE_PSI_IO_FULL))
 #define PRESSURE_VALUES (CPU_PRESSURE_VALUES | MEMORY_PRESSURE_VALUES | IO_PRESSURE_VALUES)
-#define THROTTLING_VALUES (VALUE_BIT(FILE_CPU_THROTTLED) | VALUE_BIT(FILE_CPU_THROTTLED_OWN))
-#define IO_VALUES (VALUE_BIT(FILE_IO_READ) | VALUE_BIT(FILE_IO_WRITE))
+#define THROTTLING_VALUES (VALUE_BIT(VALUE_CPU_THROTTLED) | VALUE_BIT(VALUE_CPU_THROTTLED_OWN))
+#define IO_VALUES (VALUE_BIT(VALUE_IO_READ) | VALUE_BIT(VALUE_IO_WRITE))
 #define COUNT_VALUES (PRESSURE_VALUES | THROTTLING_VALUES | IO_VALUES)
-#define GAUGE_VALUES VALUE_BIT(FILE_MEMORY_CURRENT)
+#define GAUGE_VALUES VALUE_BIT(VALUE_MEMORY_CURRENT)
 
 typedef enum {
     CGROUP_FILE_CPU_PRESSURE,

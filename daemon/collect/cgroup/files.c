@@ -43,7 +43,7 @@ struct FileReader {
     SourceContext *context;
     CountedSet *set;
     bool sees_wakeups;
-    int columns[FILE_VALUE_COUNT];
+    int columns[VALUE_COUNT];
     ValueSet wanted;
     ValueSet needed; /* With those that the wanted ones are derived from. */
     FileAccess access;
@@ -57,8 +57,8 @@ struct FileReader {
     uint64_t tick;
     int64_t tick_ns;
     uint64_t interval_us; /* The length of the one that the tick ended. */
-    int64_t surveyed_ns, io_checked_ns;
-    double surveys_owed;
+    int64_t polled_ns, io_checked_ns;
+    double polls_owed;
 };
 
 static CgroupFiles *parent_of(const CgroupFiles *files)
@@ -96,7 +96,7 @@ static void read_values(FileReader *reader, CgroupFiles *files, ValueSet values,
     if (!cgroup)
         values &= THROTTLING_VALUES | IO_VALUES;
     else if (cgroup_is_machine_root(cgroup->node)) /* The kernel does not measure it for the machine, and prints 0. */
-        values &= ~VALUE_BIT(FILE_PSI_CPU_FULL);
+        values &= ~VALUE_BIT(VALUE_PSI_CPU_FULL);
     node->gone = cgroup && cgroup->gone_ns;
     node->from_zero = cgroup && cgroup->born_in == reader->set->interval ? COUNT_VALUES : 0;
 
@@ -204,7 +204,7 @@ FileReader *file_reader_new(SourceContext *context, CountedSet *set, bool sees_w
     reader->sees_wakeups = sees_wakeups;
     reader->access.mount = set->mount;
     VALUES_FOREACH (value, COUNT_VALUES | GAUGE_VALUES) {
-        reader->columns[value] = source_file_column(context, value);
+        reader->columns[value] = source_value_column(context, value);
         if (reader->columns[value] >= 0 && reader->access.mount->v2_root >= 0)
             reader->wanted |= VALUE_BIT(value);
     }
@@ -214,7 +214,7 @@ FileReader *file_reader_new(SourceContext *context, CountedSet *set, bool sees_w
     if (reader->wanted & IO_VALUES)
         reader->needed |= IO_VALUES;
     TAILQ_INIT(&reader->by_gauge_poll);
-    reader->tick_ns = reader->surveyed_ns = clock_ns(CLOCK_MONOTONIC);
+    reader->tick_ns = reader->polled_ns = clock_ns(CLOCK_MONOTONIC);
     check_io_is_measured(reader, reader->tick_ns);
 
     /* A new descriptor gets the lowest free number, so this leaves half of them to counters and clients. */
@@ -327,7 +327,7 @@ void file_reader_unwatch(FileReader *reader, CountedCgroup *cgroup)
 /* A cgroup that lacks the cpu controller has no quota of its own, which is a true 0. */
 static ValueSet values_with_columns(const FileReader *reader, const FileNode *node)
 {
-    ValueSet implied = node->present & VALUE_BIT(FILE_CPU_THROTTLED) ? THROTTLING_VALUES : 0;
+    ValueSet implied = node->present & VALUE_BIT(VALUE_CPU_THROTTLED) ? THROTTLING_VALUES : 0;
     return (node->present | implied) & reader->wanted;
 }
 
@@ -340,7 +340,7 @@ void file_reader_declare_columns(FileReader *reader, CountedCgroup *cgroup, Colu
         columns_add(columns, reader->columns[value]);
 }
 
-static Tally take_growth(const FileReader *reader, FileNode *node, FileValue value)
+static Tally take_growth(const FileReader *reader, FileNode *node, ValueId value)
 {
     if (!(VALUE_BIT(value) & IO_VALUES))
         return time_share_take(&node->unreported[value], reader->interval_us);
@@ -453,11 +453,11 @@ void file_reader_sweep(FileReader *reader, int64_t deadline_ns, CountedList *cha
     if (now_ns - reader->io_checked_ns >= GAUGE_POLL_PERIOD_NS)
         check_io_is_measured(reader, now_ns);
 
-    /* The surveys are spread evenly over their period. */
-    double share = (double)(now_ns - EXCHANGE(reader->surveyed_ns, now_ns)) / GAUGE_POLL_PERIOD_NS;
-    reader->surveys_owed = MIN(reader->surveys_owed + share * (double)reader->count, (double)reader->count);
-    while (reader->surveys_owed >= 1 && clock_ns(CLOCK_MONOTONIC) < deadline_ns) {
-        reader->surveys_owed--;
+    /* The polls are spread evenly over their period. */
+    double share = (double)(now_ns - EXCHANGE(reader->polled_ns, now_ns)) / GAUGE_POLL_PERIOD_NS;
+    reader->polls_owed = MIN(reader->polls_owed + share * (double)reader->count, (double)reader->count);
+    while (reader->polls_owed >= 1 && clock_ns(CLOCK_MONOTONIC) < deadline_ns) {
+        reader->polls_owed--;
         poll_gauges(reader, TAILQ_FIRST(&reader->by_gauge_poll), now_ns);
     }
 

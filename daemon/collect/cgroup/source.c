@@ -35,7 +35,8 @@ static void set_names(Target *target, CgroupNames *names)
 
 static void add_target(CgroupSource *source, CountedCgroup *cgroup, Target *target)
 {
-    target->cgroup_id = cgroup->id;
+    target->key = cgroup->id;
+    target->parent = cgroup->node->parent ? cgroup->node->parent->id : 0;
     target->intermittent = !cgroup->selected;
     target->columns = source->event_columns;
     if (source->own_column >= 0)
@@ -48,7 +49,7 @@ static void add_target(CgroupSource *source, CountedCgroup *cgroup, Target *targ
 static void renew_target(CgroupSource *source, CountedCgroup *cgroup)
 {
     Target *target = target_copy(builder_target(source->context->builder, cgroup->target));
-    builder_drop_target(source->context->builder, cgroup->target);
+    builder_end_target(source->context->builder, cgroup->target);
     add_target(source, cgroup, target);
 }
 
@@ -86,7 +87,10 @@ static void stop_counting(CgroupSource *source, CountedCgroup *cgroup)
     if (source->backend->remove)
         source->backend->remove(source->backend, cgroup);
     file_reader_unwatch(source->files, cgroup);
-    builder_drop_target(source->context->builder, cgroup->target);
+    if (cgroup->gone_ns)
+        builder_end_target(source->context->builder, cgroup->target);
+    else
+        builder_drop_target(source->context->builder, cgroup->target);
     counted_set_remove(&source->set, cgroup);
 }
 
@@ -352,7 +356,7 @@ int cgroup_source_new(SourceContext *context, size_t other_descriptors, Source *
     source->context = context;
     source->event_columns = counters_columns(context->plan, -1);
     source->counts_events = memcmp(&source->event_columns, &(ColumnSet){0}, sizeof(ColumnSet)) != 0;
-    source->own_column = source_file_column(context, FILE_CPU_OWN);
+    source->own_column = source_value_column(context, VALUE_CPU_OWN);
     /* No cgroup that exists already is born in the first interval. */
     source->set = (CountedSet){.event_count = context->plan->events.count,
                                .cpu_words = howmany(cgroup_cpu_limit(context), 64),

@@ -1,17 +1,13 @@
 /* The things that are measured, and the list of those that one frame covers. */
 #pragma once
 
-#include "collect/layout.h"
-#include "host/topology.h"
+#include "model/kinds.h"
+#include "model/layout.h"
 
-/* The store keeps these numbers: add only at the end. */
-typedef enum {
-    TARGET_MACHINE, /* Carries the machine's pressure. */
-    TARGET_CPU,
-    TARGET_BOX, /* One uncore PMU in one of its domains. */
-    TARGET_CGROUP,
-    TARGET_PID,
-} TargetKind;
+/* Where a CPU is in the machine. */
+typedef struct {
+    int cpu, core, die, socket, node;
+} CpuPlace;
 
 typedef struct {
     uint64_t words[LAYOUT_MAX_COLUMNS / 64];
@@ -27,18 +23,23 @@ static inline bool columns_have(const ColumnSet *set, size_t column)
     return set->words[column / 64] >> (column % 64) & 1;
 }
 
-/* Shared between threads, and constant once a frame refers to it. Targets of one kind and name are one series. */
+/* Shared between threads, and constant once a frame refers to it. Queries join the targets of one kind and name into
+ * one series. */
 typedef struct {
     atomic_uint references;
-    uint32_t id; /* Unique within its layout, and never used again. */
+    /* Unique within its layout. A target that leaves the roster and returns, as after a pause, has the same id. */
+    uint32_t id;
     TargetKind kind;
-    char *name;         /* UTF-8: "all", a CPU or pid number, PMU@CPU, or a cgroup's path with a leading slash. */
-    char *label;        /* For people: a unit, a container, a command. May be NULL. */
-    Strings aliases;    /* Further names that --cgroup accepts: a container's id, its pod. */
-    uint64_t cgroup_id; /* TARGET_CGROUP only. */
-    CpuPlace place;     /* TARGET_CPU and TARGET_BOX only. */
-    bool intermittent;  /* It may do work in frames that leave it out, as with --top-cgroups. */
-    ColumnSet columns;  /* Those that are measured for it. */
+    /* Tells it from others of its kind until the machine reboots, even from those of the same name: a cgroup's id, or a
+     * process's number and start time. */
+    uint64_t key;
+    uint64_t parent;   /* The key of its parent, which need not be measured itself, or 0. KindInfo has its kind. */
+    char *name;        /* UTF-8: "all", a CPU or pid number, PMU@CPU, or a cgroup's path with a leading slash. */
+    char *label;       /* For people: a unit, a container, a command. May be NULL. */
+    Strings aliases;   /* Further names that --cgroup accepts: a container's id, its pod. */
+    CpuPlace place;    /* If its kind has a place. */
+    bool intermittent; /* It may do work in frames that leave it out, as with --top-cgroups. */
+    ColumnSet columns; /* Those that are measured for it. */
 } Target;
 
 Target *target_new(TargetKind kind, const char *name);

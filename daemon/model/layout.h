@@ -5,7 +5,7 @@
 #include <stdatomic.h>
 
 #include "lib/json.h"
-#include "metrics/metric.h"
+#include "model/metric.h"
 
 #define LAYOUT_MAX_COLUMNS 512
 
@@ -35,7 +35,7 @@ typedef struct {
     char *boot_id;
     bool overlapping; /* Of a phase narrowed to one process: its frames overlap others, and stand outside the total. */
     json_t *machine;  /* The varlink type Machine. */
-    ARRAY(Column) columns; /* The plan's events in their order, then file values. */
+    ARRAY(Column) columns; /* The plan's events in their order, then pmud's own values. */
     MetricList metrics;
 } Layout;
 

@@ -1,4 +1,4 @@
-#include "collect/target.h"
+#include "model/target.h"
 
 #include "lib/text.h"
 
@@ -18,7 +18,8 @@ Target *target_copy(const Target *target)
     copy->label = xstrdup(target->label);
     ARRAY_FOREACH (alias, target->aliases)
         strings_add(&copy->aliases, *alias);
-    copy->cgroup_id = target->cgroup_id;
+    copy->key = target->key;
+    copy->parent = target->parent;
     copy->place = target->place;
     copy->intermittent = target->intermittent;
     copy->columns = target->columns;

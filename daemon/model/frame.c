@@ -1,4 +1,4 @@
-#include "collect/frame.h"
+#include "model/frame.h"
 
 Frame *frame_new(Layout *layout, Roster *roster)
 {

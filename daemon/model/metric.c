@@ -1,4 +1,4 @@
-#include "metrics/metric.h"
+#include "model/metric.h"
 
 void metrics_done(MetricList *metrics)
 {

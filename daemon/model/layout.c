@@ -1,4 +1,4 @@
-#include "collect/layout.h"
+#include "model/layout.h"
 
 #include "lib/nearest.h"
 #include "lib/text.h"

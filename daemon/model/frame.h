@@ -1,7 +1,7 @@
 /* One interval of one session: all that passes from collection to the store and to queries. */
 #pragma once
 
-#include "collect/target.h"
+#include "model/target.h"
 
 #define COVERAGE_FULL 1000000
 

@@ -1,0 +1,53 @@
+/* The kinds of thing that pmud measures. The store, queries and exports know a kind only by its row in kind_infos. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "proto/terms.h"
+
+/* The store keeps these numbers: add only at the end. */
+typedef enum {
+    TARGET_MACHINE,
+    TARGET_CPU,
+    TARGET_BOX, /* One uncore PMU in one of its domains. */
+    TARGET_CGROUP,
+    TARGET_PID,
+    TARGET_KIND_COUNT,
+} TargetKind;
+
+typedef uint32_t KindSet;
+#define KIND_BIT(kind) ((KindSet)1 << (kind))
+_Static_assert(TARGET_KIND_COUNT <= 8 * sizeof(KindSet), "KindSet needs a bit for each kind");
+
+/* How long a standing session keeps a kind's targets. */
+typedef enum {
+    KEPT_WITH_ROLLUPS,
+    KEPT_WITH_INTERVALS, /* Rollups leave them out. */
+} KindRetention;
+
+typedef struct {
+    const char *description; /* As in "Time counted for a CPU". */
+    Scope scope;             /* The narrowest scope at which it has rows. */
+    /* The kind of the target that Target.parent names, if it has one. A kind that is its own parent nests: each target
+     * includes its descendants, so a total takes only the outermost. */
+    bool has_parent;
+    TargetKind parent;
+    bool sums_into_machine; /* It is a part of the machine's rows, from `system` down to its own scope. */
+    bool runs_tasks;        /* It has the session's events, for as long as its tasks run. */
+    bool has_place;         /* Target.place says where it is. */
+    KindRetention kept;
+
+    const char *prometheus_family; /* Its series are pmud_FAMILY_seconds_total and so on. */
+    const char *prometheus_label;  /* Holds the target's name. NULL if there is only one target. */
+} KindInfo;
+
+extern const KindInfo kind_infos[TARGET_KIND_COUNT];
+
+static inline bool kind_nests(TargetKind kind)
+{
+    return kind_infos[kind].has_parent && kind_infos[kind].parent == kind;
+}
+
+/* The kinds whose targets make the rows of a scope. None for a scope of time, such as `phase`. */
+KindSet kinds_of_scope(Scope scope);

@@ -1,0 +1,8 @@
+libdaemon_a_SOURCES += \
+	daemon/model/cgroup_pattern.c daemon/model/cgroup_pattern.h \
+	daemon/model/frame.c daemon/model/frame.h \
+	daemon/model/kinds.c daemon/model/kinds.h \
+	daemon/model/layout.c daemon/model/layout.h \
+	daemon/model/metric.c daemon/model/metric.h \
+	daemon/model/target.c daemon/model/target.h \
+	daemon/model/values.c daemon/model/values.h

@@ -1,0 +1,49 @@
+#include "model/values.h"
+
+#include <string.h>
+
+#define MACHINE KIND_BIT(TARGET_MACHINE)
+#define CPUS KIND_BIT(TARGET_CPU)
+#define CGROUPS KIND_BIT(TARGET_CGROUP)
+
+const ValueInfo value_infos[VALUE_COUNT] = {
+    [VALUE_PSI_CPU_SOME] = {"psi.cpu.some", "us", MACHINE | CGROUPS, "Time in which some task waited for a CPU",
+                            .pressure = true},
+    /* The kernel does not measure this one for the machine, and prints a constant 0. */
+    [VALUE_PSI_CPU_FULL] = {"psi.cpu.full", "us", CGROUPS, "Time in which every runnable task waited for a CPU",
+                            .pressure = true},
+    [VALUE_PSI_MEMORY_SOME] = {"psi.memory.some", "us", MACHINE | CGROUPS, "Time in which some task waited for memory",
+                               .pressure = true},
+    [VALUE_PSI_MEMORY_FULL] = {"psi.memory.full", "us", MACHINE | CGROUPS,
+                               "Time in which every busy task waited for memory", .pressure = true},
+    [VALUE_PSI_IO_SOME] = {"psi.io.some", "us", MACHINE | CGROUPS, "Time in which some task waited for I/O",
+                           .pressure = true},
+    [VALUE_PSI_IO_FULL] = {"psi.io.full", "us", MACHINE | CGROUPS, "Time in which every busy task waited for I/O",
+                           .pressure = true},
+    [VALUE_CPU_THROTTLED] = {"cpu.throttled", "us", CGROUPS,
+                             "Time in which a cgroup's or an ancestor's CPU quota held it back", .gauge = false},
+    [VALUE_CPU_THROTTLED_OWN] = {"cpu.throttled_own", "us", CGROUPS,
+                                 "Time in which a cgroup's own CPU quota held it back", .gauge = false},
+    [VALUE_MEMORY_CURRENT] = {"memory.current", "B", CGROUPS, "Memory that a cgroup has in use", .gauge = true},
+    [VALUE_IO_READ] = {"io.read", "B", CGROUPS, "Bytes that a cgroup read from block devices", .gauge = false},
+    [VALUE_IO_WRITE] = {"io.write", "B", CGROUPS, "Bytes that a cgroup wrote to block devices", .gauge = false},
+    [VALUE_CPU_OWN] = {"cpu.own", "ns", CGROUPS, "CPU time of a cgroup's own tasks, without its children's",
+                       .gauge = false},
+    [VALUE_CPU_BUSY] = {"cpu.busy", "us", CPUS, "Time in which a CPU was not idle", .on_request = true},
+    [VALUE_CPU_KERNEL] = {"cpu.kernel", "us", CPUS, "Time that a CPU spent in the kernel", .on_request = true},
+};
+
+int value_find(const char *name)
+{
+    for (int value = 0; value < VALUE_COUNT; value++)
+        if (strcmp(name, value_infos[value].name) == 0)
+            return value;
+    return -1;
+}
+
+Scope value_scope(const ValueInfo *value)
+{
+    if (value_is_of(value, TARGET_CPU))
+        return SCOPE_CPU;
+    return kind_infos[__builtin_ctz(value->kinds)].scope;
+}

@@ -1,0 +1,46 @@
+/* The values that pmud measures without perf events, mostly from files in /proc and the cgroup tree. Users name them as
+ * they do events. */
+#pragma once
+
+#include "model/kinds.h"
+
+typedef enum {
+    VALUE_PSI_CPU_SOME,
+    VALUE_PSI_CPU_FULL,
+    VALUE_PSI_MEMORY_SOME,
+    VALUE_PSI_MEMORY_FULL,
+    VALUE_PSI_IO_SOME,
+    VALUE_PSI_IO_FULL,
+    VALUE_CPU_THROTTLED,
+    VALUE_CPU_THROTTLED_OWN,
+    VALUE_MEMORY_CURRENT,
+    VALUE_IO_READ,
+    VALUE_IO_WRITE,
+    VALUE_CPU_OWN,
+    VALUE_CPU_BUSY,
+    VALUE_CPU_KERNEL,
+    VALUE_COUNT,
+} ValueId;
+
+typedef struct {
+    const char *name;
+    const char *unit;
+    KindSet kinds; /* Those that can have it. */
+    const char *description;
+    bool gauge;      /* It is a level, where other values are counts that add up over time. */
+    bool pressure;   /* It is a time of stalling, which is never summed across targets. */
+    bool on_request; /* A session has it only if the user or a metric names it. */
+} ValueInfo;
+
+extern const ValueInfo value_infos[VALUE_COUNT];
+
+/* A ValueId, or -1. */
+int value_find(const char *name);
+
+static inline bool value_is_of(const ValueInfo *value, TargetKind kind)
+{
+    return (value->kinds & KIND_BIT(kind)) != 0;
+}
+
+/* The narrowest scope of the machine that has it, or if none has, the scope of the first kind that has. */
+Scope value_scope(const ValueInfo *value);
