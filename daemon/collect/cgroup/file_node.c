@@ -158,8 +158,8 @@ static void take_stall(FileNode *node, ValueId value, uint64_t total)
         node->uncertain |= VALUE_BIT(value);
 }
 
-/* These four return the values that the text has, or a negative errno. */
-static int take_pressure(FileNode *node, const char *text, ValueId some, ValueId full, ValueSet asked)
+/* These four give the values that the text has. Those that can fail return 0 or a negative errno. */
+static int take_pressure(FileNode *node, const char *text, ValueId some, ValueId full, ValueSet asked, ValueSet *ret)
 {
     PressureTotals totals;
     int r = pressure_parse(text, &totals);
@@ -170,7 +170,8 @@ static int take_pressure(FileNode *node, const char *text, ValueId some, ValueId
         take_stall(node, some, totals.some_us);
     if (found & VALUE_BIT(full))
         take_stall(node, full, totals.full_us);
-    return (int)found;
+    *ret = found;
+    return 0;
 }
 
 /* cpu.max has both numbers, and v1 a file for each. Where a quota has been lifted, its last values stay. */
@@ -201,7 +202,7 @@ static bool read_local_throttling(Visit *visit, uint64_t *ret_growth_us)
     return true;
 }
 
-static int take_cpu_stat(Visit *visit)
+static ValueSet take_cpu_stat(Visit *visit)
 {
     const ValueSet own = VALUE_BIT(VALUE_CPU_THROTTLED_OWN);
     FileNode *node = visit->node;
@@ -227,7 +228,7 @@ static int take_cpu_stat(Visit *visit)
     return own;
 }
 
-static int take_io_stat(Visit *visit)
+static ValueSet take_io_stat(Visit *visit)
 {
     FileNode *node = visit->node;
     int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
@@ -250,30 +251,33 @@ static int take_io_stat(Visit *visit)
     return IO_VALUES;
 }
 
-static int take_memory(FileNode *node, const char *text)
+static int take_memory(FileNode *node, const char *text, ValueSet *ret)
 {
     if (!isdigit((unsigned char)*text))
         return -EBADMSG;
     node->unreported[VALUE_MEMORY_CURRENT] = strtoull(text, NULL, 10);
     node->sampled |= GAUGE_VALUES;
-    return GAUGE_VALUES;
+    *ret = GAUGE_VALUES;
+    return 0;
 }
 
-static int take_text(Visit *visit, CgroupFile file, ValueSet asked)
+static int take_text(Visit *visit, CgroupFile file, ValueSet asked, ValueSet *ret)
 {
     switch (file) {
     case CGROUP_FILE_CPU_PRESSURE:
-        return take_pressure(visit->node, visit->text, VALUE_PSI_CPU_SOME, VALUE_PSI_CPU_FULL, asked);
+        return take_pressure(visit->node, visit->text, VALUE_PSI_CPU_SOME, VALUE_PSI_CPU_FULL, asked, ret);
     case CGROUP_FILE_MEMORY_PRESSURE:
-        return take_pressure(visit->node, visit->text, VALUE_PSI_MEMORY_SOME, VALUE_PSI_MEMORY_FULL, asked);
+        return take_pressure(visit->node, visit->text, VALUE_PSI_MEMORY_SOME, VALUE_PSI_MEMORY_FULL, asked, ret);
     case CGROUP_FILE_IO_PRESSURE:
-        return take_pressure(visit->node, visit->text, VALUE_PSI_IO_SOME, VALUE_PSI_IO_FULL, asked);
+        return take_pressure(visit->node, visit->text, VALUE_PSI_IO_SOME, VALUE_PSI_IO_FULL, asked, ret);
     case CGROUP_FILE_CPU_STAT:
-        return take_cpu_stat(visit);
+        *ret = take_cpu_stat(visit);
+        return 0;
     case CGROUP_FILE_IO_STAT:
-        return take_io_stat(visit);
+        *ret = take_io_stat(visit);
+        return 0;
     default:
-        return take_memory(visit->node, visit->text);
+        return take_memory(visit->node, visit->text, ret);
     }
 }
 
@@ -282,9 +286,10 @@ static void read_file(Visit *visit, CgroupFile file, ValueSet asked)
     FileNode *node = visit->node;
     bool measures = file != CGROUP_FILE_IO_STAT || visit->access->io_is_measured;
     int r = measures ? fetch(visit, file) : -EOPNOTSUPP;
+    ValueSet found = 0;
     if (r == 0)
-        r = take_text(visit, file, asked);
-    ValueSet found = r < 0 ? 0 : asked & r;
+        r = take_text(visit, file, asked, &found);
+    found &= asked;
     node->uncertain |= asked & ~found & node->present & COUNT_VALUES;
     if (r < 0 && r != -EOPNOTSUPP) {
         node->stale |= asked;

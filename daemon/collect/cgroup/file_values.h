@@ -7,12 +7,19 @@
 #include "model/values.h"
 
 /* A set of ValueId. */
-typedef uint32_t ValueSet;
+typedef uint64_t ValueSet;
+_Static_assert(VALUE_COUNT <= 8 * sizeof(ValueSet), "ValueSet needs a bit for each value");
 
 #define VALUE_BIT(value) ((ValueSet)1 << (value))
 
-#define VALUES_FOREACH(value, set)                                                                                     \
-    for (int rest_ = (int)(set), value; (value = __builtin_ffs(rest_) - 1) >= 0; rest_ &= rest_ - 1)
+#define VALUES_FOREACH(value, set) for (int value = next_value(set, 0); value >= 0; value = next_value(set, value + 1))
+
+/* The lowest member that is at least `from`, or -1. */
+static inline int next_value(ValueSet set, int from)
+{
+    ValueSet rest = from < VALUE_COUNT ? set >> from : 0;
+    return rest ? from + __builtin_ctzll(rest) : -1;
+}
 
 #define CPU_PRESSURE_VALUES (VALUE_BIT(VALUE_PSI_CPU_SOME) | VALUE_BIT(VALUE_PSI_CPU_FULL))
 #define MEMORY_PRESSURE_VALUES (VALUE_BIT(VALUE_PSI_MEMORY_SOME) | VALUE_BIT(VALUE_PSI_MEMORY_FULL))

@@ -1,4 +1,4 @@
-/* The entries form a tree of their own, by path. Beside the watched cgroups it has their unwatched ancestors, whose
+/* The entries form a tree of their own, by path. Beside the counted cgroups it has their uncounted ancestors, whose
  * quotas hold them back and whose io.stat shows when one of them needs reading. */
 #include "collect/cgroup/files.h"
 
@@ -7,8 +7,8 @@
 
 #include "collect/cgroup/file_node.h"
 #include "collect/time_share.h"
+#include "lib/ancestor.h"
 #include "lib/clock.h"
-#include "lib/text.h"
 
 /* A cgroup is read until a tick this long after its last sign of life. The kernel shows a stall only once it has lasted
  * a jiffy, and throttling only once the quota's period is over. */
@@ -24,7 +24,7 @@ typedef struct CgroupFiles CgroupFiles;
 
 struct CgroupFiles {
     FileNode node;         /* First, so that a node's parent is an entry too. */
-    CountedCgroup *cgroup; /* NULL for an ancestor that is not watched. */
+    CountedCgroup *cgroup; /* NULL for an ancestor that is not counted. */
     LIST_HEAD(, CgroupFiles) children;
     LIST_ENTRY(CgroupFiles) siblings, of_frame;
     TAILQ_ENTRY(CgroupFiles) by_gauge_poll;
@@ -142,7 +142,7 @@ static void read_counts(FileReader *reader, CgroupFiles *files, ValueSet done)
     values |= take_search(files, reader->tick_ns, BUSY_SEARCH_PERIOD_NS);
     read_values(reader, files, values & ~done, /* keep_open */ true);
 
-    /* An unwatched ancestor may have been throttled for the sake of other cgroups, while it was not being read. */
+    /* An uncounted ancestor may have been throttled for the sake of other cgroups, while it was not being read. */
     uint64_t unread_us = (reader->tick_ns - EXCHANGE(files->read_ns, reader->tick_ns)) / NS_PER_US;
     if (!cgroup && unread_us > reader->interval_us)
         node->quota.owed_us = node->quota.owed_us * reader->interval_us / unread_us;
@@ -250,9 +250,8 @@ static void take_baselines(FileReader *reader, CgroupFiles *files, CountedCgroup
 static CgroupFiles *add_entry(FileReader *reader, const char *path)
 {
     CgroupFiles *parent = NULL;
-    if (!text_equal(path, "/")) {
-        SCOPED(free) char *parent_path = xstrdup(path);
-        parent_path[MAX(strrchr(path, '/') - path, 1)] = '\0';
+    SCOPED(free) char *parent_path = xstrdup(path);
+    if (path_go_up(parent_path)) {
         parent = map_get_named(&reader->by_path, parent_path);
         if (!parent) {
             parent = add_entry(reader, parent_path);
