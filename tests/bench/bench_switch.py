@@ -2,45 +2,57 @@
 
 import statistics
 import subprocess
+import time
+from contextlib import nullcontext
 from functools import partial
 
-from bench.fleet import Fleet, Watch, perf_stat, pmud, running_fleet
-from bench.harness import REPEATS, Bench
+from bench.fleet import Fleet, Watch, perf_stat, pmud, running_fleet, shipped
+from bench.harness import Bench
 
-ROUNDS = 50_000
-PAIRS = {"between two cgroups": (-1, -2), "within one cgroup": (-1, -1)}
+TURNS = 20_000
+SAMPLES = 9
+ROUNDS = 5
+# The kernel keeps perf's scheduler hooks on for a second after the last event of a cgroup closes.
+HOOKS_LINGER_S = 1.5
+
+BETWEEN, WITHIN = "between two cgroups", "within one cgroup"
+PAIRS = {BETWEEN: (-1, -2), WITHIN: (-1, -1)}
+UNWATCHED, PERF_STAT, BPF = "unwatched", "perf stat", "pmud, BPF"
+SHIPPED, EIGHT = "the shipped session", "eight shipped sessions"
 WATCHES: dict[str, Watch] = {
-    "perf stat": perf_stat,
+    UNWATCHED: lambda fleet: nullcontext(),
+    SHIPPED: shipped,
+    EIGHT: partial(shipped, sessions=8),
+    BPF: partial(pmud, backend="bpf", psi=False),
     "pmud, perf": partial(pmud, backend="perf", psi=False),
-    "pmud, BPF": partial(pmud, backend="bpf", psi=False),
+    PERF_STAT: perf_stat,
 }
 
 
-def switch_ns(fleet: Fleet) -> dict[str, float]:
+def turn_ns(fleet: Fleet, watch: Watch) -> dict[str, list[float]]:
     def bounce(first: int, second: int) -> float:
         pair = fleet.cgroups[first].directory, fleet.cgroups[second].directory
-        return float(subprocess.check_output([fleet.bench.tool("pingpong"), *pair, str(ROUNDS)]))
+        return float(subprocess.check_output([fleet.bench.tool("pingpong"), *pair, str(TURNS)]))
 
-    return {pair: bounce(*cgroups) for pair, cgroups in PAIRS.items()}
-
-
-def watched_switch_ns(fleet: Fleet, watch: Watch) -> dict[str, float]:
     with watch(fleet):
-        return switch_ns(fleet)
+        return {pair: [bounce(*cgroups) for _ in range(SAMPLES)] for pair, cgroups in PAIRS.items()}
+
+
+def one_round(fleet: Fleet) -> dict[str, dict[str, list[float]]]:
+    time.sleep(HOOKS_LINGER_S)
+    return {name: turn_ns(fleet, watch) for name, watch in WATCHES.items()}
 
 
 def run(bench: Bench) -> None:
     with running_fleet(bench) as fleet:
-        # The kernel keeps perf's scheduler hooks on for a second after the last event closes, so these come first.
-        bare = [switch_ns(fleet) for _ in range(REPEATS)]
-        rounds = [{name: watched_switch_ns(fleet, watch) for name, watch in WATCHES.items()} for _ in range(REPEATS)]
+        rounds = [one_round(fleet) for _ in range(ROUNDS)]
 
     for pair in PAIRS:
-        bare_ns = statistics.median(times[pair] for times in bare)
-        added = {name: statistics.median(times[name][pair] for times in rounds) - bare_ns for name in WATCHES}
-        bench.figure(f"a turn {pair}, unwatched", bare_ns, "ns")
+        medians = {name: statistics.median(ns for times in rounds for ns in times[name][pair]) for name in WATCHES}
+        added = {name: ns - medians[UNWATCHED] for name, ns in medians.items() if name != UNWATCHED}
+        bench.figure(f"a turn {pair}, unwatched", medians[UNWATCHED], "ns")
         for name, added_ns in added.items():
             bench.figure(f"added {pair} by {name}", added_ns, "ns")
-        if len(set(PAIRS[pair])) > 1:
-            bench.figure(f"added {pair}: pmud, BPF, over perf stat", added["pmud, BPF"] / added["perf stat"], "x",
-                         at_most=0.5)
+        if pair == BETWEEN:
+            for name, baseline, at_most in [(BPF, PERF_STAT, 0.5), (SHIPPED, PERF_STAT, 0.15), (EIGHT, SHIPPED, 1.3)]:
+                bench.figure(f"{name}, over {baseline}", added[name] / added[baseline], "x", at_most=at_most)

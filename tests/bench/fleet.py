@@ -21,6 +21,7 @@ CGROUPS = 500
 BUSY = 20
 INTERVAL_MS = 200
 EVENTS = ["cpu-clock", "context-switches", "cpu-migrations", "page-faults", "minor-faults", "major-faults"]
+SHIPPED_CONFIG = Path(__file__).resolve().parents[2] / "etc/pmud.conf"
 
 
 @dataclass
@@ -126,20 +127,40 @@ def check_recording(fleet: Fleet, daemon: Daemon, seconds: float, psi: bool) -> 
 
 
 @contextmanager
-def pmud(fleet: Fleet, *, backend: str, psi: bool) -> Iterator[Watcher]:
+def scratch_daemon(fleet: Fleet, config: str = "") -> Iterator[Daemon]:
     # The socket's path must be short, and the store on a real disk.
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory(dir=fleet.bench.scratch) as store:
-        daemon = Daemon(fleet.bench.build, Path(folder), db=Path(store) / "pmud.db")
+        daemon = Daemon(fleet.bench.build, Path(folder), db=Path(store) / "pmud.db", config=config)
         try:
-            result = daemon.run("start", "--cgroup", f"{fleet.parent.path}/*", "-e", ",".join(EVENTS),
-                                "-I", f"{INTERVAL_MS}ms", "--backend", backend, *([] if psi else ["--no-psi"]),
-                                status=None)
-            if result.returncode != 0:
-                raise CannotMeasure(result.stderr.strip())
-            started = time.monotonic()
-            yield Watcher(daemon.pid)
-            seconds = time.monotonic() - started
-            daemon.run("stop")
-            check_recording(fleet, daemon, seconds, psi)
+            yield daemon
         finally:
             daemon.terminate()
+
+
+@contextmanager
+def shipped(fleet: Fleet, *, sessions: int = 1) -> Iterator[Watcher]:
+    """The session of the shipped configuration, as many times over."""
+    section = SHIPPED_CONFIG.read_text().partition("[session system]")[2]
+    with scratch_daemon(fleet, "".join(f"[session copy{number}]{section}" for number in range(sessions))) as daemon:
+        if [session["backend"] for session in daemon.json("status")["sessions"]] != sessions * ["bpf"]:
+            raise CannotMeasure("the shipped session is not on the BPF backend")
+        yield Watcher(daemon.pid, time.monotonic)
+        for number in range(sessions):
+            daemon.wait_ticks(f"copy{number}")
+            rows = daemon.rows(f"copy{number}", "-e", "cpu-clock", "--step", "all", "--cgroup", fleet.parent.path)
+            if [row["quality"] for row in rows if float(row["value"] or 0) > 0] != ["exact"]:
+                raise CannotMeasure("the shipped session did not count the fleet")
+
+
+@contextmanager
+def pmud(fleet: Fleet, *, backend: str, psi: bool) -> Iterator[Watcher]:
+    with scratch_daemon(fleet) as daemon:
+        result = daemon.run("start", "--cgroup", f"{fleet.parent.path}/*", "-e", ",".join(EVENTS),
+                            "-I", f"{INTERVAL_MS}ms", "--backend", backend, *([] if psi else ["--no-psi"]), status=None)
+        if result.returncode != 0:
+            raise CannotMeasure(result.stderr.strip())
+        started = time.monotonic()
+        yield Watcher(daemon.pid)
+        seconds = time.monotonic() - started
+        daemon.run("stop")
+        check_recording(fleet, daemon, seconds, psi)
