@@ -18,9 +18,7 @@
 typedef struct {
     const DaemonOptions *options;
     Settings settings; /* As at the start. */
-    MetricCatalog *metrics;
-    Facilities facilities;
-    Service service;
+    DaemonContext context;
 
     char *scratch; /* The folder of a store that is not to be kept. */
     int listener, signal_fd;
@@ -56,7 +54,7 @@ static int check_standing(const Daemon *daemon, const Settings *settings, Error 
     const char *name;
     json_t *spec;
     json_object_foreach (settings->sessions, name, spec)
-        if (standing_check(&daemon->facilities, name, spec, error) < 0)
+        if (standing_check(&daemon->context, name, spec, error) < 0)
             return error_prefix(error, "%s: [session %s]: ", config_path(daemon), name);
     return 0;
 }
@@ -64,15 +62,16 @@ static int check_standing(const Daemon *daemon, const Settings *settings, Error 
 static int configure(Daemon *daemon, Error *error)
 {
     const DaemonOptions *options = daemon->options;
+    MetricCatalog *metrics = NULL;
     int r = read_settings(daemon, &daemon->settings, error);
     if (r == 0)
-        r = metric_catalog_load(daemon->settings.metric_dir, &daemon->metrics, error);
+        r = metric_catalog_load(daemon->settings.metric_dir, &metrics, error);
     if (r < 0)
         return r;
-    daemon->facilities = (Facilities){
+    daemon->context = (DaemonContext){
         .cpuid = options->cpuid,
         .events = event_catalog_new(options->event_dir ?: daemon->settings.event_dir),
-        .metrics = daemon->metrics,
+        .metrics = metrics,
         .tunables = tunables_new(options->runtime_dir),
         .is_private = options->is_private,
     };
@@ -85,19 +84,19 @@ static void reload(Daemon *daemon)
     SCOPED(settings_done) Settings settings = {0};
     if (read_settings(daemon, &settings, &error) < 0 || check_standing(daemon, &settings, &error) < 0) {
         SCOPED(free) char *problem = xasprintf("%s (the configuration stays as it was)", error.message);
-        health_set(daemon->service.health, HEALTH_CONFIGURATION, problem);
+        health_set(daemon->context.health, HEALTH_CONFIGURATION, problem);
         log_error("%s", problem);
         return;
     }
     const Settings *first = &daemon->settings;
     bool unserved = settings.listen && !daemon->options->listen && !text_equal(settings.listen, first->listen);
-    health_set(daemon->service.health, HEALTH_CONFIGURATION,
+    health_set(daemon->context.health, HEALTH_CONFIGURATION,
                unserved ? "/metrics is not served on its new address until pmud restarts" : NULL);
     if (!text_equal(settings.event_dir, first->event_dir) || !text_equal(settings.metric_dir, first->metric_dir) ||
         !text_equal(settings.listen, first->listen) || settings.max_series != first->max_series)
         log_warning("changes under [daemon] and [prometheus] take effect when pmud restarts");
-    store_set_retention(daemon->facilities.store, settings.retention);
-    standing_apply(daemon->service.standing, settings.sessions);
+    store_set_retention(daemon->context.store, settings.retention);
+    standing_apply(daemon->context.standing, settings.sessions);
     log_info("reloaded %s", config_path(daemon));
 }
 
@@ -111,7 +110,7 @@ static void *run_worker(void *argument)
             reload(daemon);
             sd_notify(0, "READY=1");
         }
-        standing_retry(daemon->service.standing);
+        standing_retry(daemon->context.standing);
     } while (--daemon->rounds_due > 0);
     return NULL;
 }
@@ -165,7 +164,7 @@ static void bring_up_endpoint(Daemon *daemon)
     int r = endpoint_listen(daemon->endpoint, &error);
     SCOPED(free)
     char *problem = r < 0 ? xasprintf("/metrics is not served: %s (pmud keeps trying)", error.message) : NULL;
-    bool changed = health_set(daemon->service.health, HEALTH_ENDPOINT, problem);
+    bool changed = health_set(daemon->context.health, HEALTH_ENDPOINT, problem);
     if (changed && problem)
         log_error("%s", problem);
     else if (changed)
@@ -177,9 +176,9 @@ static void on_check_due(evutil_socket_t fd, short what, void *argument)
     (void)fd, (void)what;
     Daemon *daemon = argument;
     bring_up_endpoint(daemon);
-    if (daemon->rounds_due == 0 && standing_retry_is_due(daemon->service.standing))
+    if (daemon->rounds_due == 0 && standing_retry_is_due(daemon->context.standing))
         wake_worker(daemon);
-    notifier_update(&daemon->notifier, daemon->service.health);
+    notifier_update(&daemon->notifier, daemon->context.health);
 }
 
 static void watch(Daemon *daemon, int fd, const struct timeval *period, event_callback_fn callback)
@@ -214,14 +213,14 @@ static int open_store_at(Daemon *daemon, const char *path, Error *error)
     if (!options->read_only && directory_create_for(path, options->is_private ? 0700 : 0755) < 0)
         return error_set(error, -errno, "cannot create the folder for %s: %m", path);
     StoreMode mode = options->read_only ? STORE_READ_ONLY : options->is_private ? STORE_PRIVATE : STORE_SERVICE;
-    return store_open(path, mode, daemon->settings.retention, &daemon->facilities.store, error);
+    return store_open(path, mode, daemon->settings.retention, &daemon->context.store, error);
 }
 
 static int open_store(Daemon *daemon, Error *error)
 {
     const DaemonOptions *options = daemon->options;
     int r = options->db ? open_store_at(daemon, options->db, error) : 0;
-    if (daemon->facilities.store || !options->or_scratch)
+    if (daemon->context.store || !options->or_scratch)
         return r;
     log_error("this session will not be kept: %s", r < 0 ? error->message : "there is no home folder for a store");
     SCOPED(free) char *folder = xasprintf("%s/pmud-XXXXXX", getenv("TMPDIR") ?: "/tmp");
@@ -260,44 +259,37 @@ static int open_endpoint(Daemon *daemon, Error *error)
     if (!address || daemon->options->is_private)
         return 0;
     daemon->totals = totals_new(daemon->settings.max_series);
-    daemon->facilities.watcher = totals_watcher(daemon->totals);
-    return endpoint_new(daemon->loop, address, daemon->totals, daemon->facilities.store, &daemon->endpoint, error);
+    daemon->context.observer = totals_observer(daemon->totals);
+    return endpoint_new(daemon->loop, address, daemon->totals, daemon->context.store, &daemon->endpoint, error);
 }
 
 /* Sessions are not checked first, as they are for a reload: an event may be missing only because its module is not
  * loaded yet, and that must not keep the other sessions from recording. */
 static void start_service(Daemon *daemon)
 {
-    Service *service = &daemon->service;
+    DaemonContext *context = &daemon->context;
     daemon->notifier = notifier_from_environment();
-    service->health =
-        health_new(service->sessions, service->standing, service->store, notifier_timeout_ns(&daemon->notifier));
+    context->health =
+        health_new(context->sessions, context->standing, context->store, notifier_timeout_ns(&daemon->notifier));
     bring_up_endpoint(daemon);
-    standing_apply(service->standing, daemon->settings.sessions);
+    standing_apply(context->standing, daemon->settings.sessions);
 
     int64_t period_ns = notifier_period_ns(&daemon->notifier);
     watch(daemon, -1, &(struct timeval){.tv_sec = period_ns / NS_PER_S, .tv_usec = period_ns % NS_PER_S / NS_PER_US},
           on_check_due);
-    notifier_update(&daemon->notifier, service->health);
+    notifier_update(&daemon->notifier, context->health);
     log_info("pmud %s is ready", PACKAGE_VERSION);
     sd_notify(0, "READY=1");
 }
 
 static void serve(Daemon *daemon)
 {
-    const Facilities *facilities = &daemon->facilities;
-    daemon->service = (Service){
-        .cpuid = facilities->cpuid,
-        .events = facilities->events,
-        .metrics = facilities->metrics,
-        .store = facilities->store,
-        .sessions = sessions_new(facilities),
-        .tunables = facilities->tunables,
-        .started_ns = clock_ns(CLOCK_MONOTONIC),
-    };
-    daemon->service.standing = standing_new(daemon->service.sessions, facilities->store);
-    bool is_service = !facilities->is_private;
-    daemon->server = server_new(daemon->loop, STEAL_FD(daemon->listener), &daemon->service, is_service);
+    DaemonContext *context = &daemon->context;
+    context->started_ns = clock_ns(CLOCK_MONOTONIC);
+    context->sessions = sessions_new(context);
+    context->standing = standing_new(context->sessions, context->store);
+    bool is_service = !context->is_private;
+    daemon->server = server_new(daemon->loop, STEAL_FD(daemon->listener), &daemon->context, is_service);
     if (is_service)
         start_service(daemon);
     event_base_dispatch(daemon->loop);
@@ -311,25 +303,25 @@ static void daemon_done(Daemon *daemon)
         unlink(daemon->own_socket);
     join_worker(daemon);
     /* Sessions end first, so that whoever follows one gets its last reading. */
-    if (daemon->service.sessions)
-        sessions_shut_down(daemon->service.sessions);
+    if (daemon->context.sessions)
+        sessions_shut_down(daemon->context.sessions);
     server_free(daemon->server);
-    health_free(daemon->service.health);
+    health_free(daemon->context.health);
     notifier_done(&daemon->notifier);
-    standing_free(daemon->service.standing);
-    sessions_free(daemon->service.sessions);
+    standing_free(daemon->context.standing);
+    sessions_free(daemon->context.sessions);
     endpoint_free(daemon->endpoint);
     totals_free(daemon->totals);
-    if (daemon->facilities.store)
-        store_close(daemon->facilities.store);
+    if (daemon->context.store)
+        store_close(daemon->context.store);
     if (daemon->scratch)
         remove_scratch(daemon->scratch);
     free(daemon->scratch);
-    tunables_free(daemon->facilities.tunables);
-    if (daemon->facilities.events)
-        event_catalog_free(daemon->facilities.events);
-    if (daemon->metrics)
-        metric_catalog_free(daemon->metrics);
+    tunables_free(daemon->context.tunables);
+    if (daemon->context.events)
+        event_catalog_free(daemon->context.events);
+    if (daemon->context.metrics)
+        metric_catalog_free(daemon->context.metrics);
     settings_done(&daemon->settings);
 
     ARRAY_FOREACH (event, daemon->watches)
@@ -351,7 +343,7 @@ int daemon_run(const DaemonOptions *options, Error *error)
         return r;
     /* Before anything that may fail, so that what a killed pmud left behind never outlasts the next start. */
     Error trouble;
-    if (!options->is_private && tunables_recover(daemon.facilities.tunables, &trouble) < 0)
+    if (!options->is_private && tunables_recover(daemon.context.tunables, &trouble) < 0)
         log_warning("%s", trouble.message);
     r = open_store(&daemon, error) ?: open_endpoint(&daemon, error) ?: open_listener(&daemon, error);
     if (r == 0)

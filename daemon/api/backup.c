@@ -43,12 +43,12 @@ static int run_backup(Call *call, Error *error)
         return r;
     if (!call->more || call->oneway)
         return error_set(error, ERROR_USAGE, "a copy takes several replies; call with 'more'");
-    store_sync(call->service->store, NULL); /* If that fails, what is stored is all the more worth a copy. */
+    store_sync(call->daemon->store, NULL); /* If that fails, what is stored is all the more worth a copy. */
 
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
         return error_set(error, -errno, "cannot make a pipe for the copy: %m");
-    Copier copier = {.store = call->service->store, .pipe = ends[1]};
+    Copier copier = {.store = call->daemon->store, .pipe = ends[1]};
     pthread_t thread;
     r = -pthread_create(&thread, NULL, copy_into_pipe, &copier);
     if (r < 0) {

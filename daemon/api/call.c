@@ -107,13 +107,13 @@ static int run_method(const Method *method, Call *call, Error *error)
 {
     if (method->only_root_may && !user_has_our_rights(call->caller.uid))
         return error_set(error, ERROR_DENIED, "only root may %s", method->only_root_may);
-    if (method->needs_store && !call->service->store)
+    if (method->needs_store && !call->daemon->store)
         return error_set(error, ERROR_USAGE, "this private pmud has no store; give pmuctl --db FILE");
     int r = method->effort == EFFORT_ANSWER ? quotas_begin_answer(call->quotas, call->caller.uid, error) : 0;
     if (r < 0)
         return r;
-    if (method->effort == EFFORT_APPEND && call->service->store)
-        store_wait_for_room(call->service->store);
+    if (method->effort == EFFORT_APPEND && call->daemon->store)
+        store_wait_for_room(call->daemon->store);
     call->working = method->effort >= EFFORT_WORK;
     call_acquire_cpu(call);
     bool pointless = method->effort >= EFFORT_REPORT && has_hung_up(call);

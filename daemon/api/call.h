@@ -8,19 +8,6 @@
 #include "metrics/choice.h"
 #include "session/sessions.h"
 
-/* What methods work on. It outlives every call. */
-typedef struct {
-    const char *cpuid; /* For host_read(). */
-    EventCatalog *events;
-    const MetricCatalog *metrics;
-    Store *store; /* NULL in a private pmud that has none. */
-    Sessions *sessions;
-    Standing *standing;
-    Health *health; /* NULL in a private pmud. */
-    Tunables *tunables;
-    int64_t started_ns; /* Monotonic. */
-} Service;
-
 /* What ends when its connection does, so that a caller who is killed leaves nothing behind. */
 typedef struct {
     Session *command;
@@ -30,7 +17,7 @@ typedef struct {
 void connection_state_release(ConnectionState *connection_state, Sessions *sessions, const char *reason);
 
 typedef struct {
-    const Service *service;
+    const DaemonContext *daemon;
     const Quotas *quotas;
     ConnectionState *connection_state;
     Caller caller;

@@ -41,12 +41,12 @@ static int start_command(Call *call, Error *error)
 
     shorten_command(&words);
     request.command = &(CommandRequest){.words = words, .repeats = repeats, .exact = exact, .lenient = lenient};
-    r = sessions_start(call->service->sessions, &request, &connection_state->command, error);
+    r = sessions_start(call->daemon->sessions, &request, &connection_state->command, error);
     if (r < 0)
         return r;
     connection_state->reserves_hardware = exact && session_uses_hardware(connection_state->command);
     if (connection_state->reserves_hardware)
-        sessions_reserve_hardware(call->service->sessions, 1, 0);
+        sessions_reserve_hardware(call->daemon->sessions, 1, 0);
     return call_reply(call, json_pack("{so}", "session", session_describe(connection_state->command)));
 }
 
@@ -122,8 +122,8 @@ static int finish_command(Call *call, Error *error)
     if (r < 0)
         return r;
     SCOPED(session_unref) Session *session = session_ref(call->connection_state->command);
-    connection_state_release(call->connection_state, call->service->sessions, NULL);
-    if (store_sync_whole(call->service->store, session_identity(session)->id, /* dropped_before */ 0, error) < 0)
+    connection_state_release(call->connection_state, call->daemon->sessions, NULL);
+    if (store_sync_whole(call->daemon->store, session_identity(session)->id, /* dropped_before */ 0, error) < 0)
         return error_prefix(error, "the measurement is not all stored: ");
     return call_reply(call, json_pack("{so}", "session", session_describe(session)));
 }

@@ -28,7 +28,7 @@ static int find_own(Call *call, Among among, SessionRecord *ret, Strings *notes,
     int r = json_read(call->parameters, error, "{s?s !}", "session", &name);
     if (r == 0)
         r = call_find_session(call, name, (SessionNeed){.among = among}, &chosen, notes, error);
-    return r < 0 ? r : sessions_find_own(call->service->sessions, &call->caller, chosen.name, ret, error);
+    return r < 0 ? r : sessions_find_own(call->daemon->sessions, &call->caller, chosen.name, ret, error);
 }
 
 static int start(Call *call, Error *error)
@@ -37,7 +37,7 @@ static int start(Call *call, Error *error)
     SCOPED(session_unref) Session *session = NULL;
     int r = json_read(call->parameters, error, "{s?s s?o !}", "name", &request.name, "spec", &request.spec);
     if (r == 0)
-        r = sessions_start(call->service->sessions, &request, &session, error);
+        r = sessions_start(call->daemon->sessions, &request, &session, error);
     return r < 0 ? r : reply_with(call, session_describe(session), &(Strings){0});
 }
 
@@ -49,18 +49,18 @@ static int stop(Call *call, Error *error)
     int r = find_own(call, AMONG_LATEST, &record, &notes, error);
     if (r < 0)
         return r;
-    SCOPED(session_unref) Session *session = sessions_get(call->service->sessions, record.name);
-    int64_t dropped = store_dropped_frames(call->service->store, record.id);
+    SCOPED(session_unref) Session *session = sessions_get(call->daemon->sessions, record.name);
+    int64_t dropped = store_dropped_frames(call->daemon->store, record.id);
     if (session)
         session_stop(session, NULL);
-    if (store_sync_whole(call->service->store, record.id, dropped, error) < 0)
+    if (store_sync_whole(call->daemon->store, record.id, dropped, error) < 0)
         return error_prefix(error, "session '%s' has stopped, but is not all stored: ", record.name);
     return reply_with(call, session ? session_describe(session) : session_record_describe(&record), &notes);
 }
 
 static int pause_session(Call *call, Error *error)
 {
-    Sessions *sessions = call->service->sessions;
+    Sessions *sessions = call->daemon->sessions;
     const char *name = NULL;
     json_int_t length_ns = 0;
     int r = json_read(call->parameters, error, "{s?s s?I !}", "session", &name, "for_ns", &length_ns);
@@ -85,7 +85,7 @@ static int pause_session(Call *call, Error *error)
 
 static int resume(Call *call, Error *error)
 {
-    Sessions *sessions = call->service->sessions;
+    Sessions *sessions = call->daemon->sessions;
     SCOPED(session_record_done) SessionRecord record = {0};
     SCOPED(strings_done) Strings notes = {0};
     int r = find_own(call, AMONG_OWN_PAUSED, &record, &notes, error);
@@ -95,7 +95,7 @@ static int resume(Call *call, Error *error)
     if (session)
         r = session_resume(session, error);
     else if (record.standing)
-        r = standing_restart(call->service->standing, &record, &session, error);
+        r = standing_restart(call->daemon->standing, &record, &session, error);
     else
         r = error_set(error, -ESHUTDOWN, "session '%s' has ended; only a paused one can be resumed", record.name);
     return r < 0 ? r : reply_with(call, session_describe(session), &notes);
@@ -107,7 +107,7 @@ static int delete_session(Call *call, Error *error)
         return error_set(error, ERROR_USAGE, "deleting needs a session's name");
     SCOPED(session_record_done) SessionRecord record = {0};
     int r = find_own(call, AMONG_LATEST, &record, /* notes */ NULL, error)
-                ?: sessions_delete(call->service->sessions, &record, error);
+                ?: sessions_delete(call->daemon->sessions, &record, error);
     return r < 0 ? r : call_reply(call, NULL);
 }
 

@@ -117,7 +117,7 @@ static int run_cpus_used(Call *call, Error *error)
         return error_set(error, ERROR_USAGE, "this method replies for each step; call it with 'more', or step 'all'");
 
     SCOPED(strings_done) Strings notes = {0};
-    History history = {.store = call->service->store, .session = session.id};
+    History history = {.store = call->daemon->store, .session = session.id};
     r = history_begin(&history, &selection, &notes, error);
     if (r < 0)
         return r;

@@ -129,13 +129,13 @@ static int doctor(Call *call, Error *error)
     int r = json_read(call->parameters, error, "{!}");
     if (r < 0)
         return r;
-    r = host_read(call->service->cpuid, &host, error);
+    r = host_read(call->daemon->cpuid, &host, error);
     if (r < 0)
         return r;
 
     bool complete;
     json_t *checks = json_array(), *pmus = json_array(), *holders = holders_find(call->caller.uid, &complete);
-    doctor_check_events(call->service->events, host, checks, pmus);
+    doctor_check_events(call->daemon->events, host, checks, pmus);
     check_holders(checks, holders, complete);
     check_tunables(checks, &host->pmus);
     check_pressure(checks);

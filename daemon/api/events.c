@@ -20,9 +20,9 @@ static int list_events(Call *call, Error *error)
     json_t *events = NULL;
     int r = json_read(call->parameters, error, "{s?s !}", "pattern", &pattern);
     if (r == 0)
-        r = host_read(call->service->cpuid, &host, error);
+        r = host_read(call->daemon->cpuid, &host, error);
     if (r == 0)
-        r = events_list(call->service->events, host, pattern, &events, error);
+        r = events_list(call->daemon->events, host, pattern, &events, error);
     return release_memory(r < 0 ? r : call_reply(call, json_pack("{so}", "events", events)));
 }
 
@@ -33,9 +33,9 @@ static int encode(Call *call, Error *error)
     json_t *reply = NULL;
     int r = json_read(call->parameters, error, "{ss !}", "events", &list);
     if (r == 0)
-        r = host_read(call->service->cpuid, &host, error);
+        r = host_read(call->daemon->cpuid, &host, error);
     if (r == 0)
-        r = events_encode(call->service->events, host, list, &reply, error);
+        r = events_encode(call->daemon->events, host, list, &reply, error);
     return release_memory(r < 0 ? r : call_reply(call, reply));
 }
 

@@ -3,8 +3,6 @@
 
 #include "session/standing.h"
 
-typedef struct Health Health;
-
 /* What only the daemon's main program can know. */
 typedef enum {
     HEALTH_CONFIGURATION,

@@ -9,12 +9,12 @@ static int run_metrics(Call *call, Error *error)
     if (r < 0)
         return r;
     SCOPED(host_free) Host *host = NULL;
-    r = host_read(call->service->cpuid, &host, error);
+    r = host_read(call->daemon->cpuid, &host, error);
     if (r < 0)
         return r;
     MetricListRequest request = {.pattern = pattern, .vendor = vendor, .options.privileged = call->caller.uid == 0};
     json_t *reply;
-    r = list_metrics(call->service->events, call->service->metrics, host, &request, &reply, error);
+    r = list_metrics(call->daemon->events, call->daemon->metrics, host, &request, &reply, error);
     return r < 0 ? r : call_reply(call, reply);
 }
 

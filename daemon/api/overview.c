@@ -6,21 +6,21 @@
 
 #define PART_BYTES (64 << 10)
 
-static SessionRecords list_briefly(const Service *service)
+static SessionRecords list_briefly(const DaemonContext *daemon)
 {
     SessionRecords records = {0};
-    if (service->store)
-        store_list_sessions(service->store, &records);
+    if (daemon->store)
+        store_list_sessions(daemon->store, &records);
     return records;
 }
 
 /* Returns JSON, or NULL if it has been deleted since. */
-static char *describe(const Service *service, const SessionRecord *brief)
+static char *describe(const DaemonContext *daemon, const SessionRecord *brief)
 {
     SCOPED(session_record_done) SessionRecord record = {0};
-    if (!store_get_session(service->store, brief->id, &record))
+    if (!store_get_session(daemon->store, brief->id, &record))
         return NULL;
-    SCOPED(json_decref) json_t *session = sessions_describe(service->sessions, &record);
+    SCOPED(json_decref) json_t *session = sessions_describe(daemon->sessions, &record);
     return json_dumps(session, JSON_COMPACT);
 }
 
@@ -31,7 +31,7 @@ static int reply_with_sessions(Call *call, const json_t *others, bool only_live)
     SCOPED(free) char *members = json_dumps(others, JSON_COMPACT | JSON_EMBED);
     if (!members)
         return -EINVAL;
-    SCOPED(session_records_done) SessionRecords records = list_briefly(call->service);
+    SCOPED(session_records_done) SessionRecords records = list_briefly(call->daemon);
     SCOPED(buffer_done) Buffer part = {0};
     buffer_add(&part, "{");
     buffer_add(&part, members);
@@ -41,7 +41,7 @@ static int reply_with_sessions(Call *call, const json_t *others, bool only_live)
     int r = 0;
     for (size_t i = 0; r == 0 && i < records.count; i++) {
         const SessionRecord *record = &records.items[i];
-        char *text = !only_live || session_is_live(record->state) ? describe(call->service, record) : NULL;
+        char *text = !only_live || session_is_live(record->state) ? describe(call->daemon, record) : NULL;
         if (!text)
             continue;
         buffer_add(&part, EXCHANGE(separator, ","));
@@ -82,19 +82,19 @@ static int find_shown(Call *call, SessionRecord *ret, Strings *notes, Error *err
 
 static int show(Call *call, Error *error)
 {
-    const Service *service = call->service;
+    const DaemonContext *daemon = call->daemon;
     SCOPED(session_record_done) SessionRecord record = {0};
     SCOPED(strings_done) Strings notes = {0};
     int r = find_shown(call, &record, &notes, error);
     if (r < 0)
         return r;
 
-    store_sync(service->store, NULL); /* On a full disk, what is stored is still worth showing. */
+    store_sync(daemon->store, NULL); /* On a full disk, what is stored is still worth showing. */
     SCOPED(layouts_done) Layouts layouts = {0};
     SCOPED(marks_done) Marks marks = {0};
-    r = store_list_layouts(service->store, record.id, &layouts, error);
+    r = store_list_layouts(daemon->store, record.id, &layouts, error);
     if (r == 0)
-        r = store_list_marks(service->store, record.id, &marks, error);
+        r = store_list_marks(daemon->store, record.id, &marks, error);
     if (r < 0)
         return r;
 
@@ -105,29 +105,29 @@ static int show(Call *call, Error *error)
         json_array_append_new(mark_array, json_pack("{sI sI so}", "time_ns", (json_int_t)mark->wall_ns, "monotonic_ns",
                                                     (json_int_t)mark->monotonic_ns, "text", json_text(mark->text)));
     return call_reply(call,
-                      json_pack("{so so so so}", "session", sessions_describe(service->sessions, &record), "layouts",
+                      json_pack("{so so so so}", "session", sessions_describe(daemon->sessions, &record), "layouts",
                                 layout_array, "marks", mark_array, "notes", json_from_strings(&notes)));
 }
 
 static int status(Call *call, Error *error)
 {
-    const Service *service = call->service;
+    const DaemonContext *daemon = call->daemon;
     int r = json_read(call->parameters, error, "{!}");
     if (r < 0)
         return r;
     ProcessCost cost = process_own_cost();
     SCOPED(json_decref)
     json_t *facts = json_pack("{ss si sI sI sI sI so so?}", "version", PACKAGE_VERSION, "pid", getpid(), "uptime_ns",
-                              (json_int_t)(clock_ns(CLOCK_MONOTONIC) - service->started_ns), "cpu_ns",
+                              (json_int_t)(clock_ns(CLOCK_MONOTONIC) - daemon->started_ns), "cpu_ns",
                               (json_int_t)cost.cpu_ns, "resident_bytes", (json_int_t)cost.resident_bytes, "descriptors",
-                              (json_int_t)cost.descriptors, "tunables", tunables_changed(service->tunables), "store",
-                              service->store ? store_status(service->store) : NULL);
+                              (json_int_t)cost.descriptors, "tunables", tunables_changed(daemon->tunables), "store",
+                              daemon->store ? store_status(daemon->store) : NULL);
     SCOPED(health_report_done) HealthReport report = {0};
-    if (service->health)
-        report = health_check(service->health);
+    if (daemon->health)
+        report = health_check(daemon->health);
     /* Only reading the store shows that it cannot be read. */
     const char *of_store = json_get_string(json_object_get(facts, "store"), "problem");
-    if (of_store && store_check(service->store, NULL) == 0)
+    if (of_store && store_check(daemon->store, NULL) == 0)
         strings_add_unique(&report.problems, "the store has failed: %s", of_store);
     json_object_set_new(facts, "problems", json_from_strings(&report.problems));
     return reply_with_sessions(call, facts, /* only_live */ true);

@@ -40,7 +40,7 @@ static int read_profile(Call *call, Error *error)
     if (r < 0)
         return r;
 
-    Store *store = call->service->store;
+    Store *store = call->daemon->store;
     store_sync(store, NULL); /* If it cannot be written, what it has is still worth reading. */
     SCOPED(profile_filter_free) ProfileFilter *filter = NULL;
     ReplyWriter reply_writer = reply_writer_for(call);
@@ -50,7 +50,7 @@ static int read_profile(Call *call, Error *error)
 
 static int add_profile(Call *call, Error *error)
 {
-    Store *store = call->service->store;
+    Store *store = call->daemon->store;
     SCOPED(session_unref) Session *session = NULL;
     SCOPED(profile_block_unref) ProfileBlock *block = NULL;
     const char *name = json_get_string(call->parameters, "session");

@@ -23,7 +23,7 @@ static int run_query(Call *call, Error *error)
     if (selection.summary && selection.step_ns == STEP_ALL)
         return error_set(error, ERROR_USAGE, "a summary compares steps, and --step all leaves only one");
     ReplyWriter reply_writer = reply_writer_for(call);
-    return query_run(call->service->store, &session, &selection, &notes, &reply_writer, error);
+    return query_run(call->daemon->store, &session, &selection, &notes, &reply_writer, error);
 }
 
 static const Method query_method = {
@@ -94,9 +94,9 @@ static int run_live(Call *call, Error *error)
 
     SCOPED(strings_done) Strings notes = {0};
     FollowContext following = {.call = call};
-    Sessions *sessions = call->service->sessions;
+    Sessions *sessions = call->daemon->sessions;
     SCOPED(session_record_done) SessionRecord stored = {0};
-    if (!spec && call->service->store)
+    if (!spec && call->daemon->store)
         find_followed(call, name, selection, &stored, &notes);
     r = sessions_follow(sessions, &call->caller, name ?: stored.name, spec, fallback, &following.frame_queue, &notes,
                         error);
@@ -111,7 +111,7 @@ static int run_live(Call *call, Error *error)
                            .next_frame = next_frame,
                            .context = &following};
     if (stored.name && (selection.since || selection.until)) {
-        request.store = call->service->store;
+        request.store = call->daemon->store;
         request.session = stored.id;
     }
     r = scopes ? live_run_scopes(&request, scopes, error) : live_run(&request, error);

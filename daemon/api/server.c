@@ -15,7 +15,7 @@ typedef struct {
 } Connection;
 
 struct Server {
-    const Service *service;
+    const DaemonContext *daemon;
     Quotas quotas;
     bool admit_group;
     atomic_bool stopping; /* Calls that were sent ahead are then left undone. */
@@ -62,7 +62,7 @@ static bool answer_next(const Call *call, VarlinkReader *reader)
 
 static void serve(const Connection *connection, ConnectionState *connection_state)
 {
-    Call call = {.service = connection->server->service,
+    Call call = {.daemon = connection->server->daemon,
                  .quotas = &connection->server->quotas,
                  .connection_state = connection_state,
                  .caller = connection->caller,
@@ -91,7 +91,7 @@ static void *run_connection(void *argument)
     Connection *connection = argument;
     ConnectionState connection_state = {0};
     serve(connection, &connection_state);
-    connection_state_release(&connection_state, connection->server->service->sessions,
+    connection_state_release(&connection_state, connection->server->daemon->sessions,
                              "whoever ran its command went away");
     close_connection(connection);
     return NULL;
@@ -134,10 +134,10 @@ static void on_connection(struct evconnlistener *listener, int socket, struct so
     }
 }
 
-Server *server_new(struct event_base *loop, int listener, const Service *service, bool admit_group)
+Server *server_new(struct event_base *loop, int listener, const DaemonContext *daemon, bool admit_group)
 {
     Server *server = xcalloc(1, sizeof(*server));
-    server->service = service;
+    server->daemon = daemon;
     server->quotas = quotas_new();
     server->admit_group = admit_group;
     pthread_mutex_init(&server->lock, NULL);

@@ -9,6 +9,6 @@
 typedef struct Server Server;
 
 /* Takes the listening socket over. */
-Server *server_new(struct event_base *loop, int listener, const Service *service, bool admit_group);
+Server *server_new(struct event_base *loop, int listener, const DaemonContext *daemon, bool admit_group);
 /* Hangs up on every caller, and waits for their threads. */
 void server_free(Server *server);

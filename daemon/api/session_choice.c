@@ -56,7 +56,7 @@ static SessionRank rank_of(const SessionRecord *record, const SessionRecord *lat
 
 static void list_candidates(const Call *call, SessionCandidates *candidates)
 {
-    store_list_sessions(call->service->store, &candidates->records);
+    store_list_sessions(call->daemon->store, &candidates->records);
     ARRAY_FOREACH (record, candidates->records)
         if (is_own(record, &call->caller))
             candidates->latest = record;
@@ -87,7 +87,7 @@ static bool has_readable_profile(const Call *call, const SessionRecord *record)
     /* A Python program adds its own. */
     ProfileScan scan = {.session = record->id, .until_ns = INT64_MAX, .visit = stop_at_block};
     Error ignored;
-    return store_scan_profile(call->service->store, &scan, &ignored) != -ENODATA;
+    return store_scan_profile(call->daemon->store, &scan, &ignored) != -ENODATA;
 }
 
 static bool is_among(const Call *call, const SessionRecord *record, SessionRank rank, Among among)
@@ -130,7 +130,7 @@ typedef struct {
 static int judge(Call *call, const SessionCandidates *candidates, SessionNeed need, SessionVerdict *verdict,
                  Error *error)
 {
-    Store *store = call->service->store;
+    Store *store = call->daemon->store;
     bool compares = candidates->ranked.count > 1 && need.selection;
     if (compares || need.among == AMONG_PROFILED)
         store_sync(store, NULL); /* On a full disk, what is stored still decides. */
@@ -187,7 +187,7 @@ static void say_which(const SessionCandidates *candidates, SessionNeed need, Ses
 int call_find_session(Call *call, const char *name, SessionNeed need, SessionRecord *ret, Strings *notes, Error *error)
 {
     if (name)
-        return sessions_find(call->service->sessions, name, ret, error);
+        return sessions_find(call->daemon->sessions, name, ret, error);
     SCOPED(candidates_done) SessionCandidates candidates = {0};
     list_candidates(call, &candidates);
     SessionVerdict verdict = {0};
@@ -200,7 +200,7 @@ int call_find_session(Call *call, const char *name, SessionNeed need, SessionRec
     const SessionRecord *chosen = verdict.brief ?: candidates.latest;
     if (!chosen && need.among == AMONG_PROFILED && candidates.ranked.count > 0)
         chosen = candidates.ranked.items[0].brief;
-    if (chosen && store_get_session(call->service->store, chosen->id, ret))
+    if (chosen && store_get_session(call->daemon->store, chosen->id, ret))
         return 0;
     return error_set(error, ERROR_UNKNOWN_NAME, "you have no session; %s",
                      candidates.records.count > 0 ? "name one that 'pmuctl list' shows" : "'pmuctl start' begins one");
@@ -210,5 +210,5 @@ int call_get_own_session(Call *call, const char *name, Among among, Session **re
 {
     SCOPED(session_record_done) SessionRecord record = {0};
     int r = name ? 0 : call_find_session(call, NULL, (SessionNeed){.among = among}, &record, notes, error);
-    return r < 0 ? r : sessions_get_own(call->service->sessions, &call->caller, name ?: record.name, ret, error);
+    return r < 0 ? r : sessions_get_own(call->daemon->sessions, &call->caller, name ?: record.name, ret, error);
 }

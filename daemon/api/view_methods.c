@@ -7,7 +7,7 @@ static int answer(Call *call, ViewMethod *method, Error *error)
     if (!call->more)
         return error_set(error, ERROR_USAGE, "this method sends several replies; call it with 'more'");
     ReplyWriter reply_writer = reply_writer_for(call);
-    return method(call->service->store, call->parameters, &reply_writer, error);
+    return method(call->daemon->store, call->parameters, &reply_writer, error);
 }
 
 static int run_catalog(Call *call, Error *error)

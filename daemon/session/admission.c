@@ -31,10 +31,10 @@ int admission_check_profile(const SessionSpec *spec, uid_t owner, const Store *s
     return 0;
 }
 
-int admission_choose(const Facilities *facilities, const SessionSpec *spec, uid_t owner, Host **ret_host,
+int admission_choose(const DaemonContext *daemon, const SessionSpec *spec, uid_t owner, Host **ret_host,
                      Choice *ret_choice, Strings *notes, Error *error)
 {
-    int r = host_read(facilities->cpuid, ret_host, error);
+    int r = host_read(daemon->cpuid, ret_host, error);
     if (r < 0)
         return r;
     ChoiceRequest request = {
@@ -47,10 +47,10 @@ int admission_choose(const Facilities *facilities, const SessionSpec *spec, uid_
                 .machine = spec->collect.system,
                 .tasks_only = !spec_has_cpus(&spec->collect) && !spec_has_cgroups(&spec->collect),
                 .privileged = owner == 0,
-                .watchdog_free = leases_may_free_watchdog(facilities, spec),
+                .watchdog_free = leases_may_free_watchdog(daemon, spec),
             },
     };
-    return choice_make(facilities->events, facilities->metrics, *ret_host, &request, ret_choice, notes, error);
+    return choice_make(daemon->events, daemon->metrics, *ret_host, &request, ret_choice, notes, error);
 }
 
 typedef struct {

@@ -6,9 +6,9 @@
 /* Each rotation interrupts every CPU, and the kernel's default is one for each timer tick. */
 #define AUTO_MUX_MS 125
 
-bool leases_may_free_watchdog(const Facilities *facilities, const SessionSpec *spec)
+bool leases_may_free_watchdog(const DaemonContext *daemon, const SessionSpec *spec)
 {
-    return spec->watchdog == WATCHDOG_OFF || (spec->watchdog == WATCHDOG_AUTO && !facilities->is_private);
+    return spec->watchdog == WATCHDOG_OFF || (spec->watchdog == WATCHDOG_AUTO && !daemon->is_private);
 }
 
 /* A software group has members of other PMUs than its leader's. */
@@ -25,43 +25,42 @@ static bool plan_uses(const Plan *plan, const Pmu *pmu)
 }
 
 /* In milliseconds, or 0 to leave it alone. */
-static int wanted_mux_interval(const Facilities *facilities, const SessionSpec *spec, const Plan *plan, const Pmu *pmu)
+static int wanted_mux_interval(const DaemonContext *daemon, const SessionSpec *spec, const Plan *plan, const Pmu *pmu)
 {
     if (!plan_uses(plan, pmu))
         return 0;
     if (spec->mux_interval_ns > 0)
         return spec->mux_interval_ns / NS_PER_MS;
     unsigned turns = plan_turns(plan, pmu->name);
-    if (facilities->is_private || turns <= 1)
+    if (daemon->is_private || turns <= 1)
         return 0;
     /* One turn to spare, since rotations are not in step with ticks. */
     return MAX(1, MIN(AUTO_MUX_MS, spec->interval_ns / NS_PER_MS / (turns + 1)));
 }
 
-void leases_take(const Facilities *facilities, const SessionSpec *spec, const Host *host, const Plan *plan,
+void leases_take(const DaemonContext *daemon, const SessionSpec *spec, const Host *host, const Plan *plan,
                  Strings *notes)
 {
     Error error;
-    bool watchdog_off = spec->watchdog == WATCHDOG_OFF ||
-                        (leases_may_free_watchdog(facilities, spec) && plan_wants_watchdog_counter(plan));
-    if (watchdog_off && tunables_lease_watchdog_off(facilities->tunables, spec, &error) < 0)
+    bool watchdog_off =
+        spec->watchdog == WATCHDOG_OFF || (leases_may_free_watchdog(daemon, spec) && plan_wants_watchdog_counter(plan));
+    if (watchdog_off && tunables_lease_watchdog_off(daemon->tunables, spec, &error) < 0)
         strings_add_unique(notes, "the NMI watchdog is left as it is, so it may keep a counter: %s", error.message);
 
     /* A job that is shorter than a turn would never meet most of its counters. */
     bool counts_tasks = spec_has_cgroups(&spec->collect) || spec->collect.pids.count > 0;
     bool refused = false;
     ARRAY_FOREACH (pmu, host->pmus) {
-        int milliseconds = wanted_mux_interval(facilities, spec, plan, pmu);
+        int milliseconds = wanted_mux_interval(daemon, spec, plan, pmu);
         bool may_lengthen = spec->mux_interval_ns > 0 || !counts_tasks || pmu->kind == PMU_UNCORE;
         if (milliseconds > 0)
-            refused |=
-                tunables_lease_mux(facilities->tunables, spec, pmu->name, milliseconds, may_lengthen, &error) < 0;
+            refused |= tunables_lease_mux(daemon->tunables, spec, pmu->name, milliseconds, may_lengthen, &error) < 0;
     }
     if (refused)
         strings_add_unique(notes, "the mux interval is left as it is: %s", error.message);
 }
 
-void leases_release(const Facilities *facilities, const SessionSpec *spec)
+void leases_release(const DaemonContext *daemon, const SessionSpec *spec)
 {
-    tunables_release(facilities->tunables, spec);
+    tunables_release(daemon->tunables, spec);
 }

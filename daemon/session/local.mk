@@ -2,7 +2,7 @@ libdaemon_a_SOURCES += \
 	daemon/session/admission.c daemon/session/admission.h \
 	daemon/session/caller.h \
 	daemon/session/command.c daemon/session/command.h \
-	daemon/session/facilities.h \
+	daemon/session/context.h \
 	daemon/session/frame_queue.c daemon/session/frame_queue.h \
 	daemon/session/leases.c daemon/session/leases.h \
 	daemon/session/passes.c daemon/session/passes.h \

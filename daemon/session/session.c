@@ -14,12 +14,12 @@
 
 static int open_counters(Session *session, Error *error)
 {
-    const Facilities *facilities = session->facilities;
+    const DaemonContext *daemon = session->daemon;
     SessionSpec *spec = &session->spec;
     int r = admission_check_profile(spec, session->record.owner, session->store, error)
                 ?: admission_check_processes(spec, session->record.owner, error);
     if (r == 0)
-        r = admission_choose(facilities, spec, session->record.owner, &session->host, &session->choice, &session->notes,
+        r = admission_choose(daemon, spec, session->record.owner, &session->host, &session->choice, &session->notes,
                              error);
     if (r == 0)
         r = collector_new(&spec->collect, session->host, &session->choice, spec->interval_ns, &session->notes,
@@ -36,12 +36,12 @@ static int open_counters(Session *session, Error *error)
     return r < 0 ? r : admission_check_processes(spec, session->record.owner, error);
 }
 
-static Session *session_new(const Facilities *facilities, const SessionRequest *request)
+static Session *session_new(const DaemonContext *daemon, const SessionRequest *request)
 {
     Session *session = xcalloc(1, sizeof(*session));
     session->references = 1;
-    session->facilities = facilities;
-    session->store = request->name ? facilities->store : NULL;
+    session->daemon = daemon;
+    session->store = request->name ? daemon->store : NULL;
     session->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     pthread_mutex_init(&session->lock, NULL);
     pthread_mutex_init(&session->phase_lock, NULL);
@@ -65,7 +65,7 @@ static void begin_counting(Session *session, const SessionRequest *request)
     session->active = session->runs ? NULL : session->collector;
     ticker_schedule(session, now);
 
-    leases_take(session->facilities, &session->spec, session->host, session->choice.plan, &session->notes);
+    leases_take(session->daemon, &session->spec, session->host, session->choice.plan, &session->notes);
     Layout *layout = collector_layout(session->collector);
     layout->machine = host_describe(session->host);
     session->record.details =
@@ -82,9 +82,9 @@ static void begin_counting(Session *session, const SessionRequest *request)
         store_add_layout(session->store, session->record.id, layout);
 }
 
-int session_start(const Facilities *facilities, const SessionRequest *request, Session **ret, Error *error)
+int session_start(const DaemonContext *daemon, const SessionRequest *request, Session **ret, Error *error)
 {
-    SCOPED(session_unref) Session *session = session_new(facilities, request);
+    SCOPED(session_unref) Session *session = session_new(daemon, request);
     if (session->wake_fd < 0)
         return error_set(error, -EMFILE, "cannot start a session: pmud has no descriptor left");
     int r = session_spec_read(request->spec, &session->spec, error);

@@ -2,7 +2,7 @@
  * Every function is safe from any thread. */
 #pragma once
 
-#include "session/facilities.h"
+#include "session/context.h"
 #include "session/frame_queue.h"
 #include "session/spec.h"
 
@@ -31,7 +31,7 @@ typedef struct {
 } SessionRequest;
 
 /* Returns once it is counting. A failure leaves nothing behind. */
-int session_start(const Facilities *facilities, const SessionRequest *request, Session **ret, Error *error);
+int session_start(const DaemonContext *daemon, const SessionRequest *request, Session **ret, Error *error);
 
 Session *session_ref(Session *session);
 /* The last reference stops the session. */

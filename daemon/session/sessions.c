@@ -21,7 +21,7 @@ typedef struct {
 } Slot;
 
 struct Sessions {
-    const Facilities *facilities;
+    const DaemonContext *daemon;
     pthread_mutex_t lock; /* Never held while waiting for a session. */
     ARRAY(Slot *) slots;  /* Oldest first. */
     int64_t last_number;
@@ -32,10 +32,10 @@ struct Sessions {
     int64_t suspended_until_ns; /* Monotonic. */
 };
 
-Sessions *sessions_new(const Facilities *facilities)
+Sessions *sessions_new(const DaemonContext *daemon)
 {
     Sessions *sessions = xcalloc(1, sizeof(*sessions));
-    sessions->facilities = facilities;
+    sessions->daemon = daemon;
     pthread_mutex_init(&sessions->lock, NULL);
     pthread_mutex_init(&sessions->suspension_lock, NULL);
     return sessions;
@@ -97,14 +97,14 @@ static Slot *find_slot(const Sessions *sessions, const char *name)
 static bool is_stored(const Sessions *sessions, const char *name)
 {
     SCOPED(session_record_done) SessionRecord record = {0};
-    return store_find_session(sessions->facilities->store, name, &record);
+    return store_find_session(sessions->daemon->store, name, &record);
 }
 
 static char *make_up_name(Sessions *sessions)
 {
     if (sessions->last_number == 0) {
         SCOPED(session_records_done) SessionRecords records = {0};
-        store_list_sessions(sessions->facilities->store, &records);
+        store_list_sessions(sessions->daemon->store, &records);
         sessions->last_number = records.count;
     }
     for (;;) {
@@ -174,7 +174,7 @@ void sessions_reserve_hardware(Sessions *sessions, int reservations, int64_t len
 
 int sessions_start(Sessions *sessions, const SessionRequest *request, Session **ret, Error *error)
 {
-    if (!request->standing && store_users_full(sessions->facilities->store))
+    if (!request->standing && store_users_full(sessions->daemon->store))
         return error_set(error, ERROR_LIMIT, USERS_FULL_MESSAGE);
     Slot *slot = NULL;
     if (request->name && session_name_check(request->name, error) < 0)
@@ -187,7 +187,7 @@ int sessions_start(Sessions *sessions, const SessionRequest *request, Session **
         return r;
     SessionRequest named = *request;
     named.name = slot->name;
-    r = session_start(sessions->facilities, &named, ret, error);
+    r = session_start(sessions->daemon, &named, ret, error);
     fill_slot(sessions, slot, r < 0 ? NULL : *ret, NULL);
     if (r == 0 && request->standing)
         sessions_reserve_hardware(sessions, 0, 0); /* A suspension that is under way applies to it too. */
@@ -204,7 +204,7 @@ Session *sessions_get(Sessions *sessions, const char *name)
 
 int sessions_find(Sessions *sessions, const char *name, SessionRecord *ret, Error *error)
 {
-    Store *store = sessions->facilities->store;
+    Store *store = sessions->daemon->store;
     if (store && store_find_session(store, name, ret))
         return 0;
     SCOPED(session_records_done) SessionRecords records = {0};
@@ -264,7 +264,7 @@ int sessions_delete(Sessions *sessions, const SessionRecord *record, Error *erro
         return error_set(error, -EBUSY, "session '%s' is running; stop it first", record->name);
     if (r < 0)
         return r;
-    r = store_delete_session(sessions->facilities->store, record->id, error);
+    r = store_delete_session(sessions->daemon->store, record->id, error);
     fill_slot(sessions, slot, NULL, NULL);
     return r;
 }
@@ -295,7 +295,7 @@ static int follow_new(Sessions *sessions, const Caller *caller, json_t *spec, Fr
     if (r < 0)
         return r;
     SCOPED(session_unref) Session *session = NULL;
-    r = session_start(sessions->facilities, &request, &session, error) ?: session_follow(session, ret, notes, error);
+    r = session_start(sessions->daemon, &request, &session, error) ?: session_follow(session, ret, notes, error);
     fill_slot(sessions, slot, r < 0 ? NULL : session, r < 0 ? NULL : *ret);
     return r;
 }

@@ -4,9 +4,7 @@
 #include "session/caller.h"
 #include "session/session.h"
 
-typedef struct Sessions Sessions;
-
-Sessions *sessions_new(const Facilities *facilities);
+Sessions *sessions_new(const DaemonContext *daemon);
 void sessions_free(Sessions *sessions);
 /* Stops every session, and refuses new ones. */
 void sessions_shut_down(Sessions *sessions);

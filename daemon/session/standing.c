@@ -28,14 +28,14 @@ struct Standing {
     Declarations declarations;
 };
 
-int standing_check(const Facilities *facilities, const char *name, json_t *json, Error *error)
+int standing_check(const DaemonContext *daemon, const char *name, json_t *json, Error *error)
 {
     SCOPED(session_spec_done) SessionSpec spec = {0};
     SCOPED(host_free) Host *host = NULL;
     SCOPED(choice_done) Choice choice = {0};
     SCOPED(strings_done) Strings notes = {0};
     int r = session_name_check(name, error) ?: session_spec_read(json, &spec, error);
-    return r < 0 ? r : admission_choose(facilities, &spec, /* owner */ 0, &host, &choice, &notes, error);
+    return r < 0 ? r : admission_choose(daemon, &spec, /* owner */ 0, &host, &choice, &notes, error);
 }
 
 Standing *standing_new(Sessions *sessions, Store *store)

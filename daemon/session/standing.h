@@ -4,10 +4,8 @@
 
 #include "session/sessions.h"
 
-typedef struct Standing Standing;
-
 /* Finds a mistake in a standing session's spec without opening a counter or changing anything. */
-int standing_check(const Facilities *facilities, const char *name, json_t *spec, Error *error);
+int standing_check(const DaemonContext *daemon, const char *name, json_t *spec, Error *error);
 
 Standing *standing_new(Sessions *sessions, Store *store);
 /* Call it after sessions_shut_down(). */

@@ -104,18 +104,18 @@ void ticker_publish(Session *session, Frame *frame)
         ticker_publish_runs(session);
         return;
     }
-    const FrameWatcher *watcher = &session->facilities->watcher;
-    if (watcher->context && session->store)
-        watcher->on_frame(watcher->context, &session->record, frame, session->late_ticks);
+    const FrameObserver *observer = &session->daemon->observer;
+    if (observer->context && session->store)
+        observer->on_frame(observer->context, &session->record, frame, session->late_ticks);
     hand_on(session, frame);
 }
 
 static void stop_counting(Session *session)
 {
-    const FrameWatcher *watcher = &session->facilities->watcher;
-    if (watcher->context)
-        watcher->on_halt(watcher->context, &session->record);
-    leases_release(session->facilities, &session->spec);
+    const FrameObserver *observer = &session->daemon->observer;
+    if (observer->context)
+        observer->on_halt(observer->context, &session->record);
+    leases_release(session->daemon, &session->spec);
     session->active = NULL;
     session->next_tick_ns = NEVER;
 }
@@ -139,7 +139,7 @@ int ticker_open_profile(Session *session, pid_t command, Error *error)
     ProfilerRequest request = {.spec = &session->spec.profile,
                                .targets = &session->spec.collect,
                                .processes = &processes,
-                               .catalog = session->facilities->events,
+                               .catalog = session->daemon->events,
                                .host = session->host,
                                .privileged = session->record.owner == 0,
                                .command = command};
@@ -185,7 +185,7 @@ int ticker_resume(Session *session, Error *error)
     ticker_start_profile(session);
     session->active = session->collector;
     ticker_schedule(session, clock_ns(CLOCK_MONOTONIC));
-    leases_take(session->facilities, &session->spec, session->host, session->choice.plan, &session->notes);
+    leases_take(session->daemon, &session->spec, session->host, session->choice.plan, &session->notes);
     session->activity = ACTIVITY_RECORDING;
     session->record.state = SESSION_RUNNING;
     ticker_save(session);

@@ -11,7 +11,7 @@
 struct Session {
     atomic_uint references;
     atomic_bool ended;
-    const Facilities *facilities;
+    const DaemonContext *daemon;
     Store *store; /* NULL if it is only watched. */
     pthread_t thread;
     bool has_thread;

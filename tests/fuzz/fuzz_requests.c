@@ -19,8 +19,7 @@
 #define LIVE_TIMEOUT_MS 30
 
 static Machine machine;
-static Facilities facilities;
-static Service service;
+static DaemonContext context;
 static Quotas quotas;
 static Buffer recorded_store;
 static json_t *recorded_sessions, *first_tunables;
@@ -46,7 +45,7 @@ int hold_made_up_thread(pid_t pid, pid_t thread, uid_t user)
 static json_t *stored_sessions(void)
 {
     SCOPED(session_records_done) SessionRecords records = {0};
-    store_list_sessions(service.store, &records);
+    store_list_sessions(context.store, &records);
     json_t *list = json_array();
     ARRAY_FOREACH (record, records)
         json_array_append_new(list, json_pack("[Is]", (json_int_t)record->id, record->name));
@@ -58,12 +57,11 @@ static void open_service(void)
     unlink(STORE_PATH "-wal");
     unlink(STORE_PATH "-shm");
     write_file(STORE_PATH, recorded_store.items, recorded_store.count);
-    REQUIRE_OK(store_open(STORE_PATH, STORE_PRIVATE, RETENTION_DEFAULT, &facilities.store, &error));
+    REQUIRE_OK(store_open(STORE_PATH, STORE_PRIVATE, RETENTION_DEFAULT, &context.store, &error));
     /* The leak checker runs between inputs, and should find the store's thread at rest. */
-    REQUIRE_OK(store_settle(facilities.store, &error));
-    service.store = facilities.store;
-    service.sessions = sessions_new(&facilities);
-    service.standing = standing_new(service.sessions, service.store);
+    REQUIRE_OK(store_settle(context.store, &error));
+    context.sessions = sessions_new(&context);
+    context.standing = standing_new(context.sessions, context.store);
 }
 
 /* So that each input meets the same store, and a failure can be had again from its input alone. */
@@ -72,11 +70,11 @@ static void restore_service(void)
     SCOPED(json_decref) json_t *sessions = stored_sessions();
     if (json_equal(sessions, recorded_sessions))
         return;
-    sessions_shut_down(service.sessions);
-    standing_free(service.standing);
-    sessions_free(service.sessions);
-    REQUIRE_OK(store_sync(service.store, &error));
-    store_close(service.store);
+    sessions_shut_down(context.sessions);
+    standing_free(context.standing);
+    sessions_free(context.sessions);
+    REQUIRE_OK(store_sync(context.store, &error));
+    store_close(context.store);
     open_service();
 }
 
@@ -91,10 +89,8 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
 
     MetricCatalog *metrics = NULL;
     REQUIRE_OK(metric_catalog_load(NULL, &metrics, &error));
-    facilities = (Facilities){
+    context = (DaemonContext){
         .cpuid = machine.cpuid, .events = machine.events, .metrics = metrics, .tunables = tunables_new("run")};
-    service = (Service){
-        .cpuid = machine.cpuid, .events = machine.events, .metrics = metrics, .tunables = facilities.tunables};
     quotas = quotas_new();
     open_service();
     recorded_sessions = stored_sessions();
@@ -106,7 +102,7 @@ static void *serve(void *argument)
 {
     Connection *connection = argument;
     ConnectionState connection_state = {0};
-    Call call = {.service = &service,
+    Call call = {.daemon = &context,
                  .quotas = &quotas,
                  .connection_state = &connection_state,
                  .caller = connection->caller,
@@ -126,7 +122,7 @@ static void *serve(void *argument)
             break;
     }
     connection->in_live = false;
-    connection_state_release(&connection_state, service.sessions, "its caller went away");
+    connection_state_release(&connection_state, context.sessions, "its caller went away");
     shutdown(connection->socket, SHUT_WR);
     return NULL;
 }

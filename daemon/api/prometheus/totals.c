@@ -265,9 +265,9 @@ void totals_free(Totals *totals)
     free(totals);
 }
 
-FrameWatcher totals_watcher(Totals *totals)
+FrameObserver totals_observer(Totals *totals)
 {
-    return (FrameWatcher){.on_frame = on_frame, .on_halt = on_halt, .context = totals};
+    return (FrameObserver){.on_frame = on_frame, .on_halt = on_halt, .context = totals};
 }
 
 /* The format wants each family's series together. */

@@ -2,14 +2,14 @@
 #pragma once
 
 #include "lib/buffer.h"
-#include "session/facilities.h"
+#include "session/context.h"
 
 typedef struct Totals Totals;
 
 Totals *totals_new(size_t max_series);
 void totals_free(Totals *totals);
 /* What sessions tell it through. */
-FrameWatcher totals_watcher(Totals *totals);
+FrameObserver totals_observer(Totals *totals);
 
 /* Appends them in Prometheus's text format. */
 void totals_write(Totals *totals, Buffer *out);
