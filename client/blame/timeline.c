@@ -87,7 +87,7 @@ static int take_batch(void *context, const RecordBatch *batch, Error *error)
     return 0;
 }
 
-/* A cgroup that waits without running is read late. What does not fit its step belongs to the steps before. */
+/* Older recordings have stalls that were booked late. What does not fit its step belongs to the steps before. */
 static void return_late_stalls(const Steps *steps, float *stalls)
 {
     double excess = 0;
