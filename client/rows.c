@@ -14,7 +14,7 @@
 typedef struct {
     BatchHandler *handler;
     void *context;
-    Strings *notes;    /* NULL to print them. */
+    NoteList *notes;   /* NULL to print them. */
     bool columns_vary; /* As between the scopes of one Live. */
     size_t replies;
     NumberArrays arrays;
@@ -158,11 +158,10 @@ static int decode(void *context, json_t *reply, Error *error)
 {
     ReplyDecoder *decoder = context;
     const json_t *columns = json_object_get(reply, "columns");
-    const json_t *notes = json_object_get(reply, "notes");
-    for (size_t i = 0; decoder->notes && i < json_array_size(notes); i++)
-        strings_add_unique(decoder->notes, "%s", json_string_value(json_array_get(notes, i)));
-    if (!decoder->notes)
-        print_notes(notes);
+    if (decoder->notes)
+        note_add_from_reply(decoder->notes, reply);
+    else
+        print_notes(json_object_get(reply, "notes"));
     if (!read_targets(decoder, json_object_get(reply, "targets")) || !read_records(decoder, reply) ||
         !read_headings(decoder, columns) || !read_columns(decoder, columns))
         return interface_malformed(error, "its rows do not fit together");
@@ -196,7 +195,7 @@ int rows_stream(Client *client, const char *method, json_t *parameters, BatchHan
     return stream(client, method, parameters, decoder, error);
 }
 
-int rows_query_noting(Client *client, const char *session, json_t *select, Strings *notes, BatchHandler *handler,
+int rows_query_noting(Client *client, const char *session, json_t *select, NoteList *notes, BatchHandler *handler,
                       void *context, Error *error)
 {
     json_t *parameters = json_pack("{so sO}", "session", json_text(session), "select", select);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "client/client.h"
+#include "proto/note.h"
 #include "proto/value.h"
 
 typedef struct {
@@ -28,5 +29,5 @@ int rows_stream(Client *client, const char *method, json_t *parameters, BatchHan
 /* Calls Query. `session` may be NULL; `select` is the varlink type Selection, and stays the caller's. */
 int rows_query(Client *client, const char *session, json_t *select, BatchHandler *handler, void *context, Error *error);
 /* The same, but adds the daemon's notes to `notes`, once each. */
-int rows_query_noting(Client *client, const char *session, json_t *select, Strings *notes, BatchHandler *handler,
+int rows_query_noting(Client *client, const char *session, json_t *select, NoteList *notes, BatchHandler *handler,
                       void *context, Error *error);

@@ -1,5 +1,6 @@
 libcommon_a_SOURCES += \
 	proto/interface.c proto/interface.h \
+	proto/note.c proto/note.h \
 	proto/spec.c proto/spec.h \
 	proto/terms.c proto/terms.h \
 	proto/value.h \

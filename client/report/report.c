@@ -12,7 +12,7 @@
 
 static void report_done(Report *report)
 {
-    strings_done(&report->source.notes);
+    note_list_done(&report->source.notes);
     json_decref(report->shown);
     json_decref(report->asked);
     json_decref(report->data);
@@ -156,19 +156,15 @@ static int gather_marks(Report *report, Error *error)
             json_array_append(marks, mark);
     }
     if (count > MAX_MARKS)
-        strings_add_unique(&report->source.notes, "the report shows the first %d of %zu marks", MAX_MARKS, count);
+        note_add(&report->source.notes, NOTE_OTHER, "the report shows the first %d of %zu marks", MAX_MARKS, count);
     return json_object_set_new(report->data, "marks", marks);
 }
 
-/* That a column has no value at one of the report's scopes is no news if the page shows it at another. */
-static bool is_about_shown_column(const Report *report, const char *note)
+/* A column that one scope lacks needs no note if the page shows it at another scope. */
+static bool is_about_shown_column(const Report *report, const Note *note)
 {
-    const char *end = strstr(note, "' has no value by ");
-    if (!end || end == note)
-        return false;
-    SCOPED(free) char *name = xstrndup(note + 1, end - note - 1);
-    return sheet_values(json_object_get(report->data, "total"), name) ||
-           sheet_values(json_object_get(report->data, "table"), name);
+    return note->code == NOTE_NO_VALUE && (sheet_values(json_object_get(report->data, "total"), note->subject) ||
+                                           sheet_values(json_object_get(report->data, "table"), note->subject));
 }
 
 static int gather_notes(Report *report, Error *error)
@@ -176,8 +172,8 @@ static int gather_notes(Report *report, Error *error)
     (void)error;
     json_t *notes = json_array();
     ARRAY_FOREACH (note, report->source.notes)
-        if (!is_about_shown_column(report, *note))
-            json_array_append_new(notes, json_text(*note));
+        if (!is_about_shown_column(report, note))
+            json_array_append_new(notes, json_text(note->text));
     return json_object_set_new(report->data, "notes", notes);
 }
 

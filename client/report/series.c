@@ -77,8 +77,8 @@ static int add_series(Report *report, json_t *select, SheetPlan plan, Error *err
     if (r < 0)
         return r;
     if (report->step_ns && step_ns > report->step_ns)
-        strings_add_unique(&report->source.notes, "--step %s gives too many points, so some charts have steps of %s",
-                           duration_format(report->step_ns).text, duration_format(step_ns).text);
+        note_add(&report->source.notes, NOTE_OTHER, "--step %s gives too many points, so some charts have steps of %s",
+                 duration_format(report->step_ns).text, duration_format(step_ns).text);
     return json_object_set_new(json_object_get(report->data, plan.key), "step_ms", json_integer(step_ns / NS_PER_MS));
 }
 
@@ -303,6 +303,6 @@ int gather_phases(Report *report, Error *error)
     r = rows_query_noting(report->source.client, report->source.session, select, &report->source.notes, add_spans,
                           &spans, error);
     if (spans.overflowed)
-        strings_add_unique(&report->source.notes, "the charts show only the first %d spans of phases", MAX_SPANS);
+        note_add(&report->source.notes, NOTE_OTHER, "the charts show only the first %d spans of phases", MAX_SPANS);
     return r;
 }

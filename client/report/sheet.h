@@ -9,7 +9,7 @@ typedef struct {
     Client *client;
     const char *session;
     int64_t origin_ns; /* What the sheets' times count from. */
-    Strings notes;     /* The daemon's. */
+    NoteList notes;    /* The daemon's, and the report's own. */
 } SheetSource;
 
 typedef struct {

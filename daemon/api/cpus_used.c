@@ -116,7 +116,7 @@ static int run_cpus_used(Call *call, Error *error)
     if (!call->more && selection.step_ns != STEP_ALL)
         return error_set(error, ERROR_USAGE, "this method replies for each step; call it with 'more', or step 'all'");
 
-    SCOPED(strings_done) Strings notes = {0};
+    SCOPED(note_list_done) NoteList notes = {0};
     History history = {.store = call->daemon->store, .session = session.id};
     r = history_begin(&history, &selection, &notes, error);
     if (r < 0)

@@ -83,11 +83,10 @@ static void check_bpf(json_t *checks)
 {
     Error error;
     if (hook_probe(&error) < 0)
-        check_add(checks, "bpf", CHECK_MISSING, "cgroups each have their own perf events, which costs more: %s%s",
-                  error.message,
-                  strstr(error.message, "; ")
-                      ? ""
-                      : "; for hundreds of cgroups, run pmud as root on a kernel with BTF and cgroup v2");
+        check_add(checks, "bpf", CHECK_MISSING,
+                  "cgroups each have their own perf events, which costs more: %s; for hundreds of cgroups, run pmud as "
+                  "root on a kernel with BTF and cgroup v2",
+                  error.message);
     else
         check_add(checks, "bpf", CHECK_OK, "cgroups share one set of counters");
 }

@@ -68,7 +68,7 @@ bool grouping_inspect_again(Grouping *grouping)
     return false;
 }
 
-static int check_patterns(const Grouping *grouping, Strings *notes, Error *error)
+static int check_patterns(const Grouping *grouping, NoteList *notes, Error *error)
 {
     for (size_t i = 0; i < grouping->selection->cgroups.count; i++) {
         const PatternSearch *search = &grouping->searches[i];
@@ -80,7 +80,8 @@ static int check_patterns(const Grouping *grouping, Strings *notes, Error *error
                              search->nearest.typed);
         if (!cgroup_pattern_is_glob(search->nearest.typed))
             return nearest_error(&search->nearest, "cgroup", error);
-        strings_add_unique(notes, "no cgroup of this session matches '%s'", search->nearest.typed);
+        note_add_about(notes, NOTE_NO_MATCH, search->nearest.typed, "no cgroup of this session matches '%s'",
+                       search->nearest.typed);
     }
     return 0;
 }
@@ -102,7 +103,7 @@ static int check_scope(const Grouping *grouping, Error *error)
                      grouping->kinds_seen & 1U << TARGET_PID ? ", pid" : "");
 }
 
-int grouping_decide(Grouping *grouping, Strings *notes, Error *error)
+int grouping_decide(Grouping *grouping, NoteList *notes, Error *error)
 {
     const Selection *selection = grouping->selection;
     bool filtered = selection->cgroups.count > 0;
@@ -118,7 +119,8 @@ int grouping_decide(Grouping *grouping, Strings *notes, Error *error)
     bool joins_pids = !selection->has_by || (grouping->of_command && grouping_is_total(grouping));
     grouping->pids = read == SCOPE_PID || (grouping->cgroups && has_pids && joins_pids);
     if (grouping_is_total(grouping) && grouping->cgroups && has_pids && !grouping->pids)
-        strings_add_unique(notes, "the total leaves out the processes, which may run in these cgroups; see --by pid");
+        note_add(notes, NOTE_LEFT_OUT,
+                 "the total leaves out the processes, which may run in these cgroups; see --by pid");
 
     int r = check_scope(grouping, error);
     return r < 0 || !grouping->kinds_seen ? r : check_patterns(grouping, notes, error);

@@ -4,6 +4,7 @@
 #include "lib/map.h"
 #include "lib/nearest.h"
 #include "model/target.h"
+#include "proto/note.h"
 #include "query/selection.h"
 
 #define MACHINE_KINDS (1U << TARGET_MACHINE | 1U << TARGET_CPU | 1U << TARGET_BOX)
@@ -34,7 +35,7 @@ typedef struct {
 Grouping grouping_begin(const Selection *selection);
 bool grouping_inspect_target(Grouping *grouping, const Target *target);
 bool grouping_inspect_again(Grouping *grouping);
-int grouping_decide(Grouping *grouping, Strings *notes, Error *error);
+int grouping_decide(Grouping *grouping, NoteList *notes, Error *error);
 void grouping_done(Grouping *grouping);
 DEFINE_SCOPED_VALUE(Grouping, grouping_done)
 

@@ -14,11 +14,11 @@ typedef struct {
     Error error;
 } HistoryScan;
 
-int history_begin(History *history, const Selection *selection, Strings *notes, Error *error)
+int history_begin(History *history, const Selection *selection, NoteList *notes, Error *error)
 {
     Error unsynced;
     if (history->store && store_sync(history->store, &unsynced) < 0)
-        strings_add_unique(notes, "the latest intervals are not stored: %s", unsynced.message);
+        note_add(notes, NOTE_NOT_STORED, "the latest intervals are not stored: %s", unsynced.message);
     int r = time_range_resolve(selection, history->store, history->session, &history->range, error);
     history->asked = history->range;
     return r;
@@ -134,15 +134,15 @@ int history_scan(History *history, const Aggregation *aggregation, Aggregator *a
     return pass.result != 0 ? pass.result : r;
 }
 
-void history_note_rollups(const History *history, bool summary, Strings *notes)
+void history_note_rollups(const History *history, bool summary, NoteList *notes)
 {
     if (history->frames == 0 || history->coarse.since_ns >= history->coarse.until_ns)
         return;
-    strings_add_unique(notes, "only one-minute rollups are left from %s to %s%s",
-                       timestamp_format(history->coarse.since_ns).text, timestamp_format(history->coarse.until_ns).text,
-                       summary ? ": p95 there is of the minutes' means, and so are min and max, except for the counts "
-                                 "of one cgroup, process or CPU with no --step"
-                               : ", so the rows there are made of whole minutes");
+    note_add(notes, NOTE_ROLLUPS, "only one-minute rollups are left from %s to %s%s",
+             timestamp_format(history->coarse.since_ns).text, timestamp_format(history->coarse.until_ns).text,
+             summary ? ": p95 there is of the minutes' means, and so are min and max, except for the counts "
+                       "of one cgroup, process or CPU with no --step"
+                     : ", so the rows there are made of whole minutes");
 }
 
 typedef struct {

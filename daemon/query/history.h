@@ -20,14 +20,14 @@ typedef struct {
 } History;
 
 /* Has the store commit what it holds, as far as it can, and sets the range. */
-int history_begin(History *history, const Selection *selection, Strings *notes, Error *error);
+int history_begin(History *history, const Selection *selection, NoteList *notes, Error *error);
 /* Shows the grouping the targets that the session has on record. */
 int history_scan_targets(History *history, Grouping *grouping, Error *error);
 /* Reads only what the aggregation needs, and leaves the last step open. Returns what the aggregator does, if that is
  * not 0. */
 int history_scan(History *history, const Aggregation *aggregation, Aggregator *aggregator, Error *error);
 /* Says where the last scan had to do with rollups. */
-void history_note_rollups(const History *history, bool summary, Strings *notes);
+void history_note_rollups(const History *history, bool summary, NoteList *notes);
 
 /* What is stored for the range. */
 typedef struct {

@@ -11,6 +11,7 @@ typedef struct {
     Layouts layouts;
     Grouping grouping;
     SeriesSet series;
+    NoteList notes;
     Reply *reply;
     Aggregator *aggregator;
     uint64_t steps;
@@ -20,6 +21,7 @@ static void live_done(Live *live)
 {
     aggregator_free(live->aggregator);
     reply_free(live->reply);
+    note_list_done(&live->notes);
     series_done(&live->series);
     grouping_done(&live->grouping);
     layouts_done(&live->layouts);
@@ -50,14 +52,14 @@ static int replay(Live *live, const Aggregation *aggregation, Error *error)
         return 0;
     if (!live->history.store) {
         if (live->history.range.since_ns < clock_ns(CLOCK_REALTIME))
-            strings_add_unique(live->request->notes,
-                               "this shows only what is new; name a running session to see its past");
+            note_add(&live->notes, NOTE_NOT_STORED,
+                     "this shows only what is new; name a running session to see its past");
         return 0;
     }
     /* The interval before the first new one may have been on its way to the store until now. */
     store_sync(live->history.store, NULL);
     int r = history_scan(&live->history, aggregation, live->aggregator, error);
-    history_note_rollups(&live->history, /* summary */ false, live->request->notes);
+    history_note_rollups(&live->history, /* summary */ false, &live->notes);
     return r;
 }
 
@@ -81,9 +83,9 @@ static int begin(Live *live, const Frame *first, Error *error)
             grouping_inspect_target(&live->grouping, first->roster->targets[i]);
     } while (grouping_inspect_again(&live->grouping));
     ARRAY_PUSH(live->layouts, layout_ref(first ? first->layout : request->layout));
-    int r = grouping_decide(&live->grouping, request->notes, error);
+    int r = grouping_decide(&live->grouping, &live->notes, error);
     if (r == 0 && first)
-        r = series_choose(selection, &live->grouping, &live->layouts, &live->series, request->notes, error);
+        r = series_choose(selection, &live->grouping, &live->layouts, &live->series, &live->notes, error);
     if (r < 0)
         return suggest_counting_afresh(live, r, error);
 
@@ -93,7 +95,7 @@ static int begin(Live *live, const Frame *first, Error *error)
                                .ranked = selection_ranks(selection),
                                .top = selection->top,
                                .sink = {.record = take_record, .step_end = end_step, .context = live}};
-    live->reply = reply_new(request->reply_writer, &live->series, request->notes);
+    live->reply = reply_new(request->reply_writer, &live->series, &live->notes);
     live->aggregator = aggregator_new(&aggregation);
     return first ? replay(live, &aggregation, error) : 0;
 }
@@ -127,7 +129,8 @@ int live_run(const LiveRequest *request, Error *error)
         .grouping = grouping_begin(request->selection),
     };
     SCOPED(frame_unref) Frame *first = NULL;
-    int r = history_begin(&live.history, request->selection, request->notes, error);
+    note_add_each(&live.notes, NOTE_SESSION, request->notes);
+    int r = history_begin(&live.history, request->selection, &live.notes, error);
     if (r == 0)
         r = request->next_frame(request->context, &first, error);
     if (r >= 0)
@@ -167,6 +170,7 @@ static int add_scope(LiveScopes *scopes, const LiveRequest *common, Scope by, co
 
     Live *live = &scopes->lives[scopes->count];
     *live = (Live){.request = &scopes->requests[by], .grouping = grouping_begin(selection)};
+    note_add_each(&live->notes, NOTE_SESSION, common->notes);
     int r = begin(live, first, error);
     if (r < 0)
         live_done(live);

@@ -44,7 +44,7 @@ static int find_content(History *history, const SessionRecord *session, const Se
     if (r < 0)
         return r;
 
-    SCOPED(strings_done) Strings notes = {0};
+    SCOPED(note_list_done) NoteList notes = {0};
     SCOPED(series_done) SeriesSet series = {0};
     Error lack;
     if (grouping_decide(&grouping, &notes, &lack) < 0 || !grouping_matched_all(&grouping) ||

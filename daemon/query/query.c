@@ -13,7 +13,7 @@ typedef struct {
     Grouping grouping;
     SeriesSet series;
     Map leaders; /* The names of the rows that --top keeps. */
-    Strings notes;
+    NoteList notes;
     Reply *reply;
     uint64_t records;
 } Query;
@@ -27,7 +27,7 @@ static void query_done(Query *query)
     series_done(&query->series);
     grouping_done(&query->grouping);
     layouts_done(&query->layouts);
-    strings_done(&query->notes);
+    note_list_done(&query->notes);
 }
 
 DEFINE_SCOPED_VALUE(Query, query_done)
@@ -162,18 +162,18 @@ static void note_no_rows(Query *query, const StoredPresence *presence)
 {
     const SessionRecord *session = query->session;
     if (presence->inside || query->history.frames > 0)
-        strings_add_unique(&query->notes, "session '%s' ran in that time, but did not count what was asked for",
-                           session->name);
+        note_add(&query->notes, NOTE_NO_ROWS, "session '%s' ran in that time, but did not count what was asked for",
+                 session->name);
     else if (!query->selection->since && !query->selection->until)
-        strings_add_unique(&query->notes, "session '%s' has no stored interval", session->name);
+        note_add(&query->notes, NOTE_NO_ROWS, "session '%s' has no stored interval", session->name);
     else if (presence->overlapping)
-        strings_add_unique(&query->notes,
-                           "no interval of session '%s' has its midpoint in that time; they are %s long, so widen it",
-                           session->name, duration_format(longest_interval(&query->layouts)).text);
+        note_add(&query->notes, NOTE_NO_ROWS,
+                 "no interval of session '%s' has its midpoint in that time; they are %s long, so widen it",
+                 session->name, duration_format(longest_interval(&query->layouts)).text);
     else
-        strings_add_unique(&query->notes, "nothing is stored for that time; session '%s' ran from %s to %s",
-                           session->name, timestamp_format(session->started_ns).text,
-                           session->ended_ns ? timestamp_format(session->ended_ns).text : "now");
+        note_add(&query->notes, NOTE_NO_ROWS, "nothing is stored for that time; session '%s' ran from %s to %s",
+                 session->name, timestamp_format(session->started_ns).text,
+                 session->ended_ns ? timestamp_format(session->ended_ns).text : "now");
 }
 
 /* Where only rollups are left, a range may fall between two midpoints. It then gets the minutes that it touches. */
@@ -207,11 +207,11 @@ static int note_uncounted(Query *query, Error *error)
         for (end = first; end < stretches.count && !stretches.items[end].has_kinds;)
             end++;
         if (end > first)
-            strings_add_unique(&query->notes,
-                               "session '%s' counted no %s from %s to %s, so that time has no rows; try another --by",
-                               query->session->name, targets,
-                               timestamp_format(MAX(stretches.items[first].since_ns, asked.since_ns)).text,
-                               timestamp_format(MIN(stretches.items[end - 1].until_ns, asked.until_ns)).text);
+            note_add(&query->notes, NOTE_NOT_COUNTED,
+                     "session '%s' counted no %s from %s to %s, so that time has no rows; try another --by",
+                     query->session->name, targets,
+                     timestamp_format(MAX(stretches.items[first].since_ns, asked.since_ns)).text,
+                     timestamp_format(MIN(stretches.items[end - 1].until_ns, asked.until_ns)).text);
     }
     return r;
 }
@@ -227,8 +227,7 @@ int query_run(Store *store, const SessionRecord *session, const Selection *selec
         .grouping = grouping_begin(selection),
     };
     query.grouping.of_command = json_object_get(session->details, "command");
-    ARRAY_FOREACH (note, *notes)
-        strings_add(&query.notes, *note);
+    note_add_each(&query.notes, NOTE_SESSION, notes);
     int r = prepare(&query, error);
     if (r < 0)
         return r;

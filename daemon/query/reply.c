@@ -18,7 +18,7 @@ typedef struct {
 struct Reply {
     const ReplyWriter *reply_writer;
     const SeriesSet *series;
-    const Strings *notes;
+    const NoteList *notes;
     size_t notes_sent;
     Buffer description;
 
@@ -29,7 +29,7 @@ struct Reply {
     Buffer message;
 };
 
-Reply *reply_new(const ReplyWriter *reply_writer, const SeriesSet *series, const Strings *notes)
+Reply *reply_new(const ReplyWriter *reply_writer, const SeriesSet *series, const NoteList *notes)
 {
     Reply *reply = xcalloc(1, sizeof(*reply));
     reply->reply_writer = reply_writer;
@@ -203,18 +203,31 @@ static void move_column(Buffer *message, const QuerySeries *series, ColumnText *
     column->qualities.count = 0;
 }
 
+static void add_new_notes(Reply *reply, Buffer *message)
+{
+    SCOPED(buffer_done) Buffer sentences = {0}, codes = {0};
+    for (; reply->notes_sent < reply->notes->count; reply->notes_sent++) {
+        const Note *note = &reply->notes->items[reply->notes_sent];
+        buffer_add_json(&sentences, note->text);
+        buffer_add_char(&sentences, ',');
+        buffer_add_char(&codes, '{');
+        add_member(&codes, "code", note_code_names[note->code]);
+        if (note->subject)
+            add_member(&codes, "subject", note->subject);
+        close_with(&codes, "},");
+    }
+    move_array(message, "notes", &sentences);
+    if (codes.count > 0)
+        move_array(message, "note_codes", &codes);
+}
+
 int reply_send(Reply *reply, bool continues, Error *error)
 {
     Buffer *message = &reply->message;
     message->count = 0;
     buffer_add_char(message, '{');
     buffer_add_buffer(message, &reply->description);
-    buffer_add(message, "\"notes\":[");
-    for (; reply->notes_sent < reply->notes->count; reply->notes_sent++) {
-        buffer_add_json(message, reply->notes->items[reply->notes_sent]);
-        buffer_add_char(message, ',');
-    }
-    close_with(message, "],");
+    add_new_notes(reply, message);
     move_array(message, "targets", &reply->targets);
     move_array(message, "time_ns", &reply->times);
     if (reply->monotonic_times.count > 0)

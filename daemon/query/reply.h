@@ -17,7 +17,7 @@ typedef struct {
 typedef struct Reply Reply;
 
 /* Each reply carries those of `notes` that no earlier one did. */
-Reply *reply_new(const ReplyWriter *reply_writer, const SeriesSet *series, const Strings *notes);
+Reply *reply_new(const ReplyWriter *reply_writer, const SeriesSet *series, const NoteList *notes);
 void reply_free(Reply *reply);
 DEFINE_SCOPED(Reply, reply_free)
 

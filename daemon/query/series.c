@@ -284,7 +284,7 @@ static void add_own_use(const SeriesCandidates *candidates, SeriesMatches *found
 }
 
 static int choose(const Selection *selection, const Grouping *grouping, const Layouts *layouts,
-                  SeriesCandidates *candidates, SeriesMatches *found, SeriesSet *set, Strings *notes, Error *error)
+                  SeriesCandidates *candidates, SeriesMatches *found, SeriesSet *set, NoteList *notes, Error *error)
 {
     int r = find_selected(selection, candidates, found, error);
     if (r < 0)
@@ -301,8 +301,10 @@ static int choose(const Selection *selection, const Grouping *grouping, const La
         add_own_use(candidates, found);
     for (size_t i = 0; i < found->count; i++) {
         SeriesCandidate *candidate = found->items[i];
-        if (!candidate->in_rows && candidate->named)
-            strings_take_unique(notes, explain_absence(candidate, grouping));
+        if (!candidate->in_rows && candidate->named) {
+            SCOPED(free) char *reason = explain_absence(candidate, grouping);
+            note_add_about(notes, NOTE_NO_VALUE, candidate->series.name, "%s", reason);
+        }
         if (!candidate->in_rows || EXCHANGE(candidate->chosen, true))
             continue;
         if (candidate == sort)
@@ -318,7 +320,7 @@ static int choose(const Selection *selection, const Grouping *grouping, const La
 }
 
 int series_choose(const Selection *selection, const Grouping *grouping, const Layouts *layouts, SeriesSet *ret,
-                  Strings *notes, Error *error)
+                  NoteList *notes, Error *error)
 {
     SeriesCandidates candidates = {0};
     SeriesMatches found = {0};

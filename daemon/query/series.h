@@ -22,7 +22,7 @@ typedef struct {
 
 /* The layouts must outlive the set. */
 int series_choose(const Selection *selection, const Grouping *grouping, const Layouts *layouts, SeriesSet *ret,
-                  Strings *notes, Error *error);
+                  NoteList *notes, Error *error);
 /* A set that shows only what ranks the rows of another. */
 SeriesSet series_for_ranking(const SeriesSet *set, const Layouts *layouts);
 void series_done(SeriesSet *set);

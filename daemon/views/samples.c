@@ -144,7 +144,7 @@ static int scan_frames(ScopeScan *pass, Error *error)
         return r;
 
     ReplyWriter reply_writer = {.send = send_rows, .context = pass, .several = true};
-    const Strings no_notes = {0};
+    const NoteList no_notes = {0};
     SCOPED(reply_free) Reply *reply = pass->reply = reply_new(&reply_writer, &pass->series, &no_notes);
     SCOPED(aggregator_free)
     Aggregator *aggregator = pass->aggregator = aggregator_new(&(Aggregation){
@@ -161,7 +161,7 @@ static int scan_frames(ScopeScan *pass, Error *error)
 /* Returns whether there is any to show. */
 static bool choose_series(ScopeScan *pass, const Layouts *layouts)
 {
-    SCOPED(strings_done) Strings notes = {0};
+    SCOPED(note_list_done) NoteList notes = {0};
     Error nothing;
     if (layouts->count == 0 || grouping_decide(&pass->grouping, &notes, &nothing) < 0 ||
         series_choose(pass->grouping.selection, &pass->grouping, layouts, &pass->series, &notes, &nothing) < 0)
