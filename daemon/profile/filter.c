@@ -136,8 +136,9 @@ int profile_filter_new(Store *store, int64_t session, const Selection *selection
         r = find_phase(filter, store, session, phase, error);
     if (r == 0 && !phase)
         add_span(filter, (PhaseSpan){.range = filter->range});
+    TargetSearch search = targets_of_session(session, visit_target, filter);
     if (r == 0 && selection->cgroups.count > 0)
-        r = store_visit_targets(store, session, visit_target, filter, error);
+        r = store_visit_targets(store, &search, error);
     if (r == 0)
         *ret = STEAL(filter);
     return r;

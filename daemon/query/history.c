@@ -51,9 +51,10 @@ static int inspect_target(void *context, Target *target)
 int history_scan_targets(History *history, Grouping *grouping, Error *error)
 {
     TargetScan target_scan = {.reply_writer = history->reply_writer, .grouping = grouping};
+    TargetSearch search = targets_of_session(history->session, inspect_target, &target_scan);
     int r;
     do
-        r = store_visit_targets(history->store, history->session, inspect_target, &target_scan, error);
+        r = store_visit_targets(history->store, &search, error);
     while (r == 0 && grouping_inspect_again(grouping));
     history->sole_target = grouping->sole_match ? grouping->first_match : NULL;
     return r == -EPIPE ? error_set(error, r, "the caller has gone") : r == -ECANCELED ? 0 : r;

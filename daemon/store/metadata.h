@@ -66,7 +66,7 @@ static inline void stretches_done(Stretches *stretches)
 
 DEFINE_SCOPED_VALUE(Stretches, stretches_done)
 
-/* A scan met a block whose bytes are damaged. Unlike with -EBADMSG, the rest of the store is sound. */
+/* A scan met a time whose frames are lost to damage, and has no Scan.lost to tell. Other times can be read. */
 #define ERROR_BAD_BLOCK (-EILSEQ)
 
 typedef struct {
@@ -74,13 +74,36 @@ typedef struct {
     int64_t since_ns, until_ns; /* Frames with since_ns <= frame_midpoint() < until_ns. */
     /* Rollups may stand in for the whole minutes of the range. Where only rollups are left, they come regardless. */
     bool rollups;
-    /* Optional. Only targets of this name are wanted, and an index skips the times before and after them. */
+    /* Optional. Only targets of these kinds are wanted. If it names a kind that rollups leave out, intervals are read
+     * wherever they are still held, even with `rollups`. */
+    KindSet kinds;
+    /* Optional. Only targets of this name are wanted, and the scan may skip frames that have none. */
     const char *target_name;
-    /* Optional. A target or column that is not wanted may be left out of rosters and samples. */
+    /* Optional. A target or column that is not wanted may be left out of rosters and samples. The scan asks again
+     * about a target that comes back, or whose label or aliases change. */
     bool (*wants_target)(void *context, const Target *target);
     bool (*wants_column)(void *context, const Column *column);
     /* The frame is good until it returns; references to its layout, roster and targets may be kept. A negative
      * result ends the scan and is returned. It may block for long: no transaction is open meanwhile. */
     int (*visit)(void *context, const Frame *frame);
+    /* Optional. Called between visits, in order, when frames with since_ns <= midpoint < until_ns are lost to damage.
+     * That time lies within the scan's range. The scan goes on, unless the result is negative. Without this function,
+     * the scan fails there with ERROR_BAD_BLOCK. */
+    int (*lost)(void *context, int64_t since_ns, int64_t until_ns);
     void *context;
 } Scan;
+
+typedef struct {
+    int64_t session;
+    int64_t since_ns, until_ns; /* As in Scan. */
+    KindSet kinds;              /* Optional. Only targets of these kinds are wanted. */
+    /* It may keep a reference. A negative result ends the search and is returned. No transaction is open meanwhile. */
+    int (*visit)(void *context, Target *target);
+    void *context;
+} TargetSearch;
+
+/* A search for all the targets that a session has on record. */
+static inline TargetSearch targets_of_session(int64_t session, int (*visit)(void *, Target *), void *context)
+{
+    return (TargetSearch){session, INT64_MIN, INT64_MAX, .visit = visit, .context = context};
+}

@@ -76,15 +76,25 @@ static int visit_target(void *context, Target *target)
     return visitor->result < 0 ? -ECANCELED : 0;
 }
 
-int store_visit_targets(Store *store, int64_t session, int (*visit)(void *context, Target *target), void *context,
-                        Error *error)
+int store_visit_targets(Store *store, const TargetSearch *search, Error *error)
 {
-    TargetVisitor visitor = {visit, context, 0};
+    TargetVisitor visitor = {search->visit, search->context, 0};
+    TargetSearch wrapped = *search;
+    wrapped.visit = visit_target;
+    wrapped.context = &visitor;
     ReadConnection connection;
     int r = read_connection_open(&connection, store, error);
-    r = read_connection_close(&connection,
-                              r > 0 ? read_targets(&connection.db, session, visit_target, &visitor, error) : r, error);
+    r = read_connection_close(&connection, r > 0 ? read_targets(&connection.db, &wrapped, error) : r, error);
     return visitor.result < 0 ? visitor.result : r;
+}
+
+int store_find_kinds(Store *store, int64_t session, int64_t since_ns, int64_t until_ns, KindSet *ret, Error *error)
+{
+    (void)since_ns, (void)until_ns;
+    *ret = 0;
+    ReadConnection connection;
+    int r = read_connection_open(&connection, store, error);
+    return read_connection_close(&connection, r > 0 ? read_kinds(&connection.db, session, ret, error) : r, error);
 }
 
 static int visit_frames(Db *db, const Scan *scan, int *visit_result, Error *error)

@@ -173,15 +173,15 @@ static int read_page(Db *db, int64_t layout, int64_t *next, Target **page, size_
     return db_check(db, error);
 }
 
-static int visit_layout(Db *db, int64_t layout, int (*visit)(void *, Target *), void *context, Error *error)
+static int visit_layout(Db *db, int64_t layout, const TargetSearch *search, Error *error)
 {
     for (int64_t next = 0;;) {
         Target *page[256] = {0};
         int r = read_page(db, layout, &next, page, LENGTH_OF(page), error);
         bool last = !page[LENGTH_OF(page) - 1];
         for (size_t i = 0; i < LENGTH_OF(page) && page[i]; i++) {
-            if (r >= 0)
-                r = visit(context, page[i]);
+            if (r >= 0 && (!search->kinds || search->kinds & KIND_BIT(page[i]->kind)))
+                r = search->visit(search->context, page[i]);
             target_unref(page[i]);
         }
         if (r < 0 || last)
@@ -189,14 +189,24 @@ static int visit_layout(Db *db, int64_t layout, int (*visit)(void *, Target *), 
     }
 }
 
-int read_targets(Db *db, int64_t session, int (*visit)(void *context, Target *target), void *context, Error *error)
+int read_kinds(Db *db, int64_t session, KindSet *ret, Error *error)
 {
+    *ret = db_run(db,
+                  "SELECT sum(DISTINCT 1 << kind) FROM layouts CROSS JOIN targets ON targets.layout = layouts.id "
+                  "WHERE session = ?",
+                  DB_INT(session));
+    return db_check(db, error);
+}
+
+int read_targets(Db *db, const TargetSearch *search, Error *error)
+{
+    int64_t session = search->session;
     for (int64_t layout = 0;;) {
         int64_t next =
             db_run(db, "SELECT min(id) FROM layouts WHERE session = ? AND id > ?", DB_INT(session), DB_INT(layout));
         if (next <= layout)
             return db_check(db, error);
-        int r = visit_layout(db, layout = next, visit, context, error);
+        int r = visit_layout(db, layout = next, search, error);
         if (r < 0)
             return r;
     }

@@ -11,7 +11,8 @@ int read_marks(Db *db, int64_t session, Marks *ret, Error *error);
 int read_layouts(Db *db, int64_t session, Layouts *ret, Error *error);
 int read_stretches(Db *db, const Scan *scan, unsigned kinds, Stretches *ret, Error *error);
 /* No transaction is open during a visit. A negative result ends it and is returned. */
-int read_targets(Db *db, int64_t session, int (*visit)(void *context, Target *target), void *context, Error *error);
+int read_targets(Db *db, const TargetSearch *search, Error *error);
+int read_kinds(Db *db, int64_t session, KindSet *ret, Error *error);
 
 /* Both fail with -ENOENT where there is none. */
 int read_layout(Db *db, int64_t layout, Layout **ret, Error *error);

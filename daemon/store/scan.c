@@ -196,7 +196,8 @@ static int find_target(void *context, uint32_t id, Target **ret, Error *error)
     cursor->lookup_failed = r < 0;
     if (r < 0)
         return r;
-    if ((!scan->target_name || text_equal(scan->target_name, target->name)) &&
+    if ((!scan->kinds || scan->kinds & KIND_BIT(target->kind)) &&
+        (!scan->target_name || text_equal(scan->target_name, target->name)) &&
         (!scan->wants_target || scan->wants_target(scan->context, target)))
         *ret = STEAL(target);
     return 0;
@@ -333,6 +334,9 @@ int cursor_next(Cursor *cursor, const Frame **ret, Error *error)
         } else {
             return 0;
         }
+        if (r == ERROR_BAD_BLOCK && cursor->scan.lost)
+            r = cursor->scan.lost(cursor->scan.context, MAX(cursor->block.first_ns, cursor->range.since_ns),
+                                  MIN(cursor->block.last_ns + 1, cursor->range.until_ns));
         if (r < 0)
             return r;
     }

@@ -57,14 +57,20 @@ bool store_users_full(Store *store);
 int store_list_marks(Store *store, int64_t session, Marks *ret, Error *error);
 int store_list_layouts(Store *store, int64_t session, Layouts *ret, Error *error);
 
-/* One for each layout that has frames near the scan's range, oldest first. `kinds` has a bit for each TargetKind. */
-int store_list_stretches(Store *store, const Scan *scan, unsigned kinds, Stretches *ret, Error *error);
+/* The functions from here to store_scan() read a range of time. Their time and memory follow that range, not all that
+ * the store holds. The store keeps targets by the chunk, which is a few minutes and at most an hour, so the first three
+ * may also report what was there that long before or after the range. They pass over times that are lost to damage. */
 
-/* Calls `visit` with each target that the session has on record. A negative result ends it and is returned. */
-int store_visit_targets(Store *store, int64_t session, int (*visit)(void *context, Target *target), void *context,
-                        Error *error);
+/* One for each layout that has frames in the scan's range, oldest first. It reads no names and no frames. */
+int store_list_stretches(Store *store, const Scan *scan, KindSet kinds, Stretches *ret, Error *error);
+/* The kinds of target that the range has. It is as quick. */
+int store_find_kinds(Store *store, int64_t session, int64_t since_ns, int64_t until_ns, KindSet *ret, Error *error);
+/* Visits the targets of the range, oldest first. It remembers only one chunk's targets, so a target is visited again if
+ * it leaves and returns, or if its label or aliases change. The last visit has the latest ones. */
+int store_visit_targets(Store *store, const TargetSearch *search, Error *error);
 
-/* Visits, in the order of their recording and each interval once, the frames committed before the call. */
+/* Visits, in the order of their recording and each interval once, the frames committed before the call. It holds the
+ * wanted targets of one chunk at a time. */
 int store_scan(Store *store, const Scan *scan, Error *error);
 
 /* The varlink type StoreStatus: size, history held, and what was dropped and why. */

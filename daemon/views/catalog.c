@@ -62,7 +62,8 @@ static int add_target(void *rows, Target *target)
 
 static int list_targets(Store *store, const SessionRecord *session, json_t *rows, Error *error)
 {
-    return store_visit_targets(store, session->id, add_target, rows, error);
+    TargetSearch search = targets_of_session(session->id, add_target, rows);
+    return store_visit_targets(store, &search, error);
 }
 
 static json_t *add_series(json_t *rows, const char *kind, const char *name, const char *unit, const char *unsupported)

@@ -195,7 +195,8 @@ static int find_targets(ScopeScan *pass, Error *error)
 {
     if (pass->search->target && !pass->grouping.machine)
         return 1; /* The scan asks the index. */
-    int r = store_visit_targets(pass->search->store, pass->session->id, stop_at_wanted, pass, error);
+    TargetSearch search = targets_of_session(pass->session->id, stop_at_wanted, pass);
+    int r = store_visit_targets(pass->search->store, &search, error);
     return r == -ECANCELED ? 1 : r;
 }
 

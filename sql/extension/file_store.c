@@ -98,10 +98,15 @@ int store_list_layouts(Store *store, int64_t session, Layouts *ret, Error *error
     return format_confirm(store->path, &store->db, read_layouts(&store->db, session, ret, error), error);
 }
 
-int store_visit_targets(Store *store, int64_t session, int (*visit)(void *context, Target *target), void *context,
-                        Error *error)
+int store_visit_targets(Store *store, const TargetSearch *search, Error *error)
 {
-    return format_confirm(store->path, &store->db, read_targets(&store->db, session, visit, context, error), error);
+    return format_confirm(store->path, &store->db, read_targets(&store->db, search, error), error);
+}
+
+int store_find_kinds(Store *store, int64_t session, int64_t since_ns, int64_t until_ns, KindSet *ret, Error *error)
+{
+    (void)since_ns, (void)until_ns;
+    return format_confirm(store->path, &store->db, read_kinds(&store->db, session, ret, error), error);
 }
 
 int store_scan(Store *store, const Scan *scan, Error *error)

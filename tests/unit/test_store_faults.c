@@ -130,8 +130,8 @@ static void check_reads(const Life *life, Store *store)
         assert_in_range(parts, life->notes.acknowledged, life->notes.added);
 
     size_t targets = 0;
-    if (worked(life, store_visit_targets(store, life->user.id, count_target, &targets, &error), &error) &&
-        life->user.stored.count > 0)
+    TargetSearch search = targets_of_session(life->user.id, count_target, &targets);
+    if (worked(life, store_visit_targets(store, &search, &error), &error) && life->user.stored.count > 0)
         assert_true(targets >= life->user.stored.items[0]->roster->count);
 }
 

@@ -130,7 +130,8 @@ static void no_reader_holds_a_transaction_while_its_caller_waits(void **state)
     scan.visit = stall_at_frame;
     scan.context = &frames;
     assert_ok(store_scan(store, &scan, &error));
-    assert_ok(store_visit_targets(store, scan.session, stall_at_target, &targets, &error));
+    TargetSearch search = targets_of_session(scan.session, stall_at_target, &targets);
+    assert_ok(store_visit_targets(store, &search, &error));
     assert_ok(store_scan_profile(store, &(ProfileScan){scan.session, 0, INT64_MAX, stall_at_block, &blocks}, &error));
     assert_true(frames.visits == 450 && targets.visits > 0 && blocks.visits == 1);
 }

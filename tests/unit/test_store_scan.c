@@ -211,7 +211,8 @@ static void every_target_is_listed_with_its_last_label(void **state)
     builder_replace_target(recording.builder, renamed);
     record(store, session, &recording, 1, NULL);
     uint32_t count = 0;
-    assert_ok(store_visit_targets(store, session, count_targets, &count, &error));
+    TargetSearch search = targets_of_session(session, count_targets, &count);
+    assert_ok(store_visit_targets(store, &search, &error));
     assert_int_equal(count, 601 + recording.named - 6);
 }
 
