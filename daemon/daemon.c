@@ -13,6 +13,7 @@
 #include "lib/file.h"
 #include "lib/log.h"
 #include "lib/text.h"
+#include "lib/thread.h"
 #include "session/standing.h"
 
 typedef struct {
@@ -73,6 +74,7 @@ static int configure(Daemon *daemon, Error *error)
         .events = event_catalog_new(options->event_dir ?: daemon->settings.event_dir),
         .metrics = metrics,
         .tunables = tunables_new(options->runtime_dir),
+        .memory = quotas_new_memory_budget(),
         .is_private = options->is_private,
     };
     return 0;
@@ -117,8 +119,9 @@ static void *run_worker(void *argument)
 
 static void join_worker(Daemon *daemon)
 {
-    if (EXCHANGE(daemon->has_worker, false))
+    if (daemon->has_worker)
         pthread_join(daemon->worker, NULL);
+    daemon->has_worker = false;
 }
 
 static void wake_worker(Daemon *daemon)
@@ -126,7 +129,7 @@ static void wake_worker(Daemon *daemon)
     if (daemon->rounds_due++ > 0)
         return;
     join_worker(daemon);
-    daemon->has_worker = pthread_create(&daemon->worker, NULL, run_worker, daemon) == 0;
+    daemon->has_worker = thread_start(&daemon->worker, "reload", run_worker, daemon) == 0;
     if (!daemon->has_worker)
         run_worker(daemon);
 }
@@ -317,6 +320,7 @@ static void daemon_done(Daemon *daemon)
     if (daemon->scratch)
         remove_scratch(daemon->scratch);
     free(daemon->scratch);
+    memory_budget_free(daemon->context.memory);
     tunables_free(daemon->context.tunables);
     if (daemon->context.events)
         event_catalog_free(daemon->context.events);

@@ -3,6 +3,7 @@ libcommon_a_SOURCES += \
 	lib/arguments.c lib/arguments.h \
 	lib/array.h \
 	lib/base64.c lib/base64.h \
+	lib/budget.c lib/budget.h \
 	lib/buffer.c lib/buffer.h \
 	lib/clock.c lib/clock.h \
 	lib/cpuset.c lib/cpuset.h \

@@ -1,12 +1,20 @@
 #include "api/call.h"
 
+#include <malloc.h>
 #include <poll.h>
 
 #include "host/process.h"
+#include "lib/log.h"
 #include "lib/text.h"
 #include "proto/varlink.h"
 
 #define FINAL_OPENING "{\"parameters\":"
+/* What any answer holds: its thread's stack, its parsed call, a connection to the store and a block being decoded. */
+#define ANSWER_BASE_BYTES (2 << 20)
+/* A reply exists as its parts and as the joined text, in buffers that grow by doubling and never shrink. */
+#define REPLY_COPIES 3
+/* After a call that held this much, free memory goes back to the kernel. */
+#define MIN_TRIM_BYTES (8 << 20)
 
 void call_release_cpu(const Call *call)
 {
@@ -34,7 +42,9 @@ static int send_between(Call *call, const char *before, const char *text, size_t
         {.iov_base = "}", .iov_len = ending == ENDS_NOTHING ? 0 : sizeof("}")},
     };
     call_release_cpu(call);
-    call->working &= ending != ENDS_CALL; /* Another turn would only hold up the connection's next call. */
+    /* After the final reply, waiting for another CPU slot would only delay the connection's next call. */
+    if (ending == ENDS_CALL)
+        call->working = false;
     int r = call->oneway ? 0 : varlink_write_parts(call->socket, parts, LENGTH_OF(parts));
     call_acquire_cpu(call);
     return r;
@@ -42,6 +52,13 @@ static int send_between(Call *call, const char *before, const char *text, size_t
 
 int call_reply_text(Call *call, const char *parameters, size_t length, bool continues)
 {
+    size_t held_bytes = ANSWER_BASE_BYTES + REPLY_COPIES * length;
+    MemoryCharge *charge = &call->answer_charge;
+    if (charge->bytes > 0 && held_bytes > charge->bytes) {
+        int r = memory_charge_set(charge, held_bytes, &call->refusal);
+        if (r < 0)
+            return r;
+    }
     return send_between(call, continues ? "{\"continues\":true,\"parameters\":" : FINAL_OPENING, parameters, length,
                         continues ? ENDS_REPLY : ENDS_CALL);
 }
@@ -103,24 +120,62 @@ static int reply_not_found(Call *call, const char *name)
     return call_reply_standard_error(call, "InterfaceNotFound", "interface", interface);
 }
 
+static int run_on_cpu(const Method *method, Call *call, Error *error)
+{
+    call->working = method->effort >= EFFORT_WORK;
+    call_acquire_cpu(call);
+    bool pointless = method->effort >= EFFORT_REPORT && has_hung_up(call);
+    int r = pointless ? error_set(error, -EPIPE, "the caller has gone") : method->run(call, error);
+    call_release_cpu(call);
+    return r;
+}
+
+static int run_answer(const Method *method, Call *call, Error *error)
+{
+    int r = quotas_begin_answer(call->quotas, call->caller.uid, error);
+    if (r < 0)
+        return r;
+    r = memory_charge_set(&call->answer_charge, ANSWER_BASE_BYTES, error) ?: run_on_cpu(method, call, error);
+    /* Methods take any failure to send for a caller who has gone. */
+    if (r < 0 && call->refusal.code)
+        *error = call->refusal;
+    memory_charge_done(&call->answer_charge);
+    fair_semaphore_release(call->quotas->answers, call->caller.uid);
+    return r;
+}
+
 static int run_method(const Method *method, Call *call, Error *error)
 {
     if (method->only_root_may && !user_has_our_rights(call->caller.uid))
         return error_set(error, ERROR_DENIED, "only root may %s", method->only_root_may);
     if (method->needs_store && !call->daemon->store)
         return error_set(error, ERROR_USAGE, "this private pmud has no store; give pmuctl --db FILE");
-    int r = method->effort == EFFORT_ANSWER ? quotas_begin_answer(call->quotas, call->caller.uid, error) : 0;
-    if (r < 0)
-        return r;
     if (method->effort == EFFORT_APPEND && call->daemon->store)
         store_wait_for_room(call->daemon->store);
-    call->working = method->effort >= EFFORT_WORK;
-    call_acquire_cpu(call);
-    bool pointless = method->effort >= EFFORT_REPORT && has_hung_up(call);
-    r = pointless ? error_set(error, -EPIPE, "the caller has gone") : method->run(call, error);
-    call_release_cpu(call);
-    if (method->effort == EFFORT_ANSWER)
-        fair_semaphore_release(call->quotas->answers, call->caller.uid);
+    return method->effort == EFFORT_ANSWER ? run_answer(method, call, error) : run_on_cpu(method, call, error);
+}
+
+static void on_memory_wait(void *call, bool waiting)
+{
+    if (waiting)
+        call_release_cpu(call);
+    else
+        call_acquire_cpu(call);
+}
+
+/* Runs the method with an account for what it allocates. */
+static int run_with_account(const Method *method, Call *call, Error *error)
+{
+    MemoryAccount account = {
+        .budget = call->daemon->memory, .user = call->caller.uid, .on_wait = on_memory_wait, .context = call};
+    memory_account_use(&account);
+    int r = run_method(method, call, error);
+    memory_account_use(NULL);
+    assert(account.bytes == 0);
+    if (account.peak_bytes >= MIN_TRIM_BYTES)
+        malloc_trim(0);
+    if (r < 0)
+        log_debug("%s failed for uid %u, pid %d: %s", method->name, call->caller.uid, call->caller.pid, error->message);
     return r;
 }
 
@@ -150,7 +205,7 @@ int call_dispatch(Call call, json_t *message)
         if (!text_equal((*method)->name, name))
             continue;
         Error error = {0};
-        int r = run_method(*method, &call, &error);
+        int r = run_with_account(*method, &call, &error);
         if (r >= 0 || call.oneway)
             return 0;
         if (!error.message[0])

@@ -26,14 +26,17 @@ typedef struct {
     bool oneway;        /* It takes none. */
     bool working;       /* It holds a CPU slot, except after call_release_cpu(). */
     int socket;
+    /* Of an EFFORT_ANSWER call: its fixed buffers and its largest reply, and why that charge could not grow. */
+    MemoryCharge answer_charge;
+    Error refusal;
 } Call;
 
 typedef enum {
     EFFORT_SLIGHT, /* Little work, though it may wait for a session or the disk. */
     EFFORT_APPEND, /* The same, but it adds to the store, and waits for that to keep up. */
-    EFFORT_WORK,   /* This and those below take turns on the processors. */
-    EFFORT_REPORT, /* This and the next change nothing, and so are not done for a caller who has gone. */
-    EFFORT_ANSWER, /* It holds much memory until the caller has read it all. */
+    EFFORT_WORK,   /* It needs a CPU slot. */
+    EFFORT_REPORT, /* The same, and it changes nothing, so it is skipped if the caller has gone. */
+    EFFORT_ANSWER, /* The same, and it holds memory until the caller has read it all, which is charged to the budget. */
 } MethodEffort;
 
 typedef struct {
@@ -50,7 +53,8 @@ DECLARE_REGISTRY(Method, pmud_methods);
 
 /* Sends the final reply, and takes the parameters over. NULL is an empty object. */
 int call_reply(Call *call, json_t *parameters);
-/* Sends a JSON object that is already text. It waits while the caller does not read, and fails if it has gone. */
+/* Sends a JSON object that is already text. It waits while the caller does not read. It fails if the caller has gone,
+ * or if the memory budget has no room for the reply. */
 int call_reply_text(Call *call, const char *parameters, size_t length, bool continues);
 /* Sends a part of the final reply's parameters, for one that is too long to build first. */
 int call_reply_part(Call *call, const Buffer *part, bool first, bool last);

@@ -4,15 +4,25 @@
 #include <sys/sysinfo.h>
 
 #include "lib/clock.h"
+#include "lib/log.h"
 
 #define MAX_LARGE_CALLS_PER_USER 4
 #define MAX_ANSWERS_PER_USER 32
 #define MAX_ANSWERS 64
+/* MemoryMax in units/pmud.service.in allows for this. */
+#define MAX_CALLERS_BYTES ((size_t)512 << 20)
+#define ROOT_RESERVE_BYTES ((size_t)128 << 20)
 #define MIN_PROCESSORS 2
 #define MAX_PROCESSORS 8
 #define TIMEOUT_NS (3 * NS_PER_S)
 /* Whoever has a processor for longer than this is most likely waiting for the kernel or the disk. */
 #define MAX_TURN_NS (250 * NS_PER_MS)
+
+MemoryBudget *quotas_new_memory_budget(void)
+{
+    return memory_budget_new(
+        (MemoryLimits){.total_bytes = MAX_CALLERS_BYTES, .root_bytes = ROOT_RESERVE_BYTES, .timeout_ns = TIMEOUT_NS});
+}
 
 Quotas quotas_new(void)
 {
@@ -38,6 +48,7 @@ int quotas_begin_large_call(const Quotas *quotas, uid_t user, Error *error)
 {
     if (fair_semaphore_acquire(quotas->large_calls, user))
         return 0;
+    log_debug("uid %u waited in vain for a slot for a large call", user);
     return error_set(error, ERROR_LIMIT, "a user may have %d calls of over %d KiB under way at once",
                      MAX_LARGE_CALLS_PER_USER, MAX_SMALL_CALL_BYTES >> 10);
 }
@@ -46,6 +57,7 @@ int quotas_begin_answer(const Quotas *quotas, uid_t user, Error *error)
 {
     if (fair_semaphore_acquire(quotas->answers, user))
         return 0;
+    log_debug("uid %u waited in vain for a slot for an answer", user);
     return error_set(error, ERROR_LIMIT,
                      "too many queries, exports and live views are under way: a user may have %d at once, and all "
                      "users %d; end one, or read what it has sent",

@@ -2,11 +2,13 @@
 #pragma once
 
 #include "api/fair_semaphore.h"
-#include "lib/error.h"
+#include "lib/budget.h"
 
 #define MAX_CONNECTIONS_PER_USER 256
 #define MAX_CONNECTIONS 512
-/* A parsed call can take 80 times its length, so only a few may be longer than this at once. */
+/* A parsed call can take this many times its length. */
+#define PARSED_CALL_FACTOR 80
+/* Only a few calls may be longer than this at once, and they are charged to the memory budget. */
 #define MAX_SMALL_CALL_BYTES (8 << 10)
 
 typedef struct {
@@ -14,6 +16,8 @@ typedef struct {
     FairSemaphore *answers;    /* Each holds memory for as long as its caller takes to read it. */
     FairSemaphore *processors; /* Work that callers cause takes turns, so that ticks find a CPU. */
 } Quotas;
+
+MemoryBudget *quotas_new_memory_budget(void);
 
 Quotas quotas_new(void);
 void quotas_done(Quotas *quotas);

@@ -6,6 +6,8 @@
 #include "api/listener.h"
 #include "api/peer.h"
 #include "lib/clock.h"
+#include "lib/log.h"
+#include "lib/thread.h"
 #include "proto/varlink.h"
 
 typedef struct {
@@ -26,21 +28,40 @@ struct Server {
     ARRAY(Connection *) connections;
 };
 
-static bool is_large(const VarlinkReader *reader)
+/* Reads the calls of one connection. A large call needs a slot before its bytes are read, and a charge before they are
+ * parsed. */
+typedef struct {
+    VarlinkReader varlink;
+    MemoryCharge parsed;
+    Error refusal; /* Why the charge failed. */
+} CallReader;
+
+static bool is_large(const CallReader *reader)
 {
-    return reader->limit > MAX_SMALL_CALL_BYTES;
+    return reader->varlink.limit > MAX_SMALL_CALL_BYTES;
 }
 
-static int read_call(const Call *call, VarlinkReader *reader, json_t **ret, Error *error)
+static json_t *charge_and_parse(void *context, const char *text, json_error_t *cause)
 {
-    int r = varlink_read(reader, ret, error);
+    CallReader *reader = context;
+    size_t length = strlen(text);
+    size_t bytes = length > MAX_SMALL_CALL_BYTES ? length * PARSED_CALL_FACTOR : 0;
+    cause->text[0] = '\0';
+    if (memory_charge_set(&reader->parsed, bytes, &reader->refusal) < 0)
+        return NULL;
+    return json_loads(text, 0, cause);
+}
+
+static int read_call(const Call *call, CallReader *reader, json_t **ret, Error *error)
+{
+    int r = varlink_read(&reader->varlink, ret, error);
     if (r != ERROR_LIMIT || is_large(reader))
         return r;
     r = quotas_begin_large_call(call->quotas, call->caller.uid, error);
     if (r < 0)
         return r;
-    reader->limit = VARLINK_MAX_CALL_BYTES;
-    return varlink_read(reader, ret, error);
+    reader->varlink.limit = VARLINK_MAX_CALL_BYTES;
+    return varlink_read(&reader->varlink, ret, error);
 }
 
 static void end_large_call(const Call *call)
@@ -50,28 +71,41 @@ static void end_large_call(const Call *call)
 }
 
 /* Returns whether the connection goes on. */
-static bool answer_next(const Call *call, VarlinkReader *reader)
+static bool answer_next(const Call *call, CallReader *reader)
 {
     Error error;
-    SCOPED(json_decref) json_t *message = NULL;
+    json_t *message = NULL;
     int r = read_call(call, reader, &message, &error);
     if (r < 0)
-        varlink_write(call->socket, varlink_error_reply(&error));
-    return r > 0 && call_dispatch(*call, message) >= 0;
+        varlink_write(call->socket, varlink_error_reply(reader->refusal.code ? &reader->refusal : &error));
+    bool goes_on = false;
+    if (r > 0)
+        goes_on = call_dispatch(*call, message) >= 0;
+    json_decref(message);
+    memory_charge_done(&reader->parsed);
+    return goes_on;
 }
 
 static void serve(const Connection *connection, ConnectionState *connection_state)
 {
-    Call call = {.daemon = connection->server->daemon,
-                 .quotas = &connection->server->quotas,
+    const Server *server = connection->server;
+    Call call = {.daemon = server->daemon,
+                 .quotas = &server->quotas,
                  .connection_state = connection_state,
                  .caller = connection->caller,
                  .socket = connection->socket};
-    VarlinkReader reader = {.socket = connection->socket, .limit = MAX_SMALL_CALL_BYTES};
-    while (answer_next(&call, &reader) && !connection->server->stopping)
-        if (is_large(&reader) && varlink_reader_shrink(&reader, MAX_SMALL_CALL_BYTES))
+    MemoryAccount account = {.budget = server->daemon->memory, .user = connection->caller.uid};
+    CallReader reader = {.parsed.account = &account};
+    reader.varlink = (VarlinkReader){
+        .socket = call.socket, .limit = MAX_SMALL_CALL_BYTES, .parse = charge_and_parse, .parse_context = &reader};
+    while (answer_next(&call, &reader) && !server->stopping) {
+        if (!is_large(&reader))
+            continue;
+        bool is_small_again = varlink_reader_shrink(&reader.varlink, MAX_SMALL_CALL_BYTES);
+        if (is_small_again)
             end_large_call(&call);
-    varlink_reader_done(&reader);
+    }
+    varlink_reader_done(&reader.varlink);
     if (is_large(&reader))
         end_large_call(&call);
 }
@@ -111,7 +145,7 @@ static int add_connection(Server *server, int socket, Caller caller, Error *erro
     SCOPED(free) Connection *connection = xcalloc(1, sizeof(*connection));
     *connection = (Connection){.server = server, .caller = caller, .socket = socket};
     pthread_t thread;
-    int r = -pthread_create(&thread, NULL, run_connection, connection);
+    int r = thread_start(&thread, "connection", run_connection, connection);
     if (r < 0)
         return error_set(error, ERROR_LIMIT, "cannot start a thread for the connection: %s", strerror(-r));
     pthread_detach(thread);
@@ -127,8 +161,9 @@ static void on_connection(struct evconnlistener *listener, int socket, struct so
     Server *server = argument;
     Caller caller;
     Error error;
-    if (peer_admit(socket, server->admit_group, &caller, &error) < 0 ||
-        add_connection(server, socket, caller, &error) < 0) {
+    int r = peer_admit(socket, server->admit_group, &caller, &error) ?: add_connection(server, socket, caller, &error);
+    if (r < 0) {
+        log_debug("refused a connection: %s", error.message);
         varlink_write(socket, varlink_error_reply(&error)); /* A new socket has room, so this does not wait. */
         close(socket);
     }
@@ -170,8 +205,9 @@ void server_free(Server *server)
     server->stopping = true;
     evconnlistener_free(server->listener);
     /* Replies that are under way get a moment to finish. */
-    for (int how = SHUT_RD; !shut_connections(server, how, NS_PER_S / 2);)
-        how = SHUT_RDWR;
+    bool all_closed = shut_connections(server, SHUT_RD, NS_PER_S / 2);
+    while (!all_closed)
+        all_closed = shut_connections(server, SHUT_RDWR, NS_PER_S / 2);
     quotas_done(&server->quotas);
     free(server->connections.items);
     free(server);

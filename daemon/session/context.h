@@ -2,6 +2,7 @@
 #pragma once
 
 #include "host/tunables.h"
+#include "lib/budget.h"
 #include "metrics/choice.h"
 #include "store/store.h"
 
@@ -25,7 +26,8 @@ typedef struct {
     EventCatalog *events;
     MetricCatalog *metrics;
     Tunables *tunables;
-    Store *store; /* NULL in a private pmud that has none. */
+    MemoryBudget *memory; /* For all that callers make pmud hold. */
+    Store *store;         /* NULL in a private pmud that has none. */
     Sessions *sessions;
     Standing *standing;
     Health *health; /* NULL in a private pmud. */

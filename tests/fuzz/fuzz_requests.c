@@ -91,6 +91,7 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
     REQUIRE_OK(metric_catalog_load(NULL, &metrics, &error));
     context = (DaemonContext){
         .cpuid = machine.cpuid, .events = machine.events, .metrics = metrics, .tunables = tunables_new("run")};
+    context.memory = quotas_new_memory_budget();
     quotas = quotas_new();
     open_service();
     recorded_sessions = stored_sessions();

@@ -5,6 +5,7 @@
 
 #include <cmocka.h>
 
+#include "lib/budget.h"
 #include "lib/cpuset.h"
 #include "lib/duration.h"
 #include "lib/map.h"
@@ -119,6 +120,65 @@ static void a_map_agrees_with_an_array(void **state)
     }
 }
 
+#define MIB ((size_t)1 << 20)
+
+static size_t charge_all_there_is(MemoryCharge *charge, Error *error)
+{
+    while (memory_charge_set(charge, charge->bytes + MIB, error) == 0)
+        continue;
+    return charge->bytes / MIB;
+}
+
+static void each_user_leaves_memory_for_the_next_and_for_root(void **state)
+{
+    (void)state;
+    MemoryBudget *budget = memory_budget_new((MemoryLimits){.total_bytes = 80 * MIB, .root_bytes = 16 * MIB});
+    MemoryAccount accounts[] = {{.budget = budget, .user = 1}, {.budget = budget, .user = 2}, {.budget = budget}};
+    const size_t expected[] = {32, 16, 16 + 8};
+    MemoryCharge charges[3];
+    Error error;
+    for (size_t i = 0; i < 3; i++) {
+        charges[i] = (MemoryCharge){.account = &accounts[i]};
+        assert_int_equal(charge_all_there_is(&charges[i], &error), expected[i]);
+        assert_int_equal(error.code, ERROR_LIMIT);
+        assert_non_null(strstr(error.message, i == 0 ? "ask for less" : "try again"));
+    }
+    assert_int_equal(memory_budget_used(budget), 72 * MIB);
+    assert_int_equal(memory_charge_set(&charges[0], SIZE_MAX, &error), ERROR_LIMIT);
+    assert_int_equal(memory_charge_set(&charges[0], 0, &error), 0);
+    assert_int_equal(charge_all_there_is(&charges[1], &error), 28);
+    for (size_t i = 0; i < 3; i++)
+        memory_charge_done(&charges[i]);
+    assert_int_equal(memory_budget_used(budget), 0);
+    memory_budget_free(budget);
+}
+
+static void release_on_wait(void *charge, bool waiting)
+{
+    if (waiting)
+        memory_charge_done(charge);
+}
+
+static void a_charge_goes_to_its_thread_and_waits_for_room(void **state)
+{
+    (void)state;
+    MemoryCharge unpaid = {0};
+    assert_int_equal(memory_charge_set(&unpaid, SIZE_MAX, NULL), 0);
+
+    MemoryBudget *budget = memory_budget_new((MemoryLimits){.total_bytes = 8 * MIB, .timeout_ns = NS_PER_S});
+    MemoryCharge held = {.account = &(MemoryAccount){.budget = budget}}, wanted = {0};
+    assert_int_equal(memory_charge_set(&held, 4 * MIB, NULL), 0);
+    MemoryAccount account = {.budget = budget, .never_waits = true, .on_wait = release_on_wait, .context = &held};
+    memory_account_use(&account);
+    assert_int_equal(memory_charge_set(&wanted, MIB, NULL), ERROR_LIMIT);
+    account.never_waits = false;
+    assert_int_equal(memory_charge_set(&wanted, MIB, NULL), 0);
+    assert_int_equal(account.bytes, MIB);
+    memory_charge_done(&wanted);
+    memory_account_use(NULL);
+    memory_budget_free(budget);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -129,6 +189,8 @@ int main(void)
         cmocka_unit_test(text_is_made_safe),
         cmocka_unit_test(the_nearest_choice_is_named),
         cmocka_unit_test(a_map_agrees_with_an_array),
+        cmocka_unit_test(each_user_leaves_memory_for_the_next_and_for_root),
+        cmocka_unit_test(a_charge_goes_to_its_thread_and_waits_for_room),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
