@@ -5,12 +5,13 @@
 #include "lib/nearest.h"
 #include "lib/text.h"
 #include "lib/timestamp.h"
+#include "proto/terms.h"
 
 const Option select_options[] = {
     {"since", 0, OPTION_TEXT, "TIME", "From this time: 03:10, 'yesterday 03:10', -15m, RFC 3339, @EPOCH or a mark"},
     {"until", 0, OPTION_TEXT, "TIME", "Up to this time"},
     {"step", 0, OPTION_TEXT, "D|all", "Sum over steps of this length, or over the whole range"},
-    {"by", 0, OPTION_TEXT, "SCOPE", "A row for each system, socket, node, core, cpu, cgroup, pid, phase or repeat"},
+    {"by", 0, OPTION_TEXT, "SCOPE", scope_help},
     {"cgroup", 0, OPTION_TEXTS, "X", "Only this cgroup: a path, glob, systemd unit or container"},
     {"events", 'e', OPTION_TEXTS, "EVENTS", "Only these events"},
     {"metrics", 'M', OPTION_TEXTS, "METRICS", "Only these metrics or sets of metrics"},

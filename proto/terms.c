@@ -3,4 +3,33 @@
 #include <stddef.h>
 
 const char *const quality_names[] = {"exact", "scaled", "partial", "unknown", "unsupported", NULL};
-const char *const scope_names[] = {"system", "socket", "node", "core", "cpu", "cgroup", "pid", "phase", "repeat", NULL};
+
+/* The only list of scopes in the programs. The type Scope in io.pmud.varlink repeats their names. */
+#define SCOPES(ROW, TIME_ROW)                                                                                          \
+    ROW(SCOPE_SYSTEM, "system", DIVIDES_MACHINE, "CPUs")                                                               \
+    ROW(SCOPE_SOCKET, "socket", DIVIDES_MACHINE, "CPUs")                                                               \
+    ROW(SCOPE_NODE, "node", DIVIDES_MACHINE, "CPUs")                                                                   \
+    ROW(SCOPE_CORE, "core", DIVIDES_MACHINE, "CPUs")                                                                   \
+    ROW(SCOPE_CPU, "cpu", DIVIDES_MACHINE, "CPUs")                                                                     \
+    ROW(SCOPE_CGROUP, "cgroup", LISTS_TARGETS, "cgroups")                                                              \
+    ROW(SCOPE_PID, "pid", LISTS_TARGETS, "processes")                                                                  \
+    TIME_ROW(SCOPE_PHASE, "phase", DIVIDES_TIME, NULL)                                                                 \
+    TIME_ROW(SCOPE_REPEAT, "repeat", DIVIDES_TIME, NULL)
+
+#define NAME(scope, name, role, targets) [scope] = (name),
+#define INFO(scope, name, role, targets) [scope] = {role, targets},
+#define LISTED(scope, name, role, targets) name ", "
+#define OMITTED(scope, name, role, targets)
+
+const char *const scope_names[SCOPE_COUNT + 1] = {SCOPES(NAME, NAME)};
+const ScopeInfo scope_infos[SCOPE_COUNT] = {SCOPES(INFO, INFO)};
+const char scope_help[] = "A row for each " SCOPES(LISTED, OMITTED) "phase or repeat";
+
+ScopeSet scopes_with_role(ScopeRole role)
+{
+    ScopeSet scopes = 0;
+    for (Scope scope = 0; scope < SCOPE_COUNT; scope++)
+        if (scope_infos[scope].role == role)
+            scopes |= SCOPE_BIT(scope);
+    return scopes;
+}

@@ -1,6 +1,9 @@
-/* The words that daemon and client share. The store keeps these numbers: add only at the end. */
+/* The words that daemon and client share. */
 #pragma once
 
+#include <stdbool.h>
+
+/* The store keeps these numbers: add only at the end. */
 typedef enum {
     QUALITY_EXACT,
     QUALITY_SCALED,
@@ -9,7 +12,8 @@ typedef enum {
     QUALITY_UNSUPPORTED,
 } Quality;
 
-/* The scopes of the machine come first, from the widest to the narrowest. */
+/* What --by takes. The scopes of the machine come first, from the widest to the narrowest, and those of time last. The
+ * store and the socket carry only their names, so a new one may go in between. */
 typedef enum {
     SCOPE_SYSTEM,
     SCOPE_SOCKET,
@@ -20,11 +24,43 @@ typedef enum {
     SCOPE_PID,
     SCOPE_PHASE,
     SCOPE_REPEAT,
+    SCOPE_COUNT,
 } Scope;
+
+typedef unsigned ScopeSet;
+#define SCOPE_BIT(scope) ((ScopeSet)1 << (scope))
+
+typedef enum {
+    DIVIDES_MACHINE, /* Each row sums the CPUs and uncore boxes of one part of the machine. */
+    LISTS_TARGETS,   /* Each row is the targets of one kind and name, and may have a label. */
+    DIVIDES_TIME,    /* Each row is a total over a part of the time. */
+} ScopeRole;
+
+typedef struct {
+    ScopeRole role;
+    const char *targets; /* What its rows are made of, as in "it counted no cgroups". NULL if it divides time. */
+} ScopeInfo;
+
+extern const ScopeInfo scope_infos[SCOPE_COUNT];
+
+ScopeSet scopes_with_role(ScopeRole role);
+
+static inline bool scope_divides_machine(Scope scope)
+{
+    return scope_infos[scope].role == DIVIDES_MACHINE;
+}
+
+/* Whether all targets go to one row at a time. */
+static inline bool scope_is_total(Scope scope)
+{
+    return scope == SCOPE_SYSTEM || scope_infos[scope].role == DIVIDES_TIME;
+}
 
 /* Indexed by the enums above, and ended by NULL. */
 extern const char *const quality_names[];
-extern const char *const scope_names[];
+extern const char *const scope_names[SCOPE_COUNT + 1];
+/* The help for --by, which lists them. */
+extern const char scope_help[];
 
 #define DEFAULT_SOCKET "/run/pmud/pmud.sock"
 #define STANDING_SESSION "system"

@@ -74,7 +74,7 @@ int filter_plan(sqlite3_vtab *table, sqlite3_index_info *info)
 typedef struct {
     const ViewTable *table;
     json_t *parameters;
-    unsigned scopes;
+    ScopeSet scopes;
     int64_t first_ns, last_ns;
 } Filter;
 
@@ -118,10 +118,10 @@ static int add_time_ns(Filter *filter, const char *op, sqlite3_value *value, Err
 
 static void add_scope(Filter *filter, const char *name)
 {
-    for (Scope scope = 0; scope_names[scope]; scope++) {
+    for (Scope scope = 0; scope < SCOPE_COUNT; scope++) {
         if (!text_equal(scope_names[scope], name)) {
-            filter->scopes &= ~(1U << scope);
-        } else if (scope > SCOPE_SYSTEM && scope <= SCOPE_CPU && !(filter->table->view->scopes >> scope & 1)) {
+            filter->scopes &= ~SCOPE_BIT(scope);
+        } else if (scope != SCOPE_SYSTEM && scope_divides_machine(scope) && scope != filter->table->view->part) {
             SCOPED(free) char *hint = xasprintf("the rows of each %1$s are in the view %1$s_samples", name);
             filter->table->source->note(hint);
         }
@@ -149,7 +149,7 @@ static int add_term(Filter *filter, const char *term, sqlite3_value *value, Erro
 int filter_parameters(const ViewTable *table, const char *plan, sqlite3_value **values, json_t **ret, Error *error)
 {
     SCOPED(json_decref) json_t *parameters = json_object();
-    Filter filter = {table, parameters, table->view->scopes, INT64_MIN, INT64_MAX};
+    Filter filter = {table, parameters, sql_view_scopes(table->view), INT64_MIN, INT64_MAX};
     SCOPED(strings_done) Strings terms = {0};
     strings_split(&terms, plan ?: "", " ");
     for (size_t i = 0; i < terms.count; i++) {
@@ -158,8 +158,8 @@ int filter_parameters(const ViewTable *table, const char *plan, sqlite3_value **
             return r;
     }
     json_t *scopes = json_array();
-    for (Scope scope = 0; scope_names[scope]; scope++)
-        if (filter.scopes >> scope & 1)
+    for (Scope scope = 0; scope < SCOPE_COUNT; scope++)
+        if (filter.scopes & SCOPE_BIT(scope))
             json_array_append_new(scopes, json_string(scope_names[scope]));
     json_object_update_new(parameters,
                            json_pack("{so sI sI sb}", "scopes", scopes, "first_ns", (json_int_t)filter.first_ns,

@@ -3,7 +3,7 @@
 int table_connect(sqlite3 *sql, void *source, int argc, const char *const *argv, sqlite3_vtab **ret, char **message)
 {
     const SqlView *view = argc == 4 ? sql_view_find(argv[3]) : NULL;
-    if (!view || (view->scopes != 0) != (sqlite3_stricmp(argv[0], "pmud_samples") == 0)) {
+    if (!view || view->of_values != (sqlite3_stricmp(argv[0], "pmud_samples") == 0)) {
         *message = sqlite3_mprintf("%s takes the name of one of its views", argv[0]);
         return SQLITE_ERROR;
     }

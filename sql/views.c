@@ -37,17 +37,16 @@ static const ViewColumn mark_columns[] = {
     {"session", "TEXT"}, {"time", TYPE_TIME}, {"text", "TEXT"}, {"time_ns", "INTEGER"}, {0},
 };
 
-#define SAMPLES sample_columns, "session, time_ns, seconds, scope, target, name, kind"
-#define RECORDED_SCOPES (1U << SCOPE_SYSTEM | 1U << SCOPE_CGROUP | 1U << SCOPE_PID)
+#define SAMPLES sample_columns, "session, time_ns, seconds, scope, target, name, kind", .of_values = true
 
 /* Each way to divide the machine has a view of its own, so that a sum never counts the machine twice. */
 const SqlView views[] = {
-    {"samples", SAMPLES, .scopes = RECORDED_SCOPES},
-    {"minutes", SAMPLES, .scopes = RECORDED_SCOPES, .minutes = true},
-    {"socket_samples", SAMPLES, .scopes = 1U << SCOPE_SOCKET},
-    {"node_samples", SAMPLES, .scopes = 1U << SCOPE_NODE},
-    {"core_samples", SAMPLES, .scopes = 1U << SCOPE_CORE},
-    {"cpu_samples", SAMPLES, .scopes = 1U << SCOPE_CPU},
+    {"samples", SAMPLES, .part = SCOPE_SYSTEM},
+    {"minutes", SAMPLES, .part = SCOPE_SYSTEM, .minutes = true},
+    {"socket_samples", SAMPLES, .part = SCOPE_SOCKET},
+    {"node_samples", SAMPLES, .part = SCOPE_NODE},
+    {"core_samples", SAMPLES, .part = SCOPE_CORE},
+    {"cpu_samples", SAMPLES, .part = SCOPE_CPU},
     {"sessions", session_columns, "session", .lookup = "session", .usual_rows = 10},
     {"targets", target_columns, "session, scope, target", .lookup = "target", .usual_rows = 5000},
     {"events", event_columns, "session, name, kind", .lookup = "name", .usual_rows = 200},
@@ -61,6 +60,11 @@ const SqlView *sql_view_find(const char *name)
     while (view->name && !text_equal(view->name, name))
         view++;
     return view->name ? view : NULL;
+}
+
+ScopeSet sql_view_scopes(const SqlView *view)
+{
+    return SCOPE_BIT(view->part) | (view->part == SCOPE_SYSTEM ? scopes_with_role(LISTS_TARGETS) : 0);
 }
 
 char *sql_view_declare_columns(const SqlView *view, bool plain)
@@ -81,7 +85,7 @@ int views_install(sqlite3 *sql, ViewSource *source, void (*release)(void *source
     for (const SqlView *view = views; result == SQLITE_OK && view->name; view++) {
         SCOPED(free)
         char *statement = xasprintf("CREATE VIRTUAL TABLE temp.%1$s USING pmud_%2$s(%1$s)", view->name,
-                                    view->scopes ? "samples" : "catalog");
+                                    view->of_values ? "samples" : "catalog");
         result = sqlite3_exec(sql, statement, NULL, NULL, NULL);
     }
     return result;

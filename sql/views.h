@@ -3,6 +3,7 @@
 
 #include <sqlite3.h>
 
+#include "proto/terms.h"
 #include "sql/source.h"
 
 /* A column of this type is a time as RFC 3339 text, made from the one that has _ns after its name. */
@@ -19,7 +20,8 @@ typedef struct {
     const char *key;           /* The columns that tell one row from another. */
 
     /* A view of values has these. */
-    unsigned scopes; /* A bit for each Scope. */
+    bool of_values;
+    Scope part; /* How it divides the machine. The undivided machine comes with all other kinds of target. */
     bool minutes;
 
     /* Any other has these. */
@@ -50,6 +52,8 @@ typedef enum {
 } SampleColumn;
 
 const SqlView *sql_view_find(const char *name);
+/* The scopes that a view of values has rows of. */
+ScopeSet sql_view_scopes(const SqlView *view);
 /* The columns as CREATE TABLE takes them. Plain ones need nothing that pmud adds to SQLite. */
 char *sql_view_declare_columns(const SqlView *view, bool plain);
 

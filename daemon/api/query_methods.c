@@ -1,7 +1,6 @@
 /* io.pmud.Query and io.pmud.Live. */
 #include "api/reply_writer.h"
 #include "api/session_choice.h"
-#include "lib/nearest.h"
 #include "query/live.h"
 #include "query/query.h"
 
@@ -57,18 +56,6 @@ static void find_followed(Call *call, const char *name, Selection selection, Ses
         *ret = EXCHANGE(found, (SessionRecord){0});
 }
 
-/* Returns a bit for each. */
-static int read_scopes(const json_t *array, Error *error)
-{
-    SCOPED(strings_done) Strings names = {0};
-    int scopes = json_to_strings(array, "scopes", &names, error);
-    for (size_t i = 0; scopes >= 0 && i < names.count; i++) {
-        int scope = nearest_choose(names.items[i], scope_names, "scope", error);
-        scopes = scope < 0 ? scope : scopes | 1 << scope;
-    }
-    return scopes;
-}
-
 static int run_live(Call *call, Error *error)
 {
     const char *name = NULL;
@@ -85,9 +72,10 @@ static int run_live(Call *call, Error *error)
         return error_set(error, ERROR_USAGE, "a summary is of stored steps; use Query");
     if (count < 0 || call->oneway)
         return error_set(error, ERROR_USAGE, "Live needs a caller that takes replies, and a count from 1");
-    int scopes = read_scopes(scope_array, error);
-    if (scopes < 0)
-        return scopes;
+    ScopeSet scopes;
+    r = scopes_from_json(scope_array, &scopes, error);
+    if (r < 0)
+        return r;
     ReplyWriter reply_writer = reply_writer_for(call);
     if (scopes && (!reply_writer.several || count || selection.has_by || selection.since || selection.until))
         return error_set(error, ERROR_USAGE, "scopes needs 'more', and does not go with count, by, since or until");
@@ -114,7 +102,10 @@ static int run_live(Call *call, Error *error)
         request.store = call->daemon->store;
         request.session = stored.id;
     }
-    r = scopes ? live_run_scopes(&request, scopes, error) : live_run(&request, error);
+    if (scopes)
+        r = live_run_scopes(&request, scopes, error);
+    else
+        r = live_run(&request, error);
     call_release_cpu(call);
     sessions_unfollow(sessions, following.frame_queue);
     call_acquire_cpu(call);

@@ -5,7 +5,7 @@
 #include "collect/pressure_source.h"
 #include "lib/text.h"
 
-static const ColumnKind column_kinds[] = {
+static const ColumnKind event_column_kinds[] = {
     [PMU_SOFTWARE] = COLUMN_SOFTWARE,
     [PMU_CORE] = COLUMN_CORE,
     [PMU_UNCORE] = COLUMN_UNCORE,
@@ -29,7 +29,7 @@ static void add_events(const CollectSpec *spec, const Plan *plan, Layout *layout
                                         .name = xstrdup(event->name),
                                         .unit = xstrdup(event->unit),
                                         .scale = event->scale,
-                                        .kind = column_kinds[event->kind],
+                                        .kind = event_column_kinds[event->kind],
                                         .scope = event->scope,
                                         .gauge = event->gauge,
                                         .hidden = event->hidden,
@@ -38,41 +38,49 @@ static void add_events(const CollectSpec *spec, const Plan *plan, Layout *layout
     }
 }
 
-/* NULL if the session has a target with this value. */
-static const char *missing_target(const CollectSpec *spec, const ValueInfo *info)
+/* The kinds of target for which the session reads values. */
+static KindSet kinds_with_values(const CollectSpec *spec)
 {
+    KindSet kinds = 0;
+    if (spec_has_cpus(spec))
+        kinds |= kinds_of_scope(SCOPE_SYSTEM);
+    if (spec_has_cgroups(spec))
+        kinds |= KIND_BIT(TARGET_CGROUP);
+    if (spec->system)
+        kinds |= ~kinds_where(kind_has_events);
+    return kinds;
+}
+
+/* Why a session has no target with this value. */
+static char *explain_no_target(const ValueInfo *info)
+{
+    bool of_machine = info->kinds & kinds_of_scope(SCOPE_SYSTEM);
+    if (value_is_of(info, TARGET_CGROUP))
+        return xstrdup(of_machine ? "only the machine and cgroups have it; add --system or --cgroup"
+                                  : "only cgroups have it; add --cgroup or --all-cgroups");
     if (value_is_of(info, TARGET_CPU))
-        return spec_has_cpus(spec) ? NULL : "only CPUs have it; add --system or --cpu";
-    if (spec_has_cgroups(spec) || (value_is_of(info, TARGET_MACHINE) && spec_has_cpus(spec)))
-        return NULL;
-    return value_is_of(info, TARGET_MACHINE) ? "only the machine and cgroups have it; add --system or --cgroup"
-                                             : "only cgroups have it; add --cgroup or --all-cgroups";
+        return xstrdup("only CPUs have it; add --system or --cpu");
+    if (of_machine)
+        return xstrdup("only the machine has it; add --system");
+    return xasprintf("only %s have it; add --system", scope_infos[value_scope(info)].targets);
 }
 
 static void add_file_value(const CollectSpec *spec, const Choice *choice, ValueId value, Layout *layout, Strings *notes)
 {
     const ValueInfo *info = &value_infos[value];
-    const char *missing = missing_target(spec, info);
+    bool has_target = info->kinds & kinds_with_values(spec);
     bool named = strings_contain(&choice->files, info->name);
-    if (!named && (!spec->files || missing || info->on_request))
+    if (!named && (!spec->files || !has_target || info->on_request))
         return;
 
-    char *why_not = !missing && info->pressure ? pressure_source_why_not(value) : xstrdup(missing);
-    if (why_not && !named)
-        strings_add_unique(notes, "%s", why_not);
-    ColumnKind kind = info->pressure                  ? COLUMN_PRESSURE
-                      : value_is_of(info, TARGET_CPU) ? COLUMN_SOFTWARE
-                                                      : COLUMN_CGROUP_FILE;
-    Scope scope = value_scope(info);
-    ARRAY_PUSH(layout->columns, (Column){
-                                    .name = xstrdup(info->name),
-                                    .unit = xstrdup(info->unit),
-                                    .scale = 1,
-                                    .kind = kind,
-                                    .scope = scope,
-                                    .gauge = info->gauge,
-                                    .unsupported = why_not,
-                                });
+    Column column = column_for_value(info);
+    if (!has_target)
+        column.unsupported = explain_no_target(info);
+    else if (info->pressure)
+        column.unsupported = pressure_source_why_not(value);
+    if (column.unsupported && !named)
+        strings_add_unique(notes, "%s", column.unsupported);
+    ARRAY_PUSH(layout->columns, column);
 }
 
 static void add_usage(const CollectSpec *spec, Layout *layout)

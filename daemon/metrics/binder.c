@@ -27,6 +27,8 @@ typedef struct {
     BindTo to;
     Scope scope;
     bool tasks_only;
+    KindSet devices;   /* The kinds without events whose values it reads, such as disks. */
+    bool reads_others; /* It reads an event, or a value of a kind that has events. */
 } MetricBinding;
 
 /* The formula in which a name stands. */
@@ -128,6 +130,8 @@ static const char *why_no_file(const MetricBinding *binding, ValueId value)
     bool named = strings_contain(binding->binder->files, info->name);
     if (info->kinds == KIND_BIT(TARGET_CPU) && request->no_cpus)
         return "the kernel keeps it for CPUs only; add --system";
+    if (!(info->kinds & kinds_where(kind_has_events)) && request->no_cpus)
+        return "it is read only with the whole machine; add --system";
     if (info->on_request && !named && binding->to == BIND_COUNTED)
         return "it is not read";
     if (request->options.tasks_only)
@@ -186,16 +190,27 @@ int event_missing(const char *event, const char *reason, Error *error)
     return error_set(error, ERROR_UNMEASURABLE, "needs %s: %s", event, reason);
 }
 
+/* Narrows down who can have the metric. */
+static void note_input(MetricBinding *binding, const char *event)
+{
+    int value = value_find(event);
+    if (value >= 0 && !(value_infos[value].kinds & kinds_where(kind_has_events))) {
+        binding->devices |= value_infos[value].kinds;
+        return;
+    }
+    binding->reads_others = true;
+    if (value >= 0 && !(value_infos[value].kinds & kinds_of_scope(SCOPE_SYSTEM)))
+        binding->tasks_only = true;
+}
+
 static int put_event(const Context *context, InputKind kind, const char *name, ExprRewrite *rewrite, Error *error)
 {
     MetricBinding *binding = context->binding;
     SCOPED(free) char *event = event_for(context, name);
+    note_input(binding, event);
     const char *reason = why_not(binding, event);
     if (reason)
         return event_missing(name, reason, error);
-    int value = value_find(event);
-    if (value >= 0 && !(value_infos[value].kinds & kinds_of_scope(SCOPE_SYSTEM)))
-        binding->tasks_only = true;
     return expr_put_input(rewrite, kind, event, error);
 }
 
@@ -277,6 +292,7 @@ static int resolve(void *opaque, const ExprInput *input, ExprRewrite *rewrite, E
 
 int binder_bind(Binder *binder, const MetricInfo *info, BindTo to, Expr **ret, Scope *ret_scope, Error *error)
 {
+    *ret_scope = SCOPE_CPU;
     bool of_vendor = text_equal(info->source, SOURCE_VENDOR);
     const MetricSymbol *symbol =
         of_vendor ? find_vendors(binder, info->name, NULL) : metric_symbol_find(&binder->symbols, info->name);
@@ -288,9 +304,15 @@ int binder_bind(Binder *binder, const MetricInfo *info, BindTo to, Expr **ret, S
     int r = put_symbol(&binding, symbol, of_vendor, &rewrite, error);
     if (r >= 0)
         r = expr_put_factor(&rewrite, info->scale, error);
+    if (binding.devices)
+        *ret_scope = kind_infos[kinds_first(binding.devices)].scope;
     if (r < 0)
         return r;
-    *ret_scope = binding.tasks_only && binding.scope == SCOPE_CPU ? SCOPE_CGROUP : binding.scope;
+    if (binding.devices && (binding.reads_others || __builtin_popcount(binding.devices) > 1))
+        return error_set(error, ERROR_UNMEASURABLE, "it mixes values of %s with others that they do not have",
+                         scope_infos[*ret_scope].targets);
+    if (!binding.devices)
+        *ret_scope = binding.tasks_only && binding.scope == SCOPE_CPU ? SCOPE_CGROUP : binding.scope;
     *ret = STEAL(rewrite.result);
     return 0;
 }

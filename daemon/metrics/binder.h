@@ -28,7 +28,7 @@ typedef enum {
 } BindTo;
 
 /* The names in the result are file values, and events as the planner takes them. Fails with the reason why this
- * session cannot have the metric. */
+ * session cannot have the metric, and even then sets the scope at which it shows as unsupported. */
 int binder_bind(Binder *binder, const MetricInfo *info, BindTo to, Expr **ret, Scope *ret_scope, Error *error);
 
 /* Words the reason why a metric is unsupported, from its event's. Returns ERROR_UNMEASURABLE. */

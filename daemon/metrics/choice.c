@@ -293,12 +293,13 @@ static char *format_formula(Pick *pick)
 static Metric record(const Binder *binder, Pick *pick)
 {
     char *expression = pick->unsupported ? NULL : format_formula(pick);
+    bool of_devices = !(kinds_of_scope(pick->scope) & kinds_where(kind_has_events));
     Metric metric = {
         .name = binder_metric_name(binder, pick->info),
         .description = xstrdup(pick->info->description),
         .unit = xstrdup(pick->info->unit),
         .expression = expression,
-        .scope = pick->unsupported ? SCOPE_CPU : pick->scope,
+        .scope = pick->unsupported && !of_devices ? SCOPE_CPU : pick->scope,
         .hidden = pick->hidden || (pick->optional && pick->unsupported),
     };
     metric.unsupported = STEAL(pick->unsupported);

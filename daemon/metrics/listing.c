@@ -50,7 +50,9 @@ static json_t *describe(Trial *machine, Trial *tasks, const MetricInfo *info, co
     Error reason = {0};
     binder_bind(tasks->binder, info, BIND_COUNTABLE, &of_tasks, &task_scope, NULL);
     binder_bind(machine->binder, info, BIND_COUNTABLE, &of_machine, &scope, &reason);
-    bool for_machine = of_machine && scope != SCOPE_CGROUP, for_tasks = of_tasks && task_scope >= SCOPE_CPU;
+    /* A device's metric counts as the machine's, since --system is what measures it. */
+    bool for_machine = of_machine && scope != SCOPE_CGROUP;
+    bool for_tasks = of_tasks && (task_scope == SCOPE_CPU || task_scope == SCOPE_CGROUP);
 
     json_t *entry = json_pack("{s:o, s:o, s:o, s:o, s:o, s:b, s:b, s:b}", "name", json_text(name), "description",
                               json_text(info->description), "unit", json_text(info->unit), "sets",

@@ -27,15 +27,18 @@ typedef enum {
 } KindRetention;
 
 typedef struct {
+    const char *name;        /* For logs and tests. */
     const char *description; /* As in "Time counted for a CPU". */
     Scope scope;             /* The narrowest scope at which it has rows. */
     /* The kind of the target that Target.parent names, if it has one. A kind that is its own parent nests: each target
-     * includes its descendants, so a total takes only the outermost. */
+     * includes its descendants, so a total takes only the outermost. The name of a target whose parent is a cgroup
+     * starts with that cgroup's path and a colon, and --cgroup selects it. */
     bool has_parent;
     TargetKind parent;
     bool sums_into_machine; /* It is a part of the machine's rows, from `system` down to its own scope. */
     bool runs_tasks;        /* It has the session's events, for as long as its tasks run. */
     bool has_place;         /* Target.place says where it is. */
+    bool numbered;          /* Its names are numbers, and its rows come in their order. */
     KindRetention kept;
 
     const char *prometheus_family; /* Its series are pmud_FAMILY_seconds_total and so on. */
@@ -49,5 +52,30 @@ static inline bool kind_nests(TargetKind kind)
     return kind_infos[kind].has_parent && kind_infos[kind].parent == kind;
 }
 
+/* Whether it is something else than a cgroup, and lies in one. */
+static inline bool kind_is_in_cgroup(TargetKind kind)
+{
+    return kind_infos[kind].has_parent && kind_infos[kind].parent == TARGET_CGROUP && !kind_nests(kind);
+}
+
+static inline bool kind_runs_tasks(TargetKind kind)
+{
+    return kind_infos[kind].runs_tasks;
+}
+
+/* Whether perf events are counted for it. Any other kind is a device: it has only values and metrics of its own, and a
+ * session has it if it counts the whole machine. */
+static inline bool kind_has_events(TargetKind kind)
+{
+    return kind_infos[kind].sums_into_machine || kind_infos[kind].runs_tasks;
+}
+
+/* The set must not be empty. */
+static inline TargetKind kinds_first(KindSet kinds)
+{
+    return __builtin_ctz(kinds);
+}
+
+KindSet kinds_where(bool (*test)(TargetKind kind));
 /* The kinds whose targets make the rows of a scope. None for a scope of time, such as `phase`. */
 KindSet kinds_of_scope(Scope scope);

@@ -3,7 +3,41 @@
 #include "lib/nearest.h"
 #include "lib/text.h"
 
-static const char *const kind_names[] = {"software", "core", "uncore", "pressure", "cgroup_file", NULL};
+static const char *const kind_names[] = {"software", "core", "uncore", "pressure", "cgroup_file", "value", NULL};
+
+static ColumnKind column_kind_for(const ValueInfo *value)
+{
+    if (value->pressure)
+        return COLUMN_PRESSURE;
+    /* These stand in for events, so for a cgroup they are unsupported, as an event would be. */
+    if (value->on_request && value->kinds == KIND_BIT(TARGET_CPU))
+        return COLUMN_SOFTWARE;
+    return value_scope(value) == SCOPE_CGROUP ? COLUMN_CGROUP_FILE : COLUMN_VALUE;
+}
+
+Column column_for_value(const ValueInfo *value)
+{
+    return (Column){.name = xstrdup(value->name),
+                    .unit = xstrdup(value->unit),
+                    .scale = 1,
+                    .kind = column_kind_for(value),
+                    .scope = value_scope(value),
+                    .gauge = value->gauge};
+}
+
+KindSet column_kinds(const Column *column)
+{
+    if (column_is_event(column))
+        return kinds_where(kind_has_events);
+    /* The column itself says who had it when it was recorded, and the table adds who else has it. */
+    int value = value_find(column->name);
+    KindSet kinds = value >= 0 ? value_infos[value].kinds : 0;
+    if (column->kind == COLUMN_PRESSURE)
+        return kinds | KIND_BIT(TARGET_MACHINE) | KIND_BIT(TARGET_CGROUP);
+    if (column->kind == COLUMN_CGROUP_FILE)
+        return kinds | KIND_BIT(TARGET_CGROUP);
+    return kinds | kinds_of_scope(column->scope);
+}
 
 Layout *layout_new(void)
 {
@@ -64,6 +98,14 @@ json_t *layout_to_json(const Layout *layout)
                      json_deep_copy(layout->machine), "columns", columns, "metrics", metrics);
 }
 
+/* A later release may have recorded kinds that this one does not know. Their columns and metrics get a scope that no
+ * kind has, so that they have no rows. */
+static Scope read_scope(const char *name)
+{
+    int scope = nearest_choose(name, scope_names, "scope", NULL);
+    return scope < 0 ? SCOPE_REPEAT : scope;
+}
+
 static int add_column(Layout *layout, json_t *json, Error *error)
 {
     const char *name, *unit, *kind_name, *scope_name;
@@ -73,15 +115,14 @@ static int add_column(Layout *layout, json_t *json, Error *error)
     if (r < 0)
         return r;
     int kind = nearest_choose(kind_name, kind_names, "kind of column", error);
-    int scope = nearest_choose(scope_name, scope_names, "scope", error);
-    if (kind < 0 || scope < 0)
-        return ERROR_UNKNOWN_NAME;
+    if (kind < 0)
+        return kind;
     ARRAY_PUSH(layout->columns, (Column){
                                     .name = xstrdup(name),
                                     .unit = xstrdup(unit),
                                     .scale = scale,
                                     .kind = kind,
-                                    .scope = scope,
+                                    .scope = read_scope(scope_name),
                                     .gauge = json_get_bool(json, "gauge"),
                                     .hidden = json_get_bool(json, "hidden"),
                                     .unsupported = xstrdup(json_get_string(json, "unsupported")),
@@ -95,16 +136,13 @@ static int add_metric(Layout *layout, json_t *json, Error *error)
     int r = json_read(json, error, "{ss ss ss}", "name", &name, "unit", &unit, "scope", &scope_name);
     if (r < 0)
         return r;
-    int scope = nearest_choose(scope_name, scope_names, "scope", error);
-    if (scope < 0)
-        return scope;
     Metric *metric = ARRAY_PUSH(layout->metrics, (Metric){
                                                      .name = xstrdup(name),
                                                      .description = xstrdup(json_get_string(json, "description")),
                                                      .unit = xstrdup(unit),
                                                      .expression = xstrdup(json_get_string(json, "expression")),
                                                      .unsupported = xstrdup(json_get_string(json, "unsupported")),
-                                                     .scope = scope,
+                                                     .scope = read_scope(scope_name),
                                                      .hidden = json_get_bool(json, "hidden"),
                                                  });
     return json_to_strings(json_object_get(json, "sets"), "sets", &metric->sets, error);

@@ -6,6 +6,7 @@
 
 #include "lib/json.h"
 #include "model/metric.h"
+#include "model/values.h"
 
 #define LAYOUT_MAX_COLUMNS 512
 
@@ -13,8 +14,9 @@ typedef enum {
     COLUMN_SOFTWARE,
     COLUMN_CORE,
     COLUMN_UNCORE,
-    COLUMN_PRESSURE, /* Never summed across targets. */
-    COLUMN_CGROUP_FILE,
+    COLUMN_PRESSURE,    /* Never summed across targets. */
+    COLUMN_CGROUP_FILE, /* A value that cgroups have, and the machine does not. */
+    COLUMN_VALUE,       /* Any other of value_infos. */
 } ColumnKind;
 
 typedef struct {
@@ -22,11 +24,22 @@ typedef struct {
     char *unit; /* Of a sample's value * scale. */
     double scale;
     ColumnKind kind;
-    Scope scope; /* The narrowest scope of the machine that has it; SCOPE_CGROUP if only cgroups do. */
+    Scope scope; /* The narrowest scope of the machine that has it; else that of the first kind that does. */
     bool gauge;
     bool hidden;       /* Only a metric reads it. */
     char *unsupported; /* Why nothing here can count it. */
 } Column;
+
+/* The column for one of value_infos. The caller owns its strings. */
+Column column_for_value(const ValueInfo *value);
+
+static inline bool column_is_event(const Column *column)
+{
+    return column->kind < COLUMN_PRESSURE;
+}
+
+/* The kinds whose rows have the column, be it as unsupported. */
+KindSet column_kinds(const Column *column);
 
 /* Shared between threads, and constant once a frame refers to it. */
 typedef struct {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/strings.h"
-#include "proto/terms.h"
+#include "model/kinds.h"
 
 typedef struct {
     char *name;
@@ -15,10 +15,13 @@ typedef struct {
     char *unsupported; /* Why this machine cannot give it, and the remedy. */
     Strings sets;
     /* The narrowest scope of the machine at which it is true; if wider than SCOPE_CPU, it is unsupported for tasks.
-     * SCOPE_CGROUP: true only for cgroups and processes. */
+     * SCOPE_CGROUP: true only for the kinds that run tasks. A device's scope: true only for that kind. */
     Scope scope;
     bool hidden; /* Not asked for, but its inputs were counted: shown only when a query names it. */
 } Metric;
+
+/* The kinds whose rows have the metric, be it as unsupported, if they have its inputs. */
+KindSet metric_kinds(const Metric *metric);
 
 typedef ARRAY(Metric) MetricList;
 

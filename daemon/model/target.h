@@ -23,6 +23,14 @@ static inline bool columns_have(const ColumnSet *set, size_t column)
     return set->words[column / 64] >> (column % 64) & 1;
 }
 
+static inline bool columns_overlap(const ColumnSet *a, const ColumnSet *b)
+{
+    for (size_t i = 0; i < LENGTH_OF(a->words); i++)
+        if (a->words[i] & b->words[i])
+            return true;
+    return false;
+}
+
 /* Shared between threads, and constant once a frame refers to it. Queries join the targets of one kind and name into
  * one series. */
 typedef struct {

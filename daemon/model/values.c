@@ -45,5 +45,5 @@ Scope value_scope(const ValueInfo *value)
 {
     if (value_is_of(value, TARGET_CPU))
         return SCOPE_CPU;
-    return kind_infos[__builtin_ctz(value->kinds)].scope;
+    return kind_infos[kinds_first(value->kinds)].scope;
 }

@@ -1,7 +1,7 @@
 #include "profile/filter.h"
 
 #include "host/cgroup_names.h"
-#include "lib/map.h"
+#include "lib/ancestor.h"
 #include "lib/nearest.h"
 #include "lib/text.h"
 
@@ -118,9 +118,10 @@ static bool wants_cgroup(ProfileFilter *filter, const char *path)
     const char *verdict = map_get_named(&filter->verdicts, path);
     if (verdict)
         return verdict == &wanted;
-    const char *slash = strrchr(path, '/');
-    SCOPED(free) char *parent = slash && slash[1] ? xstrndup(path, MAX(slash - path, 1)) : NULL;
-    bool inherited = parent && wants_cgroup(filter, parent);
+    SCOPED(free) char *parent = xstrdup(path);
+    bool inherited = false;
+    if (path_go_up(parent))
+        inherited = wants_cgroup(filter, parent);
     SCOPED(cgroup_names_done) CgroupNames names = cgroup_names_read(path);
     return remember(filter, path, patterns_match(filter, path, names.label, &names.aliases) || inherited);
 }

@@ -57,8 +57,12 @@ void evaluator_free(Evaluator *evaluator)
 static Formula compile(const Evaluator *evaluator, const Metric *metric)
 {
     Formula formula = {.defined = metric && grouping_has_metric(evaluator->grouping, metric)};
-    if (!formula.defined || !metric->expression || (!evaluator->grouping->machine && metric->scope < SCOPE_CPU) ||
-        expr_parse(metric->expression, &formula.expr, NULL) < 0)
+    if (!formula.defined || !metric->expression)
+        return formula;
+    /* What is true only of whole cores or sockets is not true of the tasks that share them. */
+    if (grouping_reads_tasks(evaluator->grouping) && metric->scope < SCOPE_CPU)
+        return formula;
+    if (expr_parse(metric->expression, &formula.expr, NULL) < 0)
         return formula;
 
     formula.count = expr_input_count(formula.expr);
@@ -111,14 +115,13 @@ static Value evaluate_column(const Column *column, const SumCell *cell, const Ro
     if (cell->unknown_parts >= cell->parts)
         return numberless(QUALITY_UNKNOWN);
 
-    bool partial = cell->partial || cell->unknown_parts > 0 || cell->missing_ns > 0 || row->incomplete;
     Value value = {
         .present = true,
-        .quality = partial        ? QUALITY_PARTIAL
-                   : cell->scaled ? QUALITY_SCALED
-                                  : QUALITY_EXACT,
+        .quality = cell->scaled ? QUALITY_SCALED : QUALITY_EXACT,
         .coverage = cell->sampled_ns > 0 ? lround(cell->coverage / cell->sampled_ns) : COVERAGE_FULL,
     };
+    if (cell->partial || cell->unknown_parts > 0 || cell->missing_ns > 0 || row->incomplete)
+        value.quality = QUALITY_PARTIAL;
     uint32_t runs = MAX(cell->runs.count, 1);
     if (column->gauge) {
         value.real = cell->gauge.level / cell->gauge.weight * column->scale;
@@ -142,7 +145,6 @@ static double measured_ns(const RowSums *row, int input)
 /* `common_ns` is the least time for which any input was measured. Counts from longer are cut down to it. */
 static double argument_number(const Evaluator *evaluator, const RowSums *row, Argument argument, double common_ns)
 {
-    bool machine = evaluator->grouping->machine;
     switch (argument.kind) {
     case INPUT_NAME:
         if (evaluator->series->inputs.items[argument.input]->gauge || measured_ns(row, argument.input) == common_ns)
@@ -154,7 +156,9 @@ static double argument_number(const Evaluator *evaluator, const RowSums *row, Ar
         return row->sums->cpu_ns > 0 ? row->sums->cpu_ns / row->sums->length_ns : evaluator->machine_cpus;
     case INPUT_SOURCE_COUNT: {
         const SumCell *cell = &row->sums->cells[argument.input];
-        return machine ? cell->part_ns / (row->sums->length_ns - cell->missing_ns) : evaluator->machine_cpus;
+        if (grouping_reads_tasks(evaluator->grouping))
+            return evaluator->machine_cpus;
+        return cell->part_ns / (row->sums->length_ns - cell->missing_ns);
     }
     default:
         return NAN;

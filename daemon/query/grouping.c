@@ -1,80 +1,40 @@
 #include "query/grouping.h"
 
+#include <assert.h>
+
+#include "lib/log.h"
 #include "lib/text.h"
 #include "model/cgroup_pattern.h"
 
 Grouping grouping_begin(const Selection *selection)
 {
-    Grouping grouping = {.selection = selection,
-                         .searches = xcalloc(selection->cgroups.count + 1, sizeof(PatternSearch))};
-    for (size_t i = 0; i < selection->cgroups.count; i++)
-        grouping.searches[i].nearest.typed = selection->cgroups.items[i];
-    return grouping;
+    return (Grouping){.selection = selection, .cgroups = cgroup_filter_begin(&selection->cgroups)};
 }
 
-static void offer_names(Nearest *nearest, const Target *target)
+void grouping_done(Grouping *grouping)
 {
-    nearest_offer(nearest, target->name + (nearest->typed[0] != '/' && target->name[1]));
-    if (target->label)
-        nearest_offer(nearest, target->label);
+    cgroup_filter_done(&grouping->cgroups);
 }
 
-static void inspect_cgroup(Grouping *grouping, const Target *target)
+void grouping_inspect_target(Grouping *grouping, const Target *target)
 {
-    for (size_t i = 0; i < grouping->selection->cgroups.count; i++) {
-        PatternSearch *search = &grouping->searches[i];
-        const char *pattern = search->nearest.typed;
-        if (!cgroup_matches(pattern, target->name, target->label, &target->aliases)) {
-            if (search == grouping->misspelt)
-                offer_names(&search->nearest, target);
-            continue;
-        }
-        search->matched = true;
-        if (!grouping->first_match) {
-            grouping->first_match = xstrdup(target->name);
-            grouping->sole_match = true;
-        }
-        grouping->sole_match &= text_equal(grouping->first_match, target->name) && !target->intermittent;
-        if (!cgroup_matches(pattern, target->name, NULL, &(Strings){0}) &&
-            !map_get_named(&grouping->renamed, target->name)) {
-            char *path = xstrdup(target->name);
-            map_put_named(&grouping->renamed, path, path);
-        }
-    }
-}
-
-static unsigned kinds_for(Scope by)
-{
-    return by == SCOPE_CGROUP ? 1U << TARGET_CGROUP : by == SCOPE_PID ? 1U << TARGET_PID : MACHINE_KINDS;
-}
-
-bool grouping_inspect_target(Grouping *grouping, const Target *target)
-{
-    const Selection *selection = grouping->selection;
-    grouping->kinds_seen |= 1U << target->kind & ~grouping->kinds_ignored;
+    grouping->kinds_seen |= KIND_BIT(target->kind) & ~grouping->kinds_ignored;
     if (target->kind == TARGET_CGROUP)
-        inspect_cgroup(grouping, target);
-    return selection->cgroups.count > 0 || !(grouping->kinds_seen & kinds_for(selection->by));
+        cgroup_filter_inspect(&grouping->cgroups, target);
 }
 
-/* Finding the nearest name is slow where cgroups have come and gone for months, so it waits until one is needed. */
-bool grouping_inspect_again(Grouping *grouping)
+static bool has_seen(const Grouping *grouping, TargetKind kind)
 {
-    for (size_t i = 0; i < grouping->selection->cgroups.count; i++) {
-        PatternSearch *search = &grouping->searches[i];
-        if (!search->matched && !cgroup_pattern_is_glob(search->nearest.typed))
-            return !EXCHANGE(grouping->misspelt, search);
-    }
-    return false;
+    return (grouping->kinds_seen & KIND_BIT(kind)) != 0;
 }
 
 static int check_patterns(const Grouping *grouping, NoteList *notes, Error *error)
 {
-    for (size_t i = 0; i < grouping->selection->cgroups.count; i++) {
-        const PatternSearch *search = &grouping->searches[i];
+    for (size_t i = 0; i < grouping->cgroups.count; i++) {
+        const PatternSearch *search = &grouping->cgroups.searches[i];
         if (search->matched)
             continue;
-        if (!(grouping->kinds_seen & 1U << TARGET_CGROUP))
+        if (!has_seen(grouping, TARGET_CGROUP))
             return error_set(error, ERROR_USAGE,
                              "this session counts no cgroups, so it has no '%.400s'; start one with --cgroup",
                              search->nearest.typed);
@@ -86,147 +46,188 @@ static int check_patterns(const Grouping *grouping, NoteList *notes, Error *erro
     return 0;
 }
 
-static int check_scope(const Grouping *grouping, Error *error)
+/* The names of the scopes, other than totals, at which some of these kinds have rows. Each has a comma before it. */
+static char *list_scopes(KindSet kinds)
+{
+    char *list = xstrdup("");
+    for (Scope scope = 0; scope < SCOPE_COUNT; scope++) {
+        if (scope_is_total(scope) || !(kinds & kinds_of_scope(scope)))
+            continue;
+        SCOPED(free) char *shorter = list;
+        list = xasprintf("%s, %s", shorter, scope_names[scope]);
+    }
+    return list;
+}
+
+static int refuse_cgroups(const Grouping *grouping, Error *error)
 {
     const char *by = scope_names[grouping->by];
+    SCOPED(free) char *others = list_scopes(kinds_where(kind_is_in_cgroup) & grouping->kinds_seen);
+    if (grouping_reads_machine(grouping) || grouping_reads_tasks(grouping))
+        return error_set(error, ERROR_USAGE,
+                         "a cgroup is stored as one sum, not by %s; with --cgroup use --by cgroup%s, system or phase",
+                         by, others);
+    return error_set(error, ERROR_USAGE, "%s belong to no cgroup; with --cgroup use --by cgroup%s, system or phase",
+                     scope_infos[grouping->by].targets, others);
+}
+
+static int check_scope(const Grouping *grouping, Error *error)
+{
     if (grouping_is_total(grouping))
         return 0;
-    if (grouping->selection->cgroups.count > 0 && grouping->by != SCOPE_CGROUP)
-        return error_set(error, ERROR_USAGE,
-                         "a cgroup is stored as one sum, not by %s; with --cgroup use --by cgroup, system or phase",
-                         by);
-    if (!grouping->kinds_seen || grouping->kinds_seen & kinds_for(grouping->by))
+    KindSet filterable = KIND_BIT(TARGET_CGROUP) | kinds_where(kind_is_in_cgroup);
+    if (grouping->cgroups.count > 0 && !(grouping->kinds & filterable))
+        return refuse_cgroups(grouping, error);
+    /* A session with any part of the machine may be asked by each of the machine's scopes. */
+    KindSet needed = grouping_reads_machine(grouping) ? kinds_of_scope(SCOPE_SYSTEM) : kinds_of_scope(grouping->by);
+    if (!grouping->kinds_seen || grouping->kinds_seen & needed)
         return 0;
-    return error_set(error, ERROR_USAGE, "this session stores nothing by %s; use --by system%s%s%s or phase", by,
-                     grouping->kinds_seen & MACHINE_KINDS ? ", socket, node, core, cpu" : "",
-                     grouping->kinds_seen & 1U << TARGET_CGROUP ? ", cgroup" : "",
-                     grouping->kinds_seen & 1U << TARGET_PID ? ", pid" : "");
+    SCOPED(free) char *others = list_scopes(grouping->kinds_seen);
+    return error_set(error, ERROR_USAGE, "this session stores nothing by %s; use --by system%s or phase",
+                     scope_names[grouping->by], others);
+}
+
+/* The scope of a query without --by, whose targets also make up a total. */
+static Scope default_scope(const Grouping *grouping)
+{
+    if (grouping->cgroups.count > 0)
+        return SCOPE_CGROUP;
+    KindSet tasks = grouping->kinds_seen & kinds_where(kind_runs_tasks);
+    if (!tasks || grouping->kinds_seen & kinds_of_scope(SCOPE_SYSTEM))
+        return SCOPE_SYSTEM;
+    return kind_infos[kinds_first(tasks)].scope;
+}
+
+/* The processes of --pid or of a command are shown beside cgroups by default. They may run in those cgroups, so a total
+ * takes them only if they have none of the cgroups' columns. */
+static void add_pids(Grouping *grouping, NoteList *notes)
+{
+    if (grouping->source != SCOPE_CGROUP || grouping->cgroups.count > 0 || !has_seen(grouping, TARGET_PID))
+        return;
+    bool total = grouping_is_total(grouping);
+    if (!grouping->selection->has_by || (total && grouping->of_command))
+        grouping->kinds |= KIND_BIT(TARGET_PID);
+    else if (total)
+        note_add(notes, NOTE_LEFT_OUT,
+                 "the total leaves out the processes, which may run in these cgroups; see --by pid");
 }
 
 int grouping_decide(Grouping *grouping, NoteList *notes, Error *error)
 {
-    const Selection *selection = grouping->selection;
-    bool filtered = selection->cgroups.count > 0;
-    bool has_machine = !filtered && (!grouping->kinds_seen || grouping->kinds_seen & MACHINE_KINDS);
-    bool has_cgroups = filtered || grouping->kinds_seen & 1U << TARGET_CGROUP;
-    bool has_pids = !filtered && grouping->kinds_seen & 1U << TARGET_PID;
-
-    Scope natural = has_machine ? SCOPE_SYSTEM : has_cgroups ? SCOPE_CGROUP : SCOPE_PID;
-    grouping->by = selection->has_by ? selection->by : natural;
-    Scope read = grouping_is_total(grouping) ? natural : grouping->by;
-    grouping->machine = read <= SCOPE_CPU;
-    grouping->cgroups = read == SCOPE_CGROUP;
-    bool joins_pids = !selection->has_by || (grouping->of_command && grouping_is_total(grouping));
-    grouping->pids = read == SCOPE_PID || (grouping->cgroups && has_pids && joins_pids);
-    if (grouping_is_total(grouping) && grouping->cgroups && has_pids && !grouping->pids)
-        note_add(notes, NOTE_LEFT_OUT,
-                 "the total leaves out the processes, which may run in these cgroups; see --by pid");
+    Scope usual = default_scope(grouping);
+    grouping->by = grouping->selection->has_by ? grouping->selection->by : usual;
+    grouping->source = grouping_is_total(grouping) ? usual : grouping->by;
+    grouping->kinds = kinds_of_scope(grouping->source);
+    add_pids(grouping, notes);
+    log_debug("query: rows by %s, from %s (kinds %#x of the session's %#x)", scope_names[grouping->by],
+              scope_infos[grouping->source].targets, grouping->kinds, grouping->kinds_seen);
 
     int r = check_scope(grouping, error);
-    return r < 0 || !grouping->kinds_seen ? r : check_patterns(grouping, notes, error);
+    if (r < 0 || !grouping->kinds_seen)
+        return r;
+    return check_patterns(grouping, notes, error);
 }
 
-bool grouping_matched_all(const Grouping *grouping)
+bool grouping_reads_tasks(const Grouping *grouping)
 {
-    for (size_t i = 0; grouping->kinds_seen && i < grouping->selection->cgroups.count; i++)
-        if (!grouping->searches[i].matched)
-            return false;
-    return true;
+    return grouping->kinds && kind_runs_tasks(kinds_first(grouping->kinds));
 }
 
-unsigned grouping_kinds(const Grouping *grouping)
+static RowKey key_of_place(Scope by, const CpuPlace *place)
 {
-    if (grouping->machine)
-        return MACHINE_KINDS;
-    return (grouping->cgroups ? 1U << TARGET_CGROUP : 0) | (grouping->pids ? 1U << TARGET_PID : 0);
-}
-
-void grouping_done(Grouping *grouping)
-{
-    MAP_FOREACH (entry, &grouping->renamed)
-        free(entry->value);
-    map_done(&grouping->renamed);
-    free(grouping->searches);
-    free(grouping->first_match);
-}
-
-static bool passes_filter(const Grouping *grouping, const Target *target)
-{
-    ARRAY_FOREACH (pattern, grouping->selection->cgroups)
-        if (cgroup_matches(*pattern, target->name, target->label, &target->aliases))
-            return true;
-    return grouping->selection->cgroups.count == 0 || map_get_named(&grouping->renamed, target->name);
-}
-
-static bool reads_kind(const Grouping *grouping, TargetKind kind)
-{
-    if (kind == TARGET_CGROUP || kind == TARGET_PID)
-        return kind == TARGET_CGROUP ? grouping->cgroups : grouping->pids;
-    return grouping->machine && (kind != TARGET_MACHINE || grouping_is_total(grouping));
-}
-
-bool grouping_wants(const Grouping *grouping, const Target *target)
-{
-    if (!reads_kind(grouping, target->kind))
-        return false;
-    if (grouping->only && !grouping_is_total(grouping)) {
-        RowKey key = grouping_key(grouping, target);
-        if (!map_get_named(grouping->only, row_key_name(&key)))
-            return false;
+    RowKey key = {.scope = by};
+    switch (by) {
+    case SCOPE_CORE:
+        key.number = place->socket * (INT64_C(1) << 32) + place->core;
+        snprintf(key.text, sizeof(key.text), "%d-%d", place->socket, place->core);
+        return key;
+    case SCOPE_SOCKET:
+        key.number = place->socket;
+        break;
+    case SCOPE_NODE:
+        key.number = place->node;
+        break;
+    default:
+        assert(by == SCOPE_CPU);
+        key.number = place->cpu;
     }
-    return passes_filter(grouping, target);
-}
-
-bool grouping_wants_overlapping(const Grouping *grouping, const Target *target)
-{
-    return grouping->by == SCOPE_PHASE && target->kind == TARGET_PID && grouping->selection->cgroups.count == 0;
+    snprintf(key.text, sizeof(key.text), "%d", (int)key.number);
+    return key;
 }
 
 RowKey grouping_key(const Grouping *grouping, const Target *target)
 {
+    const KindInfo *info = &kind_infos[target->kind];
     if (grouping_is_total(grouping))
         return (RowKey){.scope = grouping->by, .borrowed = "all"};
-    if (target->kind == TARGET_CGROUP)
-        return (RowKey){.scope = SCOPE_CGROUP, .borrowed = target->name};
-    if (target->kind == TARGET_PID)
-        return (RowKey){.scope = SCOPE_PID, .number = strtoll(target->name, NULL, 10), .borrowed = target->name};
-
-    const CpuPlace *place = &target->place;
+    if (!info->sums_into_machine)
+        return (RowKey){.scope = info->scope,
+                        .number = info->numbered ? strtoll(target->name, NULL, 10) : 0,
+                        .borrowed = target->name};
     if (target->kind == TARGET_BOX && grouping->selection->boxes)
-        return (RowKey){.scope = SCOPE_CPU, .number = place->cpu, .borrowed = target->name};
-    RowKey key = {.scope = grouping->by};
-    if (grouping->by == SCOPE_CORE) {
-        key.number = place->socket * (INT64_C(1) << 32) + place->core;
-        snprintf(key.text, sizeof(key.text), "%d-%d", place->socket, place->core);
-    } else {
-        key.number = grouping->by == SCOPE_SOCKET ? place->socket
-                     : grouping->by == SCOPE_NODE ? place->node
-                                                  : place->cpu;
-        snprintf(key.text, sizeof(key.text), "%d", (int)key.number);
-    }
-    return key;
+        return (RowKey){.scope = SCOPE_CPU, .number = target->place.cpu, .borrowed = target->name};
+    return key_of_place(grouping->by, &target->place);
 }
 
-/* Whether something that is true at `narrowest` and wider is true of the machine's rows. */
+bool grouping_needs_parents(const Grouping *grouping)
+{
+    return grouping->cgroups.count > 0 && grouping->kinds && kind_is_in_cgroup(kinds_first(grouping->kinds));
+}
+
+bool grouping_wants(const Grouping *grouping, const Target *target, const Target *parent)
+{
+    if (!grouping_reads(grouping, target->kind))
+        return false;
+    if (grouping->only.wants && !grouping_is_total(grouping)) {
+        RowKey key = grouping_key(grouping, target);
+        if (!grouping->only.wants(grouping->only.context, row_key_name(&key)))
+            return false;
+    }
+    return cgroup_filter_passes(&grouping->cgroups, target, parent);
+}
+
+/* Such a layout is of a phase that was narrowed to one process. */
+bool grouping_wants_overlapping(const Grouping *grouping, const Target *target)
+{
+    return grouping->by == SCOPE_PHASE && target->kind == TARGET_PID && grouping->cgroups.count == 0;
+}
+
+bool grouping_needs(const Grouping *grouping, const Target *target)
+{
+    /* Only its parent says for sure which cgroup a command runs in. */
+    if (target->kind == TARGET_CGROUP && grouping_needs_parents(grouping))
+        return true;
+    return grouping_wants(grouping, target, NULL) || grouping_wants_overlapping(grouping, target);
+}
+
+const char *grouping_sole_target(const Grouping *grouping)
+{
+    if (grouping->kinds != KIND_BIT(TARGET_CGROUP) || !grouping->cgroups.sole_match)
+        return NULL;
+    return grouping->cgroups.first_match;
+}
+
+/* Whether something that is true at the scope `narrowest` and wider ones is true of the machine's rows. */
 static bool true_of_machine(const Grouping *grouping, Scope narrowest)
 {
-    return narrowest <= SCOPE_CPU && (grouping_is_total(grouping) || grouping->by <= narrowest);
+    return scope_divides_machine(narrowest) && (grouping_is_total(grouping) || grouping->by <= narrowest);
 }
 
-bool grouping_has_column(const Grouping *grouping, Scope row, const Column *column)
+bool grouping_has_column(const Grouping *grouping, const Column *column)
 {
     if (grouping->selection->boxes)
-        return column->kind != COLUMN_CGROUP_FILE && column->kind != COLUMN_PRESSURE;
-    if (grouping->machine)
-        return column->kind != COLUMN_CGROUP_FILE && true_of_machine(grouping, column->scope) &&
-               (column->kind != COLUMN_PRESSURE || grouping_is_total(grouping));
-    if (column->kind != COLUMN_PRESSURE && column->kind != COLUMN_CGROUP_FILE)
-        return true;
+        return column_is_event(column);
+    if (!(column_kinds(column) & grouping->kinds))
+        return false;
+    if (grouping_reads_machine(grouping))
+        return true_of_machine(grouping, column->scope);
     /* By system, pressure is the machine's own. */
-    return grouping->cgroups && row != SCOPE_PID && (column->kind != COLUMN_PRESSURE || row != SCOPE_SYSTEM);
+    return column->kind != COLUMN_PRESSURE || grouping->by != SCOPE_SYSTEM;
 }
 
 bool grouping_has_metric(const Grouping *grouping, const Metric *metric)
 {
-    return !grouping->machine || true_of_machine(grouping, metric->scope);
+    if (grouping_reads_machine(grouping))
+        return true_of_machine(grouping, metric->scope);
+    return (metric_kinds(metric) & grouping->kinds) != 0;
 }

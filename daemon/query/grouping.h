@@ -1,65 +1,68 @@
-/* Which of a session's targets a query reads, which row each one goes to, and what is true of such a row. */
+/* Which of a session's targets a query reads, which row each one goes to, and which columns and metrics such a row has.
+ * It all follows from --by, --cgroup and the tables of scopes, kinds and values. */
 #pragma once
 
-#include "lib/map.h"
-#include "lib/nearest.h"
-#include "model/target.h"
 #include "proto/note.h"
+#include "query/cgroup_filter.h"
 #include "query/selection.h"
 
-#define MACHINE_KINDS (1U << TARGET_MACHINE | 1U << TARGET_CPU | 1U << TARGET_BOX)
-
+/* Narrows a query to some of its rows. */
 typedef struct {
-    Nearest nearest;
-    bool matched;
-} PatternSearch;
+    bool (*wants)(const void *context, const char *name); /* NULL wants all. */
+    const void *context;
+} RowFilter;
 
 typedef struct {
     const Selection *selection;
-    Scope by;
-    bool machine, cgroups, pids; /* The kinds that it reads: the machine, or else either or both of the others. */
-    bool of_command;             /* Beside cgroups its process has only times and size, which no cgroup has. */
+    CgroupFilter cgroups;
+    RowFilter only;
+    /* The session measured a command. If it also has cgroups, the command's process has only its times and size. */
+    bool of_command;
+    KindSet kinds_seen;    /* Those that the session has. Empty before its first frame. */
+    KindSet kinds_ignored; /* The session has them only at other times than the query asks about. */
 
-    unsigned kinds_seen;     /* A bit for each TargetKind. */
-    unsigned kinds_ignored;  /* The session has them only at other times. */
-    PatternSearch *searches; /* One for each --cgroup. */
-    PatternSearch *misspelt; /* The first name that matched nothing, once that is known. */
-    char *first_match;       /* A path that --cgroup means, */
-    bool sole_match;         /* and whether it is the only one, and is measured whenever it exists. */
-    Map renamed;             /* Paths that --cgroup means only by a label, which their first frames may lack. */
-    const Map *only;         /* If set, the names of the only rows that are wanted. */
+    /* grouping_decide() sets these. */
+    Scope by;
+    Scope source;  /* The scope whose targets it reads. It differs from `by` for a total. */
+    KindSet kinds; /* The kinds that it reads. */
 } Grouping;
 
-/* Show it the session's targets with grouping_inspect_target(), for as long as that returns true, and all over again if
- * it asks for that. Then let it decide. */
+/* Next, call grouping_inspect_target() with the session's targets, and then grouping_decide(). */
 Grouping grouping_begin(const Selection *selection);
-bool grouping_inspect_target(Grouping *grouping, const Target *target);
-bool grouping_inspect_again(Grouping *grouping);
+void grouping_inspect_target(Grouping *grouping, const Target *target);
 int grouping_decide(Grouping *grouping, NoteList *notes, Error *error);
 void grouping_done(Grouping *grouping);
 DEFINE_SCOPED_VALUE(Grouping, grouping_done)
 
-/* Whether each --cgroup has matched, as far as the session has any target yet. */
-bool grouping_matched_all(const Grouping *grouping);
-/* The kinds that it reads, with a bit for each. */
-unsigned grouping_kinds(const Grouping *grouping);
+static inline bool grouping_reads(const Grouping *grouping, TargetKind kind)
+{
+    return (grouping->kinds & KIND_BIT(kind)) != 0;
+}
 
-/* Whether rows are spans of time. */
+static inline bool grouping_reads_machine(const Grouping *grouping)
+{
+    return scope_divides_machine(grouping->source);
+}
+
+/* Whether the rows are of cgroups, processes or the like. */
+bool grouping_reads_tasks(const Grouping *grouping);
+
+/* Whether rows are phases or repeats. */
 static inline bool grouping_by_span(const Grouping *grouping)
 {
-    return grouping->by == SCOPE_PHASE || grouping->by == SCOPE_REPEAT;
+    return scope_infos[grouping->by].role == DIVIDES_TIME;
 }
 
 /* Whether all targets go to one row. */
 static inline bool grouping_is_total(const Grouping *grouping)
 {
-    return grouping->by == SCOPE_SYSTEM || grouping_by_span(grouping);
+    return scope_is_total(grouping->by);
 }
 
 typedef struct {
     Scope scope;
-    int64_t number; /* Orders the rows of a scope, before their names do. */
-    const char *borrowed;
+    int64_t number;       /* Orders the rows of a scope, before their names do. */
+    const char *borrowed; /* The name, unless it is NULL and `text` holds that. */
     char text[24];
 } RowKey;
 
@@ -68,13 +71,21 @@ static inline const char *row_key_name(const RowKey *key)
     return key->borrowed ? key->borrowed : key->text;
 }
 
-bool grouping_wants(const Grouping *grouping, const Target *target);
-/* The same, for a target of an overlapping layout. */
-bool grouping_wants_overlapping(const Grouping *grouping, const Target *target);
-/* The key may borrow the target's name. */
+/* The row that a target goes to. The key may borrow the target's name. */
 RowKey grouping_key(const Grouping *grouping, const Target *target);
 
-/* Whether a row of this scope has the column at all, be it as unsupported. */
-bool grouping_has_column(const Grouping *grouping, Scope row, const Column *column);
+/* Whether grouping_wants() should be given the parents of targets. */
+bool grouping_needs_parents(const Grouping *grouping);
+/* `parent` may be NULL. */
+bool grouping_wants(const Grouping *grouping, const Target *target, const Target *parent);
+/* The same, for a target of an overlapping layout. */
+bool grouping_wants_overlapping(const Grouping *grouping, const Target *target);
+/* Whether a scan of the store must deliver the target: it may be wanted, or be needed as a parent. */
+bool grouping_needs(const Grouping *grouping, const Target *target);
+/* The name of the only target that is needed, or NULL if there may be several. */
+const char *grouping_sole_target(const Grouping *grouping);
+
+/* Whether rows have the column at all, be it as unsupported. */
+bool grouping_has_column(const Grouping *grouping, const Column *column);
 /* The same for a metric, apart from its inputs. */
 bool grouping_has_metric(const Grouping *grouping, const Metric *metric);

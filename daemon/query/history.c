@@ -45,7 +45,12 @@ static int inspect_target(void *context, Target *target)
     TargetScan *target_scan = context;
     if (abandoned_after(target_scan->reply_writer, &target_scan->comparisons, target_scan->grouping))
         return -EPIPE;
-    return grouping_inspect_target(target_scan->grouping, target) ? 0 : -ECANCELED;
+    Grouping *grouping = target_scan->grouping;
+    grouping_inspect_target(grouping, target);
+    bool enough = grouping->cgroups.count == 0 &&
+                  grouping->kinds_seen &
+                      kinds_of_scope(scope_is_total(grouping->selection->by) ? SCOPE_SYSTEM : grouping->selection->by);
+    return enough ? -ECANCELED : 0;
 }
 
 int history_scan_targets(History *history, Grouping *grouping, Error *error)
@@ -55,8 +60,7 @@ int history_scan_targets(History *history, Grouping *grouping, Error *error)
     int r;
     do
         r = store_visit_targets(history->store, &search, error);
-    while (r == 0 && grouping_inspect_again(grouping));
-    history->sole_target = grouping->sole_match ? grouping->first_match : NULL;
+    while (r == 0 && cgroup_filter_seek_nearest(&grouping->cgroups));
     return r == -EPIPE ? error_set(error, r, "the caller has gone") : r == -ECANCELED ? 0 : r;
 }
 
@@ -66,7 +70,7 @@ static bool wants_target(void *context, const Target *target)
     const Grouping *grouping = pass->aggregation->grouping;
     if (pass->result == 0 && abandoned_after(pass->history->reply_writer, &pass->comparisons, grouping))
         pass->result = error_set(&pass->error, -EPIPE, "the caller has gone");
-    return pass->result == 0 && (grouping_wants(grouping, target) || grouping_wants_overlapping(grouping, target));
+    return pass->result == 0 && grouping_needs(grouping, target);
 }
 
 static bool wants_column(void *context, const Column *column)
@@ -124,7 +128,7 @@ int history_scan(History *history, const Aggregation *aggregation, Aggregator *a
                  .until_ns = history->range.until_ns,
                  .rollups = step_takes_rollups(aggregation->step_ns),
                  /* One step ends with the last frame, be the target there or not. */
-                 .target_name = aggregation->step_ns == STEP_ALL ? NULL : history->sole_target,
+                 .target_name = aggregation->step_ns == STEP_ALL ? NULL : grouping_sole_target(aggregation->grouping),
                  .wants_target = wants_target,
                  .wants_column = wants_column,
                  .visit = visit,
@@ -187,7 +191,7 @@ int history_probe(const History *history, int64_t longest_ns, StoredPresence *re
     return r == -ECANCELED ? 0 : r;
 }
 
-int history_stretches(const History *history, unsigned kinds, Stretches *ret, Error *error)
+int history_stretches(const History *history, KindSet kinds, Stretches *ret, Error *error)
 {
     Scan scan = {.session = history->session, .since_ns = history->asked.since_ns, .until_ns = history->asked.until_ns};
     return store_list_stretches(history->store, &scan, kinds, ret, error);

@@ -10,7 +10,6 @@ typedef struct {
     TimeRange range;
     TimeRange asked; /* The range as it was at first. */
     const ReplyWriter *reply_writer;
-    const char *sole_target; /* Set by history_scan_targets(), if no other is wanted. */
 
     /* What the last scan met. */
     uint64_t frames;
@@ -39,4 +38,4 @@ typedef struct {
 /* `longest_ns` is the session's interval. */
 int history_probe(const History *history, int64_t longest_ns, StoredPresence *ret, Error *error);
 /* The session's layouts in the range, and whether they have targets of these kinds. */
-int history_stretches(const History *history, unsigned kinds, Stretches *ret, Error *error);
+int history_stretches(const History *history, KindSet kinds, Stretches *ret, Error *error);

@@ -40,9 +40,12 @@ static int take_record(void *context, const Record *record, const RollupDetail *
 static int end_step(void *context, Error *error)
 {
     Live *live = context;
-    bool last = ++live->steps == live->request->count || !live->request->reply_writer->several;
+    live->steps++;
+    bool last = live->steps == live->request->count || !live->request->reply_writer->several;
     int r = reply_send(live->reply, !last, error);
-    return r < 0 ? r : last ? FINISHED : 0;
+    if (r < 0)
+        return r;
+    return last ? FINISHED : 0;
 }
 
 /* Brings in the steps that are stored already. */
@@ -66,7 +69,8 @@ static int replay(Live *live, const Aggregation *aggregation, Error *error)
 /* What a running session lacks may still be there to count. */
 static int suggest_counting_afresh(const Live *live, int code, Error *error)
 {
-    bool lacks_cgroups = live->grouping.cgroups && !(live->grouping.kinds_seen & 1U << TARGET_CGROUP);
+    bool lacks_cgroups =
+        grouping_reads(&live->grouping, TARGET_CGROUP) && !(live->grouping.kinds_seen & KIND_BIT(TARGET_CGROUP));
     if (live->request->counts_afresh || (code != ERROR_UNKNOWN_NAME && !lacks_cgroups))
         return code;
     Error cause = *error;
@@ -81,7 +85,7 @@ static int begin(Live *live, const Frame *first, Error *error)
     do {
         for (size_t i = 0; first && i < first->roster->count; i++)
             grouping_inspect_target(&live->grouping, first->roster->targets[i]);
-    } while (grouping_inspect_again(&live->grouping));
+    } while (cgroup_filter_seek_nearest(&live->grouping.cgroups));
     ARRAY_PUSH(live->layouts, layout_ref(first ? first->layout : request->layout));
     int r = grouping_decide(&live->grouping, &live->notes, error);
     if (r == 0 && first)
@@ -145,16 +149,16 @@ int live_run(const LiveRequest *request, Error *error)
 }
 
 typedef struct {
-    Selection selections[SCOPE_REPEAT + 1];
-    LiveRequest requests[SCOPE_REPEAT + 1];
-    Live lives[SCOPE_REPEAT + 1];
+    Selection selections[SCOPE_COUNT];
+    LiveRequest requests[SCOPE_COUNT];
+    Live lives[SCOPE_COUNT];
     size_t count;
 } LiveScopes;
 
 static void live_scopes_done(LiveScopes *scopes)
 {
-    while (scopes->count > 0)
-        live_done(&scopes->lives[--scopes->count]);
+    for (size_t i = 0; i < scopes->count; i++)
+        live_done(&scopes->lives[i]);
 }
 
 DEFINE_SCOPED_VALUE(LiveScopes, live_scopes_done)
@@ -179,13 +183,13 @@ static int add_scope(LiveScopes *scopes, const LiveRequest *common, Scope by, co
     return r;
 }
 
-int live_run_scopes(const LiveRequest *request, unsigned wanted, Error *error)
+int live_run_scopes(const LiveRequest *request, ScopeSet wanted, Error *error)
 {
     SCOPED(live_scopes_done) LiveScopes scopes = {0};
     SCOPED(frame_unref) Frame *frame = NULL;
     int r = request->next_frame(request->context, &frame, error);
-    for (Scope by = 0; by <= SCOPE_REPEAT && (r >= 0 || r == ERROR_USAGE); by++)
-        if (wanted & 1U << by)
+    for (Scope by = 0; by < SCOPE_COUNT && (r >= 0 || r == ERROR_USAGE); by++)
+        if (wanted & SCOPE_BIT(by))
             r = add_scope(&scopes, request, by, frame, error);
     if (scopes.count == 0 || (r < 0 && r != ERROR_USAGE))
         return r;

@@ -22,6 +22,5 @@ typedef struct {
 
 /* Sends every reply, the final one too, unless it fails. */
 int live_run(const LiveRequest *request, Error *error);
-/* The same frames by each of several scopes, with a bit for each. It leaves out those that the session does not count.
- */
-int live_run_scopes(const LiveRequest *request, unsigned scopes, Error *error);
+/* The same frames by each of several scopes. It leaves out those that the session does not count. */
+int live_run_scopes(const LiveRequest *request, ScopeSet scopes, Error *error);

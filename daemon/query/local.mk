@@ -1,12 +1,13 @@
 libdaemon_a_SOURCES += \
 	daemon/query/aggregator.c daemon/query/aggregator.h \
+	daemon/query/cgroup_filter.c daemon/query/cgroup_filter.h \
 	daemon/query/distribution.c daemon/query/distribution.h \
 	daemon/query/evaluator.c daemon/query/evaluator.h \
-	daemon/query/group.c daemon/query/group.h \
 	daemon/query/grouping.c daemon/query/grouping.h \
 	daemon/query/history.c daemon/query/history.h \
 	daemon/query/live.c daemon/query/live.h \
 	daemon/query/match.c daemon/query/match.h \
+	daemon/query/members.c daemon/query/members.h \
 	daemon/query/query.c daemon/query/query.h \
 	daemon/query/range.c daemon/query/range.h \
 	daemon/query/reply.c daemon/query/reply.h \

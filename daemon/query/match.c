@@ -24,7 +24,7 @@ static int find_distance(const History *history, const SessionRecord *session, i
 static bool lacks_cgroups(const SessionRecord *session, const Grouping *grouping)
 {
     const json_t *spec = json_object_get(session->details, "spec");
-    return grouping->cgroups && !grouping->kinds_seen && !json_get_bool(spec, "all_cgroups") &&
+    return grouping_reads(grouping, TARGET_CGROUP) && !grouping->kinds_seen && !json_get_bool(spec, "all_cgroups") &&
            json_array_size(json_object_get(spec, "cgroups")) == 0 && json_get_integer(spec, "top_cgroups") == 0;
 }
 
@@ -47,7 +47,8 @@ static int find_content(History *history, const SessionRecord *session, const Se
     SCOPED(note_list_done) NoteList notes = {0};
     SCOPED(series_done) SeriesSet series = {0};
     Error lack;
-    if (grouping_decide(&grouping, &notes, &lack) < 0 || !grouping_matched_all(&grouping) ||
+    if (grouping_decide(&grouping, &notes, &lack) < 0 ||
+        (grouping.kinds_seen && cgroup_filter_unmatched(&grouping.cgroups, /* globs */ true)) ||
         lacks_cgroups(session, &grouping))
         *ret = HAS_MARKS;
     else if (layouts.count > 0 && series_choose(selection, &grouping, &layouts, &series, &notes, &lack) < 0)

@@ -37,15 +37,14 @@ DEFINE_SCOPED_VALUE(Query, query_done)
 static int ignore_former_machine(Query *query, Error *error)
 {
     const Selection *selection = query->selection;
-    bool total = selection->by == SCOPE_SYSTEM || selection->by == SCOPE_PHASE || selection->by == SCOPE_REPEAT;
-    if (!query->session->standing || selection->cgroups.count > 0 || !total)
+    if (!query->session->standing || selection->cgroups.count > 0 || !scope_is_total(selection->by))
         return 0;
     SCOPED(stretches_done) Stretches stretches = {0};
-    int r = history_stretches(&query->history, MACHINE_KINDS, &stretches, error);
+    int r = history_stretches(&query->history, kinds_of_scope(SCOPE_SYSTEM), &stretches, error);
     bool has_machine = stretches.count == 0;
     ARRAY_FOREACH (stretch, stretches)
         has_machine = stretch->has_kinds || (has_machine && selection->has_by);
-    query->grouping.kinds_ignored = has_machine ? 0 : MACHINE_KINDS;
+    query->grouping.kinds_ignored = has_machine ? 0 : kinds_of_scope(SCOPE_SYSTEM);
     return r;
 }
 
@@ -93,6 +92,11 @@ static int take_leader(void *context, const Record *record, const RollupDetail *
     return 0;
 }
 
+static bool is_leader(const void *leaders, const char *name)
+{
+    return map_get_named(leaders, name);
+}
+
 /* Reads one series of all targets, so that the other series need to be read only for the few that lead. */
 static int narrow_to_leaders(Query *query, Error *error)
 {
@@ -100,7 +104,7 @@ static int narrow_to_leaders(Query *query, Error *error)
     Aggregation pass = plan_pass(query, STEP_ALL, (Sink){.record = take_leader, .context = &query->leaders});
     pass.series = &ranking;
     int r = run_pass(query, &pass, error);
-    query->grouping.only = &query->leaders;
+    query->grouping.only = (RowFilter){is_leader, &query->leaders};
     return r;
 }
 
@@ -143,7 +147,7 @@ static int answer_range(Query *query, TimeRange range, Error *error)
 {
     const SessionRecord *session = query->session;
     query->history.range = range;
-    query->grouping.only = NULL;
+    query->grouping.only = (RowFilter){0};
     int64_t ended_ns = session->ended_ns ? session->ended_ns : clock_ns(CLOCK_REALTIME);
     reply_describe(query->reply, session->name, MAX(range.since_ns, session->started_ns),
                    MIN(range.until_ns, ended_ns));
@@ -200,8 +204,8 @@ static int note_uncounted(Query *query, Error *error)
     if (!query->session->standing || query->selection->cgroups.count > 0 || query->layouts.count < 2)
         return 0;
     SCOPED(stretches_done) Stretches stretches = {0};
-    int r = history_stretches(&query->history, grouping_kinds(grouping), &stretches, error);
-    const char *targets = grouping->machine ? "CPUs" : grouping->cgroups ? "cgroups" : "processes";
+    int r = history_stretches(&query->history, grouping->kinds, &stretches, error);
+    const char *targets = scope_infos[grouping->source].targets;
     TimeRange asked = query->history.asked;
     for (size_t first = 0, end; first < stretches.count; first = end + 1) {
         for (end = first; end < stretches.count && !stretches.items[end].has_kinds;)

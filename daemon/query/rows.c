@@ -1,71 +1,202 @@
+/* A frame has no sample for an idle target, yet that target's row must still gain the frame's time. To avoid visiting
+ * every row in every frame, `Rows.now` keeps one running total of time, and each row remembers how much of it it has
+ * been given. settle() gives it the rest at once, just before its members change and when the step ends. */
 #include "query/rows.h"
 
+#include <assert.h>
 #include <math.h>
 
 #include "lib/text.h"
-#include "query/group.h"
+#include "query/members.h"
 
 #define MAX_BYTES (128 << 20)
 
 typedef struct {
+    int64_t ns;
+    uint64_t frames;
+} Elapsed;
+
+/* Where the present layout has one of the query's inputs. */
+typedef struct {
+    int column; /* -1 if this layout or scope lacks it. */
+    bool gauge;
+    double factor;        /* From this layout's scale to the series'. */
+    ScopeSet expected_in; /* Rows of these scopes show it as unsupported if none of their members has it. */
+} InputBinding;
+
+/* What one member has read of one gauge in the present stretch. */
+struct GaugeReadings {
     double total;
     uint64_t count;
-} Readings;
-
-/* A target of the present roster. */
-typedef struct {
-    uint32_t id;
-    bool wanted;
-    const Target *target;
-    RowGroup *group;    /* NULL if it is not counted. */
-    int64_t joined_ns;  /* Moved on by any time that it was absent. */
-    Readings *readings; /* Of gauges in this stretch, for each input; NULL before the first. */
-} RosterMember;
-
-struct Rows {
-    const SeriesSet *series;
-    SummingState summing;
-    int16_t input_of[LAYOUT_MAX_COLUMNS]; /* -1 for a column that is not read. */
-    Roster *roster;
-    RosterMember *members; /* One for each of its targets. */
-
-    ARRAY(RowGroup *) groups;
-    Map groups_by_name;
-    bool unsorted;
-    bool has_readings;
-    int64_t step_start_ns;
-    QueryRowList finished;
-
-    bool per_run;
-    Layout *pass; /* The layout and repeat of the present run. */
-    uint32_t repeat, runs_begun;
 };
 
-Rows *rows_new(const SeriesSet *series, const Grouping *grouping, bool per_run)
+/* Which of a row's members have one input. */
+typedef struct {
+    uint32_t targets;
+    bool by_command; /* It is a measured command's time or size, which no cgroup should have. */
+    RunCount runs;
+} ColumnPresence;
+
+/* All targets of one name, of one socket and so on. */
+struct Row {
+    Scope scope;
+    int64_t number;
+    char *name, *label;
+    char *first_cgroup; /* Of a total. */
+    bool several_cgroups;
+
+    /* How many members it has at present: in all, and of some sorts. */
+    uint32_t members, cpus, intermittents, commands;
+    Elapsed settled;    /* Rows.now, when settle() last ran. */
+    __int128 absent_ns; /* Scratch space for discount_absences(). */
+
+    Sums *sums;          /* Where frames go at present. */
+    ARRAY(Sums *) spans; /* Just `sums`, or one for each phase or repeat. */
+    RunCount runs;
+    ColumnPresence presences[]; /* One for each input. */
+};
+
+/* Settle every row before changing the layout, the bindings or the run. */
+struct Rows {
+    const SeriesSet *series;
+    const Grouping *grouping;
+    size_t inputs;
+
+    Layout *layout;
+    InputBinding *bindings;               /* One for each input. */
+    int16_t input_of[LAYOUT_MAX_COLUMNS]; /* For each column of the layout; -1 if it is not read. */
+    Members members;
+
+    ARRAY(Row *) all;
+    Map by_name;
+    bool unsorted;
+    QueryRowList finished;
+
+    Elapsed now; /* The sum of all frames so far. */
+    int64_t step_start_ns, stretch_start_ns;
+    bool has_readings; /* Some member has read a gauge in this stretch. */
+
+    bool per_run;
+    uint32_t run; /* Numbers each repeat and pass from 1, if `per_run`. Otherwise, and outside any, it is 0. */
+    uint32_t runs_begun;
+    Layout *run_layout; /* Each pass has its own. */
+    uint32_t run_repeat;
+};
+
+static size_t sums_size(const Rows *rows)
 {
-    Rows *rows = xcalloc(1, sizeof(*rows));
-    rows->series = series;
-    rows->per_run = per_run;
-    rows->summing = (SummingState){.grouping = grouping,
-                                   .inputs = series->inputs.count,
-                                   .bindings = xcalloc(series->inputs.count + 1, sizeof(InputBinding))};
-    return rows;
+    return sizeof(Sums) + rows->inputs * sizeof(SumCell);
 }
 
-static size_t member_count(const Rows *rows)
+static void add_span(const Rows *rows, Row *row, const char *span)
 {
-    return rows->roster ? rows->roster->count : 0;
+    row->sums = xcalloc(1, sums_size(rows));
+    row->sums->span = xstrdup(span);
+    ARRAY_PUSH(row->spans, row->sums);
 }
 
-/* The member's mean of each gauge counts for as long as it was there. */
-static void hand_in_readings(const SummingState *summing, RosterMember *member)
+static void drop_spans(Row *row)
 {
-    int64_t present_ns = summing->now.ns - MAX(member->joined_ns, summing->stretch_start_ns);
-    for (size_t input = 0; member->readings && input < summing->inputs; input++) {
-        const Readings *readings = &member->readings[input];
+    ARRAY_FOREACH (sums, row->spans) {
+        free((*sums)->span);
+        free(*sums);
+    }
+    row->spans.count = 0;
+    row->sums = NULL;
+}
+
+static Row *find_or_add_row(Rows *rows, const RowKey *key)
+{
+    Row *row = map_get_named(&rows->by_name, row_key_name(key));
+    if (row)
+        return row;
+    row = xcalloc(1, sizeof(*row) + rows->inputs * sizeof(ColumnPresence));
+    row->scope = key->scope;
+    row->number = key->number;
+    row->name = xstrdup(row_key_name(key));
+    if (!grouping_by_span(rows->grouping))
+        add_span(rows, row, NULL);
+    ARRAY_PUSH(rows->all, row);
+    map_put_named(&rows->by_name, row->name, row);
+    rows->unsorted = true;
+    return row;
+}
+
+/* The caller takes it out of `rows->all`. */
+static void free_row(Rows *rows, Row *row)
+{
+    assert(row->members == 0);
+    map_remove_named(&rows->by_name, row->name);
+    drop_spans(row);
+    free(row->spans.items);
+    free(row->name);
+    free(row->label);
+    free(row->first_cgroup);
+    free(row);
+}
+
+/* Time. */
+
+static void count_run(const Rows *rows, RunCount *runs)
+{
+    /* An overlapping frame is part of a run that the other frames count. */
+    if (!rows->run || rows->layout->overlapping || runs->last == rows->run)
+        return;
+    runs->last = rows->run;
+    runs->count++;
+}
+
+static void settle_cell(const Rows *rows, Row *row, size_t input, Elapsed elapsed)
+{
+    SumCell *cell = &row->sums->cells[input];
+    ColumnPresence *presence = &row->presences[input];
+    if (presence->targets > 0) {
+        cell->parts += presence->targets * elapsed.frames;
+        cell->part_ns += (double)presence->targets * elapsed.ns;
+        /* A CPU or box may be of a type that has no such event, but a cgroup without it leaves a hole in the sum. */
+        if (!grouping_reads_machine(rows->grouping) && !presence->by_command)
+            cell->partial |= presence->targets < row->members - row->commands;
+        count_run(rows, &cell->runs);
+        count_run(rows, &presence->runs);
+        return;
+    }
+    /* Each pass of a measured command counts only some of the events, so there nothing is missing. */
+    if (!rows->run && !rows->layout->overlapping)
+        cell->missing_ns += elapsed.ns;
+    bool is_box = rows->grouping->selection->boxes && row->cpus == 0;
+    if (!is_box && rows->bindings[input].expected_in & SCOPE_BIT(row->scope))
+        cell->expected = true;
+}
+
+/* Gives the row the time since it was last settled, through all of which it had the same members. */
+static void settle(const Rows *rows, Row *row)
+{
+    Elapsed elapsed = {rows->now.ns - row->settled.ns, rows->now.frames - row->settled.frames};
+    row->settled = rows->now;
+    if (elapsed.frames == 0 || row->members == 0)
+        return;
+    row->sums->length_ns += elapsed.ns;
+    row->sums->cpu_ns += (double)row->cpus * elapsed.ns;
+    row->sums->intermittent |= row->intermittents > 0;
+    count_run(rows, &row->sums->runs);
+    count_run(rows, &row->runs);
+    for (size_t input = 0; input < rows->inputs; input++)
+        settle_cell(rows, row, input, elapsed);
+}
+
+/* Gauges. A stretch is the part of a step that lies in one phase and run. */
+
+/* Adds the member's mean of each gauge to its row, weighted by the time for which it was there. */
+static void take_readings(const Rows *rows, Member *member)
+{
+    if (!member->readings)
+        return;
+    int64_t present_ns = rows->now.ns - MAX(member->joined_ns, rows->stretch_start_ns);
+    for (size_t input = 0; input < rows->inputs; input++) {
+        const GaugeReadings *readings = &member->readings[input];
         if (readings->count == 0)
             continue;
-        Gauge *gauge = &member->group->sums->cells[input].gauge;
+        Gauge *gauge = &member->row->sums->cells[input].gauge;
         gauge->stretch_level += readings->total / readings->count * present_ns;
         gauge->stretch_ns += present_ns;
         gauge->stretch_targets++;
@@ -73,168 +204,189 @@ static void hand_in_readings(const SummingState *summing, RosterMember *member)
     free(STEAL(member->readings));
 }
 
+static void close_gauges(const Rows *rows, const Row *row, Sums *sums)
+{
+    int64_t length_ns = rows->now.ns - rows->stretch_start_ns;
+    /* Each run weighs the same, however long it took. */
+    double weight_per_ns = rows->run ? 1.0 / length_ns : 1;
+    for (size_t input = 0; input < rows->inputs; input++) {
+        SumCell *cell = &sums->cells[input];
+        const Gauge *gauge = &cell->gauge;
+        if (!rows->bindings[input].gauge || gauge->stretch_targets == 0)
+            continue;
+        cell->partial |= gauge->stretch_targets < row->presences[input].targets;
+        cell->gauge = (Gauge){.level = gauge->level + gauge->stretch_level * weight_per_ns,
+                              .weight = gauge->weight + MIN(gauge->stretch_ns, length_ns) * weight_per_ns};
+    }
+}
+
 static void end_stretch(Rows *rows)
 {
-    SummingState *summing = &rows->summing;
-    ARRAY_FOREACH (group, rows->groups)
-        row_group_settle(summing, *group);
-    if (EXCHANGE(rows->has_readings, false)) {
-        for (size_t i = 0; i < member_count(rows); i++)
-            hand_in_readings(summing, &rows->members[i]);
-        ARRAY_FOREACH (group, rows->groups)
-            row_group_end_stretch(summing, *group);
+    ARRAY_FOREACH (row, rows->all)
+        settle(rows, *row);
+    if (rows->has_readings) {
+        for (size_t i = 0; i < rows->members.count; i++)
+            take_readings(rows, &rows->members.items[i]);
+        ARRAY_FOREACH (row, rows->all)
+            if ((*row)->sums)
+                close_gauges(rows, *row, (*row)->sums);
     }
-    summing->stretch_start_ns = summing->now.ns;
+    rows->has_readings = false;
+    rows->stretch_start_ns = rows->now.ns;
 }
 
-static void join(Rows *rows, RosterMember *member)
+/* Members. */
+
+static bool has_input(const Rows *rows, const Target *target, size_t input)
 {
-    RowKey key = grouping_key(rows->summing.grouping, member->target);
-    member->group = map_get_named(&rows->groups_by_name, row_key_name(&key));
-    if (!member->group) {
-        member->group = *ARRAY_PUSH(rows->groups, row_group_new(&rows->summing, &key));
-        map_put_named(&rows->groups_by_name, member->group->name, member->group);
-        rows->unsorted = true;
-    }
-    member->joined_ns = rows->summing.now.ns;
-    row_group_join(&rows->summing, member->group, member->target);
+    return rows->bindings[input].column >= 0 && columns_have(&target->columns, rows->bindings[input].column);
 }
 
-static void leave(const Rows *rows, RosterMember *member)
+/* `change` is 1 or -1. */
+static void count_member(const Rows *rows, Row *row, const Target *target, int change)
 {
-    if (!member->group)
-        return;
-    hand_in_readings(&rows->summing, member);
-    row_group_leave(&rows->summing, STEAL(member->group), member->target);
-}
-
-static bool is_wanted(const SummingState *summing, const Target *target)
-{
-    if (summing->layout->overlapping)
-        return grouping_wants_overlapping(summing->grouping, target);
-    /* A box with nothing to give at this scope makes no row. */
-    bool useful = target->kind != TARGET_BOX;
-    for (size_t input = 0; !useful && input < summing->inputs; input++)
-        useful = target_has_input(summing, target, input);
-    return useful && grouping_wants(summing->grouping, target);
-}
-
-/* Moves the members that stay to their places in the new roster, and lets the others leave. */
-static RosterMember *carry_members(Rows *rows, const Roster *roster)
-{
-    RosterMember *members = xcalloc(roster->count + 1, sizeof(RosterMember));
-    size_t old = 0, old_count = member_count(rows);
-    for (size_t i = 0; i < roster->count; i++) {
-        const Target *target = roster->targets[i];
-        for (; old < old_count && rows->members[old].id < target->id; old++)
-            leave(rows, &rows->members[old]);
-        RosterMember *member = &members[i];
-        if (old < old_count && rows->members[old].id == target->id)
-            *member = rows->members[old++];
-        if (member->target == target)
+    assert(change > 0 || row->members > 0);
+    settle(rows, row);
+    const Grouping *grouping = rows->grouping;
+    bool is_command = grouping->of_command && grouping_reads(grouping, TARGET_CGROUP) && target->kind == TARGET_PID;
+    row->members += change;
+    if (target->kind == TARGET_CPU)
+        row->cpus += change;
+    if (target->intermittent)
+        row->intermittents += change;
+    if (is_command)
+        row->commands += change;
+    for (size_t input = 0; input < rows->inputs; input++) {
+        if (!has_input(rows, target, input))
             continue;
-        if (member->group && member->target->intermittent != target->intermittent)
-            leave(rows, member);
-        member->id = target->id;
-        member->target = target;
-        member->wanted = member->wanted || is_wanted(&rows->summing, target);
-        if (member->group)
-            row_group_take_label(member->group, target);
-    }
-    for (; old < old_count; old++)
-        leave(rows, &rows->members[old]);
-    return members;
-}
-
-static bool has_ancestor(const Map *paths, const char *path)
-{
-    SCOPED(free) char *prefix = xstrdup(path);
-    for (char *slash; (slash = strrchr(prefix, '/')) && slash > prefix;) {
-        *slash = '\0';
-        if (map_get_named(paths, prefix))
-            return true;
-    }
-    return !text_equal(path, "/") && map_get_named(paths, "/");
-}
-
-static void use_roster(Rows *rows, Roster *roster)
-{
-    RosterMember *members = carry_members(rows, roster), *end = members + roster->count;
-    free(EXCHANGE(rows->members, members));
-    roster_unref(EXCHANGE(rows->roster, roster_ref(roster)));
-
-    /* A cgroup includes its descendants, so a total takes only the outermost. */
-    SCOPED(map_done) Map paths = {0};
-    bool outermost_only = rows->summing.grouping->cgroups && grouping_is_total(rows->summing.grouping);
-    for (RosterMember *member = members; outermost_only && member < end; member++)
-        if (member->wanted)
-            map_put_named(&paths, member->target->name, member);
-
-    for (RosterMember *member = members; member < end; member++) {
-        if (!member->wanted || (outermost_only && has_ancestor(&paths, member->target->name)))
-            leave(rows, member);
-        else if (!member->group)
-            join(rows, member);
+        row->presences[input].targets += change;
+        row->presences[input].by_command |= is_command;
     }
 }
 
-static void drop_roster(Rows *rows)
+static void take_label(void *context, Member *member)
 {
-    for (size_t i = 0; i < member_count(rows); i++)
-        leave(rows, &rows->members[i]);
-    free(STEAL(rows->members));
-    roster_unref(STEAL(rows->roster));
+    (void)context;
+    Row *row = member->row;
+    const char *label = member->target->label;
+    if (scope_infos[row->scope].role != LISTS_TARGETS || !label || text_equal(row->label, label))
+        return;
+    free(row->label);
+    row->label = xstrdup(label);
+}
+
+static void join(void *context, Member *member)
+{
+    Rows *rows = context;
+    const Target *target = member->target;
+    RowKey key = grouping_key(rows->grouping, target);
+    Row *row = find_or_add_row(rows, &key);
+    member->row = row;
+    member->joined_ns = rows->now.ns;
+    count_member(rows, row, target, 1);
+    take_label(rows, member);
+
+    if (!kind_nests(target->kind) || !grouping_is_total(rows->grouping))
+        return;
+    if (!row->first_cgroup)
+        row->first_cgroup = xstrdup(target->name);
+    row->several_cgroups |= !text_equal(row->first_cgroup, target->name);
+}
+
+static void leave(void *context, Member *member)
+{
+    Rows *rows = context;
+    take_readings(rows, member);
+    count_member(rows, member->row, member->target, -1);
+    member->row = NULL;
+}
+
+/* Layouts, runs and phases. */
+
+static ScopeSet scopes_expecting(const Grouping *grouping, const Column *column)
+{
+    /* Where each box has a row, an event that some box counts is not missing from the CPUs' rows. */
+    if (grouping->selection->boxes && !column->unsupported)
+        return 0;
+    /* The machine's own values are absent, not unsupported, from a session that counts only some CPUs. */
+    if (grouping_reads_machine(grouping) && !column_is_event(column) && !column->unsupported)
+        return 0;
+    if (grouping_is_total(grouping) || grouping_reads_machine(grouping))
+        return SCOPE_BIT(grouping->by);
+    ScopeSet scopes = 0;
+    KindSet kinds = column_kinds(column);
+    for (TargetKind kind = 0; kind < TARGET_KIND_COUNT; kind++)
+        if (kinds & KIND_BIT(kind))
+            scopes |= SCOPE_BIT(kind_infos[kind].scope);
+    return scopes;
 }
 
 static void use_layout(Rows *rows, Layout *layout)
 {
-    SummingState *summing = &rows->summing;
-    drop_roster(rows);
-    layout_unref(EXCHANGE(summing->layout, layout_ref(layout)));
+    members_clear(&rows->members);
+    layout_unref(rows->layout);
+    rows->layout = layout_ref(layout);
+    rows->members.overlapping = layout->overlapping;
+    rows->members.columns = (ColumnSet){0};
     memset(rows->input_of, -1, sizeof(rows->input_of));
-    for (size_t input = 0; input < summing->inputs; input++) {
+
+    for (size_t input = 0; input < rows->inputs; input++) {
         const Column *series = rows->series->inputs.items[input];
+        rows->bindings[input] = (InputBinding){.column = -1, .gauge = series->gauge};
         int index = layout_find_column(layout, series->name);
         const Column *column = index >= 0 ? &layout->columns.items[index] : NULL;
-        summing->bindings[input] = (InputBinding){.column = -1, .gauge = series->gauge};
-        if (!column || column->gauge != series->gauge ||
-            !grouping_has_column(summing->grouping, summing->grouping->by, column))
+        if (!column || column->gauge != series->gauge || !grouping_has_column(rows->grouping, column))
             continue;
-        summing->bindings[input] = (InputBinding){index, column->gauge, column->scale / series->scale};
+        rows->bindings[input] = (InputBinding){.column = index,
+                                               .gauge = column->gauge,
+                                               .factor = column->scale / series->scale,
+                                               .expected_in = scopes_expecting(rows->grouping, column)};
         rows->input_of[index] = input;
+        columns_add(&rows->members.columns, index);
     }
 }
 
 static void follow_run(Rows *rows, const Frame *frame)
 {
-    bool new_pass = frame->repeat && frame->layout != rows->pass;
-    if (!rows->per_run || frame->layout->overlapping || (frame->repeat == rows->repeat && !new_pass))
+    bool new_pass = frame->repeat && frame->layout != rows->run_layout;
+    if (!rows->per_run || frame->layout->overlapping || (frame->repeat == rows->run_repeat && !new_pass))
         return;
     end_stretch(rows);
-    layout_unref(EXCHANGE(rows->pass, layout_ref(frame->layout)));
-    rows->repeat = frame->repeat;
-    rows->summing.run = frame->repeat ? ++rows->runs_begun : 0;
+    layout_unref(rows->run_layout);
+    rows->run_layout = layout_ref(frame->layout);
+    rows->run_repeat = frame->repeat;
+    rows->runs_begun++;
+    rows->run = frame->repeat ? rows->runs_begun : 0;
 }
 
-static void follow_span(Rows *rows, RowGroup *group, const Frame *frame)
+/* Points the one row of a query by phase or repeat at the sums for this frame's. */
+static void follow_span(Rows *rows, Row *row, const Frame *frame)
 {
     char repeat[16];
     const char *span = frame->phase ? frame->phase : "-";
-    if (group->scope == SCOPE_REPEAT) {
+    if (row->scope == SCOPE_REPEAT) {
         snprintf(repeat, sizeof(repeat), "%u", frame->repeat);
         span = frame->repeat ? repeat : "-";
     }
-    if (group->sums && text_equal(group->sums->span, span))
+    if (row->sums && text_equal(row->sums->span, span))
         return;
     end_stretch(rows);
-    row_group_use_span(&rows->summing, group, span);
+    ARRAY_FOREACH (sums, row->spans) {
+        if (text_equal((*sums)->span, span)) {
+            row->sums = *sums;
+            return;
+        }
+    }
+    add_span(rows, row, span);
 }
 
-static void add_sample(Rows *rows, RosterMember *member, size_t input, const Sample *sample, const Spread *spread,
-                       double interval_ns)
+/* Samples. */
+
+static void add_sample(Rows *rows, Member *member, const Sample *sample, const Spread *spread, double interval_ns)
 {
-    SumCell *cell = &member->group->sums->cells[input];
-    const InputBinding *binding = &rows->summing.bindings[input];
+    size_t input = rows->input_of[sample->column];
+    SumCell *cell = &member->row->sums->cells[input];
+    const InputBinding *binding = &rows->bindings[input];
     uint64_t samples = spread ? spread->samples : 1;
     cell->sampled_ns += samples * interval_ns;
     cell->coverage += samples * interval_ns * sample->coverage;
@@ -244,7 +396,7 @@ static void add_sample(Rows *rows, RosterMember *member, size_t input, const Sam
         cell->unknown_parts++;
     } else if (binding->gauge) {
         if (!member->readings)
-            member->readings = xcalloc(rows->summing.inputs, sizeof(Readings));
+            member->readings = xcalloc(rows->inputs, sizeof(GaugeReadings));
         member->readings[input].total += sample->value * binding->factor;
         member->readings[input].count += samples;
         rows->has_readings = true;
@@ -257,83 +409,95 @@ static void add_sample(Rows *rows, RosterMember *member, size_t input, const Sam
     }
 }
 
-/* The first member from `from` on whose id is at least this. */
-static RosterMember *seek(RosterMember *from, RosterMember *end, uint32_t id)
-{
-    /* Ids rise by at least one, which bounds the search; with no gaps the last of them is it. */
-    if (id >= from->id && id - from->id < (size_t)(end - from)) {
-        end = from + (id - from->id);
-        if (end->id == id)
-            return end;
-    }
-    while (from < end) {
-        RosterMember *middle = from + (end - from) / 2;
-        if (middle->id < id)
-            from = middle + 1;
-        else
-            end = middle;
-    }
-    return from;
-}
-
 static void add_samples(Rows *rows, const Frame *frame)
 {
-    RosterMember *member = rows->members, *end = member + member_count(rows);
+    Member *member = rows->members.items, *end = member + rows->members.count;
     double interval_ns = (double)frame->length_ns / frame->intervals;
     for (size_t i = 0; i < frame->samples.count && member < end; i++) {
         const Sample *sample = &frame->samples.items[i];
         if (sample->column >= COLUMN_CPUS_USED || rows->input_of[sample->column] < 0)
             continue;
         if (member->id != sample->target)
-            member = seek(member, end, sample->target);
-        if (member < end && member->id == sample->target && member->group)
-            add_sample(rows, member, rows->input_of[sample->column], sample, frame->spreads ? &frame->spreads[i] : NULL,
-                       interval_ns);
+            member = members_seek(&rows->members, member, sample->target);
+        if (member < end && member->id == sample->target && member->row)
+            add_sample(rows, member, sample, frame->spreads ? &frame->spreads[i] : NULL, interval_ns);
     }
 }
 
-/* Takes back what settling will credit for the time that targets of a rollup were not there. */
+/* settle() gives each member the whole of a frame, but a rollup's may have been there for only part of it. This
+ * subtracts the difference in advance. */
 static void discount_absences(Rows *rows, const Frame *frame)
 {
-    const SummingState *summing = &rows->summing;
-    for (size_t i = 0; i < frame->roster->count; i++) {
-        RosterMember *member = &rows->members[i];
+    assert(frame->roster->count == rows->members.count);
+    for (size_t i = 0; i < rows->members.count; i++) {
+        Member *member = &rows->members.items[i];
         int64_t absent_ns = frame->length_ns - frame->present_ns[i];
-        if (absent_ns <= 0 || !member->group)
+        if (absent_ns <= 0 || !member->row)
             continue;
-        Sums *sums = member->group->sums;
-        member->group->absent_ns += absent_ns;
-        member->joined_ns = MAX(member->joined_ns, summing->stretch_start_ns) + absent_ns;
-        sums->cpu_ns -= member->target->kind == TARGET_CPU ? absent_ns : 0;
-        for (size_t input = 0; input < summing->inputs; input++)
-            sums->cells[input].part_ns -= target_has_input(summing, member->target, input) ? absent_ns : 0;
+        Sums *sums = member->row->sums;
+        member->row->absent_ns += absent_ns;
+        member->joined_ns = MAX(member->joined_ns, rows->stretch_start_ns) + absent_ns;
+        if (member->target->kind == TARGET_CPU)
+            sums->cpu_ns -= absent_ns;
+        for (size_t input = 0; input < rows->inputs; input++)
+            if (has_input(rows, member->target, input))
+                sums->cells[input].part_ns -= absent_ns;
     }
-    for (size_t i = 0; i < frame->roster->count; i++) {
-        RowGroup *group = rows->members[i].group;
-        if (frame->present_ns[i] >= frame->length_ns || !group)
+    /* A rollup does not say when each member was there, so a row is taken to last as long as they did together. */
+    for (size_t i = 0; i < rows->members.count; i++) {
+        Row *row = rows->members.items[i].row;
+        if (!row || row->absent_ns == 0)
             continue;
-        __int128 present_ns = (__int128)group->members * frame->length_ns - EXCHANGE(group->absent_ns, 0);
-        group->sums->length_ns -= MAX(frame->length_ns - present_ns, 0);
+        __int128 present_ns = (__int128)row->members * frame->length_ns - row->absent_ns;
+        row->sums->length_ns -= MAX(frame->length_ns - present_ns, 0);
+        row->absent_ns = 0;
     }
+}
+
+Rows *rows_new(const SeriesSet *series, const Grouping *grouping, bool per_run)
+{
+    Rows *rows = xcalloc(1, sizeof(*rows));
+    rows->series = series;
+    rows->grouping = grouping;
+    rows->inputs = series->inputs.count;
+    rows->bindings = xcalloc(rows->inputs + 1, sizeof(InputBinding));
+    rows->members = (Members){.grouping = grouping,
+                              .listener = {.join = join, .leave = leave, .update = take_label, .context = rows}};
+    rows->per_run = per_run;
+    return rows;
+}
+
+void rows_free(Rows *rows)
+{
+    members_clear(&rows->members);
+    ARRAY_FOREACH (row, rows->all)
+        free_row(rows, *row);
+    free(rows->all.items);
+    map_done(&rows->by_name);
+    layout_unref(rows->layout);
+    layout_unref(rows->run_layout);
+    free(rows->bindings);
+    free(rows->finished.items);
+    free(rows);
 }
 
 int rows_add(Rows *rows, const Frame *frame, Error *error)
 {
-    SummingState *summing = &rows->summing;
-    if (frame->length_ns > INT64_MAX / 2 - summing->now.ns)
+    if (frame->length_ns > INT64_MAX / 2 - rows->now.ns)
         return error_set(error, -EBADMSG, "the store is damaged: the session's intervals add up to centuries");
     follow_run(rows, frame);
-    if (frame->layout != summing->layout)
+    if (frame->layout != rows->layout)
         use_layout(rows, frame->layout);
-    if (frame->roster != rows->roster)
-        use_roster(rows, frame->roster);
+    if (frame->roster != rows->members.roster)
+        members_use_roster(&rows->members, frame->roster);
 
-    size_t row_count = rows->groups.count;
-    if (row_count > 0 && grouping_by_span(summing->grouping)) {
-        follow_span(rows, rows->groups.items[0], frame);
-        row_count = rows->groups.items[0]->step_sums.count;
+    size_t count = rows->all.count;
+    if (count > 0 && grouping_by_span(rows->grouping)) {
+        assert(count == 1);
+        follow_span(rows, rows->all.items[0], frame);
+        count = rows->all.items[0]->spans.count;
     }
-    if (row_count * (sizeof(RowGroup) + sizeof(Sums) + summing->inputs * sizeof(SumCell)) > MAX_BYTES)
+    if (count * (sizeof(Row) + sums_size(rows)) > MAX_BYTES)
         return error_set(error, ERROR_LIMIT,
                          "one step would take over %d MiB; narrow it with --cgroup, -e, --top or a shorter --step",
                          MAX_BYTES >> 20);
@@ -341,45 +505,59 @@ int rows_add(Rows *rows, const Frame *frame, Error *error)
     add_samples(rows, frame);
     if (frame->present_ns)
         discount_absences(rows, frame);
-    summing->now.ns += frame->length_ns;
-    summing->now.frames++;
+    rows->now.ns += frame->length_ns;
+    rows->now.frames++;
     return 0;
 }
 
-static int compare_groups(const void *left, const void *right)
+static int compare_rows(const void *left, const void *right)
 {
-    const RowGroup *a = *(RowGroup *const *)left, *b = *(RowGroup *const *)right;
+    const Row *a = *(Row *const *)left, *b = *(Row *const *)right;
     if (a->scope != b->scope)
         return a->scope < b->scope ? -1 : 1;
-    return a->number != b->number ? (a->number < b->number ? -1 : 1) : strcmp(a->name, b->name);
+    if (a->number != b->number)
+        return a->number < b->number ? -1 : 1;
+    return strcmp(a->name, b->name);
 }
 
-static QueryRow describe_row(const Rows *rows, const RowGroup *group, const Sums *sums)
+static QueryRow describe_row(const Rows *rows, const Row *row, const Sums *sums)
 {
-    bool left_out =
-        grouping_is_total(rows->summing.grouping) || sums->length_ns < rows->summing.now.ns - rows->step_start_ns;
+    bool left_out = grouping_is_total(rows->grouping) || sums->length_ns < rows->now.ns - rows->step_start_ns;
     return (QueryRow){
-        .scope = group->scope,
-        .name = sums->span ? sums->span : group->name,
-        .label = group->label,
+        .scope = row->scope,
+        .number = row->number,
+        .name = sums->span ? sums->span : row->name,
+        .label = row->label,
         .sums = {.sums = sums,
                  .length_ns = sums->length_ns / MAX(sums->runs.count, 1),
                  .incomplete = sums->intermittent && left_out,
-                 .several_cgroups = group->several_cgroups},
+                 .several_cgroups = row->several_cgroups},
     };
+}
+
+/* A phase is averaged over all runs, also those that lacked it, so that the phases add up to the total. */
+static void share_runs(const Rows *rows, Row *row)
+{
+    ARRAY_FOREACH (sums, row->spans) {
+        (*sums)->runs = row->runs;
+        for (size_t input = 0; input < rows->inputs; input++)
+            (*sums)->cells[input].runs = row->presences[input].runs;
+    }
 }
 
 const QueryRowList *rows_finish(Rows *rows)
 {
     end_stretch(rows);
-    if (EXCHANGE(rows->unsorted, false))
-        qsort(rows->groups.items, rows->groups.count, sizeof(RowGroup *), compare_groups);
+    if (rows->unsorted)
+        qsort(rows->all.items, rows->all.count, sizeof(Row *), compare_rows);
+    rows->unsorted = false;
     rows->finished.count = 0;
-    ARRAY_FOREACH (group, rows->groups) {
-        row_group_end_step(&rows->summing, *group);
-        ARRAY_FOREACH (sums, (*group)->step_sums)
+    ARRAY_FOREACH (row, rows->all) {
+        if ((*row)->scope == SCOPE_PHASE)
+            share_runs(rows, *row);
+        ARRAY_FOREACH (sums, (*row)->spans)
             if ((*sums)->length_ns > 0)
-                ARRAY_PUSH(rows->finished, describe_row(rows, *group, *sums));
+                ARRAY_PUSH(rows->finished, describe_row(rows, *row, *sums));
     }
     return &rows->finished;
 }
@@ -387,28 +565,18 @@ const QueryRowList *rows_finish(Rows *rows)
 void rows_clear(Rows *rows)
 {
     size_t kept = 0;
-    ARRAY_FOREACH (group, rows->groups) {
-        if ((*group)->members == 0) {
-            row_group_free(map_remove_named(&rows->groups_by_name, (*group)->name));
+    ARRAY_FOREACH (entry, rows->all) {
+        Row *row = *entry;
+        if (row->members == 0) {
+            free_row(rows, row);
             continue;
         }
-        row_group_clear(&rows->summing, *group);
-        rows->groups.items[kept++] = *group;
+        if (grouping_by_span(rows->grouping))
+            drop_spans(row);
+        else
+            memset(row->sums, 0, sums_size(rows));
+        rows->all.items[kept++] = row;
     }
-    rows->groups.count = kept;
-    rows->step_start_ns = rows->summing.now.ns;
-}
-
-void rows_free(Rows *rows)
-{
-    drop_roster(rows);
-    ARRAY_FOREACH (group, rows->groups)
-        row_group_free(*group);
-    free(rows->groups.items);
-    map_done(&rows->groups_by_name);
-    layout_unref(rows->summing.layout);
-    layout_unref(rows->pass);
-    free(rows->summing.bindings);
-    free(rows->finished.items);
-    free(rows);
+    rows->all.count = kept;
+    rows->step_start_ns = rows->now.ns;
 }

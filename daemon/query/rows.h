@@ -1,13 +1,15 @@
-/* The rows of the present step: follows which targets feed each one, and sums their samples. A frame costs what its
- * samples cost, and its roster only when that has changed. */
+/* Sums the frames of one step into rows. A frame costs what its samples cost, and what its roster costs only if that
+ * has changed. docs/query-engine.md explains how. */
 #pragma once
 
 #include "query/evaluator.h"
 
 typedef struct Rows Rows;
 
+/* A row with all that it has gathered. */
 typedef struct {
     Scope scope;
+    int64_t number; /* As in RowKey. */
     const char *name, *label;
     RowSums sums;
 } QueryRow;
@@ -18,7 +20,7 @@ typedef ARRAY(QueryRow) QueryRowList;
 Rows *rows_new(const SeriesSet *series, const Grouping *grouping, bool per_run);
 void rows_free(Rows *rows);
 
-/* Fails only when one step has too many targets. */
+/* Fails if the step has too many rows. */
 int rows_add(Rows *rows, const Frame *frame, Error *error);
 /* The rows that have something, in order. They hold until rows_clear() begins the next step. */
 const QueryRowList *rows_finish(Rows *rows);

@@ -75,8 +75,10 @@ static int copy_members(json_t *json, json_t *copy, Error *error)
     const char *name;
     json_t *value;
     json_object_foreach (json, name, value) {
-        if (nearest_choose(name, members, "member of 'select'", error) < 0)
-            return error->code = ERROR_USAGE;
+        if (nearest_choose(name, members, "member of 'select'", error) < 0) {
+            error->code = ERROR_USAGE;
+            return ERROR_USAGE;
+        }
         if (!json_is_null(value))
             json_object_set(copy, name, value);
     }
@@ -131,6 +133,22 @@ int selection_from_json(json_t *json, Selection *ret, Error *error)
     if (r < 0)
         return r;
     *ret = EXCHANGE(selection, (Selection){0});
+    return 0;
+}
+
+int scopes_from_json(const json_t *array, ScopeSet *ret, Error *error)
+{
+    SCOPED(strings_done) Strings names = {0};
+    int r = json_to_strings(array, "scopes", &names, error);
+    if (r < 0)
+        return r;
+    *ret = 0;
+    ARRAY_FOREACH (name, names) {
+        int scope = nearest_choose(*name, scope_names, "scope", error);
+        if (scope < 0)
+            return scope;
+        *ret |= SCOPE_BIT(scope);
+    }
     return 0;
 }
 

@@ -25,6 +25,9 @@ int selection_from_json(json_t *json, Selection *ret, Error *error);
 void selection_done(Selection *selection);
 DEFINE_SCOPED_VALUE(Selection, selection_done)
 
+/* Reads an array of names of scopes, which may be NULL. */
+int scopes_from_json(const json_t *array, ScopeSet *ret, Error *error);
+
 static inline bool step_takes_rollups(int64_t step_ns)
 {
     return step_ns == STEP_ALL || (step_ns != STEP_EACH_FRAME && step_ns % NS_PER_MINUTE == 0);

@@ -48,7 +48,7 @@ static bool column_in_rows(const Grouping *grouping, const Column *column)
 {
     if (grouping_is_total(grouping) && text_equal(column->name, OWN_TIME_COLUMN))
         return false;
-    return grouping_has_column(grouping, grouping->by, column);
+    return grouping_has_column(grouping, column);
 }
 
 static bool metric_in_rows(const Grouping *grouping, const Layout *layout, const Metric *metric)
@@ -208,11 +208,12 @@ static char *explain_absence(const SeriesCandidate *candidate, const Grouping *g
     const Column *column = candidate->series.column;
     Scope scope = column ? column->scope : candidate->metric->scope;
     const char *name = candidate->series.name, *by = scope_names[grouping->by];
-    if (grouping->machine && scope == SCOPE_CGROUP)
-        return xasprintf("'%s' has no value by %s; it is measured for cgroups", name, by);
+    bool of_other_targets = scope_infos[scope].role == LISTS_TARGETS && !(kinds_of_scope(scope) & grouping->kinds);
+    if (of_other_targets && (scope != SCOPE_CGROUP || !grouping_reads_tasks(grouping)))
+        return xasprintf("'%s' has no value by %s; it is measured for %s", name, by, scope_infos[scope].targets);
     if (column && column->kind == COLUMN_PRESSURE)
         return xasprintf("'%s' has no value by %s; pressure is the machine's or one cgroup's own", name, by);
-    if (grouping->machine && scope < grouping->by)
+    if (grouping_reads_machine(grouping) && scope < grouping->by)
         return xasprintf("'%s' has no value by %s; it is stored by %s at the finest", name, by, scope_names[scope]);
     return xasprintf("'%s' has no value by %s", name, by);
 }
@@ -305,8 +306,9 @@ static int choose(const Selection *selection, const Grouping *grouping, const La
             SCOPED(free) char *reason = explain_absence(candidate, grouping);
             note_add_about(notes, NOTE_NO_VALUE, candidate->series.name, "%s", reason);
         }
-        if (!candidate->in_rows || EXCHANGE(candidate->chosen, true))
+        if (!candidate->in_rows || candidate->chosen)
             continue;
+        candidate->chosen = true;
         if (candidate == sort)
             set->sort = set->shown.count;
         show(set, layouts, candidate->series);

@@ -38,18 +38,17 @@ static int list_session(Store *store, const SessionRecord *session, json_t *rows
 
 static int add_target(void *rows, Target *target)
 {
-    Scope scope = target->kind == TARGET_CPU      ? SCOPE_CPU
-                  : target->kind == TARGET_CGROUP ? SCOPE_CGROUP
-                  : target->kind == TARGET_PID    ? SCOPE_PID
-                                                  : SCOPE_SYSTEM;
-    if (scope <= SCOPE_CPU)
+    const KindInfo *info = &kind_infos[target->kind];
+    Scope scope = info->scope;
+    if (info->sums_into_machine)
         json_object_set_new(rows, "all", json_pack("{ss ss}", "scope", "system", "target", "all"));
-    if (scope == SCOPE_SYSTEM)
+    /* Of the machine's parts, only CPUs have rows under their own names. */
+    if (info->sums_into_machine && target->kind != TARGET_CPU)
         return 0;
 
     json_t *row = json_pack("{ss so so}", "scope", scope_names[scope], "target", json_text(target->name), "label",
                             json_text(target->label));
-    if (scope == SCOPE_CPU)
+    if (info->has_place)
         json_object_update_new(row, json_pack("{si si si}", "socket", target->place.socket, "node", target->place.node,
                                               "core", target->place.core));
     if (target->aliases.count > 0) {

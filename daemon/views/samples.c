@@ -1,6 +1,5 @@
 /* The values of a query, chosen as SQL chooses: by exact names, by the time that a row shows, and with no rows in
  * place of an error where nothing matches. */
-#include "lib/nearest.h"
 #include "lib/text.h"
 #include "query/range.h"
 #include "views/views.h"
@@ -100,7 +99,7 @@ static int send_rows(void *context, const char *json, size_t length, bool contin
 
 static bool wants_target(void *pass, const Target *target)
 {
-    return grouping_wants(&((ScopeScan *)pass)->grouping, target);
+    return grouping_needs(&((ScopeScan *)pass)->grouping, target);
 }
 
 static bool wants_column(void *pass, const Column *column)
@@ -134,7 +133,7 @@ static int scan_frames(ScopeScan *pass, Error *error)
     SamplesSearch *search = pass->search;
     Scan scan = {.session = pass->session->id,
                  .rollups = search->minutes,
-                 .target_name = pass->grouping.machine ? NULL : search->target,
+                 .target_name = grouping_reads_machine(&pass->grouping) ? NULL : search->target,
                  .wants_target = wants_target,
                  .wants_column = wants_column,
                  .visit = take_frame,
@@ -183,17 +182,26 @@ static int stop_at_wanted(void *context, Target *target)
     return wants_target(context, target) ? -ECANCELED : 0;
 }
 
-static bool could_name(Scope scope, const char *target)
+/* Whether a row of this scope could have this name. It saves a scan for each scope that cannot. */
+static bool could_name(Scope scope, const char *name)
 {
     if (scope == SCOPE_SYSTEM)
-        return text_equal(target, "all");
-    return scope == SCOPE_CGROUP ? target[0] == '/' : target[0] >= '0' && target[0] <= '9';
+        return text_equal(name, "all");
+    TargetKind kind = kinds_first(kinds_of_scope(scope));
+    if (kind_infos[kind].numbered)
+        return name[0] >= '0' && name[0] <= '9';
+    return (name[0] == '/') == (kind_nests(kind) || kind_is_in_cgroup(kind));
+}
+
+static bool has_name(const void *wanted, const char *name)
+{
+    return text_equal(wanted, name);
 }
 
 /* Returns 1 if the session may have rows at the pass's scope. */
 static int find_targets(ScopeScan *pass, Error *error)
 {
-    if (pass->search->target && !pass->grouping.machine)
+    if (pass->search->target && !grouping_reads_machine(&pass->grouping))
         return 1; /* The scan asks the index. */
     TargetSearch search = targets_of_session(pass->session->id, stop_at_wanted, pass);
     int r = store_visit_targets(pass->search->store, &search, error);
@@ -220,37 +228,20 @@ static int search_scope(SamplesSearch *search, const SessionRecord *session, con
     if (!choose_series(&pass, layouts))
         return 0;
 
-    SCOPED(map_done) Map only = {0};
-    if (search->target) {
-        map_put_named(&only, search->target, search);
-        pass.grouping.only = &only;
-    }
+    if (search->target)
+        pass.grouping.only = (RowFilter){has_name, search->target};
     int r = find_targets(&pass, error);
     return r <= 0 ? r : scan_frames(&pass, error);
 }
 
-static int search_session(SamplesSearch *search, const SessionRecord *session, unsigned scopes, Error *error)
+static int search_session(SamplesSearch *search, const SessionRecord *session, ScopeSet scopes, Error *error)
 {
     SCOPED(layouts_done) Layouts layouts = {0};
     int r = store_list_layouts(search->store, session->id, &layouts, error);
-    for (Scope scope = 0; r == 0 && scope <= SCOPE_PID; scope++)
-        if (scopes >> scope & 1)
+    for (Scope scope = 0; r == 0 && scope < SCOPE_COUNT; scope++)
+        if (scopes & SCOPE_BIT(scope) && kinds_of_scope(scope))
             r = search_scope(search, session, &layouts, scope, error);
     return r;
-}
-
-/* Returns a bit for each. */
-static int read_scopes(const json_t *array, Error *error)
-{
-    SCOPED(strings_done) Strings names = {0};
-    int scopes = json_to_strings(array, "scopes", &names, error);
-    for (size_t i = 0; scopes >= 0 && i < names.count; i++) {
-        int scope = nearest_choose(names.items[i], scope_names, "scope", error);
-        if (scope == SCOPE_PHASE)
-            return error_set(error, ERROR_USAGE, "each reply names its phase; Query sums by phase");
-        scopes = scope < 0 ? scope : scopes | 1 << scope;
-    }
-    return scopes;
 }
 
 int views_samples(Store *store, json_t *parameters, const ReplyWriter *reply_writer, Error *error)
@@ -262,9 +253,13 @@ int views_samples(Store *store, json_t *parameters, const ReplyWriter *reply_wri
     int r = json_read(parameters, error, "{so s?s s?s s?s s?I s?I s?b s?b !}", "scopes", &scope_array, "session",
                       &wanted, "target", &search.target, "name", &search.name, "first_ns", &search.first_ns, "last_ns",
                       &search.last_ns, "minutes", &search.minutes, "latest", &latest);
-    int scopes = r < 0 ? r : read_scopes(scope_array, error);
-    if (scopes < 0)
-        return scopes;
+    ScopeSet scopes = 0;
+    if (r == 0)
+        r = scopes_from_json(scope_array, &scopes, error);
+    if (r < 0)
+        return r;
+    if (scopes & SCOPE_BIT(SCOPE_PHASE))
+        return error_set(error, ERROR_USAGE, "each reply names its phase; Query sums by phase");
     search.first_ns = MAX(search.first_ns, TIME_RANGE_ALL.since_ns);
     search.last_ns = MIN(search.last_ns, TIME_RANGE_ALL.until_ns);
 

@@ -1,11 +1,9 @@
 /* Writes a session that is described in JSON on standard input to a store: write_session FILE
  * tests/support/recording.py makes the description. */
-#include "lib/nearest.h"
+#include "lib/text.h"
 #include "store/store.h"
 
 #define FRAMES_BETWEEN_SYNCS 64
-
-static const char *const kind_names[] = {"machine", "cpu", "box", "cgroup", "pid", NULL};
 
 static void check(int result, const Error *error)
 {
@@ -15,11 +13,21 @@ static void check(int result, const Error *error)
     }
 }
 
+static TargetKind read_kind(const char *name)
+{
+    for (TargetKind kind = 0; kind < TARGET_KIND_COUNT; kind++)
+        if (text_equal(kind_infos[kind].name, name))
+            return kind;
+    check(-1, &(Error){.message = "unknown kind of target"});
+    abort();
+}
+
 static Target *read_target(const json_t *json, uint32_t id)
 {
-    Target *target = target_new(nearest_choose(json_get_string(json, "kind"), kind_names, "kind", NULL),
-                                json_get_string(json, "name"));
+    Target *target = target_new(read_kind(json_get_string(json, "kind")), json_get_string(json, "name"));
     target->id = id;
+    target->key = json_get_integer(json, "key");
+    target->parent = json_get_integer(json, "parent");
     target->label = xstrdup(json_get_string(json, "label"));
     target->intermittent = json_get_bool(json, "intermittent");
     target->place = (CpuPlace){.cpu = json_get_integer(json, "cpu"),

@@ -1,20 +1,28 @@
 #include "api/prometheus/exposition.h"
 
+#include <pthread.h>
+
 #include "lib/text.h"
 #include "model/cgroup_pattern.h"
 
-#define FAMILIES_OF(scope)                                                                                             \
-    {                                                                                                                  \
-        "pmud_" scope "_events_total", "pmud_" scope "_seconds_total", "pmud_" scope "_bytes_total",                   \
-            "pmud_" scope "_joules_total", "pmud_" scope "_bytes", "pmud_" scope "_reading"                            \
-    }
+static const struct {
+    const char *suffix, *help;
+} measure_infos[MEASURE_COUNT] = {
+    [MEASURE_EVENTS] = {"events_total", "Events counted"}, [MEASURE_SECONDS] = {"seconds_total", "Time counted"},
+    [MEASURE_BYTES] = {"bytes_total", "Bytes counted"},    [MEASURE_JOULES] = {"joules_total", "Energy used"},
+    [MEASURE_BYTES_GAUGE] = {"bytes", "Latest size"},      [MEASURE_GAUGE] = {"reading", "Latest reading"},
+};
 
 /* Each kind has families of its own, so that no sum over one counts the same work twice. */
-static const char *const family_names[TARGET_KIND_COUNT][MEASURE_COUNT] = {
-    [TARGET_MACHINE] = FAMILIES_OF("machine"), [TARGET_CPU] = FAMILIES_OF("cpu"),
-    [TARGET_BOX] = FAMILIES_OF("uncore"),      [TARGET_CGROUP] = FAMILIES_OF("cgroup"),
-    [TARGET_PID] = FAMILIES_OF("process"),
-};
+static char family_names[TARGET_KIND_COUNT][MEASURE_COUNT][64];
+
+static void name_families(void)
+{
+    for (TargetKind kind = 0; kind < TARGET_KIND_COUNT; kind++)
+        for (MeasureKind measure = 0; measure < MEASURE_COUNT; measure++)
+            snprintf(family_names[kind][measure], sizeof(family_names[kind][measure]), "pmud_%s_%s",
+                     kind_infos[kind].prometheus_family, measure_infos[measure].suffix);
+}
 
 MeasureKind measure_kind_of(const Column *column, double *ret_factor)
 {
@@ -35,11 +43,15 @@ MeasureKind measure_kind_of(const Column *column, double *ret_factor)
             *ret_factor *= units[i].factor;
         }
     }
-    return !column->gauge ? measure : measure == MEASURE_BYTES ? MEASURE_BYTES_GAUGE : MEASURE_GAUGE;
+    if (!column->gauge)
+        return measure;
+    return measure == MEASURE_BYTES ? MEASURE_BYTES_GAUGE : MEASURE_GAUGE;
 }
 
 const char *family_name(TargetKind kind, MeasureKind measure)
 {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, name_families);
     return family_names[kind][measure];
 }
 
@@ -52,11 +64,7 @@ void write_heading(Buffer *out, const char *name, const char *type, const char *
 
 void write_family_heading(Buffer *out, TargetKind kind, MeasureKind measure)
 {
-    static const char *const measures[] = {"Events counted", "Time counted", "Bytes counted",
-                                           "Energy used",    "Latest size",  "Latest reading"};
-    static const char *const kinds[] = {"the machine", "a CPU", "an uncore box", "a cgroup, descendants included",
-                                        "a process"};
-    SCOPED(free) char *help = xasprintf("%s for %s.", measures[measure], kinds[kind]);
+    SCOPED(free) char *help = xasprintf("%s for %s.", measure_infos[measure].help, kind_infos[kind].description);
     write_heading(out, family_name(kind, measure), measure >= MEASURE_BYTES_GAUGE ? "gauge" : "counter", help);
 }
 
@@ -103,14 +111,11 @@ static void write_container_labels(Buffer *out, const Target *target)
 
 void write_target_labels(Buffer *out, const Target *target)
 {
-    if (target->kind == TARGET_CPU || target->kind == TARGET_BOX) {
-        write_label(out, target->kind == TARGET_CPU ? "cpu" : "box", target->name);
+    const KindInfo *info = &kind_infos[target->kind];
+    if (info->prometheus_label)
+        write_label(out, info->prometheus_label, target->name);
+    if (info->has_place)
         write_number_label(out, "socket", target->place.socket);
-    }
-    if (target->kind == TARGET_PID)
-        write_label(out, "pid", target->name);
-    if (target->kind == TARGET_CGROUP)
-        write_label(out, "cgroup", target->name);
     if (target->label)
         write_label(out, "name", target->label);
     if (target->label && target->kind == TARGET_CGROUP)

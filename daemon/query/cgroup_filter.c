@@ -1,0 +1,108 @@
+#include "query/cgroup_filter.h"
+
+#include <assert.h>
+
+#include "lib/text.h"
+#include "model/cgroup_pattern.h"
+
+CgroupFilter cgroup_filter_begin(const Strings *patterns)
+{
+    CgroupFilter filter = {.searches = xcalloc(patterns->count + 1, sizeof(PatternSearch)), .count = patterns->count};
+    for (size_t i = 0; i < patterns->count; i++)
+        filter.searches[i].nearest.typed = patterns->items[i];
+    return filter;
+}
+
+void cgroup_filter_done(CgroupFilter *filter)
+{
+    MAP_FOREACH (entry, &filter->matched_by_name)
+        free(entry->value);
+    map_done(&filter->matched_by_name);
+    free(filter->searches);
+    free(filter->first_match);
+}
+
+static void offer_names(Nearest *nearest, const Target *cgroup)
+{
+    bool without_slash = nearest->typed[0] != '/' && cgroup->name[1];
+    nearest_offer(nearest, cgroup->name + without_slash);
+    if (cgroup->label)
+        nearest_offer(nearest, cgroup->label);
+}
+
+static void record_match(CgroupFilter *filter, PatternSearch *search, const Target *cgroup)
+{
+    search->matched = true;
+    if (!filter->first_match) {
+        filter->first_match = xstrdup(cgroup->name);
+        filter->sole_match = true;
+    }
+    if (cgroup->intermittent || !text_equal(filter->first_match, cgroup->name))
+        filter->sole_match = false;
+
+    bool by_path = cgroup_matches(search->nearest.typed, cgroup->name, NULL, NULL);
+    if (!by_path && !map_get_named(&filter->matched_by_name, cgroup->name)) {
+        char *path = xstrdup(cgroup->name);
+        map_put_named(&filter->matched_by_name, path, path);
+    }
+}
+
+void cgroup_filter_inspect(CgroupFilter *filter, const Target *cgroup)
+{
+    assert(cgroup->kind == TARGET_CGROUP);
+    for (PatternSearch *search = filter->searches; search < filter->searches + filter->count; search++) {
+        if (cgroup_matches(search->nearest.typed, cgroup->name, cgroup->label, &cgroup->aliases))
+            record_match(filter, search, cgroup);
+        else if (search == filter->misspelt)
+            offer_names(&search->nearest, cgroup);
+    }
+}
+
+PatternSearch *cgroup_filter_unmatched(const CgroupFilter *filter, bool globs)
+{
+    for (PatternSearch *search = filter->searches; search < filter->searches + filter->count; search++)
+        if (!search->matched && (globs || !cgroup_pattern_is_glob(search->nearest.typed)))
+            return search;
+    return NULL;
+}
+
+bool cgroup_filter_seek_nearest(CgroupFilter *filter)
+{
+    if (filter->misspelt)
+        return false;
+    filter->misspelt = cgroup_filter_unmatched(filter, /* globs */ false);
+    return filter->misspelt != NULL;
+}
+
+static bool cgroup_passes(const CgroupFilter *filter, const char *path, const char *label, const Strings *aliases)
+{
+    for (size_t i = 0; i < filter->count; i++)
+        if (cgroup_matches(filter->searches[i].nearest.typed, path, label, aliases))
+            return true;
+    return map_get_named(&filter->matched_by_name, path) != NULL;
+}
+
+/* The name starts with its cgroup's path and a colon. */
+static bool name_passes(const CgroupFilter *filter, const char *name)
+{
+    SCOPED(free) char *path = xstrdup(name);
+    for (char *colon = strrchr(path, ':'); colon; colon = strrchr(path, ':')) {
+        *colon = '\0';
+        if (cgroup_passes(filter, path, NULL, NULL))
+            return true;
+    }
+    return false;
+}
+
+bool cgroup_filter_passes(const CgroupFilter *filter, const Target *target, const Target *parent)
+{
+    if (filter->count == 0)
+        return true;
+    if (target->kind == TARGET_CGROUP)
+        return cgroup_passes(filter, target->name, target->label, &target->aliases);
+    if (!kind_is_in_cgroup(target->kind))
+        return false;
+    if (parent)
+        return cgroup_passes(filter, parent->name, parent->label, &parent->aliases);
+    return name_passes(filter, target->name);
+}

@@ -1,0 +1,41 @@
+/* Which targets a query's --cgroup arguments select: the cgroups that match, and what runs in those. */
+#pragma once
+
+#include "lib/map.h"
+#include "lib/nearest.h"
+#include "model/target.h"
+
+typedef struct {
+    Nearest nearest; /* Its `typed` is the pattern. */
+    bool matched;
+} PatternSearch;
+
+typedef struct {
+    PatternSearch *searches;
+    size_t count;            /* 0 lets every target pass. */
+    PatternSearch *misspelt; /* The pattern for which it is looking for the nearest name, or NULL. */
+
+    char *first_match; /* The path of the first cgroup that matched. */
+    bool sole_match;   /* No other path has matched, and that cgroup is measured whenever it exists. */
+    /* The paths that matched only by a label or an alias. A container gets its name some time after its cgroup
+     * appears, so its first frames may lack it. */
+    Map matched_by_name;
+} CgroupFilter;
+
+/* The patterns must outlive it. */
+CgroupFilter cgroup_filter_begin(const Strings *patterns);
+void cgroup_filter_done(CgroupFilter *filter);
+DEFINE_SCOPED_VALUE(CgroupFilter, cgroup_filter_done)
+
+/* Call it with the session's cgroups before the first frame. */
+void cgroup_filter_inspect(CgroupFilter *filter, const Target *cgroup);
+/* The first pattern that has matched nothing, or NULL. With `globs` false it skips those, as they may well match none.
+ */
+PatternSearch *cgroup_filter_unmatched(const CgroupFilter *filter, bool globs);
+/* If a name has matched nothing, makes further calls of cgroup_filter_inspect() look for the nearest one, and returns
+ * true, once. That search is slow, so it is not done from the start. */
+bool cgroup_filter_seek_nearest(CgroupFilter *filter);
+
+/* `parent` is the cgroup that a command or the like runs in. If it is NULL, the target's own name decides, which may
+ * let too many pass, since paths and commands can both hold a colon. */
+bool cgroup_filter_passes(const CgroupFilter *filter, const Target *target, const Target *parent);
