@@ -7,13 +7,16 @@
 #include "collect/counters.h"
 #include "collect/cpu_source.h"
 #include "collect/descriptors.h"
-#include "collect/pressure_source.h"
+#include "collect/machine_sources.h"
 #include "collect/process_source.h"
 #include "collect/suspension.h"
 #include "host/shortage.h"
 #include "lib/clock.h"
 
 #define REOPEN_RETRY_NS NS_PER_S
+
+#define MACHINE_SOURCE_ADDRESS(name) &name##_source_type,
+static const MachineSourceType *const machine_sources[] = {MACHINE_SOURCES(MACHINE_SOURCE_ADDRESS)};
 
 struct Collector {
     CollectSpec spec; /* Borrows its lists. */
@@ -38,8 +41,11 @@ static size_t descriptors_without_cgroups(const Collector *collector)
     size_t count = process_source_descriptors(context, &collector->processes);
     if (spec_counts_command(context->spec))
         count += counters_descriptors(context->plan, -1);
-    if (spec_has_cpus(context->spec))
-        count += cpu_source_descriptors(context, NULL) + PRESSURE_SOURCE_DESCRIPTORS;
+    if (spec_has_cpus(context->spec)) {
+        count += cpu_source_descriptors(context, NULL);
+        for (size_t i = 0; i < LENGTH_OF(machine_sources); i++)
+            count += machine_sources[i]->descriptors;
+    }
     ARRAY_FOREACH (box, collector->boxes)
         count += cpu_source_descriptors(context, *box);
     return count;
@@ -59,9 +65,11 @@ static int add_machine_sources(Collector *collector, Error *error)
     int r = add_cpu_source(collector, NULL, error);
     for (size_t i = 0; r == 0 && i < collector->boxes.count; i++)
         r = add_cpu_source(collector, collector->boxes.items[i], error);
-    Source *pressure = r == 0 ? pressure_source_new(&collector->context) : NULL;
-    if (pressure)
-        ARRAY_PUSH(collector->sources, pressure);
+    for (size_t i = 0; r == 0 && i < LENGTH_OF(machine_sources); i++) {
+        Source *source = machine_sources[i]->create(&collector->context);
+        if (source)
+            ARRAY_PUSH(collector->sources, source);
+    }
     return r;
 }
 

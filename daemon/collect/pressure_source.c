@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include "collect/machine_sources.h"
 #include "collect/time_share.h"
 #include "host/pressure.h"
 #include "host/sysroot.h"
@@ -10,7 +11,7 @@
 static const struct {
     const char *name;
     ValueId some, full;
-} resources[PRESSURE_SOURCE_DESCRIPTORS] = {
+} resources[] = {
     {"cpu", VALUE_PSI_CPU_SOME, VALUE_PSI_CPU_FULL},
     {"memory", VALUE_PSI_MEMORY_SOME, VALUE_PSI_MEMORY_FULL},
     {"io", VALUE_PSI_IO_SOME, VALUE_PSI_IO_FULL},
@@ -101,7 +102,7 @@ static int declare_column(const SourceContext *context, ValueId value, Target *t
     return column;
 }
 
-Source *pressure_source_new(SourceContext *context)
+static Source *pressure_source_new(SourceContext *context)
 {
     SCOPED(target_unref) Target *target = target_new(TARGET_MACHINE, "all");
     SCOPED(free) PressureSource *self = xcalloc(1, sizeof(*self));
@@ -121,3 +122,5 @@ Source *pressure_source_new(SourceContext *context)
     self->target = builder_add_target(context->builder, STEAL(target));
     return &STEAL(self)->source;
 }
+
+const MachineSourceType pressure_source_type = {.create = pressure_source_new, .descriptors = LENGTH_OF(resources)};

@@ -1,6 +1,6 @@
 /* The file reader on a fake tree: what it makes of the files, and when it reads them. */
 #include "collect/cgroup/files.h"
-#include "collect/pressure_source.h"
+#include "collect/machine_sources.h"
 #include "host/sysroot.h"
 #include "lib/clock.h"
 #include "lib/file.h"
@@ -318,7 +318,7 @@ TEST(no_stall_of_the_machine_is_longer_than_its_interval)
 {
     SCOPED(rig_free) Rig *rig = rig_new(NS_PER_S, /* with_events */ false);
     put("/proc/pressure", "cpu", "some total=0\n");
-    rig->source = pressure_source_new(&rig->context);
+    rig->source = pressure_source_type.create(&rig->context);
     rig_read(rig);
     put("/proc/pressure", "cpu", "some total=1003000\n");
     fake_now_ns += NS_PER_S;
