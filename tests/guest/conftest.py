@@ -1,4 +1,4 @@
-"""Four guests, each booted once. A test gets one with pmud running and no sessions."""
+"""The guests, each booted once. A test gets one with pmud running and no sessions."""
 
 import platform
 from collections.abc import Callable, Iterator
@@ -19,6 +19,7 @@ GUESTS = {
     "arm": ("arm64", "6.12", TWO_SOCKETS, ["isolcpus=3"]),
     # Its clock advances 4 ns with each instruction, so counts do not depend on what else the host is doing.
     "exact": ("arm64", "6.1", ["-icount", "shift=2"], []),
+    "locked": ("arm64", "6.12", ["-icount", "shift=2"], ["lockdown=integrity"]),
     "smp": ("arm64", "6.1", TWO_SOCKETS, ["isolcpus=3"]),
     "x86": ("amd64", "6.1", TWO_SOCKETS, ["systemd.unified_cgroup_hierarchy=0"]),
 }
@@ -74,8 +75,14 @@ def exact(request: pytest.FixtureRequest) -> Iterator[Service]:
 
 
 @pytest.fixture
+def locked(request: pytest.FixtureRequest) -> Iterator[Service]:
+    """As exact, but Linux 6.12 under lockdown. A test may raise that to confidentiality, which cannot be undone."""
+    yield from lend(request)
+
+
+@pytest.fixture
 def smp(request: pytest.FixtureRequest) -> Iterator[Service]:
-    """As arm, but Linux 6.1, which accepts the BPF program."""
+    """As arm, but Linux 6.1."""
     yield from lend(request)
 
 

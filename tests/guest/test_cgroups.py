@@ -19,34 +19,69 @@ def count_competing_loops(service, backend, events):
     return {(row["target"], row["name"]): row for row in service.rows(f"{backend} --step all")}
 
 
-@pytest.mark.parametrize("events, quality, bound", [("cycles,instructions", "exact", 0.01),
-                                                    (cycles_copies(10), "scaled", 0.02)], ids=["alone", "multiplexed"])
-def test_backends_agree_on_hardware_events(exact, events, quality, bound, figure):
-    perf, bpf = (count_competing_loops(exact, backend, events) for backend in ("perf", "bpf"))
+@pytest.mark.parametrize("guest, events, quality, bound", [
+    ("exact", "cycles,instructions", "exact", 0.01), ("exact", cycles_copies(10), "scaled", 0.02),
+    ("locked", "cycles,instructions", "exact", 0.01), ("locked", cycles_copies(10), "scaled", 0.05)],
+    ids=["6.1, alone", "6.1, multiplexed", "6.12, alone", "6.12, multiplexed"])
+def test_backends_agree_on_hardware_events(request, guest, events, quality, bound, figure):
+    service = request.getfixturevalue(guest)
+    perf, bpf = (count_competing_loops(service, backend, events) for backend in ("perf", "bpf"))
     assert perf.keys() == bpf.keys() and len({cgroup for cgroup, _ in perf}) == 2
     assert {row["quality"] for row in [*perf.values(), *bpf.values()]} == {quality}
     gaps = [abs(float(bpf[key]["value"]) / float(perf[key]["value"]) - 1) for key in perf]
     assert figure("worst gap", max(gaps)) < bound
 
 
-def test_auto_picks_bpf_inside_the_sandbox(exact):
-    exact.pmuctl("start --name all --all-cgroups -e cycles")
-    assert exact.report("show all")["backend"] == "bpf"
+@pytest.mark.parametrize("guest, lockdown, multiplexed", [
+    ("exact", None, False), ("exact", None, True), ("locked", "integrity", False), ("locked", "integrity", True),
+    ("locked", "confidentiality", False)])
+def test_the_shipped_session_is_on_bpf_and_agrees_with_perf_events(request, guest, lockdown, multiplexed, figure):
+    service = request.getfixturevalue(guest)
+    if lockdown == "confidentiality":
+        service.guest.run(f"systemctl stop pmud.service; echo {lockdown} >/sys/kernel/security/lockdown")
+    assert f"[{lockdown or 'none'}]" in service.guest.run("cat /sys/kernel/security/lockdown")
+    service.pmuctl("status")
+    service.run_as_shipped()
+    # These cgroups are made after the session has started, so it must find their names.
+    loads = [service.start_stopped_load("loop", "exercise loop 400000000"),
+             service.start_stopped_load("touch", "exercise touch 40000")]
+    if multiplexed:
+        service.pmuctl(f"start --name rival --system --no-psi -e '{{{cycles_copies(6)}}}'")
+    service.pmuctl("live system --count 1")
+    service.pmuctl("mark --session system begin")
+    service.record("perf", "--backend perf --cgroup loop.service --cgroup touch.service --no-psi "
+                           "-e cycles,instructions,cpu-clock,page-faults",
+                   during=f"kill -CONT {loads[0]}; {finish(loads[1])}; {until_stopped(loads[0])}")
+    service.pmuctl("live system --count 1")
+
+    status = service.report("status")
+    assert [session["backend"] for session in status["sessions"] if session["name"] == "system"] == ["bpf"]
+    assert not [line for line in service.journal() if "BPF" in line]
+    bpf = service.rows("system --since begin --step all --cgroup loop.service --cgroup touch.service")
+    perf = service.rows("perf --step all")
+    gaps = [abs(total(bpf, event, cgroup) / total(perf, event, cgroup) - 1)
+            for cgroup, events in (("/load.slice/loop.service", ()), ("/load.slice/touch.service", ("page-faults",)))
+            for event in ("cycles", "instructions", "cpu-clock", *events)]
+    assert {row["quality"] for row in bpf if row["name"] == "cycles"} == {"scaled" if multiplexed else "exact"}
+    assert figure("worst gap", max(gaps)) < (0.05 if multiplexed else 0.01)
 
 
-def test_fallback_counts_and_says_why(arm):
+def test_auto_picks_bpf_on_6_12_and_counts(arm):
     busy = arm.start_load("busy", SPIN)
     arm.record("all", "--all-cgroups -e cycles", during="sleep 2")
-    assert arm.report("show all")["backend"] == "perf"
-    assert len([line for line in arm.journal() if "BPF" in line]) == 1
+    assert arm.report("show all")["backend"] == "bpf"
+    assert not [line for line in arm.journal() if "BPF" in line]
     row, = arm.rows(f"all --step all --cgroup {busy} -e cycles")
-    assert rate(row) == pytest.approx(1e9, rel=0.5)
+    assert row["quality"] == "exact" and rate(row) == pytest.approx(1e9, rel=0.5)
 
 
-def test_demanding_bpf_where_it_is_refused_fails(arm):
-    answer = arm.guest.attempt("pmuctl start --all-cgroups --backend bpf -e cycles")
-    assert answer.status != 0 and "BPF" in answer.errors
-    assert arm.report("list") == []
+def test_demanding_bpf_on_6_12_counts_the_root_without_idle_time(arm):
+    arm.start_load("busy", SPIN, "-p CPUAffinity=1")
+    arm.record("root", "--cgroup / --backend bpf -e cycles,cpu-clock", during="sleep 3")
+    rows = {row["name"]: row for row in arm.rows("root --step all -e cycles,cpu-clock")}
+    # Three CPUs are counted, and one of them is busy. The emulated PMU counts a cycle each nanosecond, idle or not.
+    assert 0.9e9 < rate(rows["cpu-clock"]) < 2e9
+    assert rate(rows["cycles"]) == pytest.approx(rate(rows["cpu-clock"]), rel=0.05)
 
 
 def cgroup_number(service, cgroup, file, key):
@@ -56,7 +91,7 @@ def cgroup_number(service, cgroup, file, key):
 
 @pytest.fixture(params=["arm", "exact"])
 def either(request):
-    """A guest that counts cgroups with perf events, then one that does so with BPF."""
+    """Linux 6.12, then 6.1."""
     return request.getfixturevalue(request.param)
 
 
