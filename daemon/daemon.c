@@ -80,6 +80,11 @@ static int configure(Daemon *daemon, Error *error)
     return 0;
 }
 
+static void apply_log_level(const Daemon *daemon, const Settings *settings)
+{
+    log_set_threshold(daemon->options->log_level ?: settings->log_level);
+}
+
 static void reload(Daemon *daemon)
 {
     Error error;
@@ -90,13 +95,14 @@ static void reload(Daemon *daemon)
         log_error("%s", problem);
         return;
     }
+    apply_log_level(daemon, &settings);
     const Settings *first = &daemon->settings;
     bool unserved = settings.listen && !daemon->options->listen && !text_equal(settings.listen, first->listen);
     health_set(daemon->context.health, HEALTH_CONFIGURATION,
                unserved ? "/metrics is not served on its new address until pmud restarts" : NULL);
     if (!text_equal(settings.event_dir, first->event_dir) || !text_equal(settings.metric_dir, first->metric_dir) ||
         !text_equal(settings.listen, first->listen) || settings.max_series != first->max_series)
-        log_warning("changes under [daemon] and [prometheus] take effect when pmud restarts");
+        log_warning("changes to event-dir, metric-dir and [prometheus] take effect when pmud restarts");
     store_set_retention(daemon->context.store, settings.retention);
     standing_apply(daemon->context.standing, settings.sessions);
     log_info("reloaded %s", config_path(daemon));
@@ -105,7 +111,7 @@ static void reload(Daemon *daemon)
 static void *run_worker(void *argument)
 {
     Daemon *daemon = argument;
-    do {
+    for (unsigned rounds_left = 1; rounds_left > 0;) {
         bool reloads = atomic_exchange(&daemon->reload_due, false);
         if (reloads) {
             sd_notify(0, "RELOADING=1");
@@ -113,7 +119,8 @@ static void *run_worker(void *argument)
             sd_notify(0, "READY=1");
         }
         standing_retry(daemon->context.standing);
-    } while (--daemon->rounds_due > 0);
+        rounds_left = --daemon->rounds_due;
+    }
     return NULL;
 }
 
@@ -126,8 +133,9 @@ static void join_worker(Daemon *daemon)
 
 static void wake_worker(Daemon *daemon)
 {
-    if (daemon->rounds_due++ > 0)
-        return;
+    unsigned rounds_before = daemon->rounds_due++;
+    if (rounds_before > 0)
+        return; /* The worker is running, and will do one more round. */
     join_worker(daemon);
     daemon->has_worker = thread_start(&daemon->worker, "reload", run_worker, daemon) == 0;
     if (!daemon->has_worker)
@@ -263,7 +271,7 @@ static int open_endpoint(Daemon *daemon, Error *error)
         return 0;
     daemon->totals = totals_new(daemon->settings.max_series);
     daemon->context.observer = totals_observer(daemon->totals);
-    return endpoint_new(daemon->loop, address, daemon->totals, daemon->context.store, &daemon->endpoint, error);
+    return endpoint_new(daemon->loop, address, daemon->totals, &daemon->context, &daemon->endpoint, error);
 }
 
 /* Sessions are not checked first, as they are for a reload: an event may be missing only because its module is not
@@ -287,6 +295,7 @@ static void start_service(Daemon *daemon)
 
 static void serve(Daemon *daemon)
 {
+    log_start_thread();
     DaemonContext *context = &daemon->context;
     context->started_ns = clock_ns(CLOCK_MONOTONIC);
     context->sessions = sessions_new(context);
@@ -335,6 +344,7 @@ static void daemon_done(Daemon *daemon)
         event_base_free(daemon->loop);
     close_scoped(&daemon->signal_fd);
     close_scoped(&daemon->listener);
+    log_stop_thread();
 }
 
 DEFINE_SCOPED_VALUE(Daemon, daemon_done)
@@ -345,6 +355,7 @@ int daemon_run(const DaemonOptions *options, Error *error)
     int r = open_loop(&daemon, error) ?: configure(&daemon, error);
     if (r < 0)
         return r;
+    apply_log_level(&daemon, &daemon.settings);
     /* Before anything that may fail, so that what a killed pmud left behind never outlasts the next start. */
     Error trouble;
     if (!options->is_private && tunables_recover(daemon.context.tunables, &trouble) < 0)

@@ -9,6 +9,7 @@ typedef struct {
     const char *config; /* NULL for the default, which need not exist. */
     const char *socket, *db, *runtime_dir;
     const char *cpuid, *event_dir, *listen; /* NULL unless given. */
+    int log_level;                          /* A priority that overrides the setting in pmud.conf, or 0. */
     /* Started by pmuctl for one command: no standing sessions, no expiry, and `db` may be NULL. */
     bool is_private;
     int private_socket;

@@ -8,6 +8,7 @@
 #include "host/tsc.h"
 #include "host/tunables.h"
 #include "lib/arguments.h"
+#include "lib/environment.h"
 #include "lib/log.h"
 
 #define DEFAULT_DB "/var/lib/pmud/pmud.db"
@@ -19,6 +20,7 @@ static const Option pmud_options[] = {
     {"db", 0, OPTION_TEXT, "FILE", "The store (default " DEFAULT_DB ")"},
     {"runtime-dir", 0, OPTION_TEXT, "DIR", "Where tunables' old values are kept (default " DEFAULT_RUNTIME_DIR ")"},
     {"listen", 0, OPTION_TEXT, "[ADDR:]PORT", "Serve /metrics for Prometheus; a bare port binds loopback"},
+    {"log-level", 0, OPTION_TEXT, "LEVEL", "error, warning, info (the default), or debug, which explains decisions"},
     {"sysroot", 0, OPTION_TEXT, "DIR", "Read /sys and /proc below this folder"},
     {"cpuid", 0, OPTION_TEXT, "KEY", "Use the tables of this CPU, such as GenuineIntel-6-8F-4"},
     {"event-dir", 0, OPTION_TEXT, "DIR", "The kernel's pmu-events/arch tree"},
@@ -52,7 +54,8 @@ static void prepare_process(void)
     signal(SIGXFSZ, SIG_IGN); /* The store then sees a failed write, as on a full disk. */
     /* Each arena keeps what it once held, and most of pmud's threads are idle or brief. */
     mallopt(M_ARENA_MAX, 2);
-    /* Left alone, both rise with the largest block ever freed, and malloc_trim() skips a second arena's end. */
+    /* By default glibc raises both thresholds to the largest block ever freed. Freed memory would then stay in the
+     * process, since malloc_trim() does not shrink the top of a second arena. */
     mallopt(M_MMAP_THRESHOLD, 1 << 20);
     mallopt(M_TRIM_THRESHOLD, 512 << 10);
     struct rlimit descriptors;
@@ -60,6 +63,18 @@ static void prepare_process(void)
         descriptors.rlim_cur = descriptors.rlim_max;
         setrlimit(RLIMIT_NOFILE, &descriptors);
     }
+}
+
+/* Returns a priority, or 0 to leave it to pmud.conf. */
+static int choose_log_level(const json_t *given, bool is_private, Error *error)
+{
+    const char *flag = json_get_string(given, "log-level"), *variable = environment_get("PMUD_LOG_LEVEL");
+    if (flag)
+        return log_parse_level(flag, error);
+    if (!variable)
+        return is_private ? LOG_ERR : 0; /* pmuctl shows a private pmud's notes itself. */
+    int level = log_parse_level(variable, error);
+    return level < 0 ? error_prefix(error, "PMUD_LOG_LEVEL: ") : level;
 }
 
 static int run(int argc, char **argv, json_t *given, Error *error)
@@ -79,6 +94,11 @@ static int run(int argc, char **argv, json_t *given, Error *error)
         return puts("pmud " PACKAGE_VERSION) < 0 ? -EIO : 0;
 
     bool is_private = json_object_get(given, "private");
+    int log_level = choose_log_level(given, is_private, error);
+    if (log_level < 0)
+        return log_level;
+    if (log_level > 0)
+        log_set_threshold(log_level);
     DaemonOptions options = {
         .config = json_get_string(given, "config"),
         .socket = json_get_string(given, "socket") ?: DEFAULT_SOCKET,
@@ -87,14 +107,13 @@ static int run(int argc, char **argv, json_t *given, Error *error)
         .cpuid = json_get_string(given, "cpuid"),
         .event_dir = json_get_string(given, "event-dir"),
         .listen = json_get_string(given, "listen"),
+        .log_level = log_level,
         .is_private = is_private,
         .private_socket = json_get_integer(given, "private"),
         .or_scratch = is_private && json_get_bool(given, "or-scratch"),
         .read_only = is_private && json_get_bool(given, "read-only"),
     };
     sysroot_set(json_get_string(given, "sysroot") ?: "");
-    if (is_private)
-        log_set_threshold(LOG_ERR); /* pmuctl shows the notes itself. */
     prepare_process();
 
     if (json_get_bool(given, "restore-tunables"))

@@ -5,6 +5,7 @@
 
 #include "api/prometheus/endpoint.h"
 #include "lib/duration.h"
+#include "lib/log.h"
 #include "lib/nearest.h"
 #include "lib/number.h"
 #include "lib/text.h"
@@ -16,13 +17,14 @@
 #define DEFAULT_MAX_SERIES 20000
 #define MIN_RETENTION_NS (5 * NS_PER_S)
 #define SMALL_STORE_BYTES (100 << 20)
-/* A slip of one unit, such as MiB for GiB, is a factor of a thousand. */
+/* A mistyped unit, such as MiB for GiB, is a factor of a thousand. */
 #define MAX_SHRINK_FACTOR 100
 #define NO_BREAK_SPACE "\xc2\xa0"
 
 static const Option daemon_options[] = {
     {.name = "event-dir", .type = OPTION_TEXT},
     {.name = "metric-dir", .type = OPTION_TEXT},
+    {.name = "log-level", .type = OPTION_TEXT},
     {0},
 };
 
@@ -95,7 +97,7 @@ static int enter_section(SettingsParser *parser, const char *heading)
 static void trim_line(char *line)
 {
     /* Text copied from a web page has these, and nobody can see them. */
-    for (char *space; (space = strstr(line, NO_BREAK_SPACE));)
+    for (char *space = strstr(line, NO_BREAK_SPACE); space; space = strstr(space, NO_BREAK_SPACE))
         memset(space, ' ', strlen(NO_BREAK_SPACE));
     const char *start = text_after(line, UTF8_MARK) ?: line;
     start += strspn(start, " \t\f\v");
@@ -188,6 +190,10 @@ static int check_setting(SettingsParser *parser, const char *name)
         return session_spec_of(parser->values, &spec, parser->error);
     if (text_equal(name, "max-size"))
         return check_size(json_get_integer(parser->values, name), parser->db, parser->error);
+    if (text_equal(name, "log-level")) {
+        int level = log_parse_level(json_get_string(parser->values, name), parser->error);
+        return MIN(level, 0);
+    }
     if (text_equal(name, "keep-full"))
         parser->full_line = parser->line;
     if (text_equal(name, "keep-rollups"))
@@ -237,8 +243,8 @@ static Retention retention_from(const json_t *general)
     };
 }
 
-/* A slip shows as one value that is out of proportion to the others, so this waits for the end of the file. A store
- * for a trial, which is small in more than one way, passes. */
+/* A mistyped unit shows as one value that is out of proportion to the others, so this runs once the whole file is
+ * read. A store for testing, which is small in more than one way, is accepted. */
 static int check_retention(const SettingsParser *parser, const char *path)
 {
     Retention kept = retention_from(parser->general);
@@ -264,6 +270,7 @@ static Settings settings_from(const json_t *general, json_t *sessions)
     Settings settings = {
         .event_dir = xstrdup(json_get_string(general, "event-dir") ?: "/var/lib/pmud/events"),
         .metric_dir = xstrdup(json_get_string(general, "metric-dir") ?: SYSCONFDIR "/pmud/metrics.d"),
+        .log_level = log_parse_level(json_get_string(general, "log-level") ?: "info", NULL),
         .retention = retention_from(general),
         .listen = xstrdup(json_get_string(general, "listen")),
         .max_series = number_or(general, "max-series", DEFAULT_MAX_SERIES),

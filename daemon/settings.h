@@ -7,6 +7,7 @@
 
 typedef struct {
     char *event_dir, *metric_dir;
+    int log_level; /* A syslog priority. */
     Retention retention;
     char *listen; /* NULL unless Prometheus is served. */
     size_t max_series;

@@ -3,6 +3,10 @@
 
 #include "api/call.h"
 #include "lib/base64.h"
+#include "lib/thread.h"
+
+/* The copy is made on disk, so this is only two threads' buffers and SQLite's page caches. */
+#define BACKUP_BYTES (4 << 20)
 
 typedef struct {
     Store *store;
@@ -23,9 +27,13 @@ static int send_pieces(Call *call, int pipe, Error *error)
 {
     SCOPED(buffer_done) Buffer reply = {0};
     char piece[64 << 10];
-    for (ssize_t size; (size = TEMP_FAILURE_RETRY(read(pipe, piece, sizeof(piece)))) != 0; reply.count = 0) {
+    for (;;) {
+        ssize_t size = TEMP_FAILURE_RETRY(read(pipe, piece, sizeof(piece)));
+        if (size == 0)
+            return 0;
         if (size < 0)
             return error_set(error, -errno, "cannot read the copy: %m");
+        reply.count = 0;
         buffer_add(&reply, "{\"data\":\"");
         base64_encode(piece, size, &reply);
         buffer_add(&reply, "\"}");
@@ -33,7 +41,6 @@ static int send_pieces(Call *call, int pipe, Error *error)
         if (r < 0)
             return error_set(error, r, "the caller has gone");
     }
-    return 0;
 }
 
 static int run_backup(Call *call, Error *error)
@@ -43,6 +50,10 @@ static int run_backup(Call *call, Error *error)
         return r;
     if (!call->more || call->oneway)
         return error_set(error, ERROR_USAGE, "a copy takes several replies; call with 'more'");
+    SCOPED(memory_charge_done) MemoryCharge charge = {0};
+    r = memory_charge_set(&charge, BACKUP_BYTES, error);
+    if (r < 0)
+        return r;
     store_sync(call->daemon->store, NULL); /* If that fails, what is stored is all the more worth a copy. */
 
     int ends[2];
@@ -50,7 +61,7 @@ static int run_backup(Call *call, Error *error)
         return error_set(error, -errno, "cannot make a pipe for the copy: %m");
     Copier copier = {.store = call->daemon->store, .pipe = ends[1]};
     pthread_t thread;
-    r = -pthread_create(&thread, NULL, copy_into_pipe, &copier);
+    r = thread_start(&thread, "backup", copy_into_pipe, &copier);
     if (r < 0) {
         close(ends[0]);
         close(ends[1]);

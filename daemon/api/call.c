@@ -45,6 +45,9 @@ static int send_between(Call *call, const char *before, const char *text, size_t
     /* After the final reply, waiting for another CPU slot would only delay the connection's next call. */
     if (ending == ENDS_CALL)
         call->working = false;
+    /* What a call logged comes before its result, as on the terminal that a private pmud shares with pmuctl. */
+    if (ending == ENDS_CALL)
+        log_flush();
     int r = call->oneway ? 0 : varlink_write_parts(call->socket, parts, LENGTH_OF(parts));
     call_acquire_cpu(call);
     return r;
@@ -211,6 +214,7 @@ int call_dispatch(Call call, json_t *message)
         if (!error.message[0])
             error_write(&error, r, "%s failed: %s", name, strerror(-r));
         error.code = r;
+        log_flush();
         return varlink_write(call.socket, varlink_error_reply(&error));
     }
     return reply_not_found(&call, name);

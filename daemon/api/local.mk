@@ -29,3 +29,7 @@ daemon/api/introspection.$(OBJEXT): proto/io.pmud.varlink proto/org.varlink.serv
 
 prometheusdir = $(pkgdatadir)/prometheus
 dist_prometheus_DATA = etc/prometheus/pmud.dashboard.json etc/prometheus/pmud.rules.yml
+
+check_PROGRAMS += tests/unit/test_totals
+tests_unit_test_totals_SOURCES = tests/unit/test_totals.c daemon/api/prometheus/exposition.c \
+	daemon/api/prometheus/totals.c

@@ -145,14 +145,18 @@ static unsigned earlier_copies(const Plan *plan, const EventGroup *group)
     return copies;
 }
 
-static OpenGroup *find_shared(int cpu, const struct perf_event_attr *attrs, size_t count, unsigned copy)
+/* Returns a reference to a shared group with these attributes that still counts, or NULL. */
+static OpenGroup *ref_shared(int cpu, const struct perf_event_attr *attrs, size_t count, unsigned copy)
 {
+    ASSERT_LOCKED(&shared_lock);
     ARRAY_FOREACH (entry, shared_by_cpu[cpu]) {
         OpenGroup *group = *entry;
         GroupReading reading;
         if (group->count == count && group->copy == copy && attrs_equal(group->attrs, attrs, count) &&
-            event_group_read(group->fds[0], count, &reading) == 0)
+            event_group_read(group->fds[0], count, &reading) == 0) {
+            group->references++;
             return group;
+        }
     }
     return NULL;
 }
@@ -165,19 +169,29 @@ int open_group_acquire(const Plan *plan, const EventGroup *group, CounterPlace p
         return open_members(plan, group, attrs, place, ret, error);
 
     unsigned copy = earlier_copies(plan, group);
-    LOCK_SCOPE(&shared_lock);
-    OpenGroup *open = find_shared(place.cpu, attrs, count, copy);
-    if (open) {
-        open->references++;
-    } else {
-        int r = open_members(plan, group, attrs, place, &open, error);
-        if (r < 0)
-            return r;
-        open->attrs = STEAL(attrs);
-        open->copy = copy;
-        ARRAY_PUSH(shared_by_cpu[place.cpu], open);
+    pthread_mutex_lock(&shared_lock);
+    OpenGroup *shared = ref_shared(place.cpu, attrs, count, copy);
+    pthread_mutex_unlock(&shared_lock);
+    if (shared) {
+        *ret = shared;
+        return 0;
     }
-    *ret = open;
+
+    /* Opening can block, and ticks take the lock when a CPU comes or goes, so it happens outside the lock. If another
+     * session opens the same group meanwhile, the second one is closed again. */
+    SCOPED(close_group) OpenGroup *opened = NULL;
+    int r = open_members(plan, group, attrs, place, &opened, error);
+    if (r < 0)
+        return r;
+    LOCK_SCOPE(&shared_lock);
+    shared = ref_shared(place.cpu, attrs, count, copy);
+    if (!shared) {
+        shared = STEAL(opened);
+        shared->attrs = STEAL(attrs);
+        shared->copy = copy;
+        ARRAY_PUSH(shared_by_cpu[place.cpu], shared);
+    }
+    *ret = shared;
     return 0;
 }
 

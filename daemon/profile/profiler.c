@@ -8,6 +8,7 @@
 #include "events/planner.h"
 #include "host/sysroot.h"
 #include "lib/text.h"
+#include "lib/thread.h"
 #include "profile/symbolizer.h"
 #include "profile/tracker.h"
 
@@ -262,8 +263,12 @@ void profiler_start(Profiler *profiler, Store *store, int64_t session, bool stan
                            strerror(-r));
     profiler->tracker = tracker_new(&profiler->setup, profiler->sample_events);
     profiler->symbolizer = symbolizer_new(&profiler->source, store, session, standing, &profiler->notes);
-    profiler->has_drainer = pthread_create(&profiler->drainer, NULL, drain, profiler) == 0;
-    profiler->has_naming = profiler->has_drainer && pthread_create(&profiler->naming, NULL, name, profiler) == 0;
+    r = thread_start(&profiler->drainer, "profile-drain", drain, profiler);
+    if (r < 0)
+        return;
+    profiler->has_drainer = true;
+    r = thread_start(&profiler->naming, "profile-names", name, profiler);
+    profiler->has_naming = r == 0;
 }
 
 void profiler_stop(Profiler *profiler)

@@ -74,7 +74,14 @@ static int spawn(char *program, int socket, pid_t *ret)
     posix_spawn_file_actions_addclosefrom_np(&actions, SYMBOLS_SOCKET_FD + 1);
     posix_spawnattr_t attributes;
     posix_spawnattr_init(&attributes);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
+    /* systemd signals the whole unit to stop it, and the last samples still need their names. */
+    sigset_t blocked;
+    sigemptyset(&blocked);
+    sigaddset(&blocked, SIGTERM);
+    sigaddset(&blocked, SIGINT);
+    sigaddset(&blocked, SIGHUP);
+    posix_spawnattr_setsigmask(&attributes, &blocked);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK);
     int r = -posix_spawn(ret, program, &actions, &attributes, (char *const[]){program, NULL}, (char *const[]){NULL});
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);

@@ -13,7 +13,7 @@ typedef struct Health Health;
 /* Receives the frames of each stored session that is not a command's. The callbacks run on the tick, so they must not
  * wait. The record's address identifies the session, and only its `name` and `standing` may be read. */
 typedef struct {
-    void (*on_frame)(void *context, const SessionRecord *session, const Frame *frame, int64_t late_ticks);
+    void (*on_frame)(void *context, const SessionRecord *session, Frame *frame, int64_t late_ticks);
     void (*on_halt)(void *context, const SessionRecord *session); /* The session pauses or ends. */
     void *context;                                                /* NULL if there is no observer. */
 } FrameObserver;

@@ -4,6 +4,7 @@
 
 #include "lib/clock.h"
 #include "lib/log.h"
+#include "lib/thread.h"
 #include "session/admission.h"
 #include "session/leases.h"
 #include "session/ticker.h"
@@ -103,7 +104,7 @@ int session_start(const DaemonContext *daemon, const SessionRequest *request, Se
 
     /* The thread comes first and waits for the lock, so that nothing is stored or changed if there is none. */
     pthread_mutex_lock(&session->lock);
-    r = -pthread_create(&session->thread, NULL, ticker_run, session);
+    r = thread_start(&session->thread, "ticker", ticker_run, session);
     session->has_thread = r == 0;
     if (session->has_thread)
         begin_counting(session, request);

@@ -304,7 +304,6 @@ static SessionActivity activity_at_end(const Session *session)
 void *ticker_run(void *argument)
 {
     Session *session = argument;
-    pthread_setname_np(pthread_self(), "ticker");
     LOCK_SCOPE(&session->lock);
     bool unread = run_until_end(session);
     profiler_stop(session->profiler);

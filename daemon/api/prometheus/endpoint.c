@@ -8,6 +8,7 @@
 #include "api/prometheus/exposition.h"
 #include "host/process.h"
 #include "lib/clock.h"
+#include "lib/log.h"
 #include "lib/number.h"
 #include "lib/text.h"
 #include "store/health.h"
@@ -16,6 +17,14 @@
 #define MAX_REQUEST_BYTES 8192
 /* Above the longest usual scrape interval, so that a scraper's connection stays open. */
 #define IDLE_SECONDS 120
+
+/* Scrapers are not identified, so they share the memory budget as one user. */
+#define SCRAPERS_UID ((uid_t)-1)
+
+typedef struct {
+    struct evhttp_connection *http;
+    MemoryCharge page; /* The scrape that it has yet to read. */
+} Scraper;
 
 struct Endpoint {
     struct event_base *loop;
@@ -27,8 +36,9 @@ struct Endpoint {
     Store *store;
     int64_t started_ns; /* Wall time. */
     size_t last_size;
-    ARRAY(struct evhttp_connection *) connections; /* Oldest first. */
-    struct bufferevent *newest;                    /* Of one that is not among them yet, with a reference of ours. */
+    MemoryAccount memory;
+    ARRAY(Scraper) scrapers;    /* Oldest first. */
+    struct bufferevent *newest; /* Of one that is not among them yet, with a reference of ours. */
     struct event *adoption;
 };
 
@@ -70,6 +80,57 @@ static void free_page(const void *page, size_t size, void *unused)
     free((void *)page);
 }
 
+static Scraper *find_scraper(const Endpoint *endpoint, const struct evhttp_connection *connection)
+{
+    ARRAY_FOREACH (scraper, endpoint->scrapers)
+        if (scraper->http == connection)
+            return scraper;
+    return NULL;
+}
+
+static Scraper *oldest_with_page(const Endpoint *endpoint)
+{
+    ARRAY_FOREACH (scraper, endpoint->scrapers)
+        if (scraper->page.bytes > 0)
+            return scraper;
+    return NULL;
+}
+
+static void on_page_sent(struct evhttp_request *request, void *endpoint)
+{
+    Scraper *scraper = find_scraper(endpoint, evhttp_request_get_connection(request));
+    if (scraper)
+        memory_charge_done(&scraper->page);
+}
+
+/* Makes room for a page by hanging up on those who have not read theirs, so that they cannot keep a scraper out. */
+static int charge_page(Endpoint *endpoint, struct evhttp_request *request, size_t bytes)
+{
+    const struct evhttp_connection *connection = evhttp_request_get_connection(request);
+    /* libevent reads a connection's next request only once the last reply is sent. */
+    assert(find_scraper(endpoint, connection) && find_scraper(endpoint, connection)->page.bytes == 0);
+    MemoryCharge charge = {.account = &endpoint->memory};
+    int r = memory_charge_set(&charge, bytes, NULL);
+    while (r < 0 && oldest_with_page(endpoint)) {
+        log_debug("hanging up on a scraper that has not read its page, to free memory for another");
+        evhttp_connection_free(oldest_with_page(endpoint)->http);
+        r = memory_charge_set(&charge, bytes, NULL);
+    }
+    if (r < 0)
+        return r;
+    find_scraper(endpoint, connection)->page = charge;
+    evhttp_request_set_on_complete_cb(request, on_page_sent, endpoint);
+    return 0;
+}
+
+static void send_text(struct evhttp_request *request, int status, const char *reason, const char *text)
+{
+    evhttp_add_header(evhttp_request_get_output_headers(request), "Content-Type", "text/plain");
+    if (evhttp_request_get_command(request) != EVHTTP_REQ_HEAD)
+        evbuffer_add_printf(evhttp_request_get_output_buffer(request), "%s\n", text);
+    evhttp_send_reply(request, status, reason, NULL);
+}
+
 static void serve_metrics(struct evhttp_request *request, void *context)
 {
     Endpoint *endpoint = context;
@@ -78,6 +139,13 @@ static void serve_metrics(struct evhttp_request *request, void *context)
     totals_write(endpoint->totals, &page);
     write_health(endpoint, &page);
     endpoint->last_size = page.count;
+    int r = charge_page(endpoint, request, page.count);
+    if (r < 0) {
+        buffer_done(&page);
+        send_text(request, HTTP_SERVUNAVAIL, "Service Unavailable",
+                  "there is not enough memory free for this scrape; try again later, or lower max-series");
+        return;
+    }
     evhttp_add_header(evhttp_request_get_output_headers(request), "Content-Type",
                       "text/plain; version=0.0.4; charset=utf-8");
     if (evhttp_request_get_command(request) == EVHTTP_REQ_HEAD ||
@@ -89,20 +157,22 @@ static void serve_metrics(struct evhttp_request *request, void *context)
 static void serve_other(struct evhttp_request *request, void *context)
 {
     (void)context;
-    evhttp_add_header(evhttp_request_get_output_headers(request), "Content-Type", "text/plain");
-    if (evhttp_request_get_command(request) != EVHTTP_REQ_HEAD)
-        evbuffer_add_printf(evhttp_request_get_output_buffer(request), "pmud serves only /metrics\n");
-    evhttp_send_reply(request, HTTP_NOTFOUND, "Not Found", NULL);
+    send_text(request, HTTP_NOTFOUND, "Not Found", "pmud serves only /metrics");
 }
 
 static void forget_connection(struct evhttp_connection *closed, void *context)
 {
     Endpoint *endpoint = context;
-    ARRAY_REMOVE(endpoint->connections, closed);
+    Scraper *scraper = find_scraper(endpoint, closed);
+    if (!scraper)
+        return;
+    memory_charge_done(&scraper->page);
+    ARRAY_REMOVE_AT(endpoint->scrapers, scraper);
 }
 
-/* libevent 2.1 has no limit on connections, and shows a new one only afterwards, as its callbacks' argument. At the
- * limit the oldest goes, so that those who only hold one open cannot keep a scraper out. */
+/* libevent 2.1 has no limit on connections, and no callback for a new one. It does make the connection the argument of
+ * the bufferevent's callbacks, so this runs just after new_connection() and reads it from there. At the limit the
+ * oldest connection is closed, so that idle ones cannot keep a scraper out. */
 static void adopt_newest(evutil_socket_t unused, short what, void *context)
 {
     (void)unused, (void)what;
@@ -112,13 +182,18 @@ static void adopt_newest(evutil_socket_t unused, short what, void *context)
     void *connection;
     bufferevent_getcb(endpoint->newest, NULL, NULL, NULL, &connection);
     bufferevent_decref(STEAL(endpoint->newest));
-    if (connection)
-        evhttp_connection_set_closecb(*ARRAY_PUSH(endpoint->connections, connection), forget_connection, endpoint);
-    if (endpoint->connections.count > MAX_CONNECTIONS)
-        evhttp_connection_free(endpoint->connections.items[0]);
+    if (connection) {
+        ARRAY_PUSH(endpoint->scrapers, (Scraper){.http = connection});
+        evhttp_connection_set_closecb(connection, forget_connection, endpoint);
+    }
+    if (endpoint->scrapers.count > MAX_CONNECTIONS) {
+        log_debug("closing the oldest of %d connections to /metrics, for a new one", MAX_CONNECTIONS);
+        evhttp_connection_free(endpoint->scrapers.items[0].http);
+    }
 }
 
-/* libevent goes on reading while it answers, and sets no limit on a chunk's heading. At a watermark it would spin. */
+/* libevent goes on reading while it answers, and sets no limit on the header of a chunk, so a connection that sends too
+ * much ahead is closed. A read watermark would not do: libevent spins when one is reached. */
 static void limit_input(struct evbuffer *input, const struct evbuffer_cb_info *change, void *connection)
 {
     if (change->n_added > 0 && evbuffer_get_length(input) > 2 * MAX_REQUEST_BYTES)
@@ -153,8 +228,8 @@ int endpoint_listen(Endpoint *endpoint, Error *error)
     return 0;
 }
 
-int endpoint_new(struct event_base *loop, const char *address, Totals *totals, Store *store, Endpoint **ret,
-                 Error *error)
+int endpoint_new(struct event_base *loop, const char *address, Totals *totals, const DaemonContext *daemon,
+                 Endpoint **ret, Error *error)
 {
     struct sockaddr_storage parsed;
     int r = endpoint_parse_address(address, &parsed, error);
@@ -167,7 +242,8 @@ int endpoint_new(struct event_base *loop, const char *address, Totals *totals, S
                            .address_text = address,
                            .http = evhttp_new(loop),
                            .totals = totals,
-                           .store = store,
+                           .store = daemon->store,
+                           .memory = {.budget = daemon->memory, .user = SCRAPERS_UID, .never_waits = true},
                            .started_ns = clock_ns(CLOCK_REALTIME)};
     endpoint->adoption = event_new(loop, -1, 0, adopt_newest, endpoint);
     evhttp_set_allowed_methods(endpoint->http, EVHTTP_REQ_GET | EVHTTP_REQ_HEAD);
@@ -188,6 +264,6 @@ void endpoint_free(Endpoint *endpoint)
     adopt_newest(-1, 0, endpoint);
     event_free(endpoint->adoption);
     evhttp_free(endpoint->http);
-    free(endpoint->connections.items);
+    free(endpoint->scrapers.items);
     free(endpoint);
 }

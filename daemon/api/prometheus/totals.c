@@ -1,3 +1,8 @@
+/* Ticks add their frames to the totals, and scrapes format them, but a tick never waits for a scrape or for another
+ * session. The lock is held only to pass a session's totals between threads. A tick puts its frame in the session's
+ * `pending` list, and adds that list to the totals itself unless a scrape is under way. A scrape sets `scraping`, waits
+ * for the ticks that are adding, and then has all totals to itself. It first adds what is still pending, so a frame
+ * waits for the length of one scrape at most. */
 #include "api/prometheus/totals.h"
 
 #include "api/prometheus/exposition.h"
@@ -7,12 +12,12 @@
 
 /* A target that has gone stays this long, so that a scrape sees its last counts and a restart goes on from them. */
 #define LINGER_NS (2 * NS_PER_MINUTE)
-/* A session keeps the series of such targets for this many full scrapes. */
+/* A session keeps this many times max-series of the series of such targets. */
 #define MAX_SCRAPES_OF_GONE 4
 
 typedef struct {
     uint64_t value;
-    uint64_t unknown_in; /* The last frame that had no value for it. */
+    uint64_t unknown_in; /* The number of the last frame that had no value for it. */
     bool read;           /* A gauge is absent until then. */
 } Total;
 
@@ -21,18 +26,18 @@ typedef struct {
     char *key;
     Target *target; /* The latest. */
     Buffer labels;
-    uint64_t roster; /* The last one that it was in. */
+    uint64_t roster; /* The number of the last roster that it was in. */
     int64_t gone_ns; /* Monotonic; 0 while it is there. */
-    bool scraped;    /* Since it has gone. */
+    bool scraped;    /* A scrape has had it since it went. */
     Total totals[];
 } TotalsRow;
 
 typedef struct {
     MeasureKind measure;
     double factor;
-    Buffer label;      /* Up to the value. */
+    Buffer label;      /* The text from its event label up to the value. */
     uint32_t coverage; /* The lowest of the last frame. */
-} Heading;
+} ColumnTotals;
 
 /* Series whose last counts were given up before any scrape had them. */
 typedef struct {
@@ -41,23 +46,40 @@ typedef struct {
 } Eviction;
 
 typedef struct {
-    const SessionRecord *session;
+    Frame *frame; /* It holds a reference. */
+    int64_t late_ticks;
+} PendingFrame;
+
+typedef ARRAY(PendingFrame) PendingFrames;
+
+typedef struct {
+    const SessionRecord *record; /* Only its address is used. */
     bool standing;
     Buffer label;
     Layout *layout;
-    Heading *headings;
+    ColumnTotals *columns;
     Roster *roster;
     uint64_t rosters, frames, late_ticks;
     ARRAY(TotalsRow *) rows;
     Map by_key, by_id;
     ARRAY(Eviction) evictions; /* Of the last LINGER_NS, oldest first. */
-} Account;
+
+    /* Under the lock. */
+    PendingFrames pending;
+    bool adding; /* A tick is adding frames to the members above. */
+} SessionTotals;
+
+typedef ARRAY(SessionTotals *) SessionTotalsList;
 
 struct Totals {
-    pthread_mutex_t lock;
     size_t max_series;
-    ARRAY(Account *) accounts;
-    bool cap_reported;
+    bool cap_reported; /* The scraping thread's. */
+
+    pthread_mutex_t lock; /* Guards the rest. */
+    pthread_cond_t on_added;
+    SessionTotalsList sessions;
+    SessionTotalsList halted; /* During the scrape, which frees them. */
+    bool scraping;
 };
 
 static void totals_row_free(TotalsRow *row)
@@ -68,150 +90,153 @@ static void totals_row_free(TotalsRow *row)
     free(row);
 }
 
-static Account *account_new(const SessionRecord *session, Layout *layout)
+static SessionTotals *session_totals_new(const SessionRecord *record, Layout *layout)
 {
-    Account *account = xcalloc(1, sizeof(*account));
-    account->session = session;
-    account->standing = session->standing;
-    write_label(&account->label, "session", session->name);
-    account->layout = layout_ref(layout);
-    account->headings = xcalloc(layout->columns.count, sizeof(Heading));
+    SessionTotals *session = xcalloc(1, sizeof(*session));
+    session->record = record;
+    session->standing = record->standing;
+    write_label(&session->label, "session", record->name);
+    session->layout = layout_ref(layout);
+    session->columns = xcalloc(layout->columns.count, sizeof(ColumnTotals));
     for (size_t i = 0; i < layout->columns.count; i++) {
-        Heading *heading = &account->headings[i];
-        heading->measure = measure_kind_of(&layout->columns.items[i], &heading->factor);
-        write_label(&heading->label, "event", layout->columns.items[i].name);
-        heading->label.count--;
-        buffer_add(&heading->label, "} ");
+        ColumnTotals *info = &session->columns[i];
+        info->measure = measure_kind_of(&layout->columns.items[i], &info->factor);
+        write_label(&info->label, "event", layout->columns.items[i].name);
+        info->label.count--;
+        buffer_add(&info->label, "} ");
     }
-    return account;
+    return session;
 }
 
-static void account_free(Account *account)
+static void session_totals_free(SessionTotals *session)
 {
-    ARRAY_FOREACH (row, account->rows)
+    ARRAY_FOREACH (row, session->rows)
         totals_row_free(*row);
-    for (size_t i = 0; i < account->layout->columns.count; i++)
-        buffer_done(&account->headings[i].label);
-    free(account->rows.items);
-    free(account->evictions.items);
-    free(account->headings);
-    map_done(&account->by_key);
-    map_done(&account->by_id);
-    buffer_done(&account->label);
-    roster_unref(account->roster);
-    layout_unref(account->layout);
-    free(account);
+    for (size_t i = 0; i < session->layout->columns.count; i++)
+        buffer_done(&session->columns[i].label);
+    ARRAY_FOREACH (pending, session->pending)
+        frame_unref(pending->frame);
+    free(session->pending.items);
+    free(session->rows.items);
+    free(session->evictions.items);
+    free(session->columns);
+    map_done(&session->by_key);
+    map_done(&session->by_id);
+    buffer_done(&session->label);
+    roster_unref(session->roster);
+    layout_unref(session->layout);
+    free(session);
 }
 
-static TotalsRow *totals_row_for(Account *account, Target *target)
+static TotalsRow *totals_row_for(SessionTotals *session, Target *target)
 {
     SCOPED(free) char *key = xasprintf("%d%s", target->kind, target->name);
-    TotalsRow *row = map_get_named(&account->by_key, key);
+    TotalsRow *row = map_get_named(&session->by_key, key);
     if (!row) {
-        row = *ARRAY_PUSH(account->rows,
-                          (TotalsRow *)xcalloc(1, sizeof(TotalsRow) + account->layout->columns.count * sizeof(Total)));
+        row = *ARRAY_PUSH(session->rows,
+                          (TotalsRow *)xcalloc(1, sizeof(TotalsRow) + session->layout->columns.count * sizeof(Total)));
         row->key = STEAL(key);
-        map_put_named(&account->by_key, row->key, row);
+        map_put_named(&session->by_key, row->key, row);
     }
     if (row->target && row->target->id > target->id)
         return row;
     target_unref(EXCHANGE(row->target, target_ref(target)));
     row->labels.count = 0;
     buffer_add_char(&row->labels, '{');
-    buffer_add_buffer(&row->labels, &account->label);
+    buffer_add_buffer(&row->labels, &session->label);
     write_target_labels(&row->labels, target);
     return row;
 }
 
-static bool has_value(const Account *account, const TotalsRow *row, size_t index)
+static bool has_value(const SessionTotals *session, const TotalsRow *row, size_t index)
 {
-    const Column *column = &account->layout->columns.items[index];
+    const Column *column = &session->layout->columns.items[index];
     const Total *total = &row->totals[index];
-    return columns_have(&row->target->columns, index) && !column->hidden && total->unknown_in != account->frames &&
+    return columns_have(&row->target->columns, index) && !column->hidden && total->unknown_in != session->frames &&
            (!column->gauge || (total->read && !row->gone_ns));
 }
 
-static size_t count_series(const Account *account, const TotalsRow *row)
+static size_t count_series(const SessionTotals *session, const TotalsRow *row)
 {
     size_t series = 0;
-    for (size_t i = 0; i < account->layout->columns.count; i++)
-        series += has_value(account, row, i);
+    for (size_t i = 0; i < session->layout->columns.count; i++)
+        series += has_value(session, row, i);
     return series;
 }
 
 /* Marks the rows that the last roster lacked, and returns how many series all such rows have. */
-static size_t mark_gone(Account *account, int64_t now_ns)
+static size_t mark_gone(SessionTotals *session, int64_t now_ns)
 {
     size_t series = 0;
-    ARRAY_FOREACH (entry, account->rows) {
+    ARRAY_FOREACH (entry, session->rows) {
         TotalsRow *row = *entry;
-        if (row->roster == account->rosters)
+        if (row->roster == session->rosters)
             continue;
         row->gone_ns = row->gone_ns ?: now_ns;
-        series += count_series(account, row);
+        series += count_series(session, row);
     }
     return series;
 }
 
 /* Frees the rows that have lingered long enough, and the oldest of those that have gone until `max_series` are left.
  */
-static void forget_gone(Account *account, int64_t now_ns, size_t max_series)
+static void forget_gone(SessionTotals *session, int64_t now_ns, size_t max_series)
 {
-    size_t kept = 0, evicted = 0, left = mark_gone(account, now_ns);
-    ARRAY_FOREACH (entry, account->rows) {
+    size_t kept = 0, evicted = 0, left = mark_gone(session, now_ns);
+    ARRAY_FOREACH (entry, session->rows) {
         TotalsRow *row = *entry;
         bool expired = now_ns - row->gone_ns > LINGER_NS;
         if (!row->gone_ns || (!expired && left <= max_series)) {
-            account->rows.items[kept++] = row;
+            session->rows.items[kept++] = row;
             continue;
         }
-        size_t series = count_series(account, row);
+        size_t series = count_series(session, row);
         left -= series;
         evicted += expired || row->scraped ? 0 : series;
-        map_remove_named(&account->by_key, row->key);
+        map_remove_named(&session->by_key, row->key);
         totals_row_free(row);
     }
-    account->rows.count = kept;
+    session->rows.count = kept;
 
-    while (account->evictions.count > 0 && now_ns - account->evictions.items[0].at_ns > LINGER_NS)
-        ARRAY_REMOVE_AT(account->evictions, account->evictions.items);
+    while (session->evictions.count > 0 && now_ns - session->evictions.items[0].at_ns > LINGER_NS)
+        ARRAY_REMOVE_AT(session->evictions, session->evictions.items);
     if (evicted > 0)
-        ARRAY_PUSH(account->evictions, (Eviction){now_ns, evicted});
+        ARRAY_PUSH(session->evictions, (Eviction){now_ns, evicted});
 }
 
-static void follow_roster(Account *account, const Frame *frame, size_t max_gone_series)
+static void follow_roster(SessionTotals *session, const Frame *frame, size_t max_gone_series)
 {
-    SCOPED(map_done) Map earlier = EXCHANGE(account->by_id, (Map){0});
-    account->rosters++;
+    SCOPED(map_done) Map earlier = EXCHANGE(session->by_id, (Map){0});
+    session->rosters++;
     for (size_t i = 0; i < frame->roster->count; i++) {
         Target *target = frame->roster->targets[i];
         TotalsRow *row = map_get(&earlier, target->id);
         if (!row || row->target != target)
-            row = totals_row_for(account, target);
-        row->roster = account->rosters;
+            row = totals_row_for(session, target);
+        row->roster = session->rosters;
         row->gone_ns = 0;
         row->scraped = false;
-        map_put(&account->by_id, target->id, row);
+        map_put(&session->by_id, target->id, row);
     }
-    roster_unref(EXCHANGE(account->roster, roster_ref(frame->roster)));
-    forget_gone(account, frame->monotonic_ns, max_gone_series);
+    roster_unref(EXCHANGE(session->roster, roster_ref(frame->roster)));
+    forget_gone(session, frame->monotonic_ns, max_gone_series);
 }
 
-static void add_samples(Account *account, const Frame *frame)
+static void add_samples(SessionTotals *session, const Frame *frame)
 {
-    const Layout *layout = account->layout;
-    account->frames++;
+    const Layout *layout = session->layout;
+    session->frames++;
     for (size_t i = 0; i < layout->columns.count; i++)
-        account->headings[i].coverage = COVERAGE_FULL;
+        session->columns[i].coverage = COVERAGE_FULL;
     ARRAY_FOREACH (sample, frame->samples) {
-        TotalsRow *row = sample->column < layout->columns.count ? map_get(&account->by_id, sample->target) : NULL;
+        TotalsRow *row = sample->column < layout->columns.count ? map_get(&session->by_id, sample->target) : NULL;
         if (!row)
             continue;
         Total *total = &row->totals[sample->column];
-        Heading *heading = &account->headings[sample->column];
-        heading->coverage = MIN(heading->coverage, sample->coverage);
+        ColumnTotals *info = &session->columns[sample->column];
+        info->coverage = MIN(info->coverage, sample->coverage);
         if (sample->quality == QUALITY_UNKNOWN) {
-            total->unknown_in = account->frames;
+            total->unknown_in = session->frames;
         } else {
             total->value = sample->value + (layout->columns.items[sample->column].gauge ? 0 : total->value);
             total->read = true;
@@ -219,41 +244,114 @@ static void add_samples(Account *account, const Frame *frame)
     }
 }
 
-static Account **find_account(Totals *totals, const SessionRecord *session)
+/* Frees the list. */
+static void add_frames(const Totals *totals, SessionTotals *session, PendingFrames frames)
 {
-    ARRAY_FOREACH (account, totals->accounts)
-        if ((*account)->session == session)
-            return account;
+    ARRAY_FOREACH (pending, frames) {
+        session->late_ticks = pending->late_ticks;
+        if (pending->frame->roster != session->roster)
+            follow_roster(session, pending->frame, MAX_SCRAPES_OF_GONE * totals->max_series);
+        add_samples(session, pending->frame);
+        frame_unref(pending->frame);
+    }
+    free(frames.items);
+}
+
+static PendingFrames take_pending(Totals *totals, SessionTotals *session)
+{
+    LOCK_SCOPE(&totals->lock);
+    return EXCHANGE(session->pending, (PendingFrames){0});
+}
+
+static SessionTotals *find_session(Totals *totals, const SessionRecord *record)
+{
+    LOCK_SCOPE(&totals->lock);
+    ARRAY_FOREACH (session, totals->sessions)
+        if ((*session)->record == record)
+            return *session;
     return NULL;
 }
 
-static void on_frame(void *context, const SessionRecord *session, const Frame *frame, int64_t late_ticks)
+/* Returns whether the caller may add the pending frames now, and must then call end_adding(). */
+static bool begin_adding(Totals *totals, SessionTotals *session, bool is_new, PendingFrame frame)
 {
-    Totals *totals = context;
     LOCK_SCOPE(&totals->lock);
-    Account *account =
-        *(find_account(totals, session) ?: ARRAY_PUSH(totals->accounts, account_new(session, frame->layout)));
-    account->late_ticks = late_ticks;
-    if (frame->roster != account->roster)
-        follow_roster(account, frame, MAX_SCRAPES_OF_GONE * totals->max_series);
-    add_samples(account, frame);
+    assert(!session->adding);
+    if (is_new)
+        ARRAY_PUSH(totals->sessions, session);
+    ARRAY_PUSH(session->pending, frame);
+    session->adding = !totals->scraping;
+    return session->adding;
 }
 
-static void on_halt(void *context, const SessionRecord *session)
+static void end_adding(Totals *totals, SessionTotals *session)
+{
+    LOCK_SCOPE(&totals->lock);
+    session->adding = false;
+    pthread_cond_signal(&totals->on_added);
+}
+
+static void on_frame(void *context, const SessionRecord *record, Frame *frame, int64_t late_ticks)
 {
     Totals *totals = context;
-    LOCK_SCOPE(&totals->lock);
-    Account **account = find_account(totals, session);
-    if (!account)
+    SessionTotals *session = find_session(totals, record);
+    bool is_new = !session;
+    if (is_new)
+        session = session_totals_new(record, frame->layout);
+    bool may_add = begin_adding(totals, session, is_new, (PendingFrame){frame_ref(frame), late_ticks});
+    if (!may_add)
         return;
-    account_free(*account);
-    ARRAY_REMOVE_AT(totals->accounts, account);
+    add_frames(totals, session, take_pending(totals, session));
+    end_adding(totals, session);
+}
+
+static void on_halt(void *context, const SessionRecord *record)
+{
+    Totals *totals = context;
+    SessionTotals *session = find_session(totals, record);
+    if (!session)
+        return;
+    pthread_mutex_lock(&totals->lock);
+    ARRAY_REMOVE(totals->sessions, session);
+    bool in_use = totals->scraping;
+    if (in_use)
+        ARRAY_PUSH(totals->halted, session);
+    pthread_mutex_unlock(&totals->lock);
+    if (!in_use)
+        session_totals_free(session);
+}
+
+/* Returns the sessions, whose totals are the caller's alone until end_scrape(). */
+static SessionTotalsList begin_scrape(Totals *totals)
+{
+    LOCK_SCOPE(&totals->lock);
+    assert(!totals->scraping);
+    totals->scraping = true;
+    SessionTotalsList sessions = {0};
+    ARRAY_FOREACH (session, totals->sessions)
+        ARRAY_PUSH(sessions, *session);
+    ARRAY_FOREACH (session, sessions)
+        while ((*session)->adding)
+            pthread_cond_wait(&totals->on_added, &totals->lock);
+    return sessions;
+}
+
+static void end_scrape(Totals *totals)
+{
+    pthread_mutex_lock(&totals->lock);
+    totals->scraping = false;
+    SessionTotalsList halted = EXCHANGE(totals->halted, (SessionTotalsList){0});
+    pthread_mutex_unlock(&totals->lock);
+    ARRAY_FOREACH (session, halted)
+        session_totals_free(*session);
+    free(halted.items);
 }
 
 Totals *totals_new(size_t max_series)
 {
     Totals *totals = xcalloc(1, sizeof(*totals));
     pthread_mutex_init(&totals->lock, NULL);
+    pthread_cond_init(&totals->on_added, NULL);
     totals->max_series = max_series;
     return totals;
 }
@@ -261,7 +359,7 @@ Totals *totals_new(size_t max_series)
 void totals_free(Totals *totals)
 {
     if (totals)
-        free(totals->accounts.items);
+        free(totals->sessions.items);
     free(totals);
 }
 
@@ -278,9 +376,9 @@ typedef struct {
 } Page;
 
 /* A row is left out whole, so that no ratio of its events is half there. */
-static void write_row(Page *page, const Account *account, TotalsRow *row)
+static void write_row(Page *page, const SessionTotals *session, TotalsRow *row)
 {
-    size_t series = count_series(account, row);
+    size_t series = count_series(session, row);
     if (series > page->room) {
         page->dropped += series;
         return;
@@ -288,23 +386,23 @@ static void write_row(Page *page, const Account *account, TotalsRow *row)
     page->room -= series;
     if (row->gone_ns)
         ARRAY_PUSH(page->written_gone, row);
-    for (size_t i = 0; i < account->layout->columns.count; i++) {
-        if (!has_value(account, row, i))
+    for (size_t i = 0; i < session->layout->columns.count; i++) {
+        if (!has_value(session, row, i))
             continue;
-        const Heading *heading = &account->headings[i];
-        Buffer *out = &page->families[row->target->kind][heading->measure];
-        buffer_add(out, family_name(row->target->kind, heading->measure));
+        const ColumnTotals *info = &session->columns[i];
+        Buffer *out = &page->families[row->target->kind][info->measure];
+        buffer_add(out, family_name(row->target->kind, info->measure));
         buffer_add_buffer(out, &row->labels);
-        buffer_add_buffer(out, &heading->label);
-        if (heading->factor == 1)
+        buffer_add_buffer(out, &info->label);
+        if (info->factor == 1)
             buffer_add_integer(out, row->totals[i].value & INT64_MAX);
         else
-            buffer_add_real(out, row->totals[i].value * heading->factor);
+            buffer_add_real(out, row->totals[i].value * info->factor);
         buffer_add_char(out, '\n');
     }
 }
 
-/* What the cap leaves out first comes last. */
+/* Rows are written in this order, so max-series cuts from the end. */
 typedef enum {
     RANK_MACHINE,
     RANK_CGROUP,
@@ -314,48 +412,48 @@ typedef enum {
     RANK_COUNT
 } SeriesRank;
 
-static SeriesRank rank_of(const Account *account, const TotalsRow *row)
+static SeriesRank rank_of(const SessionTotals *session, const TotalsRow *row)
 {
     if (row->gone_ns)
         return row->scraped ? RANK_GONE_AND_SCRAPED : RANK_GONE;
-    if (!account->standing)
+    if (!session->standing)
         return RANK_OF_USER;
     return row->target->kind == TARGET_CGROUP ? RANK_CGROUP : RANK_MACHINE;
 }
 
-static void write_rows(Totals *totals, Page *page)
+static void write_rows(const SessionTotalsList *sessions, Page *page)
 {
-    ARRAY_FOREACH (account, totals->accounts) {
-        forget_gone(*account, clock_ns(CLOCK_MONOTONIC), SIZE_MAX);
-        ARRAY_FOREACH (eviction, (*account)->evictions)
+    ARRAY_FOREACH (session, *sessions) {
+        forget_gone(*session, clock_ns(CLOCK_MONOTONIC), SIZE_MAX);
+        ARRAY_FOREACH (eviction, (*session)->evictions)
             page->dropped += eviction->series;
     }
     for (SeriesRank rank = 0; rank < RANK_COUNT; rank++)
-        ARRAY_FOREACH (account, totals->accounts)
-            ARRAY_FOREACH (row, (*account)->rows)
-                if (rank_of(*account, *row) == rank)
-                    write_row(page, *account, *row);
-    /* Only now, or a row would come again at its new rank. */
+        ARRAY_FOREACH (session, *sessions)
+            ARRAY_FOREACH (row, (*session)->rows)
+                if (rank_of(*session, *row) == rank)
+                    write_row(page, *session, *row);
+    /* Marking a row changes its rank, so doing it in the loop would write the row twice. */
     ARRAY_FOREACH (row, page->written_gone)
         (*row)->scraped = true;
     free(page->written_gone.items);
 }
 
-static void write_sessions(const Totals *totals, Buffer *out)
+static void write_sessions(const SessionTotalsList *sessions, Buffer *out)
 {
     write_heading(
         out, "pmud_coverage_ratio", "gauge",
         "The share of the last interval in which an event had a counter, at the target where that was least.");
-    ARRAY_FOREACH (entry, totals->accounts) {
-        const Account *account = *entry;
-        ARRAY_FOREACH (column, account->layout->columns) {
-            const Heading *heading = &account->headings[column - account->layout->columns.items];
+    ARRAY_FOREACH (entry, *sessions) {
+        const SessionTotals *session = *entry;
+        ARRAY_FOREACH (column, session->layout->columns) {
+            const ColumnTotals *info = &session->columns[column - session->layout->columns.items];
             if (column->hidden || column->unsupported || column->kind >= COLUMN_PRESSURE)
                 continue;
             buffer_add(out, "pmud_coverage_ratio{");
-            buffer_add_buffer(out, &account->label);
-            buffer_add_buffer(out, &heading->label);
-            buffer_add_real(out, (double)heading->coverage / COVERAGE_FULL);
+            buffer_add_buffer(out, &session->label);
+            buffer_add_buffer(out, &info->label);
+            buffer_add_real(out, (double)info->coverage / COVERAGE_FULL);
             buffer_add_char(out, '\n');
         }
     }
@@ -364,12 +462,12 @@ static void write_sessions(const Totals *totals, Buffer *out)
         write_heading(out, name, "counter",
                       late ? "Ticks of a session that came over half an interval late."
                            : "Readings that a session has taken.");
-        ARRAY_FOREACH (account, totals->accounts) {
+        ARRAY_FOREACH (session, *sessions) {
             buffer_add(out, name);
             buffer_add_char(out, '{');
-            buffer_add_bytes(out, (*account)->label.items, (*account)->label.count - 1);
+            buffer_add_bytes(out, (*session)->label.items, (*session)->label.count - 1);
             buffer_add(out, "} ");
-            buffer_add_integer(out, late ? (*account)->late_ticks : (*account)->frames);
+            buffer_add_integer(out, late ? (*session)->late_ticks : (*session)->frames);
             buffer_add_char(out, '\n');
         }
     }
@@ -378,15 +476,19 @@ static void write_sessions(const Totals *totals, Buffer *out)
 void totals_write(Totals *totals, Buffer *out)
 {
     Page page = {.room = totals->max_series};
-    pthread_mutex_lock(&totals->lock);
-    write_rows(totals, &page);
-    write_sessions(totals, out);
-    bool report_cap = page.dropped > 0 && !EXCHANGE(totals->cap_reported, true);
-    pthread_mutex_unlock(&totals->lock);
+    SessionTotalsList sessions = begin_scrape(totals);
+    ARRAY_FOREACH (session, sessions)
+        add_frames(totals, *session, take_pending(totals, *session));
+    write_rows(&sessions, &page);
+    write_sessions(&sessions, out);
+    free(sessions.items);
+    end_scrape(totals);
 
-    if (report_cap)
+    if (page.dropped > 0 && !totals->cap_reported) {
         log_warning("%zu series are left out of /metrics; raise max-series (%zu) in pmud.conf, or count fewer cgroups",
                     page.dropped, totals->max_series);
+        totals->cap_reported = true;
+    }
     for (int kind = 0; kind < TARGET_KIND_COUNT; kind++) {
         for (int measure = 0; measure < MEASURE_COUNT; measure++) {
             SCOPED(buffer_done) Buffer family = page.families[kind][measure];

@@ -1,4 +1,4 @@
-/* Running totals of the running sessions, for Prometheus. Safe from any thread. */
+/* Running totals of the running sessions, for Prometheus. */
 #pragma once
 
 #include "lib/buffer.h"
@@ -8,8 +8,8 @@ typedef struct Totals Totals;
 
 Totals *totals_new(size_t max_series);
 void totals_free(Totals *totals);
-/* What sessions tell it through. */
+/* Sessions give it their frames through this, from any thread. */
 FrameObserver totals_observer(Totals *totals);
 
-/* Appends them in Prometheus's text format. */
+/* Appends them in Prometheus's text format. Call it from one thread at a time. It holds up no tick. */
 void totals_write(Totals *totals, Buffer *out);
