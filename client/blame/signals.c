@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "client/display/column_facts.h"
 #include "lib/text.h"
 
 #define MISS_METRIC "llc_mpki"
@@ -24,27 +25,31 @@ const SignalInfo signal_infos[SIGNAL_COUNT] = {
     [SIGNAL_IO_BYTES] = {"I/O", "B/s", {256 << 10, 1.1, OF_SUSPECT}, 5},
 };
 
-/* Each adds the first of its events that the session has. */
-static const struct {
+/* One summand of a signal: the first column that the session has, of those with the traits or else of the events. */
+typedef struct {
     Signal signal;
     double factor;
+    ColumnTraits traits;
     const char *events[6];
-} terms[] = {
-    {SIGNAL_CPU_STALL, 1e-6, {"psi.cpu.some"}},
-    {SIGNAL_CPU_FULL_STALL, 1e-6, {"psi.cpu.full"}},
-    {SIGNAL_MEMORY_STALL, 1e-6, {"psi.memory.some"}},
-    {SIGNAL_IO_STALL, 1e-6, {"psi.io.some"}},
-    {SIGNAL_THROTTLED, 1e-6, {"cpu.throttled"}},
-    {SIGNAL_OWN_QUOTA, 1e-6, {"cpu.throttled_own"}},
-    {SIGNAL_CPU_TIME, 1e-9, {"task-clock", "cpu-clock"}},
-    {SIGNAL_OWN_CPU_TIME, 1e-9, {"cpu.own"}},
-    {SIGNAL_CYCLES, 1, {"cycles", "cpu-cycles", "cpu_cycles"}},
-    {SIGNAL_INSTRUCTIONS, 1, {"instructions", "inst_retired"}},
-    {SIGNAL_CACHE_MISSES, 1, {"cache-misses", "LLC-load-misses", "longest_lat_cache.miss", "ll_cache_miss_rd"}},
-    {SIGNAL_MEMORY, 1, {"memory.current"}},
-    {SIGNAL_MINOR_FAULTS, 1, {"minor-faults", "page-faults", "faults"}},
-    {SIGNAL_IO_BYTES, 1, {"io.read"}},
-    {SIGNAL_IO_BYTES, 1, {"io.write"}},
+} SignalTerm;
+
+static const SignalTerm terms[] = {
+    {SIGNAL_CPU_STALL, 1e-6, .events = {"psi.cpu.some"}},
+    {SIGNAL_CPU_FULL_STALL, 1e-6, .events = {"psi.cpu.full"}},
+    {SIGNAL_MEMORY_STALL, 1e-6, .events = {"psi.memory.some"}},
+    {SIGNAL_IO_STALL, 1e-6, .events = {"psi.io.some"}},
+    {SIGNAL_THROTTLED, 1e-6, .events = {"cpu.throttled"}},
+    {SIGNAL_OWN_QUOTA, 1e-6, .events = {"cpu.throttled_own"}},
+    {SIGNAL_CPU_TIME, 1e-9, .traits = TRAIT_CLOCK},
+    {SIGNAL_OWN_CPU_TIME, 1e-9, .traits = TRAITS_OWN_TIME},
+    {SIGNAL_CYCLES, 1, .events = {"cycles", "cpu-cycles", "cpu_cycles"}},
+    {SIGNAL_INSTRUCTIONS, 1, .events = {"instructions", "inst_retired"}},
+    {SIGNAL_CACHE_MISSES, 1,
+     .events = {"cache-misses", "LLC-load-misses", "longest_lat_cache.miss", "ll_cache_miss_rd"}},
+    {SIGNAL_MEMORY, 1, .events = {"memory.current"}},
+    {SIGNAL_MINOR_FAULTS, 1, .events = {"minor-faults", "page-faults", "faults"}},
+    {SIGNAL_IO_BYTES, 1, .events = {"io.read"}},
+    {SIGNAL_IO_BYTES, 1, .events = {"io.write"}},
 };
 
 typedef ARRAY(const char *) Names;
@@ -78,22 +83,24 @@ bool layouts_have_metric(const json_t *layouts, const char *name)
     return found;
 }
 
-/* cycles:u and cpu_core/cycles/ are parts of cycles. */
-static bool is_part_of(const char *column, const char *event)
-{
-    const char *slash = strchr(column, '/'), *rest = text_after(slash ? slash + 1 : column, event);
-    return rest && *rest == (slash ? '/' : ':');
-}
-
-/* Adds the event, or else its parts. */
-static bool add_event(SignalInputs *inputs, const Names *columns, const char *event, Signal signal, double factor)
+/* Adds the event's own column or, if there is none, all columns that are parts of it. */
+static void add_event(SignalInputs *inputs, const Names *columns, const char *event, Signal signal, double factor)
 {
     size_t before = inputs->count;
     for (int parts = 0; parts <= 1 && inputs->count == before; parts++)
         ARRAY_FOREACH (column, *columns)
-            if (parts ? is_part_of(*column, event) : text_equal(*column, event))
+            if (parts ? column_is_part_of(*column, event) : text_equal(*column, event))
                 ARRAY_PUSH(*inputs, (SignalInput){.column = *column, .signal = signal, .factor = factor});
-    return inputs->count > before;
+}
+
+static void add_term(SignalInputs *inputs, const Names *columns, const SignalTerm *term)
+{
+    size_t before = inputs->count;
+    for (const ColumnFacts *facts = column_facts; term->traits && facts->name && inputs->count == before; facts++)
+        if (column_is(facts->name, term->traits))
+            add_event(inputs, columns, facts->name, term->signal, term->factor);
+    for (const char *const *event = term->events; *event && inputs->count == before; event++)
+        add_event(inputs, columns, *event, term->signal, term->factor);
 }
 
 static const SignalInput *find_input(const SignalInputs *inputs, Signal signal)
@@ -109,9 +116,7 @@ SignalInputs signal_inputs_choose(const json_t *layouts, json_t *select)
     SignalInputs inputs = {0};
     Names columns = list_supported(layouts, "columns");
     for (size_t i = 0; i < LENGTH_OF(terms); i++)
-        for (const char *const *event = terms[i].events; *event; event++)
-            if (add_event(&inputs, &columns, *event, terms[i].signal, terms[i].factor))
-                break;
+        add_term(&inputs, &columns, &terms[i]);
     /* Major faults are what a victim of reclaim has. */
     const SignalInput *faults = find_input(&inputs, SIGNAL_MINOR_FAULTS);
     if (faults && !strstr(faults->column, "minor"))

@@ -1,4 +1,4 @@
-#include "client/display/column_hints.h"
+#include "client/display/column_facts.h"
 #include "client/measure/measurements.h"
 #include "client/measure/summary.h"
 #include "client/output.h"
@@ -58,7 +58,7 @@ static void choose_events(RunRequest *request, bool for_measurements, Strings *n
 
     SCOPED(strings_done) Strings counted = {0};
     ARRAY_FOREACH (name, *named)
-        if (!column_is_of_run(*name))
+        if (!(column_facts_of(*name)->traits & TRAIT_OF_RUN))
             strings_add(&counted, for_measurements ? measurement_event(*name) : *name);
     request->lenient = for_measurements || counted.count < named->count;
     if (counted.count == 0)
@@ -90,9 +90,9 @@ static void name_measurements(const Strings *named, const SampleSet *set, const 
             strings_take_unique(names, xstrdup(*name));
     }
     ARRAY_FOREACH (samples, *set) {
-        bool known = column_is_of_run(samples->name);
+        bool known = column_is(samples->name, TRAIT_OF_RUN);
         ARRAY_FOREACH (name, *named)
-            known |= text_after(samples->name, *name) && text_equal(samples->name + strlen(*name), ":u");
+            known |= column_is_user_mode_of(samples->name, *name);
         if (has_others && !known && samples->overall.present && samples->overall.quality != QUALITY_UNSUPPORTED)
             strings_take_unique(names, xstrdup(samples->name));
     }

@@ -1,7 +1,7 @@
 #include "client/display/grid.h"
 
 #include "client/display/captions.h"
-#include "client/display/column_hints.h"
+#include "client/display/column_facts.h"
 #include "client/display/quantity.h"
 #include "client/display/terminal.h"
 #include "lib/text.h"

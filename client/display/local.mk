@@ -1,6 +1,6 @@
 pmuctl_SOURCES += \
 	client/display/captions.c client/display/captions.h \
-	client/display/column_hints.c client/display/column_hints.h \
+	client/display/column_facts.c client/display/column_facts.h \
 	client/display/grid.c client/display/grid.h \
 	client/display/json.h \
 	client/display/listing.c client/display/listing.h \

@@ -1,5 +1,6 @@
 #include "client/formats/perf_shadow.h"
 
+#include "client/display/column_facts.h"
 #include "lib/clock.h"
 #include "lib/text.h"
 
@@ -16,22 +17,6 @@ static const Ratio ratios[] = {
     {"cache-misses", "cache-references", 100, 3, "of all cache refs"},
 };
 
-/* The modifiers, such as "" or ":u", if the event is the one of that name; otherwise NULL. */
-static const char *modifiers_of(const char *event, const char *name)
-{
-    const char *rest = text_after(event, name);
-    if (!rest && text_equal(name, "cycles"))
-        rest = text_after(event, "cpu-cycles");
-    if (!rest && text_equal(name, "branches"))
-        rest = text_after(event, "branch-instructions");
-    return rest && (!*rest || *rest == ':') ? rest : NULL;
-}
-
-bool perf_event_is_clock(const char *event)
-{
-    return modifiers_of(event, "task-clock") || modifiers_of(event, "cpu-clock");
-}
-
 static void set_metric(PerfRow *row, double metric, int decimals, const char *unit)
 {
     row->metric = metric;
@@ -43,11 +28,11 @@ static void set_metric(PerfRow *row, double metric, int decimals, const char *un
 static bool add_ratio(PerfRow *row, const PerfRow *rows, size_t count)
 {
     for (const Ratio *ratio = ratios; ratio < ratios + LENGTH_OF(ratios); ratio++) {
-        const char *modifiers = modifiers_of(row->event, ratio->event);
+        const char *modifiers = column_modifiers(row->event, ratio->event);
         if (!modifiers)
             continue;
         for (const PerfRow *other = rows; other < rows + count; other++)
-            if (text_equal(modifiers_of(other->event, ratio->divisor), modifiers) && other->value.real > 0)
+            if (text_equal(column_modifiers(other->event, ratio->divisor), modifiers) && other->value.real > 0)
                 set_metric(row, ratio->factor * row->value.real / other->value.real, ratio->decimals, ratio->unit);
         return true;
     }
@@ -58,7 +43,7 @@ static void add_rate(PerfRow *row, double clock_s)
 {
     static const char *const units[] = {"/sec", "K/sec", "M/sec", "G/sec"};
     double rate = row->value.real / clock_s;
-    if (modifiers_of(row->event, "cycles")) {
+    if (column_modifiers(row->event, "cycles")) {
         set_metric(row, rate / 1e9, 3, "GHz");
         return;
     }
@@ -72,12 +57,12 @@ void perf_add_shadows(PerfRow *rows, size_t count, int64_t length_ns)
 {
     double clock_ms = 0;
     for (const PerfRow *row = rows; row < rows + count && clock_ms == 0; row++)
-        clock_ms = perf_event_is_clock(row->event) ? row->value.real : 0;
+        clock_ms = column_is(row->event, TRAIT_CLOCK) ? row->value.real : 0;
 
     for (PerfRow *row = rows; row < rows + count; row++) {
         if (!value_has_number(&row->value) || add_ratio(row, rows, count))
             continue;
-        if (perf_event_is_clock(row->event))
+        if (column_is(row->event, TRAIT_CLOCK))
             set_metric(row, row->value.real * NS_PER_MS / MAX(length_ns, 1), 3, "CPUs utilized");
         else if (clock_ms > 0)
             add_rate(row, clock_ms / 1000);

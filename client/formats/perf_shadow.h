@@ -3,7 +3,5 @@
 
 #include "client/formats/perf_row.h"
 
-bool perf_event_is_clock(const char *event);
-
 /* `rows` are the events of one target over one interval. */
 void perf_add_shadows(PerfRow *rows, size_t count, int64_t length_ns);

@@ -4,6 +4,7 @@
  * how long they ran, it tells dies apart, and it shows an uncore event on the CPU that read it. */
 #include <math.h>
 
+#include "client/display/column_facts.h"
 #include "client/formats/perf_row.h"
 #include "client/formats/perf_shadow.h"
 #include "client/formats/recorded.h"
@@ -143,7 +144,7 @@ static void add_to_sum(PerfSum *sum, const Value *value, int cpu, double enabled
 static double enabled_time(const PerfStat *stat, const Record *record)
 {
     for (size_t i = 0; !stat->of_machine && i < stat->events.count; i++)
-        if (perf_event_is_clock(stat->events.items[i]) && value_has_number(&record->values[i]))
+        if (column_is(stat->events.items[i], TRAIT_CLOCK) && value_has_number(&record->values[i]))
             return record->values[i].real;
     return record->length_ns;
 }
@@ -177,7 +178,7 @@ static PerfRow make_row(const PerfStat *stat, const PerfAggregate *unit, size_t 
     }
     if (stat->by > SCOPE_SYSTEM && stat->by < SCOPE_CPU)
         row.members = value_has_number(&sum->value) ? sum->cpus : 1; /* perf stops at the first that has no count. */
-    if (perf_event_is_clock(row.event)) {
+    if (column_is(row.event, TRAIT_CLOCK)) {
         row.unit = "msec";
         row.value.whole = false;
         row.value.real /= NS_PER_MS;

@@ -2,6 +2,7 @@
  * whatever would mislead it is refused here, or left out with a note. */
 #include "client/formats/perfspect.h"
 
+#include "client/display/column_facts.h"
 #include "client/formats/perfspect_names.h"
 #include "lib/cpuset.h"
 #include "lib/duration.h"
@@ -214,14 +215,19 @@ static int choose_cpus(PerfSpect *file, Error *error)
 /* The machine's pressure would mislead beside a cgroup's counts. */
 static int read_pressure(PerfSpect *file, const Export *counts, Error *error)
 {
-    static const char *const names[] = {"psi.cpu.some", "psi.memory.some", "psi.io.some"};
-    for (size_t i = 0; i < LENGTH_OF(names); i++)
-        if (file->by == SCOPE_CGROUP || !recorded_column(&file->recorded, names[i]))
+    SCOPED(json_decref) json_t *names = json_array();
+    for (const ColumnFacts *facts = column_facts; facts->name; facts++) {
+        if (!facts->resource)
+            continue;
+        if (file->by == SCOPE_CGROUP || !recorded_column(&file->recorded, facts->name))
             return 0;
+        json_array_append_new(names, json_string(facts->name));
+    }
+    assert(json_array_size(names) == 3); /* The reader expects CPU, memory and I/O, in that order. */
     SCOPED(json_decref) json_t *select = json_copy(counts->select);
     json_object_del(select, "boxes");
     json_object_set_new(select, "by", json_string("system"));
-    json_object_set_new(select, "events", json_pack("[sss]", names[0], names[1], names[2]));
+    json_object_set(select, "events", names);
     Export export = *counts;
     export.select = select;
     int r = export_rows(&export, resampler_add, &file->pressure, error);

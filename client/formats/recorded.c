@@ -1,6 +1,6 @@
 #include "client/formats/recorded.h"
 
-#include "client/display/column_hints.h"
+#include "client/display/column_facts.h"
 #include "client/session.h"
 #include "lib/text.h"
 
@@ -49,16 +49,9 @@ const json_t *recorded_column(const Recorded *recorded, const char *name)
 bool column_is_event(const json_t *column)
 {
     const char *kind = json_get_string(column, "kind"), *name = json_get_string(column, "name");
-    /* These are summed like software events, but come from /proc/stat and from a command's exit. */
-    if (text_equal(name, "cpu.busy") || text_equal(name, "cpu.kernel") || column_is_of_run(name))
+    if (column_is(name, TRAIT_NOT_PERF))
         return false;
     return text_equal(kind, "software") || text_equal(kind, "core") || text_equal(kind, "uncore");
-}
-
-size_t event_name_length(const char *name)
-{
-    const char *mark = strrchr(name, '#');
-    return mark && mark[1] && !mark[1 + strspn(mark + 1, "0123456789")] ? (size_t)(mark - name) : strlen(name);
 }
 
 json_t *recorded_events(const Recorded *recorded)

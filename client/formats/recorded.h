@@ -23,8 +23,6 @@ json_t *recorded_events(const Recorded *recorded);
 /* The varlink type Column, or NULL. */
 const json_t *recorded_column(const Recorded *recorded, const char *name);
 bool column_is_event(const json_t *column);
-/* Without the #2 of an event that is counted again in another group. */
-size_t event_name_length(const char *name);
 
 /* Has the query give each CPU and each uncore box by itself. */
 void select_cpus_and_boxes(json_t *select);

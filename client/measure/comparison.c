@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "client/display/column_facts.h"
 #include "client/measure/measurements.h"
 #include "lib/log.h"
 #include "lib/nearest.h"
@@ -135,7 +136,7 @@ int changes_gate(const Changes *changes, const char *limit, bool falls, Error *e
         return error_set(error, ERROR_USAGE, "write the limit '%s' as NAME=PERCENT, such as instructions=2%%", limit);
     if (!changes)
         return 0;
-    SCOPED(free) char *name = xstrndup(limit, equals - limit), *user_mode = xasprintf("%s:u", name);
+    SCOPED(free) char *name = xstrndup(limit, equals - limit);
 
     int status = -1;
     Nearest nearest = {.typed = name};
@@ -143,7 +144,7 @@ int changes_gate(const Changes *changes, const char *limit, bool falls, Error *e
         const char *separator = strstr(change->name, TOPIC_SEPARATOR);
         const char *bare = separator ? separator + strlen(TOPIC_SEPARATOR) : change->name;
         nearest_offer(&nearest, bare);
-        if (!text_equal(change->name, name) && !text_equal(bare, name) && !text_equal(bare, user_mode))
+        if (!text_equal(change->name, name) && !text_equal(bare, name) && !column_is_user_mode_of(bare, name))
             continue;
         int judgement = judge(change, percent, falls);
         status = MAX(status, judgement);

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/uio.h>
 
+#include "client/display/column_facts.h"
 #include "client/output.h"
 #include "lib/clock.h"
 #include "lib/log.h"
@@ -16,12 +17,18 @@ const char *measurement_event(const char *name)
 /* Without root an event gets the suffix :u. A clock is the same either way, and keeps its plain name. */
 static const Samples *find_measured(const SampleSet *set, const char *name, const char **ret_label)
 {
-    SCOPED(free) char *user_mode = xasprintf("%s:u", name);
-    const Samples *samples = samples_find(set, measurement_event(name));
+    const Samples *exact = samples_find(set, measurement_event(name));
     *ret_label = name;
-    if (!samples && (samples = samples_find(set, user_mode)) && !text_equal(samples->unit, "ns"))
-        *ret_label = samples->name;
-    return samples;
+    if (exact)
+        return exact;
+    ARRAY_FOREACH (samples, *set) {
+        if (!column_is_user_mode_of(samples->name, name))
+            continue;
+        if (!column_is(name, TRAIT_CLOCK))
+            *ret_label = samples->name;
+        return samples;
+    }
+    return NULL;
 }
 
 static void add_line(Buffer *lines, const char *topic, const char *label, const Samples *samples)

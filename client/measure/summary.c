@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "client/display/column_hints.h"
+#include "client/display/column_facts.h"
 #include "client/display/json.h"
 #include "client/display/quantity.h"
 #include "client/display/table.h"
@@ -11,7 +11,7 @@
 /* What a run has only as a whole, at its exit. */
 static bool is_of_whole_run(const BatchColumn *column)
 {
-    return column->gauge && column_is_of_exit(column->name);
+    return column->gauge && column_is(column->name, TRAIT_OF_EXIT);
 }
 
 static json_t *describe_value(const char *name, const char *unit, const Value *value)

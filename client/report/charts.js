@@ -195,7 +195,7 @@ function addLineChart(parent, column, sources) {
     const all = sources.map(source => ({...source, source, segments: segmentsOf(source, column)}))
         .filter(line => !line.own || line.segments.length > 0);
     const shown = () => all.filter(line => !line.source.hidden), unit = rateOf(column)?.unit ?? column.unit;
-    const title = titleOf(column.name), description = definitions.get(column.name)?.description ?? "";
+    const title = titleOf(column), description = definitions.get(column.name)?.description ?? "";
     const detail = [title !== column.name && column.name, unit].filter(Boolean).join(", ");
     const heading = [element("b", {title: description}, title), element("small", detail),
                      qualityBadges(all.flatMap(line => line.segments))];

@@ -37,11 +37,11 @@ function blameFindings() {
 }
 
 function pressureFindings() {
-    return ["cpu", "memory", "io"].flatMap(resource => {
-        const name = `psi.${resource}.some`, peak = peakOf(timeline.segments(name, 0));
+    return inOrder(timeline.columns.filter(column => column.resource)).flatMap(column => {
+        const {name, resource} = column, peak = peakOf(timeline.segments(name, 0));
         if (!(peak?.number >= NOTABLE_PRESSURE) || report.blame?.victims.some(victim => victim.resource === resource))
             return [];
-        return {kind: "pressure", heading: `${titleOf(name)} peaked at ${valueText(peak)}.`, span: peak,
+        return {kind: "pressure", heading: `${titleOf(column)} peaked at ${valueText(peak)}.`, span: peak,
                 text: `Overall, some task waited for ${RESOURCES[resource]} for ` +
                       `${valueText(total.rate(total.column(name), 0))} of the time.`};
     });
@@ -57,7 +57,7 @@ function ranked(column, valueOf) {
 
 // Blame sees only a rise, and a quota may have held a cgroup back all along.
 function throttlingFindings() {
-    const column = table.measured("cpu.throttled");
+    const column = table.column(table.throttling);
     return (column ? ranked(column, table.rate.bind(table)) : [])
         .filter(({number, target}) => number >= NOTABLE_THROTTLING &&
                                       !report.blame?.victims.some(victim => victim.target === target.name))
@@ -80,7 +80,7 @@ function busiestFindings() {
 
 function imbalanceFindings() {
     const means = cpus.targets.map((target, index) => {
-        const segments = cpus.segments("cpu_utilization", index).filter(segment => segment.number !== null);
+        const segments = cpus.segments(cpus.utilization, index).filter(segment => segment.number !== null);
         const measured = sum(segments.map(segment => segment.measured));
         const number = sum(segments.map(segment => segment.number * segment.measured)) / measured;
         const quality = [..."pse"].find(letter => segments.some(segment => segment.quality === letter));

@@ -46,7 +46,7 @@ function tile(column) {
     const peak = peakOf(timeline.segments(column.name, 0));
     const isTotal = column.kind === "count" && !isShare(column);
     return element("div.card.tile", {title: definitions.get(column.name)?.description ?? ""},
-        element("span.name", titleOf(column.name)),
+        element("span.name", titleOf(column)),
         element("b", valueElement(isTotal ? total.value(column, 0) : total.rate(column, 0))),
         element("small", peak ? ["peak ", valueElement(peak)] : isTotal ? "in all" : "overall"));
 }
@@ -90,10 +90,10 @@ const namesOf = columns => columns.map(column => column.name);
 function addTimeline() {
     // Unless a parent has its whole line, a chart of own use would repeat that of CPU time.
     const hasParent = sources.some(source => !source.own && parents.has(source.path));
-    const isWanted = name => !isOwnUse(name) || hasParent || report.named;
+    const isWanted = column => !is(column, "own_use") || hasParent || report.named;
     const hasLine = (source, column) => segmentsOf(source, column).some(segment => segment.quality !== "n");
     const drawable = sources.flatMap(source => source.sheet.columns.filter(column => hasLine(source, column)))
-        .filter(({name}) => isWanted(name) && (report.named || !isTopdown(name)));
+        .filter(column => isWanted(column) && (report.named || !isTopdown(column.name)));
     const distinct = columns => inOrder([...new Map(columns.map(column => [column.name, column])).values()]);
     const columns = distinct(drawable.filter(column => report.named || !isZero(column)));
     const zero = distinct(drawable).filter(({name}) => !columns.some(column => column.name === name));
@@ -134,7 +134,7 @@ function addTopdown() {
 
 function addCpus() {
     const options = inOrder(cpus.columns.filter(column => column.values))
-        .map(({name}) => element("option", {value: name}, titleOf(name)));
+        .map(column => element("option", {value: column.name}, titleOf(column)));
     if (options.length > 0)
         addHeatMap(addSection("cpus", "CPUs", "Hatched cells are estimates, and grey ones unknown."),
             element("select", {ariaLabel: "What the heat map shows"}, options));

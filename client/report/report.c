@@ -1,5 +1,6 @@
 #include "client/report/report.h"
 
+#include "client/display/column_facts.h"
 #include "client/display/session_text.h"
 #include "client/select.h"
 #include "client/session.h"
@@ -93,20 +94,6 @@ static int read_range(Report *report, Error *error)
                                                           "until_ns", (json_int_t)report->until_ns));
 }
 
-/* The first event of the session that tells how much a target ran. With `own` that is without its children. */
-static const char *find_measure_of_work(const Report *report, bool own)
-{
-    static const char *const names[] = {"cpu.own", "task-clock", "cpu-clock", "cycles"};
-    for (size_t i = own ? 0 : 1; i < LENGTH_OF(names); i++) {
-        size_t index;
-        json_t *column;
-        json_array_foreach (json_object_get(session_latest_layout(report->shown), "columns"), index, column)
-            if (text_equal(json_get_string(column, "name"), names[i]) && !json_get_string(column, "unsupported"))
-                return names[i];
-    }
-    return NULL;
-}
-
 static int add_table(Report *report, const char *by, Error *error)
 {
     SCOPED(json_decref) json_t *select = report_select(report, by);
@@ -115,7 +102,8 @@ static int add_table(Report *report, const char *by, Error *error)
     if (!json_object_get(select, "sort") && (text_equal(by, "cgroup") || text_equal(by, "pid"))) {
         /* Ancestors must not take the few places that --top leaves. */
         bool own = text_equal(by, "cgroup") && json_object_get(select, "top") && !json_object_get(select, "cgroups");
-        const char *work = report_names_series(report) ? NULL : find_measure_of_work(report, own);
+        const char *work =
+            report_names_series(report) ? NULL : layout_work_column(session_latest_layout(report->shown), own);
         /* Any `top` ranks by the first name. */
         json_object_update_missing_new(select,
                                        work ? json_pack("{ss}", "sort", work) : json_pack("{si}", "top", INT32_MAX));

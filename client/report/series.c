@@ -1,4 +1,5 @@
 /* The parts of a report that run over time. Each has a budget of values, which bounds the file's size. */
+#include "client/display/column_facts.h"
 #include "client/report/report.h"
 #include "lib/duration.h"
 #include "lib/text.h"
@@ -113,21 +114,15 @@ static bool has_child(const json_t *table, const char *path)
     return false;
 }
 
-/* The CPUs that a row of the table kept busy, from the first of these columns that it has; else 0. */
-static double read_cpus(const json_t *table, size_t row, const char *const *names)
+/* The CPUs that a row kept busy by the table's "clock" or "own_use", or 0 if it has no such value. */
+static double read_cpus(const json_t *table, size_t row, const char *purpose)
 {
-    for (; *names; names++) {
-        const json_t *value = json_array_get(sheet_values(table, *names), row);
-        double row_ns = json_number_value(json_array_get(json_object_get(table, "seconds"), row)) * NS_PER_S;
-        if (json_is_number(value))
-            return json_number_value(value) / (strstr(*names, "cpus_busy") ? 1 : row_ns);
-    }
-    return 0;
-}
-
-static double own_cpus(const json_t *table, size_t row)
-{
-    return read_cpus(table, row, (const char *[]){"cpu.own", "own_cpus_busy", NULL});
+    const char *name = json_get_string(table, purpose);
+    const json_t *value = json_array_get(sheet_values(table, name), row);
+    if (!json_is_number(value))
+        return 0;
+    double row_ns = json_number_value(json_array_get(json_object_get(table, "seconds"), row)) * NS_PER_S;
+    return json_number_value(value) / (column_is(name, TRAIT_CPU_TIME) ? row_ns : 1);
 }
 
 typedef struct {
@@ -151,14 +146,13 @@ static void add_cgroups(const Report *report, const json_t *table, Strings *lead
     for (size_t row = 0; row < count; row++) {
         const char *path = sheet_target_name(table, row);
         bool parent = has_child(table, path) || (count > 1 && text_equal(path, "/"));
-        double cpus =
-            parent ? own_cpus(table, row) : read_cpus(table, row, (const char *[]){"task-clock", "cpu-clock", NULL});
+        double cpus = read_cpus(table, row, parent ? "own_use" : "clock");
         contenders[row] = (RankedCgroup){row, by_use ? cpus : 0, parent};
     }
     qsort(contenders, count, sizeof(RankedCgroup), compare_contenders);
     for (const RankedCgroup *contender = contenders; contender < contenders + count; contender++) {
         const char *path = sheet_target_name(table, contender->row);
-        bool own = contender->parent && own_cpus(table, contender->row) >= MIN_OWN_CPUS;
+        bool own = contender->parent && read_cpus(table, contender->row, "own_use") >= MIN_OWN_CPUS;
         if (own)
             strings_add(own_lines, path);
         if (own || !contender->parent)
@@ -227,7 +221,7 @@ static void choose_heat_map_columns(const Report *report, const json_t *sheet, j
         json_array_foreach (json_object_get(sheet, "columns"), i, column) {
             const char *name = json_get_string(column, "name");
             bool metric = text_equal(json_get_string(column, "kind"), "metric");
-            bool wanted = sheet_values(sheet, name) && (named || !strstr(name, "-clock"));
+            bool wanted = sheet_values(sheet, name) && (named || !column_is(name, TRAIT_CLOCK));
             if (wanted && metric == (pass == 0) &&
                 json_array_size(metrics) + json_array_size(events) < MAX_HEAT_MAP_COLUMNS)
                 json_array_append_new(metric ? metrics : events, json_string(name));

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "client/display/column_facts.h"
 #include "lib/clock.h"
 #include "lib/map.h"
 #include "lib/text.h"
@@ -52,6 +53,7 @@ static void add_columns(Builder *builder, const RecordBatch *batch)
         const char *kind = column->gauge ? "gauge" : "count";
         json_t *json = json_pack("{ss ss ss}", "name", column->name, "unit", column->unit, "kind",
                                  column->metric ? "metric" : kind);
+        json_object_update_new(json, column_describe(column->name));
         append(builder->sheet, "columns", json);
         ARRAY_PUSH(builder->columns, (SheetColumn){.json = json, .values = add_array(json, "values")});
     }
@@ -109,6 +111,29 @@ static int add_batch(void *context, const RecordBatch *batch, Error *error)
     return 0;
 }
 
+/* Names the best of the sheet's measured columns for each purpose, so that no reader of it has to know names. */
+static void choose_columns(const Builder *builder)
+{
+    static const struct {
+        const char *key;
+        ColumnTraits traits;
+    } purposes[] = {{"clock", TRAIT_CLOCK},
+                    {"own_time", TRAITS_OWN_TIME},
+                    {"own_use", TRAIT_OWN_USE},
+                    {"throttling", TRAIT_THROTTLING},
+                    {"utilization", TRAIT_UTILIZATION}};
+    for (size_t i = 0; i < LENGTH_OF(purposes); i++) {
+        const char *best = NULL;
+        ARRAY_FOREACH (column, builder->columns) {
+            const char *name = json_get_string(column->json, "name");
+            if (column->has_number && column_is_better(name, best, purposes[i].traits))
+                best = name;
+        }
+        if (best)
+            json_object_set_new(builder->sheet, purposes[i].key, json_string(best));
+    }
+}
+
 static void finish(Builder *builder)
 {
     ARRAY_FOREACH (column, builder->columns) {
@@ -117,6 +142,7 @@ static void finish(Builder *builder)
             json_object_del(column->json, "values");
         buffer_done(&column->qualities);
     }
+    choose_columns(builder);
     json_object_set_new(builder->sheet, "left_out", json_integer(builder->left_out));
     free(builder->columns.items);
     map_done(&builder->target_indexes);

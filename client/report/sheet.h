@@ -18,7 +18,9 @@ typedef struct {
     const Strings *only; /* If set, the only targets, in the sheet's order. */
 } SheetLimits;
 
-/* `select` stays the caller's. A column with no number at all has no `values`. */
+/* `select` stays the caller's. A column has the members of column_describe(), and no `values` if it has no number at
+ * all. The members `clock`, `own_time`, `own_use`, `throttling` and `utilization` name the sheet's column of that sort.
+ */
 int sheet_query(SheetSource *source, json_t *select, SheetLimits limits, json_t **ret, Error *error);
 
 /* Each takes NULL as an empty sheet. */

@@ -9,11 +9,11 @@ const hasOwnUse = sheet => Boolean(sheet.ownColumn()) && sheet.targets.some(({na
 function tableColumns(sheet, all) {
     const measured = inOrder(sheet.columns.filter(column => column.values || column.quality.includes("u")));
     const chosen = measured.filter(column => report.named || !isTopdown(column.name) && !isZero(column))
-        .filter(column => report.named || !isOwnUse(column.name) || hasOwnUse(sheet));
+        .filter(column => report.named || !is(column, "own_use") || hasOwnUse(sheet));
     const prominent = chosen.filter(column => isProminent(column) || column.name === report.selection.sort);
     const few = report.named ? prominent : prominent.slice(0, COLUMNS_AT_FIRST);
     return (all ? measured : few.length >= 3 ? few : chosen).map(column => ({
-        title: titleOf(column.name),
+        title: titleOf(column),
         name: column.name,
         unit: isShare(column) || column.unit in SECONDS_IN || ["B", "%"].includes(column.unit) ? "" : column.unit,
         value: record => (isShare(column) ? sheet.rate(column, record) : sheet.value(column, record)),
@@ -43,9 +43,9 @@ function sortRecords(records, key, descending) {
 // Parents would lead a ranking by CPU time, and the root any other.
 function firstOrder(sheet) {
     const records = sheet.target.map((_, record) => record), {sort} = report.selection;
-    if (sheet.scope !== "cgroup" || isOwnUse(sort))
+    if (sheet.scope !== "cgroup" || is(sheet.column(sort), "own_use"))
         return records;
-    if (!sort && !report.named && sheet.measured("cpu.own") && sheet.measured("task-clock", "cpu-clock"))
+    if (!sort && !report.named && sheet.own_time && sheet.clock)
         return sortRecords(records, record => useOf(record).number, true);
     const isRoot = record => sheet.targets[sheet.target[record]].name === "/";
     return records.sort((a, b) => isRoot(a) - isRoot(b));

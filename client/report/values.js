@@ -96,18 +96,21 @@ function spanText(start, end) {
     return `${from} – ${from.includes(" ") && to.startsWith(from.slice(0, 11)) ? to.slice(11) : to}`;
 }
 
+// pmuctl says what each column means: its traits, and for a well-known one its title and rank.
+const is = (column, trait) => Boolean(column?.traits.includes(trait));
+
 // A count over a step is drawn as a rate, so that steps of any length compare. Returns its unit and factor.
 function rateOf(column) {
     if (column.kind !== "count")
         return null;
     if (!(column.unit in SECONDS_IN))
         return {unit: `${column.unit}/s`, factor: 1};
-    const inCpus = /^(cpu-clock|task-clock|cpu\.own|cpu\.busy|cpu\.kernel|user-time|system-time)/.test(column.name);
+    const inCpus = is(column, "cpu_time");
     return {unit: inCpus ? "CPUs" : "%", factor: SECONDS_IN[column.unit] * (inCpus ? 1 : 100)};
 }
 
 // Times that are shares of the wall clock read better as such; other counts are shown as totals.
-const isShare = column => /^psi\.|^cpu\.throttled/.test(column.name) && column.kind === "count";
+const isShare = column => is(column, "share") && column.kind === "count";
 
 // The records of one query.
 class Sheet {
@@ -121,9 +124,9 @@ class Sheet {
         return this.columns.find(column => column.name === name);
     }
 
-    // The first of these that has a number somewhere.
-    measured(...names) {
-        return names.map(name => this.column(name)).find(column => column?.values);
+    // The column, if it has a number somewhere.
+    measured(name) {
+        return this.columns.find(column => column.name === name && column.values);
     }
 
     value(column, record) {
@@ -152,15 +155,15 @@ class Sheet {
 
     // A cgroup's own CPU time, without its children's.
     ownColumn() {
-        return this.measured("cpu.own", "own_cpus_busy");
+        return this.column(this.own_use);
     }
 
     // One target's own use, in the unit of a column of CPU time. Other columns do not have it.
     ownSegments(name, target) {
-        const factor = {"cpus_busy": 1, "own_cpus_busy": 1, "cpu.own": 1, "cpu-clock": 1, "task-clock": 1,
-                        "cpu_utilization": 100 / report.layout?.machine?.cpus?.length}[name];
-        const unit = name === "cpu_utilization" ? "%" : "CPUs";
-        return (factor > 0 && this.measured(name) ? this.segments(this.ownColumn()?.name, target) : [])
+        const column = this.measured(name), inPercent = is(column, "utilization");
+        const factor = inPercent ? 100 / report.layout?.machine?.cpus?.length : Number(is(column, "cpu_use"));
+        const unit = inPercent ? "%" : "CPUs";
+        return (factor > 0 ? this.segments(this.own_use, target) : [])
             .map(segment => ({...segment, unit, number: segment.number === null ? null : segment.number * factor}));
     }
 
@@ -185,7 +188,7 @@ const parents = new Set(table.scope !== "cgroup" ? [] : ["/", ...table.targets.f
 // The CPU time of a row of the table that no other row has too.
 function useOf(record) {
     const isParent = parents.has(table.targets[table.target[record]].name);
-    const column = isParent ? table.measured("cpu.own") : table.measured("task-clock", "cpu-clock");
+    const column = table.column(isParent ? table.own_time : table.clock);
     return {own: isParent, ...column ? table.value(column, record) : {number: null}};
 }
 
@@ -241,27 +244,15 @@ const TOPDOWN = [
 ];
 const isTopdown = name => TOPDOWN.some(kind => kind.name === name || kind.parts.includes(name));
 
-const TITLES = {
-    "cpu_utilization": "CPU utilization", "cpus_busy": "CPUs busy", "own_cpus_busy": "Own CPUs",
-    "psi.cpu.some": "CPU pressure",
-    "ipc": "Instructions per cycle", "cpu_frequency": "Clock rate", "psi.memory.some": "Memory pressure",
-    "psi.io.some": "I/O pressure", "cpu.throttled": "Throttled by quota", "memory.current": "Memory in use",
-    "context_switch_rate": "Context switches", "page_fault_rate": "Page faults", "io.read": "Disk reads",
-    "io.write": "Disk writes", "llc_mpki": "Last-level cache misses", "memory_bandwidth_total": "Memory bandwidth",
-    "kernel_share": "Time in the kernel", "package_power": "Package power",
-};
 const definitions = new Map([...report.layout?.columns ?? [], ...report.layout?.metrics ?? []]
     .map(entry => [entry.name, entry]));
 
 // The well-known ones first, then other metrics, then other events.
 function inOrder(columns) {
-    const known = Object.keys(TITLES);
-    const rank = ({name, kind}) => (known.includes(name) ? known.indexOf(name) : known.length + (kind !== "metric"));
+    const last = Number.MAX_SAFE_INTEGER, rank = column => column.rank ?? last - (column.kind === "metric");
     return [...columns].sort((a, b) => rank(a) - rank(b));
 }
 
-const isOwnUse = name => name === "cpu.own" || name === "own_cpus_busy";
-const isWellKnown = name => Object.hasOwn(TITLES, name);
-const isProminent = column => report.named || column.kind === "metric" || isWellKnown(column.name);
-const titleOf = name => (isWellKnown(name) ? TITLES[name] : name);
+const isProminent = column => report.named || column.kind === "metric" || "title" in column;
+const titleOf = column => column.title ?? column.name;
 const isZero = column => !/[spu]/.test(column.quality) && !column.values?.some(Boolean);

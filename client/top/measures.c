@@ -1,6 +1,6 @@
 #include "client/top/measures.h"
 
-#include "client/display/column_hints.h"
+#include "client/display/column_facts.h"
 #include "lib/clock.h"
 #include "lib/text.h"
 
@@ -16,18 +16,19 @@ static bool is_count(const TrackSeries *series)
 Measure measure_for(const Track *track, size_t index)
 {
     const TrackSeries *series = &track->series.items[index];
-    const ColumnHint *entry = column_hint_find(series->name);
+    const char *heading = column_facts_of(series->name)->heading;
     bool count = is_count(series), time = count && (text_equal(series->unit, "ns") || text_equal(series->unit, "us"));
     Measure measure = {.series = index,
                        .name = series->name,
                        .oldest = series->gauge ? track->steps.items : NULL,
                        .scale = quantity_unit(time ? "%" : series->unit),
                        .per_second = time ? 100 * quantity_unit(series->unit).size / NS_PER_S : count,
-                       .waiting = text_after(series->name, "psi.") || text_after(series->name, "cpu.throttled")};
+                       .share = column_is(series->name, TRAIT_SHARE),
+                       .waiting = column_is(series->name, TRAIT_PRESSURE) || column_is(series->name, TRAIT_THROTTLING)};
     const char *rate = count && !time ? "/s" : "";
     snprintf(measure.unit, sizeof(measure.unit), "%s%s", measure.scale.symbol ? "" : series->unit, rate);
-    if (entry && entry->heading)
-        snprintf(measure.heading, sizeof(measure.heading), "%s", entry->heading);
+    if (heading)
+        snprintf(measure.heading, sizeof(measure.heading), "%s", heading);
     else
         snprintf(measure.heading, sizeof(measure.heading), "%.40s%s", series->name, rate);
     return measure;
@@ -39,32 +40,36 @@ static bool is_shown(const Track *track, const char *name)
     return index >= 0 && track->series.items[index].supported;
 }
 
-static bool is_redundant(const Track *track, const ColumnHint *entry)
+static bool is_redundant(const Track *track, const char *name)
 {
-    for (; entry && entry->shown_by; entry = column_hint_find(entry->shown_by))
-        if (is_shown(track, entry->shown_by))
+    for (const char *other = column_facts_of(name)->shown_by; other; other = column_facts_of(other)->shown_by)
+        if (is_shown(track, other))
             return true;
     return false;
 }
 
-static void add_others(const Track *track, bool counts, Measures *measures)
+static void add_listed(const Track *track, const char *const *names, Measures *measures)
+{
+    for (; *names; names++)
+        if (is_shown(track, *names) && !is_redundant(track, *names))
+            ARRAY_PUSH(*measures, measure_for(track, track_find_series(track, *names)));
+}
+
+static void add_unlisted(const Track *track, bool counts, Measures *measures)
 {
     ARRAY_FOREACH (series, track->series)
-        if (series->supported && is_count(series) == counts && !column_hint_find(series->name))
+        if (series->supported && is_count(series) == counts && !column_is_leading(series->name) &&
+            !column_is_minor(series->name))
             ARRAY_PUSH(*measures, measure_for(track, series - track->series.items));
 }
 
 Measures measures_list(const Track *track)
 {
     Measures measures = {0};
-    for (const ColumnHint *entry = column_hints; entry < column_hints + column_hint_count; entry++) {
-        if (!entry->name) {
-            add_others(track, /* counts */ false, &measures);
-            add_others(track, /* counts */ true, &measures);
-        } else if (is_shown(track, entry->name) && !is_redundant(track, entry)) {
-            ARRAY_PUSH(measures, measure_for(track, track_find_series(track, entry->name)));
-        }
-    }
+    add_listed(track, leading_columns, &measures);
+    add_unlisted(track, /* counts */ false, &measures);
+    add_unlisted(track, /* counts */ true, &measures);
+    add_listed(track, minor_columns, &measures);
     return measures;
 }
 
@@ -95,7 +100,7 @@ TrackCell measure_read(const Measure *measure, const Step *step, const TrackRow 
         return (TrackCell){.present = true, .quality = QUALITY_UNKNOWN};
     cell.number *= measure->per_second * NS_PER_S / row->length_ns;
     /* Older recordings have stalls that were booked late, and throttling that was summed over CPUs. */
-    if (measure->waiting)
+    if (measure->share)
         cell.number = MIN(cell.number, 100);
     return cell;
 }

@@ -12,7 +12,8 @@ typedef struct {
     char unit[32]; /* For people, unless the values name it. */
     QuantityUnit scale;
     double per_second;  /* What a count over seconds is multiplied by; 0 for what is not a count. */
-    bool waiting;       /* A share of the time that was lost. */
+    bool share;         /* Of the time, so at most 100%. */
+    bool waiting;       /* Time that was lost, so a high value is shown as an alarm. */
     const Step *oldest; /* For a gauge, as far as its last reading may be sought. */
 } Measure;
 

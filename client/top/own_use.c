@@ -1,14 +1,14 @@
 #include "client/top/own_use.h"
 
+#include "client/display/column_facts.h"
 #include "lib/clock.h"
-#include "lib/text.h"
-
-#define OWN_TIME "cpu.own"
 
 static size_t own_series(const Track *track)
 {
-    int series = track_find_series(track, OWN_TIME);
-    return series < 0 ? SIZE_MAX : (size_t)series;
+    ARRAY_FOREACH (series, track->series)
+        if (series->own_time)
+            return series - track->series.items;
+    return SIZE_MAX;
 }
 
 TrackCell own_use_cpus(const Track *track, const Step *step, const TrackRow *row)
@@ -18,11 +18,7 @@ TrackCell own_use_cpus(const Track *track, const Step *step, const TrackRow *row
 
 bool own_use_fits(const Measure *column)
 {
-    static const char *const names[] = {"cpus_busy", "own_cpus_busy", "cpu-clock", "task-clock", OWN_TIME};
-    for (size_t i = 0; i < LENGTH_OF(names); i++)
-        if (text_equal(column->name, names[i]))
-            return true;
-    return false;
+    return column_is(column->name, TRAIT_CPU_USE);
 }
 
 Measure own_use_measure(const Track *track, const Measure *column)
@@ -40,7 +36,9 @@ void own_use_drop_column(Measures *measures)
     size_t fitting = 0;
     ARRAY_FOREACH (measure, *measures)
         fitting += own_use_fits(measure);
-    Measure *own = (Measure *)measures_find(measures, OWN_TIME);
-    if (own && fitting > 1)
-        ARRAY_REMOVE_AT(*measures, own);
+    ARRAY_FOREACH (measure, *measures)
+        if (fitting > 1 && column_is(measure->name, TRAITS_OWN_TIME)) {
+            ARRAY_REMOVE_AT(*measures, measure);
+            return;
+        }
 }

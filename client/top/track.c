@@ -1,6 +1,7 @@
 #include "client/top/track.h"
 
 #include "client/display/captions.h"
+#include "client/display/column_facts.h"
 #include "lib/text.h"
 
 #define MIN_STEPS 60
@@ -52,8 +53,9 @@ static size_t series_for(Track *track, const BatchColumn *column)
     int index = track_find_series(track, column->name);
     if (index >= 0)
         return index;
-    ARRAY_PUSH(track->series, (TrackSeries){xstrdup(column->name), xstrdup(column->unit), .metric = column->metric,
-                                            .gauge = column->gauge});
+    ARRAY_PUSH(track->series,
+               (TrackSeries){xstrdup(column->name), xstrdup(column->unit), .metric = column->metric,
+                             .gauge = column->gauge, .own_time = column_is(column->name, TRAITS_OWN_TIME)});
     return track->series.count - 1;
 }
 

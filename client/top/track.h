@@ -33,6 +33,7 @@ typedef struct {
 typedef struct {
     char *name, *unit;
     bool metric, gauge;
+    bool own_time;  /* It is the CPU time of a cgroup without its children. */
     bool supported; /* For some row. */
 } TrackSeries;
 

@@ -1,0 +1,185 @@
+#include "client/display/column_facts.h"
+
+#include "lib/text.h"
+
+#define CLOCK (TRAIT_CLOCK | TRAIT_CPU_TIME | TRAIT_CPU_USE)
+#define PRESSURE (TRAIT_PRESSURE | TRAIT_SHARE)
+#define THROTTLING (TRAIT_THROTTLING | TRAIT_SHARE)
+#define OF_EXIT (TRAIT_NOT_PERF | TRAIT_OF_RUN | TRAIT_OF_EXIT)
+
+const ColumnFacts column_facts[] = {
+    {"task-clock", CLOCK, .shown_by = "cpus_busy"},
+    {"cpu-clock", CLOCK, .shown_by = "cpu_utilization"},
+    {"cpu.own", .traits = TRAITS_OWN_TIME | TRAIT_CPU_USE},
+    {"cpu.busy", TRAIT_CPU_TIME | TRAIT_NOT_PERF, .shown_by = "cpu_utilization"},
+    {"cpu.kernel", .traits = TRAIT_CPU_TIME | TRAIT_NOT_PERF},
+
+    {"cpu_utilization", TRAIT_UTILIZATION, "CPU utilization", "BUSY", .shown_by = "cpus_busy"},
+    {"cpus_busy", TRAIT_CPU_USE, "CPUs busy", .heading = "CPUS"},
+    {"own_cpus_busy", TRAIT_CPU_USE | TRAIT_OWN_USE, .title = "Own CPUs"},
+    {"psi.cpu.some", PRESSURE, "CPU pressure", "CPUWAIT", .resource = "cpu"},
+    {"ipc", .title = "Instructions per cycle", .heading = "IPC"},
+    {"cpu_frequency", .title = "Clock rate", .heading = "GHZ"},
+    {"psi.memory.some", PRESSURE, "Memory pressure", "MEMWAIT", .resource = "memory"},
+    {"psi.io.some", PRESSURE, "I/O pressure", "IOWAIT", .resource = "io"},
+    {"cpu.throttled", THROTTLING, "Throttled by quota", .heading = "THROTTL"},
+    {"memory.current", .title = "Memory in use", .heading = "MEMORY"},
+    {"context_switch_rate", .title = "Context switches", .heading = "CSW/s"},
+    {"page_fault_rate", .title = "Page faults", .heading = "FAULT/s"},
+    {"io.read", .title = "Disk reads", .heading = "READ/s"},
+    {"io.write", .title = "Disk writes", .heading = "WRITE/s"},
+    {"llc_mpki", .title = "Last-level cache misses"},
+    {"memory_bandwidth_total", .title = "Memory bandwidth"},
+    {"kernel_share", .title = "Time in the kernel"},
+    {"package_power", .title = "Package power"},
+    {"disk.busy", TRAIT_SHARE, .title = "Disk busy"},
+    {"disk.read", .title = "Read from the disk"},
+    {"disk.write", .title = "Written to the disk"},
+    {"disk.ops", .title = "Disk requests"},
+    {"disk.wait", .title = "Time in disk requests"},
+
+    {"psi.cpu.full", .traits = PRESSURE},
+    {"psi.memory.full", .traits = PRESSURE},
+    {"psi.io.full", .traits = PRESSURE},
+    {"cpu.throttled_own", THROTTLING, .shown_by = "cpu.throttled"},
+    {"cpu_pressure", .shown_by = "psi.cpu.some"},
+    {"memory_pressure", .shown_by = "psi.memory.some"},
+    {"io_pressure", .shown_by = "psi.io.some"},
+    {"context-switches", .heading = "CSW/s", .shown_by = "context_switch_rate"},
+    {"page-faults", .heading = "FAULT/s", .shown_by = "page_fault_rate"},
+    {"cpu-migrations", .heading = "MIGR/s", .shown_by = "cpu_migration_rate"},
+    {"major-faults", .heading = "MAJFL/s", .shown_by = "major_fault_rate"},
+    {"cycles", .alias = "cpu-cycles"},
+    {"branches", .alias = "branch-instructions"},
+
+    {"wall-clock", .traits = TRAIT_NOT_PERF | TRAIT_OF_RUN},
+    {"user-time", .traits = OF_EXIT | TRAIT_CPU_TIME},
+    {"system-time", .traits = OF_EXIT | TRAIT_CPU_TIME},
+    {"maxrss", .traits = OF_EXIT},
+    {0},
+};
+
+/* clang-format off */
+const char *const leading_columns[] = {
+    "cpus_busy", "cpu_utilization", "ipc", "psi.cpu.some", "cpu.throttled", "psi.memory.some", "psi.io.some",
+    "memory.current", "cpu_frequency", "context_switch_rate", "page_fault_rate", "io.read", "io.write",
+    "cpu_pressure", "memory_pressure", "io_pressure", NULL};
+
+const char *const minor_columns[] = {
+    "cpu-clock", "task-clock", "context-switches", "page-faults", "cpu-migrations", "major-faults", "cpu.busy",
+    "cpu.throttled_own", "psi.cpu.full", "psi.memory.full", "psi.io.full", NULL};
+/* clang-format on */
+
+/* Only the first `length` bytes of the name count. */
+static const ColumnFacts *find_facts(const char *name, size_t length)
+{
+    const ColumnFacts *facts = column_facts;
+    while (facts->name && (strncmp(facts->name, name, length) != 0 || facts->name[length] != '\0'))
+        facts++;
+    return facts;
+}
+
+const ColumnFacts *column_facts_of(const char *name)
+{
+    return find_facts(name, strlen(name));
+}
+
+static const ColumnFacts *facts_without_modifiers(const char *name)
+{
+    return find_facts(name, strcspn(name, ":#"));
+}
+
+static bool is_listed(const char *const *list, const char *name)
+{
+    while (*list && !text_equal(*list, name))
+        list++;
+    return *list;
+}
+
+bool column_is_leading(const char *name)
+{
+    return is_listed(leading_columns, name);
+}
+
+bool column_is_minor(const char *name)
+{
+    return is_listed(minor_columns, name);
+}
+
+bool column_is(const char *name, ColumnTraits traits)
+{
+    assert(traits != 0);
+    return (facts_without_modifiers(name)->traits & traits) == traits;
+}
+
+bool column_is_better(const char *name, const char *best, ColumnTraits traits)
+{
+    return column_is(name, traits) && (!best || facts_without_modifiers(name) < facts_without_modifiers(best));
+}
+
+const char *layout_work_column(const json_t *layout, bool own)
+{
+    const char *own_time = NULL, *clock = NULL, *cycles = NULL;
+    size_t i;
+    const json_t *column;
+    json_array_foreach (json_object_get(layout, "columns"), i, column) {
+        const char *name = json_get_string(column, "name");
+        if (json_get_string(column, "unsupported"))
+            continue;
+        if (own && column_is_better(name, own_time, TRAITS_OWN_TIME))
+            own_time = name;
+        if (column_is_better(name, clock, TRAIT_CLOCK))
+            clock = name;
+        if (text_equal(name, "cycles"))
+            cycles = name;
+    }
+    return own_time ?: clock ?: cycles;
+}
+
+const char *column_modifiers(const char *name, const char *event)
+{
+    const char *rest = text_after(name, event), *alias = column_facts_of(event)->alias;
+    if (!rest && alias)
+        rest = text_after(name, alias);
+    return rest && (!*rest || *rest == ':') ? rest : NULL;
+}
+
+bool column_is_user_mode_of(const char *name, const char *event)
+{
+    return text_equal(text_after(name, event), ":u");
+}
+
+bool column_is_part_of(const char *name, const char *event)
+{
+    const char *slash = strchr(name, '/'), *rest = text_after(slash ? slash + 1 : name, event);
+    return rest && *rest == (slash ? '/' : ':');
+}
+
+size_t event_name_length(const char *name)
+{
+    const char *mark = strrchr(name, '#');
+    return mark && mark[1] && !mark[1 + strspn(mark + 1, "0123456789")] ? (size_t)(mark - name) : strlen(name);
+}
+
+json_t *column_describe(const char *name)
+{
+    static const struct {
+        ColumnTraits trait;
+        const char *word;
+    } words[] = {{TRAIT_CPU_TIME, "cpu_time"},
+                 {TRAIT_CPU_USE, "cpu_use"},
+                 {TRAIT_UTILIZATION, "utilization"},
+                 {TRAIT_OWN_USE, "own_use"},
+                 {TRAIT_SHARE, "share"}};
+    json_t *traits = json_array();
+    for (size_t i = 0; i < LENGTH_OF(words); i++)
+        if (column_is(name, words[i].trait))
+            json_array_append_new(traits, json_string(words[i].word));
+
+    const ColumnFacts *facts = column_facts_of(name);
+    json_t *description =
+        json_pack("{so ss* ss*}", "traits", traits, "title", facts->title, "resource", facts->resource);
+    if (facts->title)
+        json_object_set_new(description, "rank", json_integer(facts - column_facts));
+    return description;
+}

@@ -1,0 +1,63 @@
+/* What the names of events and metrics mean to pmuctl. Other files ask here, and never test how a name is spelt. */
+#pragma once
+
+#include "lib/json.h"
+
+typedef enum {
+    TRAIT_CLOCK = 1 << 0,       /* One of perf's clocks: a target's CPU time, with its children's. */
+    TRAIT_CPU_TIME = 1 << 1,    /* A time that is summed over CPUs, so its rate is a number of CPUs. */
+    TRAIT_CPU_USE = 1 << 2,     /* All the CPU that a target used, as a time or in CPUs. Own use can stand in for it. */
+    TRAIT_UTILIZATION = 1 << 3, /* The same in percent of the machine. */
+    TRAIT_OWN_USE = 1 << 4,     /* It leaves a cgroup's children out. */
+    TRAIT_SHARE = 1 << 5,       /* A share of the elapsed time, so its rate is at most 100%. */
+    TRAIT_PRESSURE = 1 << 6,
+    TRAIT_THROTTLING = 1 << 7,
+    TRAIT_NOT_PERF = 1 << 8, /* It is stored as a software event, but perf has no such event. */
+    TRAIT_OF_RUN = 1 << 9,   /* pmuctl itself measures it of a command. */
+    TRAIT_OF_EXIT = 1 << 10, /* It is known only once the command has exited. */
+
+    TRAITS_OWN_TIME = TRAIT_OWN_USE | TRAIT_CPU_TIME,
+} ColumnTraits;
+
+typedef struct {
+    const char *name;
+    ColumnTraits traits;
+    const char *title;    /* In the report. NULL here and below if there is none. */
+    const char *heading;  /* In top. */
+    const char *shown_by; /* A column that makes this one redundant in top. */
+    const char *resource; /* For the one column that best shows the pressure on a resource: cpu, memory or io. */
+    const char *alias;    /* perf's other name for the event. */
+} ColumnFacts;
+
+/* Ends with an entry that has no name. The report shows those with a title first, in this order. Where several have
+ * the same traits, the first is the best. */
+extern const ColumnFacts column_facts[];
+
+/* For a screen that has no room for all columns: those that come first, and those that come last. Both end with NULL.
+ */
+extern const char *const leading_columns[], *const minor_columns[];
+
+/* By the exact name, since a heading must not hide a modifier. An unknown name gives the empty entry, never NULL. */
+const ColumnFacts *column_facts_of(const char *name);
+bool column_is_leading(const char *name);
+bool column_is_minor(const char *name);
+
+/* Whether it has all of these traits. Modifiers make no difference: task-clock:u is a clock too. */
+bool column_is(const char *name, ColumnTraits traits);
+/* Whether `name` has these traits, and is a better choice than `best`, which may be NULL. */
+bool column_is_better(const char *name, const char *best, ColumnTraits traits);
+/* For the varlink type Layout: the supported column that best tells how much a target ran, or NULL. With `own`, it
+ * prefers one that leaves a cgroup's children out. */
+const char *layout_work_column(const json_t *layout, bool own);
+
+/* The modifiers, such as "" or ":u", if the column counts this event under either of its names. Otherwise NULL. */
+const char *column_modifiers(const char *name, const char *event);
+/* Whether it is `event` followed by :u, which is what a user without the right to count the kernel gets. */
+bool column_is_user_mode_of(const char *name, const char *event);
+/* cycles:u and cpu_core/cycles/ are parts of cycles. */
+bool column_is_part_of(const char *name, const char *event);
+/* The length of the name without the #2 of an event that is counted again in another group. */
+size_t event_name_length(const char *name);
+
+/* For the report's script: {traits, title, rank, resource}, with the traits as words. */
+json_t *column_describe(const char *name);
