@@ -27,7 +27,7 @@ LDADD = $(daemon_libs) $(CMOCKA_LIBS)
 check_PROGRAMS =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = README.md docs scripts setup.cfg .clang-format .clang-tidy
+EXTRA_DIST = README.md CONTRIBUTING.md NEWS docs scripts setup.cfg .clang-format .clang-tidy
 
 include lib/local.mk
 include proto/local.mk
