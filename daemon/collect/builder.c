@@ -87,7 +87,9 @@ uint32_t builder_add_target(FrameBuilder *builder, Target *target)
 void builder_replace_target(FrameBuilder *builder, Target *target)
 {
     Target **slot = find_target(builder, target->id);
-    target_unref(slot ? EXCHANGE(*slot, target) : target);
+    assert(slot && is_same_target(*slot, target));
+    target_unref(*slot);
+    *slot = target;
     roster_unref(STEAL(builder->roster));
 }
 
@@ -136,6 +138,7 @@ static int compare_samples(const void *left, const void *right)
 
 static void add_sample(FrameBuilder *builder, Sample sample)
 {
+    assert(sample.column < builder->layout->columns.count || sample.column >= COLUMN_CPUS_USED);
     bool gauge = sample.column < COLUMN_CPUS_USED && builder->layout->columns.items[sample.column].gauge;
     if (sample.value == 0 && sample.quality == QUALITY_EXACT && !gauge)
         return;
@@ -168,11 +171,13 @@ Frame *builder_finish(FrameBuilder *builder)
 {
     if (!builder->roster)
         builder->roster = roster_new(builder->targets.items, builder->targets.count);
-    if (EXCHANGE(builder->unsorted, false))
+    if (builder->unsorted)
         qsort(builder->samples.items, builder->samples.count, sizeof(Sample), compare_samples);
+    builder->unsorted = false;
 
     Frame *frame = frame_new(builder->layout, builder->roster);
-    frame->samples.count = frame->samples.capacity = EXCHANGE(builder->samples.count, 0);
+    frame->samples.count = frame->samples.capacity = builder->samples.count;
+    builder->samples.count = 0;
     frame->samples.items = xmemdup(builder->samples.items, frame->samples.count * sizeof(Sample));
 
     ARRAY_FOREACH (id, builder->retiring)

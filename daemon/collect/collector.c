@@ -32,7 +32,7 @@ struct Collector {
     int64_t last_read_ns;
     int64_t retry_ns; /* When to try again to open the sources after a suspension. */
     bool paused;
-    pid_t held, series; /* Of the command that is being begun. Its source is the last. */
+    pid_t held, series; /* See collector_begin_command(). The command's source is the last in `sources`. */
 };
 
 static size_t descriptors_without_cgroups(const Collector *collector)
@@ -222,7 +222,9 @@ int collector_suspend_hardware(Collector *collector, bool suspended, Error *erro
 {
     if (collector_uses_hardware(collector) && suspended != (collector->suspension != NULL)) {
         close_sources(collector);
-        suspension_free(EXCHANGE(collector->suspension, suspended ? suspension_new(collector->plan) : NULL));
+        suspension_free(STEAL(collector->suspension));
+        if (suspended)
+            collector->suspension = suspension_new(collector->plan);
         collector->context.plan = suspended ? suspension_plan(collector->suspension) : collector->plan;
     }
     return collector->paused ? 0 : collector_resume(collector, error);
@@ -252,9 +254,12 @@ int collector_new(const CollectSpec *spec, const Host *host, Choice *choice, int
     collector->wake_fd = epoll_create1(EPOLL_CLOEXEC);
     if (collector->wake_fd < 0)
         return error_set(error, -errno, "cannot start a session: %m");
-    if ((spec_has_cpus(spec) || spec_has_cgroups(spec)) && (collector->online_fd = topology_open_online()) < 0)
-        return error_set(error, collector->online_fd, "cannot find out which CPUs are online: %s",
-                         strerror(-collector->online_fd));
+    if (spec_has_cpus(spec) || spec_has_cgroups(spec)) {
+        collector->online_fd = topology_open_online();
+        if (collector->online_fd < 0)
+            return error_set(error, collector->online_fd, "cannot find out which CPUs are online: %s",
+                             strerror(-collector->online_fd));
+    }
 
     int r = process_source_identify(spec, &collector->processes, error);
     if (r < 0)
@@ -315,7 +320,8 @@ Frame *collector_read(Collector *collector)
 {
     refresh_online(collector);
     int64_t now_ns = clock_ns(CLOCK_MONOTONIC), wall_ns = clock_ns(CLOCK_REALTIME);
-    /* Cgroups last: there can be so many that the time they take would blur everything read after them. */
+    /* The cgroup source is first in the list, and is read last. With many cgroups it is slow, and anything read after
+     * it would be read well after the tick's time. */
     for (size_t i = collector->sources.count; i-- > 0;)
         collector->sources.items[i]->read(collector->sources.items[i], now_ns);
 
@@ -342,7 +348,7 @@ void collector_maintain(Collector *collector, int64_t deadline_ns)
         Error ignored;
         collector_resume(collector, &ignored);
     }
-    /* Cgroups last here too, since they alone can use all the time that there is. */
+    /* The cgroup source comes last here too, since it can use all the time until the deadline. */
     for (size_t i = collector->sources.count; i-- > 0;)
         if (collector->sources.items[i]->maintain)
             collector->sources.items[i]->maintain(collector->sources.items[i], deadline_ns);

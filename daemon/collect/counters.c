@@ -9,7 +9,8 @@
 #define COARSEST_CLOCK_NS (10 * NS_PER_MS)
 #define OPEN_ATTEMPTS 8
 
-/* One user's reference to a group. What a read of an idle place needs comes first, and is not behind a pointer. */
+/* One reference to an open group, with its last reading. Most reads find an idle cgroup, so the fields that show this
+ * come first, where they share a cache line. */
 typedef struct {
     int leader_fd;
     uint32_t descriptors;
@@ -67,7 +68,8 @@ static int add_handle(Counters *counters, const EventGroup *group, CounterPlace 
     if (place.cgroup_fd >= 0)
         return 0;
 
-    /* A shared group has a past, and a thread may have made a child while its group was half open. */
+    /* Take a first reading: a shared group has been counting already, and a thread's group is unreadable if the thread
+     * made a child before the group had all its members. */
     GroupReading reading;
     r = event_group_read(handle->leader_fd, handle->descriptors, &reading);
     if (r < 0)
@@ -187,7 +189,8 @@ static CountersState read_holds(Counters *counters, Tally *tallies)
         if (event_group_read(handle->leader_fd, handle->descriptors, &reading) < 0)
             return give_up(counters, handle, tallies);
         if (reading.enabled_ns == handle->enabled_ns) {
-            /* A CPU's time never stands still. That of a cgroup or thread does so for all its groups at once. */
+            /* A whole CPU's enabled time stops only if the CPU went offline. A cgroup's or thread's stops while it is
+             * idle, and then its other groups need not be read. */
             if (counters->whole_cpu && clock_ns(CLOCK_MONOTONIC) - counters->moved_ns > COARSEST_CLOCK_NS)
                 return give_up(counters, handle, tallies);
             if (handle == counters->handles && !counters->overdue)
@@ -198,7 +201,8 @@ static CountersState read_holds(Counters *counters, Tally *tallies)
     }
     if (counters->whole_cpu)
         counters->moved_ns = clock_ns(CLOCK_MONOTONIC);
-    if (EXCHANGE(counters->overdue, false))
+    bool was_overdue = EXCHANGE(counters->overdue, false);
+    if (was_overdue)
         mark_missing(counters->handles, end, tallies);
     return counters->count > 0 ? COUNTERS_RAN : COUNTERS_IDLE;
 }
@@ -233,7 +237,7 @@ static CountersState read_across_core_types(Counters *counters, Tally *tallies)
             continue;
         const Tally *sum = &sums[event];
         uint64_t enabled_ns = sum->enabled_ns / copies, running_ns = MIN(sum->running_ns, enabled_ns);
-        /* The copies are read one after the other, which leaves a sliver of time that is no multiplexing. */
+        /* The copies are read one after the other, so their times differ a little even without multiplexing. */
         if (running_ns >= enabled_ns - enabled_ns / 1000)
             running_ns = enabled_ns;
         /* Time on a type of core that lacks the event cannot be told from time spent waiting for a counter. */

@@ -155,8 +155,9 @@ static void close_spent_counters(CpuSource *self)
 {
     CpuCounters *kept = self->per_cpu.items;
     ARRAY_FOREACH (cpu_counters, self->per_cpu) {
-        if (EXCHANGE(cpu_counters->broken, false) || cpu_counters->retired)
+        if (cpu_counters->broken || cpu_counters->retired)
             counters_close(STEAL(cpu_counters->counters));
+        cpu_counters->broken = false;
         if (!cpu_counters->retired)
             *kept++ = *cpu_counters;
     }

@@ -44,7 +44,7 @@ void source_add_tallies(SourceContext *context, uint32_t target, const ColumnSet
 
 /* Adds the growth of a total that the kernel keeps, or that it is unknown. A column of -1 is passed over. */
 void source_add_growth(SourceContext *context, uint32_t target, int column, bool known, uint64_t before, uint64_t now);
-/* The column of a file value, or -1 if the session has none or it is unsupported. */
+/* The column of one of value_infos, or -1 if the session has none or it is unsupported. */
 int source_value_column(const SourceContext *context, ValueId value);
 /* Takes any text, and changes nothing if the target has that label already. */
 void source_set_label(SourceContext *context, uint32_t target, const char *text);
