@@ -89,7 +89,10 @@ static void reload(Daemon *daemon)
 {
     Error error;
     SCOPED(settings_done) Settings settings = {0};
-    if (read_settings(daemon, &settings, &error) < 0 || check_standing(daemon, &settings, &error) < 0) {
+    int r = read_settings(daemon, &settings, &error);
+    if (r == 0)
+        r = check_standing(daemon, &settings, &error);
+    if (r < 0) {
         SCOPED(free) char *problem = xasprintf("%s (the configuration stays as it was)", error.message);
         health_set(daemon->context.health, HEALTH_CONFIGURATION, problem);
         log_error("%s", problem);
@@ -230,7 +233,9 @@ static int open_store_at(Daemon *daemon, const char *path, Error *error)
 static int open_store(Daemon *daemon, Error *error)
 {
     const DaemonOptions *options = daemon->options;
-    int r = options->db ? open_store_at(daemon, options->db, error) : 0;
+    int r = 0;
+    if (options->db)
+        r = open_store_at(daemon, options->db, error);
     if (daemon->context.store || !options->or_scratch)
         return r;
     log_error("this session will not be kept: %s", r < 0 ? error->message : "there is no home folder for a store");
@@ -352,15 +357,23 @@ DEFINE_SCOPED_VALUE(Daemon, daemon_done)
 int daemon_run(const DaemonOptions *options, Error *error)
 {
     SCOPED(daemon_done) Daemon daemon = {.options = options, .listener = -1, .signal_fd = -1};
-    int r = open_loop(&daemon, error) ?: configure(&daemon, error);
+    int r = open_loop(&daemon, error);
+    if (r == 0)
+        r = configure(&daemon, error);
     if (r < 0)
         return r;
     apply_log_level(&daemon, &daemon.settings);
     /* Before anything that may fail, so that what a killed pmud left behind never outlasts the next start. */
     Error trouble;
-    if (!options->is_private && tunables_recover(daemon.context.tunables, &trouble) < 0)
+    if (!options->is_private)
+        r = tunables_recover(daemon.context.tunables, &trouble);
+    if (r < 0)
         log_warning("%s", trouble.message);
-    r = open_store(&daemon, error) ?: open_endpoint(&daemon, error) ?: open_listener(&daemon, error);
+    r = open_store(&daemon, error);
+    if (r == 0)
+        r = open_endpoint(&daemon, error);
+    if (r == 0)
+        r = open_listener(&daemon, error);
     if (r == 0)
         serve(&daemon);
     return r;
@@ -369,5 +382,8 @@ int daemon_run(const DaemonOptions *options, Error *error)
 int daemon_check_config(const DaemonOptions *options, Error *error)
 {
     SCOPED(daemon_done) Daemon daemon = {.options = options, .listener = -1, .signal_fd = -1};
-    return configure(&daemon, error) ?: check_standing(&daemon, &daemon.settings, error);
+    int r = configure(&daemon, error);
+    if (r < 0)
+        return r;
+    return check_standing(&daemon, &daemon.settings, error);
 }

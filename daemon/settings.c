@@ -166,7 +166,10 @@ static int unknown_setting(const SettingsParser *parser, const Nearest *nearest)
 static int session_spec_of(const json_t *values, json_t **ret, Error *error)
 {
     SCOPED(session_spec_done) SessionSpec checked = {0};
-    return spec_from_options(values, ret, error) ?: session_spec_read(*ret, &checked, error);
+    int r = spec_from_options(values, ret, error);
+    if (r < 0)
+        return r;
+    return session_spec_read(*ret, &checked, error);
 }
 
 static int check_size(int64_t bytes, const char *db, Error *error)

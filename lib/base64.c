@@ -29,8 +29,11 @@ bool base64_decode(const char *text, Buffer *bytes)
     uint32_t held = 0;
     for (size_t i = 0, bits = 0; i < length; i++) {
         held = held << 6 | values[(uint8_t)text[i]];
-        if ((bits += 6) >= 8)
-            bytes->items[bytes->count++] = held >> (bits -= 8);
+        bits += 6;
+        if (bits >= 8) {
+            bits -= 8;
+            bytes->items[bytes->count++] = held >> bits;
+        }
     }
     return true;
 }

@@ -18,9 +18,10 @@ void buffer_add_decimal(Buffer *buffer, int64_t number, int decimals)
             *--start = '0' + rest % 10;
         *--start = '.';
     }
-    do
+    do {
         *--start = '0' + rest % 10;
-    while (rest /= 10);
+        rest /= 10;
+    } while (rest > 0);
     if (number < 0)
         *--start = '-';
     buffer_add_bytes(buffer, start, end - start);

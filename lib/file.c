@@ -15,14 +15,21 @@ int file_read(int directory, const char *path, char **ret)
         return -errno;
     size_t length = 0, capacity = 4096;
     SCOPED(free) char *text = xreallocarray(NULL, capacity, 1);
-    for (ssize_t got; (got = TEMP_FAILURE_RETRY(read(fd, text + length, capacity - length - 1))) != 0;) {
+    for (;;) {
+        ssize_t got = TEMP_FAILURE_RETRY(read(fd, text + length, capacity - length - 1));
+        if (got == 0)
+            break;
         if (got < 0)
             return -errno;
         length += got;
-        if (length > MAX_FILE_BYTES)
-            return -(errno = EFBIG);
-        if (length == capacity - 1)
-            text = xreallocarray(text, capacity *= 2, 1);
+        if (length > MAX_FILE_BYTES) {
+            errno = EFBIG;
+            return -EFBIG;
+        }
+        if (length == capacity - 1) {
+            capacity *= 2;
+            text = xreallocarray(text, capacity, 1);
+        }
     }
     while (length > 0 && isspace((unsigned char)text[length - 1]))
         length--;
@@ -38,7 +45,10 @@ static int write_with_flags(const char *path, int flags, const char *text)
     ssize_t written = write(fd, text, strlen(text));
     if (written < 0)
         return -errno;
-    return (size_t)written == strlen(text) ? 0 : -(errno = ENOSPC);
+    if ((size_t)written == strlen(text))
+        return 0;
+    errno = ENOSPC;
+    return -ENOSPC;
 }
 
 int file_write(const char *path, const char *text)

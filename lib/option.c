@@ -23,7 +23,9 @@ int option_store(json_t *values, const Option *option, const char *text, Error *
     switch (option->type) {
     case OPTION_FLAG:
         r = text ? parse_flag(text, error) : 1;
-        return r < 0 ? r : json_object_set_new(values, option->name, json_boolean(r));
+        if (r < 0)
+            return r;
+        return json_object_set_new(values, option->name, json_boolean(r));
     case OPTION_TEXT:
         return json_object_set_new(values, option->name, json_text(text));
     case OPTION_TEXTS:
@@ -43,5 +45,7 @@ int option_store(json_t *values, const Option *option, const char *text, Error *
         r = size_parse(text, &number, error);
         break;
     }
-    return r < 0 ? r : json_object_set_new(values, option->name, json_integer(number));
+    if (r < 0)
+        return r;
+    return json_object_set_new(values, option->name, json_integer(number));
 }

@@ -75,15 +75,17 @@ static bool read_time_of_day(const char **cursor, Civil *civil)
 static bool read_zone(const char **cursor, Civil *civil)
 {
     civil->zoned = read_word(cursor, "Z") || read_word(cursor, "UTC") || read_word(cursor, "GMT");
-    int sign = read_word(cursor, "+") ? 1 : read_word(cursor, "-") ? -1 : 0, hours, minutes = 0;
-    if (sign == 0)
+    char sign = **cursor;
+    if (sign != '+' && sign != '-')
         return true;
+    ++*cursor;
+    int hours, minutes = 0;
     if (!read_digits(cursor, 1, 2, &hours))
         return false;
     if ((read_word(cursor, ":") || isdigit((unsigned char)**cursor)) && !read_digits(cursor, 2, 2, &minutes))
         return false;
     civil->zoned = true;
-    civil->offset_s = sign * (hours * 3600 + minutes * 60);
+    civil->offset_s = (sign == '-' ? -1 : 1) * (hours * 3600 + minutes * 60);
     return hours < 24 && minutes < 60;
 }
 

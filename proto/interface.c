@@ -12,8 +12,11 @@ static json_t *declared; /* Types, and the replies of methods, by name. */
 
 static void skip_space(const char **text)
 {
-    while (*(*text += strspn(*text, " \n")) == '#')
+    *text += strspn(*text, " \n");
+    while (**text == '#') {
         *text += strcspn(*text, "\n");
+        *text += strspn(*text, " \n");
+    }
 }
 
 static bool take(const char **text, const char *token)

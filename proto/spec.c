@@ -66,7 +66,9 @@ int spec_from_options(const json_t *options, json_t **ret, Error *error)
         json_object_set(spec, copied[i].field, json_object_get(options, copied[i].option));
 
     SCOPED(strings_done) Strings cpus = {0}, pids = {0};
-    int r = list_items(options, "cpu", &cpus, error) ?: list_items(options, "pid", &pids, error);
+    int r = list_items(options, "cpu", &cpus, error);
+    if (r == 0)
+        r = list_items(options, "pid", &pids, error);
     if (r < 0)
         return r;
     if (cpus.count > 0) {

@@ -247,7 +247,8 @@ static void add_frames(Image *image, Dwarf_Addr address, json_t *frames)
 
 json_t *image_name(Image *image, uint64_t offset)
 {
-    if (!EXCHANGE(image->indexed, true)) {
+    if (!image->indexed) {
+        image->indexed = true;
         index_functions(image);
         index_units(image);
     }

@@ -97,7 +97,8 @@ static File *use_file(uint64_t id)
     else if (id != last_announced)
         send_notice(NOTICE_USING, id, 0);
     last_announced = id;
-    file->last_use = file->id ? ++uses : 0;
+    uses++;
+    file->last_use = file->id ? uses : 0;
     return file;
 }
 
@@ -143,7 +144,12 @@ static int give_up_rights(void)
     setrlimit(RLIMIT_DATA, &(struct rlimit){MAX_DATA_BYTES, MAX_DATA_BYTES});
 #endif
     setrlimit(RLIMIT_NPROC, &(struct rlimit){0, 0});
-    return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ?: prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) ?: chdir("/");
+    int r = prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+    if (r == 0)
+        r = prctl(PR_SET_DUMPABLE, 0, 0, 0, 0);
+    if (r == 0)
+        r = chdir("/");
+    return r;
 }
 
 int main(void)

@@ -29,8 +29,9 @@ const char *table_find(SymbolTable *table, uint64_t address)
 {
     if (table->symbols.count == 0)
         return NULL;
-    if (!EXCHANGE(table->sorted, true))
+    if (!table->sorted)
         qsort(table->symbols.items, table->symbols.count, sizeof(Symbol), compare_symbols);
+    table->sorted = true;
     size_t low = 0, high = table->symbols.count;
     while (low < high) {
         size_t middle = (low + high) / 2;
@@ -55,8 +56,10 @@ static void read_lines(SymbolTable *table, int fd, int64_t *offset, void (*add)(
 {
     static char text[MAX_LINE_BYTES];
     size_t held = 0;
-    for (ssize_t got;
-         *offset < MAX_TEXT_BYTES && (got = pread(fd, text + held, sizeof(text) - held, *offset + held)) > 0;) {
+    while (*offset < MAX_TEXT_BYTES) {
+        ssize_t got = pread(fd, text + held, sizeof(text) - held, *offset + held);
+        if (got <= 0)
+            return;
         char *line = text, *end = text + held + got;
         for (char *newline; (newline = memchr(line, '\n', end - line)); line = newline + 1) {
             *newline = '\0';

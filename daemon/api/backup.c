@@ -72,7 +72,9 @@ static int run_backup(Call *call, Error *error)
     pthread_join(thread, NULL);
     if (r == 0 && copier.result < 0)
         return error_set(error, copier.result, "%s", copier.error.message);
-    return r < 0 ? r : call_reply(call, json_pack("{ss}", "data", ""));
+    if (r < 0)
+        return r;
+    return call_reply(call, json_pack("{ss}", "data", ""));
 }
 
 static const Method method_backup = {

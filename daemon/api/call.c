@@ -48,7 +48,9 @@ static int send_between(Call *call, const char *before, const char *text, size_t
     /* What a call logged comes before its result, as on the terminal that a private pmud shares with pmuctl. */
     if (ending == ENDS_CALL)
         log_flush();
-    int r = call->oneway ? 0 : varlink_write_parts(call->socket, parts, LENGTH_OF(parts));
+    int r = 0;
+    if (!call->oneway)
+        r = varlink_write_parts(call->socket, parts, LENGTH_OF(parts));
     call_acquire_cpu(call);
     return r;
 }
@@ -127,8 +129,11 @@ static int run_on_cpu(const Method *method, Call *call, Error *error)
 {
     call->working = method->effort >= EFFORT_WORK;
     call_acquire_cpu(call);
-    bool pointless = method->effort >= EFFORT_REPORT && has_hung_up(call);
-    int r = pointless ? error_set(error, -EPIPE, "the caller has gone") : method->run(call, error);
+    int r;
+    if (method->effort >= EFFORT_REPORT && has_hung_up(call))
+        r = error_set(error, -EPIPE, "the caller has gone");
+    else
+        r = method->run(call, error);
     call_release_cpu(call);
     return r;
 }
@@ -138,7 +143,9 @@ static int run_answer(const Method *method, Call *call, Error *error)
     int r = quotas_begin_answer(call->quotas, call->caller.uid, error);
     if (r < 0)
         return r;
-    r = memory_charge_set(&call->answer_charge, ANSWER_BASE_BYTES, error) ?: run_on_cpu(method, call, error);
+    r = memory_charge_set(&call->answer_charge, ANSWER_BASE_BYTES, error);
+    if (r == 0)
+        r = run_on_cpu(method, call, error);
     /* Methods take any failure to send for a caller who has gone. */
     if (r < 0 && call->refusal.code)
         *error = call->refusal;
@@ -155,7 +162,9 @@ static int run_method(const Method *method, Call *call, Error *error)
         return error_set(error, ERROR_USAGE, "this private pmud has no store; give pmuctl --db FILE");
     if (method->effort == EFFORT_APPEND && call->daemon->store)
         store_wait_for_room(call->daemon->store);
-    return method->effort == EFFORT_ANSWER ? run_answer(method, call, error) : run_on_cpu(method, call, error);
+    if (method->effort == EFFORT_ANSWER)
+        return run_answer(method, call, error);
+    return run_on_cpu(method, call, error);
 }
 
 static void on_memory_wait(void *call, bool waiting)

@@ -10,9 +10,11 @@
 static void shorten_command(Strings *words)
 {
     size_t kept = 0;
-    for (size_t length = 0;
-         kept < words->count && (length += strlen(words->items[kept]) + 1) <= MAX_KEPT_COMMAND_BYTES;)
-        kept++;
+    for (size_t length = 0; kept < words->count; kept++) {
+        length += strlen(words->items[kept]) + 1;
+        if (length > MAX_KEPT_COMMAND_BYTES)
+            break;
+    }
     if (kept == words->count)
         return;
     while (words->count > kept)
@@ -52,9 +54,9 @@ static int start_command(Call *call, Error *error)
 
 static int require_command(const Call *call, Error *error)
 {
-    return call->connection_state->command
-               ? 0
-               : error_set(error, ERROR_USAGE, "this connection has not called StartCommand");
+    if (!call->connection_state->command)
+        return error_set(error, ERROR_USAGE, "this connection has not called StartCommand");
+    return 0;
 }
 
 static int check_pid(json_int_t pid, Error *error)
@@ -65,19 +67,26 @@ static int check_pid(json_int_t pid, Error *error)
 static int begin_run(Call *call, Error *error)
 {
     json_int_t pid = 0;
-    int r = require_command(call, error) ?: json_read(call->parameters, error, "{sI !}", "pid", &pid);
+    int r = require_command(call, error);
     if (r == 0)
-        r = check_pid(pid, error) ?: session_begin_run(call->connection_state->command, pid, error);
-    return r < 0 ? r : call_reply(call, NULL);
+        r = json_read(call->parameters, error, "{sI !}", "pid", &pid);
+    if (r == 0)
+        r = check_pid(pid, error);
+    if (r == 0)
+        r = session_begin_run(call->connection_state->command, pid, error);
+    if (r < 0)
+        return r;
+    return call_reply(call, NULL);
 }
 
 static int end_run(Call *call, Error *error)
 {
     json_int_t wall = 0, user = 0, system = 0, maxrss = 0;
     int setuid = false, status = 0;
-    int r = require_command(call, error)
-                ?: json_read(call->parameters, error, "{s?i sI sI sI sI s?b !}", "status", &status, "wall_ns", &wall,
-                             "user_ns", &user, "system_ns", &system, "maxrss_bytes", &maxrss, "setuid", &setuid);
+    int r = require_command(call, error);
+    if (r == 0)
+        r = json_read(call->parameters, error, "{s?i sI sI sI sI s?b !}", "status", &status, "wall_ns", &wall,
+                      "user_ns", &user, "system_ns", &system, "maxrss_bytes", &maxrss, "setuid", &setuid);
     if (r < 0)
         return r;
     if (wall < 0 || user < 0 || system < 0 || maxrss < 0 || wall > INT64_MAX / 4 || user > INT64_MAX / 4 ||
@@ -98,27 +107,38 @@ static int begin_side_phase(Call *call, Error *error)
 {
     const char *label = NULL;
     json_int_t pid = 0;
-    int r =
-        require_command(call, error) ?: json_read(call->parameters, error, "{ss sI !}", "label", &label, "pid", &pid);
+    int r = require_command(call, error);
     if (r == 0)
-        r = check_pid(pid, error) ?: session_label_check(label, "a phase's label", error);
+        r = json_read(call->parameters, error, "{ss sI !}", "label", &label, "pid", &pid);
+    if (r == 0)
+        r = check_pid(pid, error);
+    if (r == 0)
+        r = session_label_check(label, "a phase's label", error);
     if (r == 0)
         r = session_set_side_phase(call->connection_state->command, label, pid, error);
-    return r < 0 ? r : call_reply(call, NULL);
+    if (r < 0)
+        return r;
+    return call_reply(call, NULL);
 }
 
 static int end_side_phase(Call *call, Error *error)
 {
     const char *label = NULL;
-    int r = require_command(call, error) ?: json_read(call->parameters, error, "{ss !}", "label", &label);
+    int r = require_command(call, error);
+    if (r == 0)
+        r = json_read(call->parameters, error, "{ss !}", "label", &label);
     if (r == 0)
         r = session_set_side_phase(call->connection_state->command, label, /* pid */ 0, error);
-    return r < 0 ? r : call_reply(call, NULL);
+    if (r < 0)
+        return r;
+    return call_reply(call, NULL);
 }
 
 static int finish_command(Call *call, Error *error)
 {
-    int r = require_command(call, error) ?: json_read(call->parameters, error, "{!}");
+    int r = require_command(call, error);
+    if (r == 0)
+        r = json_read(call->parameters, error, "{!}");
     if (r < 0)
         return r;
     SCOPED(session_unref) Session *session = session_ref(call->connection_state->command);

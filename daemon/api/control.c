@@ -28,7 +28,9 @@ static int find_own(Call *call, Among among, SessionRecord *ret, Strings *notes,
     int r = json_read(call->parameters, error, "{s?s !}", "session", &name);
     if (r == 0)
         r = call_find_session(call, name, (SessionNeed){.among = among}, &chosen, notes, error);
-    return r < 0 ? r : sessions_find_own(call->daemon->sessions, &call->caller, chosen.name, ret, error);
+    if (r < 0)
+        return r;
+    return sessions_find_own(call->daemon->sessions, &call->caller, chosen.name, ret, error);
 }
 
 static int start(Call *call, Error *error)
@@ -38,7 +40,9 @@ static int start(Call *call, Error *error)
     int r = json_read(call->parameters, error, "{s?s s?o !}", "name", &request.name, "spec", &request.spec);
     if (r == 0)
         r = sessions_start(call->daemon->sessions, &request, &session, error);
-    return r < 0 ? r : reply_with(call, session_describe(session), &(Strings){0});
+    if (r < 0)
+        return r;
+    return reply_with(call, session_describe(session), &(Strings){0});
 }
 
 /* A session that has already ended is no failure: a script cannot know whether its duration ran out first. */
@@ -98,7 +102,9 @@ static int resume(Call *call, Error *error)
         r = standing_restart(call->daemon->standing, &record, &session, error);
     else
         r = error_set(error, -ESHUTDOWN, "session '%s' has ended; only a paused one can be resumed", record.name);
-    return r < 0 ? r : reply_with(call, session_describe(session), &notes);
+    if (r < 0)
+        return r;
+    return reply_with(call, session_describe(session), &notes);
 }
 
 static int delete_session(Call *call, Error *error)
@@ -106,9 +112,12 @@ static int delete_session(Call *call, Error *error)
     if (!json_object_get(call->parameters, "session"))
         return error_set(error, ERROR_USAGE, "deleting needs a session's name");
     SCOPED(session_record_done) SessionRecord record = {0};
-    int r = find_own(call, AMONG_LATEST, &record, /* notes */ NULL, error)
-                ?: sessions_delete(call->daemon->sessions, &record, error);
-    return r < 0 ? r : call_reply(call, NULL);
+    int r = find_own(call, AMONG_LATEST, &record, /* notes */ NULL, error);
+    if (r == 0)
+        r = sessions_delete(call->daemon->sessions, &record, error);
+    if (r < 0)
+        return r;
+    return call_reply(call, NULL);
 }
 
 static int add_mark(Call *call, Error *error)
@@ -123,7 +132,9 @@ static int add_mark(Call *call, Error *error)
         r = call_get_own_session(call, name, AMONG_LIVE, &session, &notes, error);
     if (r == 0)
         r = session_add_mark(session, text, error);
-    return r < 0 ? r : reply_noting(call, json_object(), &notes);
+    if (r < 0)
+        return r;
+    return reply_noting(call, json_object(), &notes);
 }
 
 static int set_phase(Call *call, Error *error)
@@ -138,7 +149,9 @@ static int set_phase(Call *call, Error *error)
         r = call_get_own_session(call, name, AMONG_OWN_LIVE, &session, &notes, error);
     if (r == 0)
         r = session_set_phase(session, text_equal(label, "-") ? NULL : label, error);
-    return r < 0 ? r : reply_noting(call, json_object(), &notes);
+    if (r < 0)
+        return r;
+    return reply_noting(call, json_object(), &notes);
 }
 
 static const Method method_start = {.name = "io.pmud.Start", .needs_store = true, .effort = EFFORT_WORK, .run = start};

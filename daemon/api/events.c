@@ -6,11 +6,10 @@
 #include "events/listing.h"
 
 /* Thousands of names take megabytes, which a daemon that runs for months should not keep. */
-static int release_memory(int result)
+static void release_memory(void)
 {
     libpfm_unload();
     malloc_trim(0);
-    return result;
 }
 
 static int list_events(Call *call, Error *error)
@@ -23,7 +22,10 @@ static int list_events(Call *call, Error *error)
         r = host_read(call->daemon->cpuid, &host, error);
     if (r == 0)
         r = events_list(call->daemon->events, host, pattern, &events, error);
-    return release_memory(r < 0 ? r : call_reply(call, json_pack("{so}", "events", events)));
+    if (r >= 0)
+        r = call_reply(call, json_pack("{so}", "events", events));
+    release_memory();
+    return r;
 }
 
 static int encode(Call *call, Error *error)
@@ -36,7 +38,10 @@ static int encode(Call *call, Error *error)
         r = host_read(call->daemon->cpuid, &host, error);
     if (r == 0)
         r = events_encode(call->daemon->events, host, list, &reply, error);
-    return release_memory(r < 0 ? r : call_reply(call, reply));
+    if (r >= 0)
+        r = call_reply(call, reply);
+    release_memory();
+    return r;
 }
 
 static const Method method_list_events = {.name = "io.pmud.ListEvents", .effort = EFFORT_ANSWER, .run = list_events};

@@ -73,7 +73,7 @@ static Waiter *next_in_line(const FairSemaphore *semaphore)
 
 static void fill(FairSemaphore *semaphore)
 {
-    for (Waiter *next; (next = next_in_line(semaphore));)
+    for (Waiter *next = next_in_line(semaphore); next; next = next_in_line(semaphore))
         admit(semaphore, next);
 }
 

@@ -15,7 +15,9 @@ static int run_metrics(Call *call, Error *error)
     MetricListRequest request = {.pattern = pattern, .vendor = vendor, .options.privileged = call->caller.uid == 0};
     json_t *reply;
     r = list_metrics(call->daemon->events, call->daemon->metrics, host, &request, &reply, error);
-    return r < 0 ? r : call_reply(call, reply);
+    if (r < 0)
+        return r;
+    return call_reply(call, reply);
 }
 
 static const Method method_metrics = {.name = "io.pmud.Metrics", .effort = EFFORT_ANSWER, .run = run_metrics};

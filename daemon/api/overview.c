@@ -44,22 +44,29 @@ static int reply_with_sessions(Call *call, const json_t *others, bool only_live)
         char *text = !only_live || session_is_live(record->state) ? describe(call->daemon, record) : NULL;
         if (!text)
             continue;
-        buffer_add(&part, EXCHANGE(separator, ","));
+        buffer_add(&part, separator);
+        separator = ",";
         buffer_add(&part, text);
         free(text);
         if (part.count >= PART_BYTES) {
-            r = call_reply_part(call, &part, EXCHANGE(first, false), /* last */ false);
+            r = call_reply_part(call, &part, first, /* last */ false);
+            first = false;
             part.count = 0;
         }
     }
     buffer_add(&part, "]}");
-    return r ?: call_reply_part(call, &part, first, /* last */ true);
+    if (r < 0)
+        return r;
+    return call_reply_part(call, &part, first, /* last */ true);
 }
 
 static int list(Call *call, Error *error)
 {
     SCOPED(json_decref) json_t *nothing = json_object();
-    return json_read(call->parameters, error, "{!}") ?: reply_with_sessions(call, nothing, /* only_live */ false);
+    int r = json_read(call->parameters, error, "{!}");
+    if (r < 0)
+        return r;
+    return reply_with_sessions(call, nothing, /* only_live */ false);
 }
 
 static int find_shown(Call *call, SessionRecord *ret, Strings *notes, Error *error)

@@ -32,11 +32,13 @@ static int read_profile(Call *call, Error *error)
         return error_set(error, ERROR_USAGE, "ReadProfile needs a caller that takes several replies");
     SCOPED(selection_done) Selection selection = {0};
     SCOPED(session_record_done) SessionRecord session = {0};
-    r = r ?: read_selection(call->parameters, &selection, error);
-    r = r
-            ?: call_find_session(call, name, (SessionNeed){.among = AMONG_PROFILED, .selection = &selection}, &session,
-                                 /* notes */ NULL, error);
-    r = r ?: require_reader(&call->caller, &session, error);
+    if (r == 0)
+        r = read_selection(call->parameters, &selection, error);
+    if (r == 0)
+        r = call_find_session(call, name, (SessionNeed){.among = AMONG_PROFILED, .selection = &selection}, &session,
+                              /* notes */ NULL, error);
+    if (r == 0)
+        r = require_reader(&call->caller, &session, error);
     if (r < 0)
         return r;
 
@@ -44,8 +46,10 @@ static int read_profile(Call *call, Error *error)
     store_sync(store, NULL); /* If it cannot be written, what it has is still worth reading. */
     SCOPED(profile_filter_free) ProfileFilter *filter = NULL;
     ReplyWriter reply_writer = reply_writer_for(call);
-    return profile_filter_new(store, session.id, &selection, phase, &filter, error)
-               ?: profile_read(store, &session, filter, timeline, &reply_writer, error);
+    r = profile_filter_new(store, session.id, &selection, phase, &filter, error);
+    if (r < 0)
+        return r;
+    return profile_read(store, &session, filter, timeline, &reply_writer, error);
 }
 
 static int add_profile(Call *call, Error *error)
@@ -54,8 +58,9 @@ static int add_profile(Call *call, Error *error)
     SCOPED(session_unref) Session *session = NULL;
     SCOPED(profile_block_unref) ProfileBlock *block = NULL;
     const char *name = json_get_string(call->parameters, "session");
-    int r = call_get_own_session(call, name, AMONG_OWN_LIVE, &session, /* notes */ NULL, error)
-                ?: profile_import(call->parameters, &block, error);
+    int r = call_get_own_session(call, name, AMONG_OWN_LIVE, &session, /* notes */ NULL, error);
+    if (r == 0)
+        r = profile_import(call->parameters, &block, error);
     if (r < 0)
         return r;
     const SessionRecord *record = session_identity(session);
@@ -63,7 +68,10 @@ static int add_profile(Call *call, Error *error)
         return error_set(error, ERROR_LIMIT, USERS_FULL_MESSAGE);
     if (!store_add_profile(store, record->id, block))
         return error_set(error, ERROR_LIMIT, "the store cannot keep up; see 'pmuctl status'");
-    return store_sync(store, error) ?: call_reply(call, NULL);
+    r = store_sync(store, error);
+    if (r < 0)
+        return r;
+    return call_reply(call, NULL);
 }
 
 static const Method method_read = {

@@ -161,7 +161,9 @@ static void on_connection(struct evconnlistener *listener, int socket, struct so
     Server *server = argument;
     Caller caller;
     Error error;
-    int r = peer_admit(socket, server->admit_group, &caller, &error) ?: add_connection(server, socket, caller, &error);
+    int r = peer_admit(socket, server->admit_group, &caller, &error);
+    if (r == 0)
+        r = add_connection(server, socket, caller, &error);
     if (r < 0) {
         log_debug("refused a connection: %s", error.message);
         varlink_write(socket, varlink_error_reply(&error)); /* A new socket has room, so this does not wait. */

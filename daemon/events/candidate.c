@@ -119,7 +119,8 @@ int candidate_check(const EventChecker *checker, const EventSpec *spec, Candidat
         check_target(checker, &candidate);
     if (!definition->absent)
         check_rights(checker, &candidate);
-    r = definition->absent ? 0 : check_opens(checker, spec, &candidate, error);
+    if (!definition->absent)
+        r = check_opens(checker, spec, &candidate, error);
     if (r < 0)
         return r;
     const char *selftest_failure = definition->absent ? NULL : pmu_selftest_event(prober, spec, definition);
@@ -137,7 +138,9 @@ int candidate_check_text(const EventChecker *checker, const char *text, Candidat
 {
     SCOPED(event_spec_done) EventSpec spec = {0};
     int r = event_spec_parse(text, &spec, error);
-    return r < 0 ? r : candidate_check(checker, &spec, ret, error);
+    if (r < 0)
+        return r;
+    return candidate_check(checker, &spec, ret, error);
 }
 
 void candidate_done(Candidate *candidate)

@@ -136,12 +136,15 @@ bool libpfm_find(const Host *host, const char *name, LibpfmEvent *ret)
     if (!start())
         return false;
     pfm_pmu_info_t ours, its;
-    pfm_pmu_t model;
+    pfm_pmu_t model = PFM_PMU_NONE;
     bool has_model = find_model(host, &ours);
     *ret = (LibpfmEvent){0};
-    if (strstr(name, "::")
-            ? !encode(NULL, name, &ret->attr, &model)
-            : !(has_model && encode(ours.name, name, &ret->attr, &model)) && !encode("perf", name, &ret->attr, &model))
+    bool names_model = strstr(name, "::"), encoded = false;
+    if (names_model || has_model)
+        encoded = encode(names_model ? NULL : ours.name, name, &ret->attr, &model);
+    if (!names_model && !encoded)
+        encoded = encode("perf", name, &ret->attr, &model);
+    if (!encoded)
         return false;
     if (model == PFM_PMU_PERF_EVENT)
         return true;

@@ -54,8 +54,7 @@ static bool key_matches(const char *pattern, const char *cpuid)
 /* Adds a line's fields, without their quotes and the spaces around them. No key or folder has a quote in it. */
 static void split_fields(const char *line, Strings *fields)
 {
-    const char *at = line;
-    do {
+    for (const char *at = line;; at++) {
         SCOPED(buffer_done) Buffer field = {0};
         bool quoted = false;
         for (; *at && (quoted || !strchr(SEPARATORS, *at)); at++) {
@@ -67,7 +66,9 @@ static void split_fields(const char *line, Strings *fields)
         while (field.count > 0 && field.items[field.count - 1] == ' ')
             field.count--;
         ARRAY_PUSH(*fields, xstrndup(field.items ?: "", field.count));
-    } while (*at++);
+        if (!*at)
+            return;
+    }
 }
 
 char *mapfile_find_folder(const char *event_dir, const char *cpuid, Error *error)

@@ -28,8 +28,12 @@ SCOPED_ARRAY(Attrs)
 static int compare_members(const void *left, const void *right)
 {
     const PackedEvent *a = left, *b = right;
-    return (b->encoding->role == ROLE_SLOTS) - (a->encoding->role == ROLE_SLOTS)
-               ?: attr_compare(&a->encoding->attr, &b->encoding->attr) ?: (a->event > b->event) - (a->event < b->event);
+    int order = (b->encoding->role == ROLE_SLOTS) - (a->encoding->role == ROLE_SLOTS);
+    if (order == 0)
+        order = attr_compare(&a->encoding->attr, &b->encoding->attr);
+    if (order == 0)
+        order = (a->event > b->event) - (a->event < b->event);
+    return order;
 }
 
 /* Each member's `event` is its place in the trial group. */

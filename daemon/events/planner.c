@@ -111,7 +111,9 @@ static size_t reuse(Packing *packing, size_t event, const Candidate *wanted, Pur
 static size_t add_or_reuse(Packing *packing, Candidate *wanted, Purpose purpose, bool only_loose)
 {
     size_t event = find_same(packing, wanted, purpose, only_loose);
-    return event == NO_EVENT ? add_new(packing, wanted, purpose) : reuse(packing, event, wanted, purpose);
+    if (event == NO_EVENT)
+        return add_new(packing, wanted, purpose);
+    return reuse(packing, event, wanted, purpose);
 }
 
 /* Candidates of one family that belong in one group. They are borrowed. */
@@ -194,10 +196,12 @@ static bool add_as_group(Packing *packing, const Set *set, Purpose purpose, size
     PendingGroup *pending = choose_pending_group(packing, &led, purpose, /* insist */ set->count == 1);
     for (size_t i = 0; pending && i < led.count; i++) {
         size_t event = find_in_pending_group(packing, pending, led.items[i], purpose);
-        if (event != NO_EVENT)
+        if (event != NO_EVENT) {
             reuse(packing, event, led.items[i], purpose);
-        else
-            packing_join(packing, pending, event = add_or_reuse(packing, led.items[i], purpose, /* only_loose */ true));
+        } else {
+            event = add_or_reuse(packing, led.items[i], purpose, /* only_loose */ true);
+            packing_join(packing, pending, event);
+        }
         if (i < set->count)
             ret_events[i] = event;
     }
@@ -207,11 +211,13 @@ static bool add_as_group(Packing *packing, const Set *set, Purpose purpose, size
 /* An event on its own stays loose until the end, so that a group that comes later can have it. */
 static size_t add_alone(Packing *packing, Candidate *wanted, Purpose purpose)
 {
-    size_t event = NO_EVENT;
-    if (wanted->definition.absent || !definition_in_role(&wanted->definition, ROLE_TOPDOWN) ||
-        !add_as_group(packing, &(Set){.items = &wanted, .count = 1}, purpose, &event))
-        event = add_or_reuse(packing, wanted, purpose, /* only_loose */ false);
-    return event;
+    if (!wanted->definition.absent && definition_in_role(&wanted->definition, ROLE_TOPDOWN)) {
+        size_t event = NO_EVENT;
+        bool grouped = add_as_group(packing, &(Set){.items = &wanted, .count = 1}, purpose, &event);
+        if (grouped)
+            return event;
+    }
+    return add_or_reuse(packing, wanted, purpose, /* only_loose */ false);
 }
 
 static void note_split(Packing *packing, const Set *set)
@@ -236,12 +242,16 @@ static void add_family(Packing *packing, Candidate *wanted, size_t count, Purpos
             ARRAY_PUSH(set, &wanted[i]);
 
     SCOPED(free) size_t *added = xcalloc(set.count, sizeof(*added));
-    bool grouped = set.count > 1 && add_as_group(packing, &set, purpose, added);
+    bool grouped = false;
+    if (set.count > 1)
+        grouped = add_as_group(packing, &set, purpose, added);
     if (!grouped && set.count > 1 && purpose == FOR_BRACES)
         note_split(packing, &set);
-    for (size_t i = 0; i < set.count; i++)
-        events[set.items[i] - wanted] =
-            grouped ? added[i] : add_alone(packing, set.items[i], purpose == FOR_BRACES ? FOR_USER : purpose);
+    for (size_t i = 0; i < set.count; i++) {
+        if (!grouped)
+            added[i] = add_alone(packing, set.items[i], purpose == FOR_BRACES ? FOR_USER : purpose);
+        events[set.items[i] - wanted] = added[i];
+    }
 }
 
 /* `names` may be NULL. */
@@ -325,7 +335,9 @@ const char *planner_why_not(Planner *planner, const char *event)
     Error error;
     if (candidate_check_text(&planner->packing.checker, event, &candidate, &error) < 0)
         return *ARRAY_PUSH(planner->reasons, xstrdup(error.message));
-    return candidate.definition.absent ? *ARRAY_PUSH(planner->reasons, STEAL(candidate.definition.absent)) : NULL;
+    if (!candidate.definition.absent)
+        return NULL;
+    return *ARRAY_PUSH(planner->reasons, STEAL(candidate.definition.absent));
 }
 
 const char *planner_find(Planner *planner, const char *event)

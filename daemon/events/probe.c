@@ -93,7 +93,9 @@ static bool arm_core_lacks(const Prober *prober, const Encoding *encoding)
         config == ARM_SW_INCR || config == ARM_CHAIN)
         return false;
     SCOPED(free) char *fact = probe_fact("common events", pmu, NULL, 0);
-    uint64_t listed = (uint64_t)event_catalog_recall(prober->catalog, fact) ?: sysfs_low_configs(pmu);
+    uint64_t listed = (uint64_t)event_catalog_recall(prober->catalog, fact);
+    if (!listed)
+        listed = sysfs_low_configs(pmu);
     event_catalog_note(prober->catalog, fact, (int64_t)listed);
     return listed && !(listed >> config & 1);
 }
@@ -181,7 +183,8 @@ static Fit probe_addition(const Prober *prober, const Pmu *pmu, const char *even
         return FIT_REFUSED;
     ARRAY_PUSH(*attrs, encoding->attr);
     Fit fit = probe_group(prober, pmu, attrs);
-    attrs->count -= fit == FIT_REFUSED;
+    if (fit == FIT_REFUSED)
+        attrs->count--;
     return fit;
 }
 
@@ -192,9 +195,15 @@ CounterNumbers probe_counters(const Prober *prober, const Pmu *pmu)
     static const char *const fixed[] = {"cycles:u", "instructions:u", "ref-cycles:u", "slots:u"};
     CounterNumbers numbers = {0};
     Attrs attrs = {0};
-    for (size_t i = 0; numbers.total == 0 && i < LENGTH_OF(fillers); i++)
-        for (Fit fit; (fit = probe_addition(prober, pmu, fillers[i], &attrs)) != FIT_REFUSED; numbers.total++)
+    for (size_t i = 0; numbers.total == 0 && i < LENGTH_OF(fillers); i++) {
+        for (;;) {
+            Fit fit = probe_addition(prober, pmu, fillers[i], &attrs);
+            if (fit == FIT_REFUSED)
+                break;
+            numbers.total++;
             numbers.available += fit == FIT_RUNS;
+        }
+    }
     for (size_t i = 0; numbers.total > 0 && i < LENGTH_OF(fixed); i++)
         numbers.fixed += probe_addition(prober, pmu, fixed[i], &attrs) != FIT_REFUSED;
     free(attrs.items);

@@ -266,7 +266,11 @@ static int from_libpfm(Resolver *resolver)
     SCOPED(free) char *name = builtin_name(event.attr.type, event.attr.config);
     Resolver renamed = *resolver;
     renamed.spec = &(EventSpec){.event = name};
-    int r = name ? add_on_every_pmu(&renamed, add_portable) ?: from_builtin(&renamed) : NOT_FOUND;
+    int r = NOT_FOUND;
+    if (name)
+        r = add_on_every_pmu(&renamed, add_portable);
+    if (name && r == NOT_FOUND)
+        r = from_builtin(&renamed);
     ARRAY_FOREACH (encoding, resolver->definition->encodings) {
         encoding->attr.exclude_user = event.attr.exclude_user;
         encoding->attr.exclude_kernel = event.attr.exclude_kernel;
@@ -304,14 +308,24 @@ static int resolve_bare(Resolver *resolver)
 {
     /* The cheap sources come first, so that the others are loaded only for a name that needs them. */
     int r = add_on_every_pmu(resolver, add_portable);
-    r = r ?: without_terms(resolver, from_builtin(resolver) ?: from_breakpoint(resolver));
-    r = r ?: add_on_every_pmu(resolver, add_from_sysfs);
-    r = r ?: from_common(resolver);
+    if (r == NOT_FOUND)
+        r = without_terms(resolver, from_builtin(resolver));
+    if (r == NOT_FOUND)
+        r = without_terms(resolver, from_breakpoint(resolver));
+    if (r == NOT_FOUND)
+        r = add_on_every_pmu(resolver, add_from_sysfs);
+    if (r == NOT_FOUND)
+        r = from_common(resolver);
     if (r != NOT_FOUND || !resolver->catalog)
         return r;
     r = without_terms(resolver, from_tracefs(resolver));
-    r = r ?: from_tables(resolver);
-    return r ?: without_terms(resolver, from_libpfm(resolver) ?: from_hidden_tracefs(resolver));
+    if (r == NOT_FOUND)
+        r = from_tables(resolver);
+    if (r == NOT_FOUND)
+        r = without_terms(resolver, from_libpfm(resolver));
+    if (r == NOT_FOUND)
+        r = without_terms(resolver, from_hidden_tracefs(resolver));
+    return r;
 }
 
 /* Sets `ret_name` to the bare term that names an event, if there is one. */
@@ -327,8 +341,12 @@ static int add_on_pmu(Resolver *resolver, const Pmu *pmu, const char **ret_name)
     }
     if (!name)
         return add_terms(resolver, pmu, NULL, &others);
-    return add_from_sysfs(resolver, pmu, name, &others)
-               ?: add_portable(resolver, pmu, name, &others) ?: add_from_table(resolver, pmu, name, &others);
+    int r = add_from_sysfs(resolver, pmu, name, &others);
+    if (r == NOT_FOUND)
+        r = add_portable(resolver, pmu, name, &others);
+    if (r == NOT_FOUND)
+        r = add_from_table(resolver, pmu, name, &others);
+    return r;
 }
 
 static int resolve_absent_pmu(Resolver *resolver)

@@ -24,7 +24,9 @@ bool parse_unsigned(const char *text, int base, uint64_t *ret)
         return false;
     char *end;
     errno = 0;
-    *ret = strtoull(text, &end, base ?: strncasecmp(text, "0x", 2) == 0 ? 16 : 10);
+    if (base == 0)
+        base = strncasecmp(text, "0x", 2) == 0 ? 16 : 10;
+    *ret = strtoull(text, &end, base);
     return errno == 0 && !*end;
 }
 
@@ -131,8 +133,13 @@ static bool is_modifier(const char *event, const char *letters)
 static void parse_bare_form(EventSpec *spec)
 {
     spec->event = xstrdup(spec->text);
-    for (char *colon; (colon = strrchr(spec->event, ':')) && is_modifier(spec->event, colon + 1); *colon = '\0')
+    for (;;) {
+        char *colon = strrchr(spec->event, ':');
+        if (!colon || !is_modifier(spec->event, colon + 1))
+            return;
         add_modifiers(spec, colon + 1, NULL);
+        *colon = '\0';
+    }
 }
 
 int event_spec_parse(const char *text, EventSpec *ret, Error *error)
@@ -227,13 +234,14 @@ static int parse_single(const char **cursor, EventSpecs *specs, Error *error)
 
 int event_list_parse(const char *list, EventSpecs *specs, Error *error)
 {
-    do {
+    for (;; list++) {
         list += strspn(list, " \t\n");
         int r = *list == '{' ? parse_group(&list, specs, error) : parse_single(&list, specs, error);
         if (r < 0)
             return r;
-    } while (*list++);
-    return 0;
+        if (!*list)
+            return 0;
+    }
 }
 
 void modifiers_apply(const char *modifiers, struct perf_event_attr *attr)

@@ -8,15 +8,17 @@
 #include "host/untrusted.h"
 #include "lib/clock.h"
 #include "lib/json.h"
+#include "lib/log.h"
 #include "lib/map.h"
 #include "lib/text.h"
 
 #define MAX_FILE_BYTES (4 << 20)
 #define MAX_OBJECT_BYTES (512 << 10)
 #define MAX_NAME_BYTES 253 /* As in Kubernetes. */
-/* A user decides how many cgroups to make and how slow the files are to read, so reading them is rationed. */
+/* A user decides how many cgroups to make and how slow the files are to read. So each user has a token bucket of
+ * reading time: it holds USER_BURST_NS, and refills at 1/REFILL_FACTOR of real time. */
 #define USER_BURST_NS (250 * NS_PER_MS)
-#define REST_PER_WORK 20
+#define REFILL_FACTOR 20
 
 /* What Kubernetes calls the container that holds a pod's namespaces. */
 #define SANDBOX "POD"
@@ -200,31 +202,38 @@ static char *home_of(uid_t user)
     return NULL;
 }
 
-/* Books time spent on a user's files, and says whether there is any left. */
-static bool spend(uid_t user, int64_t spent_ns)
+/* Takes time out of the user's bucket, and returns whether any is left. */
+static bool charge_read_time(uid_t user, int64_t spent_ns)
 {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    static Map rested_at;
+    static Map full_at; /* By uid: the monotonic time at which the user's bucket is full again. */
     LOCK_SCOPE(&lock);
-    int64_t *rested_ns = map_get(&rested_at, user), now_ns = clock_ns(CLOCK_MONOTONIC);
-    if (!rested_ns)
-        map_put(&rested_at, user, rested_ns = xcalloc(1, sizeof(*rested_ns)));
-    *rested_ns = MAX(*rested_ns, now_ns) + spent_ns * REST_PER_WORK;
-    return *rested_ns - now_ns < USER_BURST_NS * REST_PER_WORK;
+    int64_t *full_ns = map_get(&full_at, user), now_ns = clock_ns(CLOCK_MONOTONIC);
+    if (!full_ns) {
+        full_ns = xcalloc(1, sizeof(*full_ns));
+        map_put(&full_at, user, full_ns);
+    }
+    *full_ns = MAX(*full_ns, now_ns) + spent_ns * REFILL_FACTOR;
+    return *full_ns - now_ns < USER_BURST_NS * REFILL_FACTOR;
 }
 
 static bool search_rootless(const char *id, uid_t user, ContainerName *ret)
 {
     SCOPED(free) char *home = home_of(user);
-    if (!home || !spend(user, 0))
+    if (!home)
         return false;
+    bool has_time = charge_read_time(user, 0);
+    if (!has_time) {
+        log_debug("not looking up container %.12s now: uid %u's files have taken too long to read", id, user);
+        return false;
+    }
     SCOPED(free) char *top = sysroot_path("%s", home);
     SCOPED(free) char *storage = xasprintf("%s/.local/share/containers/storage", home);
     SCOPED(free) char *docker = xasprintf("%s/.local/share/docker", home);
     ContainerSearch search = {.id = id, .owner = user, .home = top, .found = ret};
     int64_t began_ns = clock_ns(CLOCK_MONOTONIC);
     bool found = search_storage(&search, storage) || search_docker(&search, docker);
-    spend(user, clock_ns(CLOCK_MONOTONIC) - began_ns);
+    charge_read_time(user, clock_ns(CLOCK_MONOTONIC) - began_ns);
     return found;
 }
 

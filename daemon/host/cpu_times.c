@@ -23,8 +23,9 @@ static void add_line(CpuTimes *times, const char *line)
     for (int field = 0; field < FIELD_COUNT; field++) {
         char *end;
         fields[field] = strtoull(line, &end, 10);
-        if (EXCHANGE(line, end) == end)
+        if (end == line)
             return;
+        line = end;
     }
     if (fields[NUMBER] >= CPUSET_SIZE)
         return;

@@ -137,7 +137,10 @@ static int restore_saved(const Tunables *tunables, Error *error)
         Tunable tunable = {0};
         int r = json_read(json_array_get(changes, i), error, "{ss si si si}", "path", &tunable.path, "original",
                           &tunable.original, "value", &tunable.ours, "previous", &tunable.previous);
-        result = (r < 0 ? r : restore(&tunable, error)) ?: result;
+        if (r == 0)
+            r = restore(&tunable, error);
+        if (r < 0)
+            result = r;
     }
     if (result == 0)
         unlink(tunables->saved_path);
@@ -171,7 +174,9 @@ static int apply(Tunables *tunables, Tunable *tunable, Error *error)
         return 0;
 
     tunable->ours = wanted;
-    int r = save(tunables, error) ?: write_value(tunable->path, wanted, error);
+    int r = save(tunables, error);
+    if (r == 0)
+        r = write_value(tunable->path, wanted, error);
     tunable->ours = tunable->previous = r < 0 ? tunable->previous : wanted;
     save(tunables, NULL);
     return r;

@@ -235,7 +235,9 @@ static int put_name(const Context *context, const char *name, ExprRewrite *rewri
     if (symbol)
         return put_symbol(binding, symbol, context->of_vendor, rewrite, error);
     const char *vendors_name = text_after(name, VENDOR_PREFIX);
-    if (vendors_name && binding->to == BIND_COUNTABLE && (symbol = find_vendors(binder, vendors_name, NULL)))
+    if (vendors_name && binding->to == BIND_COUNTABLE)
+        symbol = find_vendors(binder, vendors_name, NULL);
+    if (symbol)
         return put_symbol(binding, symbol, true, rewrite, error);
     return put_event(context, INPUT_NAME, name, rewrite, error);
 }

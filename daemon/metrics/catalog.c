@@ -74,9 +74,11 @@ static bool cpuid_matches(const char *pattern, const char *cpuid)
     char without_stepping[128];
     snprintf(without_stepping, sizeof(without_stepping), "%s", cpuid);
     int dashes = 0;
-    for (char *at = without_stepping; *at; at++)
-        if (*at == '-' && ++dashes == 3)
+    for (char *at = without_stepping; *at; at++) {
+        dashes += *at == '-';
+        if (dashes == 3)
             *at = '\0';
+    }
     return fnmatch(pattern, cpuid, FNM_CASEFOLD) == 0 || fnmatch(pattern, without_stepping, FNM_CASEFOLD) == 0;
 }
 

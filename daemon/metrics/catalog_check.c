@@ -60,7 +60,8 @@ static int check_formulas(const MetricCatalog *catalog, const Family *family, Er
         int r = count_terms(&walk, symbol, symbol, 0, error);
         if (r < 0)
             return r;
-        if ((total += r) > MAX_TERMS_IN_ALL)
+        total += r;
+        if (total > MAX_TERMS_IN_ALL)
             return error_set(error, ERROR_LIMIT, "%s: the formulas up to here have more than %d terms in all",
                              symbol->place, MAX_TERMS_IN_ALL);
     }

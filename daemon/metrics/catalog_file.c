@@ -84,7 +84,9 @@ static int read_formula(const char *text, Expr **ret, Error *error)
     }
     if (r >= 0)
         r = check_hyphens(text, error);
-    return r < 0 ? r : check_literals(*ret, error);
+    if (r < 0)
+        return r;
+    return check_literals(*ret, error);
 }
 
 static int define(MetricFileReader *reader, MetricSymbolKind kind, const char *name, const char *value, Error *error)
@@ -291,7 +293,7 @@ static bool is_comment(const char *line, size_t indent)
 /* A # or ; between spaces starts a comment. */
 static void cut_comment(char *line)
 {
-    for (char *at = line; *(at += strcspn(at, "#;")); at++) {
+    for (char *at = strpbrk(line, "#;"); at; at = strpbrk(at + 1, "#;")) {
         if (at > line && isspace((unsigned char)at[-1]) && (!at[1] || isspace((unsigned char)at[1]))) {
             *at = '\0';
             return;
@@ -309,7 +311,7 @@ typedef struct {
 
 static void next_line(Lines *lines)
 {
-    while ((lines->text = lines->rest)) {
+    while (lines->rest) {
         char *line = lines->rest, *end = line + strcspn(line, "\r\n");
         lines->rest = *end ? end + 1 + (end[0] == '\r' && end[1] == '\n') : NULL;
         *end = '\0';
@@ -320,6 +322,7 @@ static void next_line(Lines *lines)
         if (*lines->text && !is_comment(lines->text, lines->indent))
             return;
     }
+    lines->text = NULL;
 }
 
 /* Joins to a line those after it that are indented further. The result is shorter, so it is made in place. */
@@ -348,8 +351,10 @@ int metric_catalog_read(MetricCatalog *catalog, const char *path, const char *te
         SCOPED(free) char *valid = path ? text_utf8(statement) : NULL;
         if (valid && !text_equal(valid, statement))
             r = error_set(error, ERROR_USAGE, NOT_UTF8);
+        else if (*statement == '[')
+            r = read_heading(&reader, statement, error);
         else
-            r = (*statement == '[' ? read_heading : read_assignment)(&reader, statement, error);
+            r = read_assignment(&reader, statement, error);
         if (r < 0) {
             error_prefix(error, "%s:%d: ", path ? path : SOURCE_SHIPPED, reader.line);
             return r;

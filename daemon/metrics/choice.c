@@ -92,8 +92,12 @@ static bool ask_catalog(Chooser *chooser, const MetricCatalog *catalog, const ch
 static int ask_by_name(Chooser *chooser, const char *name, Error *error)
 {
     const char *unprefixed = text_after(name, VENDOR_PREFIX);
-    if ((!unprefixed && ask_catalog(chooser, chooser->catalog, name)) ||
-        ask_catalog(chooser, binder_vendor_metrics(chooser->binder), unprefixed ?: name))
+    bool found = false;
+    if (!unprefixed)
+        found = ask_catalog(chooser, chooser->catalog, name);
+    if (!found)
+        found = ask_catalog(chooser, binder_vendor_metrics(chooser->binder), unprefixed ?: name);
+    if (found)
         return 0;
     return binder_unknown_metric(chooser->binder, unprefixed ?: name, unprefixed != NULL, error);
 }

@@ -213,7 +213,8 @@ static int copy_node(ExprRewrite *rewrite, const ExprSource *source, int index, 
         return expr_put_number(rewrite, node->number, error);
     if (rewrite->depth > EXPR_MAX_DEPTH)
         return expr_too_deep(error);
-    if (++rewrite->visited > 4 * EXPR_MAX_NODES)
+    rewrite->visited++;
+    if (rewrite->visited > 4 * EXPR_MAX_NODES)
         return error_set(error, ERROR_LIMIT, "the expression has more than %d terms", EXPR_MAX_NODES);
     rewrite->depth++;
     int r = node->op == OP_INPUT

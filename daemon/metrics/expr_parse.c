@@ -207,8 +207,12 @@ static int parse_level(ExprParser *parser, int level)
         return expr_too_deep(parser->error);
     parser->depth++;
     int node = parse_operand(parser);
-    for (Op op; node >= 0 && (op = take_operator(parser, level)) != OP_COUNT;)
+    while (node >= 0) {
+        Op op = take_operator(parser, level);
+        if (op == OP_COUNT)
+            break;
         node = parse_operation(parser, op, node);
+    }
     parser->depth--;
     return node;
 }

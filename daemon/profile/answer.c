@@ -241,7 +241,9 @@ int answer_add(Answer *answer, const ProfileRow *row, Error *error)
         bytes += answer->parts[part].count;
     /* A reply has one offset, so a step of the wall clock, or a reboot, starts another. */
     bool stepped = answer->timeline && llabs(answer->segment->wall_offset_ns - answer->wall_offset_ns) > NS_PER_MS;
-    int r = bytes >= REPLY_BYTES || (bytes > 0 && stepped) ? send_reply(answer, &(Strings){0}, true, error) : 0;
+    int r = 0;
+    if (bytes >= REPLY_BYTES || (bytes > 0 && stepped))
+        r = send_reply(answer, &(Strings){0}, /* continues */ true, error);
     if (bytes == 0 || stepped)
         answer->wall_offset_ns = answer->segment->wall_offset_ns;
     if (row_is_state(row))

@@ -140,7 +140,8 @@ static bool is_current(const Binary *binary, const MappedFile *file, const char 
 Binary *binaries_find(Binaries *binaries, pid_t pid, const MappedFile *file)
 {
     if (text_equal(file->path, "[vdso]") && file->start > UINT32_MAX) {
-        binaries->vdso = binaries->vdso ?: binary_new(FILE_ELF, file->path, copy_vdso());
+        if (!binaries->vdso)
+            binaries->vdso = binary_new(FILE_ELF, file->path, copy_vdso());
         return binary_ref(binaries->vdso);
     }
     if (file->inode == 0 || file->path[0] != '/' || text_after(file->path, "/dev/zero") ||

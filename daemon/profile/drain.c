@@ -29,11 +29,13 @@ static bool look_ahead(SampleEventRing *source, int64_t until_ns)
 static void sift_down(SampleEvents *sample_events, size_t at)
 {
     SampleEventRing **heap = sample_events->due.items;
-    for (size_t child; (child = 2 * at + 1) < sample_events->due.count; at = child) {
+    while (2 * at + 1 < sample_events->due.count) {
+        size_t child = 2 * at + 1;
         child += child + 1 < sample_events->due.count && heap[child + 1]->next_ns < heap[child]->next_ns;
         if (heap[at]->next_ns <= heap[child]->next_ns)
             break;
         heap[at] = EXCHANGE(heap[child], heap[at]);
+        at = child;
     }
 }
 

@@ -145,7 +145,8 @@ void segment_encoder_add(SegmentEncoder *encoder, const ProfileRow *row)
     }
 
     int64_t end_ns = row->monotonic_ns + (row_is_state(row) ? row->length_ns : 0);
-    bool first = encoder->row_count++ == 0;
+    bool first = encoder->row_count == 0;
+    encoder->row_count++;
     encoder->first_ns = first ? row->monotonic_ns : MIN(encoder->first_ns, row->monotonic_ns);
     encoder->last_ns = first ? end_ns : MAX(encoder->last_ns, end_ns);
 }

@@ -41,7 +41,8 @@ static int add_frame(Import *import, json_t *json, Error *error)
     StoredProfileFrame frame = {0};
     int r = json_read(json, error, "{ss ss s?I s?s s?s s?s !}", "kind", &kind, "function", &frame.function, "line",
                       &line, "file", &frame.file, "module", &frame.module, "build_id", &frame.build_id);
-    r = r ?: nearest_choose(kind, frame_kind_names, "kind of frame", error);
+    if (r == 0)
+        r = nearest_choose(kind, frame_kind_names, "kind of frame", error);
     if (r < 0)
         return r;
     frame.kind = r;
@@ -120,10 +121,13 @@ static int add_samples(Import *import, const json_t *samples, Error *error)
     if (length > MAX_ITEMS)
         return error_set(error, ERROR_LIMIT, "one call takes at most %d samples", MAX_ITEMS);
     bool counted = json_object_get(samples, "count");
-    int r = check_column(samples, "stack", length, import->stacks.count, error)
-                ?: check_column(samples, "thread", length, import->threads.count, error)
-                ?: check_column(samples, "weight", length, MAX_WEIGHT, error)
-                ?: check_column(samples, "monotonic_ns", length, clock_ns(CLOCK_MONOTONIC) + NS_PER_DAY, error);
+    int r = check_column(samples, "stack", length, import->stacks.count, error);
+    if (r == 0)
+        r = check_column(samples, "thread", length, import->threads.count, error);
+    if (r == 0)
+        r = check_column(samples, "weight", length, MAX_WEIGHT, error);
+    if (r == 0)
+        r = check_column(samples, "monotonic_ns", length, clock_ns(CLOCK_MONOTONIC) + NS_PER_DAY, error);
     if (r == 0 && counted)
         r = check_column(samples, "count", length, INT32_MAX, error);
     for (size_t i = 0; r == 0 && i < length; i++) {
@@ -153,9 +157,13 @@ int profile_import(json_t *parameters, ProfileBlock **ret, Error *error)
         return r;
     SCOPED(import_done)
     Import import = {.encoder = segment_encoder_new(&(StoredProfileSource){"python", "ns", MAX(frequency_hz, 0)})};
-    r = add_each(&import, frames, "frames", add_frame, error)
-            ?: add_each(&import, stacks, "stacks", add_stack, error)
-            ?: add_each(&import, threads, "threads", add_thread, error) ?: add_samples(&import, samples, error);
+    r = add_each(&import, frames, "frames", add_frame, error);
+    if (r == 0)
+        r = add_each(&import, stacks, "stacks", add_stack, error);
+    if (r == 0)
+        r = add_each(&import, threads, "threads", add_thread, error);
+    if (r == 0)
+        r = add_samples(&import, samples, error);
     if (r == 0)
         *ret = segment_encoder_flush(import.encoder, /* lost */ 0);
     return r;

@@ -64,7 +64,9 @@ static KnownCgroup *remember(Membership *membership, uint64_t id)
     KnownCgroup *known = map_get(&membership->recent, id);
     if (known)
         return known;
-    known = map_remove(&membership->older, id) ?: xcalloc(1, sizeof(*known));
+    known = map_remove(&membership->older, id);
+    if (!known)
+        known = xcalloc(1, sizeof(*known));
     known->decided = false;
     map_put(&membership->recent, id, known);
     return known;

@@ -7,6 +7,7 @@
 
 #include "events/planner.h"
 #include "host/sysroot.h"
+#include "lib/log.h"
 #include "lib/text.h"
 #include "lib/thread.h"
 #include "profile/symbolizer.h"
@@ -51,7 +52,10 @@ static void take_raw_sample(void *context, RawSample *raw_sample)
         ARRAY_PUSH(profiler->fresh, raw_sample);
         return;
     }
-    ++*(row_is_state(&raw_sample->row) ? &profiler->dropped_states : &profiler->dropped_samples);
+    if (row_is_state(&raw_sample->row))
+        profiler->dropped_states++;
+    else
+        profiler->dropped_samples++;
     raw_sample_free(raw_sample);
 }
 
@@ -236,10 +240,15 @@ int profiler_open(const ProfilerRequest *asked, Strings *notes, Profiler **ret, 
     profiler->setup = setup_for(profiler, request);
     profiler->stop_fd = eventfd(0, EFD_CLOEXEC);
     const char *event = request->spec->event;
-    int r = profiler->stop_fd < 0 ? error_set(error, -EMFILE, "cannot take a profile: pmud has no descriptor left")
-                                  : open_sample_events(profiler, request, event ?: "cycles", notes, error);
-    if (r == ERROR_UNMEASURABLE && !event)
+    int r;
+    if (profiler->stop_fd < 0)
+        r = error_set(error, -EMFILE, "cannot take a profile: pmud has no descriptor left");
+    else
+        r = open_sample_events(profiler, request, event ?: "cycles", notes, error);
+    if (r == ERROR_UNMEASURABLE && !event) {
+        log_debug("the profile falls back to cpu-clock: %s", error->message);
         r = open_sample_events(profiler, request, "cpu-clock", notes, error);
+    }
     if (r < 0) {
         profiler_close(profiler, notes);
         return r;

@@ -80,7 +80,8 @@ static int visit_block(void *context, const ProfileBlock *block)
         segment_decoder_done(segment);
         reader->wanted_threads.count = 0;
     }
-    r = r ?: segment_decoder_load(segment, block, reader->error);
+    if (r == 0)
+        r = segment_decoder_load(segment, block, reader->error);
     if (r < 0)
         return r;
     if (block->part == 0)
@@ -119,5 +120,10 @@ int profile_read(Store *store, const SessionRecord *session, ProfileFilter *filt
                          session->name);
     if (r < 0 && r != -ENODATA)
         return r;
-    return profile_filter_check(filter, error) ?: send_sums(&reader) ?: answer_finish(reader.answer, error);
+    r = profile_filter_check(filter, error);
+    if (r == 0)
+        r = send_sums(&reader);
+    if (r == 0)
+        r = answer_finish(reader.answer, error);
+    return r;
 }

@@ -47,8 +47,10 @@ static void prepare(SampleEvents *sample_events, SampleEventKind kind, const Sam
 /* An older kernel does without these, one after another. */
 static bool ask_for_less(struct perf_event_attr *attr)
 {
-    if (EXCHANGE(attr->read_format, PERF_FORMAT_TOTAL_TIME_ENABLED) & PERF_FORMAT_LOST)
+    if (attr->read_format & PERF_FORMAT_LOST) {
+        attr->read_format = PERF_FORMAT_TOTAL_TIME_ENABLED;
         return true;
+    }
     bool had_cgroups = attr->cgroup || (attr->sample_type & PERF_SAMPLE_CGROUP);
     attr->cgroup = 0;
     attr->sample_type &= ~(uint64_t)PERF_SAMPLE_CGROUP;
@@ -57,19 +59,27 @@ static bool ask_for_less(struct perf_event_attr *attr)
 
 static int open_event(SampleEvent *sample_event, pid_t tid, int cpu)
 {
-    int fd;
-    do
-        fd = perf_call_open(&sample_event->attr, tid, cpu, /* leader */ -1, 0);
-    while (fd < 0 && errno == EINVAL && !sample_event->settled && ask_for_less(&sample_event->attr));
-    sample_event->settled |= fd >= 0;
-    return fd < 0 ? -errno : fd;
+    for (;;) {
+        int fd = perf_call_open(&sample_event->attr, tid, cpu, /* leader */ -1, 0);
+        if (fd >= 0) {
+            sample_event->settled = true;
+            return fd;
+        }
+        if (errno != EINVAL || sample_event->settled)
+            return -errno;
+        bool changed = ask_for_less(&sample_event->attr);
+        if (!changed)
+            return -EINVAL;
+    }
 }
 
 static int open_for_thread(SampleEvent *sample_event, const SampleEventThread *thread, int cpu)
 {
     SCOPED(close) int hold = thread_hold(thread->pid, thread->tid, thread->owner);
-    int fd = hold < 0 ? hold : open_event(sample_event, thread->tid, cpu);
-    if (hold < 0 || thread_is_held(hold, thread->owner))
+    if (hold < 0)
+        return hold;
+    int fd = open_event(sample_event, thread->tid, cpu);
+    if (thread_is_held(hold, thread->owner))
         return fd;
     if (fd >= 0)
         perf_call_close(fd);
@@ -102,8 +112,10 @@ static int open_on_cpu(SampleEvents *sample_events, SampleEventKind kind, int cp
     int r = 0;
     for (size_t i = 0; r == 0 && i < (threads ? threads->count : 1); i++) {
         int fd = threads ? open_for_thread(sample_event, &threads->items[i], cpu) : open_event(sample_event, -1, cpu);
-        if (fd != -ESRCH || !threads)
-            r = fd < 0 ? fd : join_ring(sample_events, &source, fd);
+        if (fd >= 0)
+            r = join_ring(sample_events, &source, fd);
+        else if (fd != -ESRCH || !threads)
+            r = fd;
     }
     if (r == 0 && source.fds.count > 0)
         ARRAY_PUSH(sample_events->rings, source);
@@ -118,7 +130,9 @@ static int open_on_cpus(SampleEvents *sample_events, SampleEventKind kind, const
 {
     CPUSET_FOREACH (cpu, cpus) {
         bool online = cpuset_has(&sample_events->online, cpu);
-        int r = online || threads ? open_on_cpu(sample_events, kind, cpu, threads) : 0;
+        if (!online && !threads)
+            continue;
+        int r = open_on_cpu(sample_events, kind, cpu, threads);
         if (r < 0 && online && (threads || r != -ENODEV))
             return r;
     }
@@ -222,12 +236,18 @@ static int open_with(const SampleEventRequest *request, size_t max_ring_bytes, S
     sample_events->online = request->topology->online;
     topology_read_online(&sample_events->online);
     sample_events->epoll = epoll_create1(EPOLL_CLOEXEC);
-    int r = sample_events->epoll < 0 ? -errno : open_tasks(sample_events, request) ?: open_samples(sample_events, request);
+    if (sample_events->epoll < 0)
+        return -errno;
+    int r = open_tasks(sample_events, request);
+    if (r == 0)
+        r = open_samples(sample_events, request);
     if (r == 0 && request->spec->switches)
         r = open_switches(sample_events, request);
     if (r < 0)
         return r;
-    if (request->spec->switches && (r = open_wakeups(sample_events, request)) < 0)
+    if (request->spec->switches)
+        r = open_wakeups(sample_events, request);
+    if (r < 0)
         strings_add_unique(notes,
                            "wakeups cannot be traced (%s), so a woken thread counts as asleep until it runs; "
                            "root can trace them",
@@ -278,9 +298,13 @@ static int control(const SampleEventRing *source, unsigned long request)
 int sample_events_start(SampleEvents *sample_events)
 {
     int r = 0;
-    ARRAY_FOREACH (source, sample_events->rings)
-        if (!sample_events->by_kind[source->kind].attr.enable_on_exec)
-            r = control(source, PERF_EVENT_IOC_ENABLE) ?: r;
+    ARRAY_FOREACH (source, sample_events->rings) {
+        if (sample_events->by_kind[source->kind].attr.enable_on_exec)
+            continue;
+        int result = control(source, PERF_EVENT_IOC_ENABLE);
+        if (result < 0)
+            r = result;
+    }
     return r;
 }
 
@@ -310,8 +334,9 @@ static void close_dead_rings(SampleEvents *sample_events)
         if (source->kind != SAMPLE_EVENT_SAMPLES || !is_cpu_wide(sample_events, source))
             continue;
         uint64_t enabled_ns = read_event(source->fds.items[0]).enabled_ns;
-        if (EXCHANGE(source->enabled_ns, enabled_ns) == enabled_ns)
+        if (source->enabled_ns == enabled_ns)
             cpuset_remove(&alive, source->cpu);
+        source->enabled_ns = enabled_ns;
     }
     size_t kept = 0;
     ARRAY_FOREACH (source, sample_events->rings) {

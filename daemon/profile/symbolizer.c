@@ -115,11 +115,14 @@ static const InlineChain *find_place(Symbolizer *symbolizer, Binary *binary, uin
 {
     Map *files = binary->kind == FILE_PERF_MAP ? &symbolizer->generated : &symbolizer->files;
     Map *places = map_get(files, binary->id);
-    if (!places)
-        map_put(files, binary->id, places = xcalloc(1, sizeof(*places)));
+    if (!places) {
+        places = xcalloc(1, sizeof(*places));
+        map_put(files, binary->id, places);
+    }
     InlineChain *place = map_get(places, where);
     if (!place) {
-        map_put(places, where, place = name_place(symbolizer, binary, where));
+        place = name_place(symbolizer, binary, where);
+        map_put(places, where, place);
         symbolizer->places += files == &symbolizer->files;
     }
     return place;
@@ -160,11 +163,14 @@ static void add_chain(Symbolizer *symbolizer, StackTrace *trace, const RawSample
             continue;
         }
         /* A return address is past the call, and may be on the next line or in the next function. */
-        uint64_t address = *entry - EXCHANGE(returning, true);
+        uint64_t address = returning ? *entry - 1 : *entry;
+        returning = true;
+        bool mapped = true;
         if (context == (uint64_t)PERF_CONTEXT_KERNEL)
             add_place(trace, find_place(symbolizer, symbolizer->kernel, address));
-        else if (context == (uint64_t)PERF_CONTEXT_USER &&
-                 !add_user_address(symbolizer, trace, raw_sample->address_space, address))
+        else if (context == (uint64_t)PERF_CONTEXT_USER)
+            mapped = add_user_address(symbolizer, trace, raw_sample->address_space, address);
+        if (!mapped)
             return;
     }
 }
@@ -175,11 +181,12 @@ static uint32_t find_stack(Symbolizer *symbolizer, const RawSample *raw_sample)
     trace.depth = 0;
     add_chain(symbolizer, &trace, raw_sample);
     uint64_t addresses[UNWIND_MAX_DEPTH];
-    size_t count = raw_sample->state
-                       ? symbols_unwind(symbolizer->symbols, raw_sample->address_space, raw_sample->state, addresses)
-                       : 0;
-    for (size_t i = 0; i < count && add_user_address(symbolizer, &trace, raw_sample->address_space, addresses[i]);)
-        i++;
+    size_t count = 0;
+    if (raw_sample->state)
+        count = symbols_unwind(symbolizer->symbols, raw_sample->address_space, raw_sample->state, addresses);
+    bool mapped = true;
+    for (size_t i = 0; mapped && i < count; i++)
+        mapped = add_user_address(symbolizer, &trace, raw_sample->address_space, addresses[i]);
     if (trace.depth == 0)
         trace.frames[trace.depth++] =
             segment_encoder_frame(symbolizer->encoder, &(StoredProfileFrame){.function = UNKNOWN});
@@ -201,7 +208,8 @@ void symbolizer_add(Symbolizer *symbolizer, const RawSample *raw_sample)
         symbolizer->samples++;
     }
     segment_encoder_add(symbolizer->encoder, &row);
-    if (++symbolizer->rows == BLOCK_ROWS)
+    symbolizer->rows++;
+    if (symbolizer->rows == BLOCK_ROWS)
         symbolizer_flush(symbolizer);
 }
 

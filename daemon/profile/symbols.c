@@ -101,7 +101,10 @@ static bool start(Symbols *symbols)
     if (symbols->pid != 0 || symbols->unavailable)
         return !symbols->unavailable;
     SCOPED(free) char *program = program_find(PROGRAM, "../libexec/pmud", PKGLIBEXECDIR);
-    int ends[2], r = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0 ? -errno : 0;
+    int ends[2];
+    int r = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends);
+    if (r < 0)
+        r = -errno;
     if (r == 0) {
         SCOPED(close) int ours = ends[0], theirs = ends[1];
         setsockopt(ours, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){.tv_sec = symbols->timeout_s},
@@ -134,8 +137,8 @@ static bool hand_over(Symbols *symbols, const Binary *binary)
     SCOPED(close) int fd = binary_open(binary);
     union {
         struct cmsghdr header;
-        char address_space[CMSG_SPACE(sizeof(int))];
-    } control = {.address_space = {0}};
+        char bytes[CMSG_SPACE(sizeof(int))];
+    } control = {.bytes = {0}};
     control.header =
         (struct cmsghdr){.cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
     memcpy(CMSG_DATA(&control.header), &fd, sizeof(fd));

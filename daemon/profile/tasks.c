@@ -133,7 +133,9 @@ static void process_free(ProfiledProcess *process)
 /* A task that has only just gone still has records in the rings, so it is forgotten by the sweep after. */
 static bool is_over(pid_t tid, bool *gone)
 {
-    return EXCHANGE(*gone, !exists(tid)) && *gone;
+    bool was_gone = *gone;
+    *gone = !exists(tid);
+    return was_gone && *gone;
 }
 
 void tasks_sweep(Tasks *tasks)

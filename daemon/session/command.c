@@ -8,12 +8,16 @@ int session_begin_run(Session *session, pid_t pid, Error *error)
 {
     LOCK_SCOPE(&session->lock);
     Collector *collector = NULL;
-    int r = require_room(session, error) ?: admission_check_process(pid, session->record.owner, error);
+    int r = require_room(session, error);
+    if (r == 0)
+        r = admission_check_process(pid, session->record.owner, error);
     if (r == 0 && session->active)
         r = error_set(error, ERROR_USAGE, "a run is under way already");
     if (r < 0)
         return r;
-    r = ticker_open_profile(session, pid, error) ?: command_runs_begin(session->runs, pid, &collector, error);
+    r = ticker_open_profile(session, pid, error);
+    if (r == 0)
+        r = command_runs_begin(session->runs, pid, &collector, error);
     if (r < 0) {
         ticker_close_profile(session);
         return r;
@@ -60,10 +64,14 @@ int session_set_side_phase(Session *session, const char *label, pid_t pid, Error
     if (r < 0)
         return r;
     if (pid > 0) {
-        r = require_room(session, error) ?: admission_check_process(pid, owner, error);
-        r = r ?: command_runs_begin_side_phase(session->runs, label, pid, error);
+        r = require_room(session, error);
+        if (r == 0)
+            r = admission_check_process(pid, owner, error);
+        if (r == 0)
+            r = command_runs_begin_side_phase(session->runs, label, pid, error);
         /* Again, since the pid may have passed to another process before its counters were open. */
-        r = r ?: admission_check_process(pid, owner, error);
+        if (r == 0)
+            r = admission_check_process(pid, owner, error);
     }
     if (pid == 0 || r < 0)
         command_runs_end_side_phase(session->runs, label);

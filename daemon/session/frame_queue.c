@@ -103,8 +103,10 @@ static int try_next(FrameQueue *frame_queue, Frame **ret, Error *error)
 
 int frame_queue_next(FrameQueue *frame_queue, int socket, Frame **ret, Error *error)
 {
-    int r;
-    while ((r = try_next(frame_queue, ret, error)) == -EAGAIN) {
+    for (;;) {
+        int r = try_next(frame_queue, ret, error);
+        if (r != -EAGAIN)
+            return r;
         /* No event is asked of the socket: a peer that has only finished writing may still be reading. */
         struct pollfd watched[] = {{.fd = frame_queue->wake_fd, .events = POLLIN}, {.fd = socket}};
         if (poll(watched, LENGTH_OF(watched), -1) > 0 && watched[1].revents)
@@ -112,5 +114,4 @@ int frame_queue_next(FrameQueue *frame_queue, int socket, Frame **ret, Error *er
         eventfd_t ignored;
         eventfd_read(frame_queue->wake_fd, &ignored);
     }
-    return r;
 }

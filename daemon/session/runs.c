@@ -155,7 +155,9 @@ int command_runs_begin(CommandRuns *runs, pid_t pid, Collector **ret, Error *err
     if (runs->present || !pass)
         return error_set(error, ERROR_USAGE, pass ? "the last run has not ended" : "no run is left");
     runs->first_pid = runs->first_pid ?: pid;
-    int r = pass->collector ? 0 : new_collector(runs, runs->spec, pass->plan, &pass->collector, error);
+    int r = 0;
+    if (!pass->collector)
+        r = new_collector(runs, runs->spec, pass->plan, &pass->collector, error);
     if (r == 0)
         r = collector_begin_command(pass->collector, pid, runs->first_pid, error);
     if (r < 0)
@@ -216,7 +218,8 @@ static bool make_room(CommandRuns *runs, CommandPass *pass)
         ARRAY_PUSH(runs->passes, half);
         return true;
     }
-    if (++pass->tries < MAX_TRIES)
+    pass->tries++;
+    if (pass->tries < MAX_TRIES)
         return true;
     strings_add_unique(runs->notes, "some counts stay scaled even when counted alone, since others hold the counters; "
                                     "see 'pmuctl doctor'");
@@ -230,7 +233,11 @@ RunOutcome command_runs_end(CommandRuns *runs)
 
     CommandPass *pass = STEAL(runs->present);
     RunOutcome outcome = {.pass = pass - runs->passes.items + 1, .shared_ns = runs->shared_ns};
-    outcome.kept = !(EXCHANGE(runs->holding, false) && runs->scaled && make_room(runs, pass));
+    bool runs_again = false;
+    if (runs->holding && runs->scaled)
+        runs_again = make_room(runs, pass);
+    runs->holding = false;
+    outcome.kept = !runs_again;
     if (outcome.kept)
         pass->repeats_done++;
     else

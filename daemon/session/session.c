@@ -17,8 +17,9 @@ static int open_counters(Session *session, Error *error)
 {
     const DaemonContext *daemon = session->daemon;
     SessionSpec *spec = &session->spec;
-    int r = admission_check_profile(spec, session->record.owner, session->store, error)
-                ?: admission_check_processes(spec, session->record.owner, error);
+    int r = admission_check_profile(spec, session->record.owner, session->store, error);
+    if (r == 0)
+        r = admission_check_processes(spec, session->record.owner, error);
     if (r == 0)
         r = admission_choose(daemon, spec, session->record.owner, &session->host, &session->choice, &session->notes,
                              error);
@@ -34,7 +35,9 @@ static int open_counters(Session *session, Error *error)
     if (spec->collect.command)
         ticker_close_profile(session);
     /* Again, since a pid may have passed to another process before its counters were open. */
-    return r < 0 ? r : admission_check_processes(spec, session->record.owner, error);
+    if (r < 0)
+        return r;
+    return admission_check_processes(spec, session->record.owner, error);
 }
 
 static Session *session_new(const DaemonContext *daemon, const SessionRequest *request)
@@ -95,7 +98,8 @@ int session_start(const DaemonContext *daemon, const SessionRequest *request, Se
     session->spec.collect.owner = request->owner;
     if (request->command)
         r = session_spec_for_command(&session->spec, request->spec, request->command, error);
-    r = r ?: open_counters(session, error);
+    if (r == 0)
+        r = open_counters(session, error);
     if (r < 0)
         return r;
     if (request->command)
@@ -143,7 +147,8 @@ void session_unref(Session *session)
 void session_stop(Session *session, const char *reason)
 {
     LOCK_SCOPE(&session->lock);
-    if (!session->ended && !EXCHANGE(session->stopping, true)) {
+    if (!session->ended && !session->stopping) {
+        session->stopping = true;
         session->record.reason = xstrdup(reason);
         ticker_wake(session);
     }
@@ -169,7 +174,9 @@ int session_pause(Session *session, int64_t length_ns, Error *error)
 int session_resume(Session *session, Error *error)
 {
     LOCK_SCOPE(&session->lock);
-    int r = require_room(session, error) ?: ticker_resume(session, error);
+    int r = require_room(session, error);
+    if (r == 0)
+        r = ticker_resume(session, error);
     ticker_wake(session);
     return r;
 }

@@ -73,8 +73,12 @@ static Session *any_session(Sessions *sessions)
 
 void sessions_shut_down(Sessions *sessions)
 {
-    for (Session *session; (session = any_session(sessions)); session_unref(session))
+    for (;;) {
+        SCOPED(session_unref) Session *session = any_session(sessions);
+        if (!session)
+            return;
         session_stop(session, "pmud was stopped");
+    }
 }
 
 void sessions_free(Sessions *sessions)
@@ -135,7 +139,9 @@ static int take_slot(Sessions *sessions, const SessionRequest *request, bool sto
     if (name && (find_slot(sessions, name) || (!request->earlier && is_stored(sessions, name))))
         return error_set(error, ERROR_USAGE, "there is already a session '%s'; choose another name, or delete that one",
                          name);
-    Slot slot = {.name = name || !stored ? xstrdup(name) : make_up_name(sessions), .owner = request->owner};
+    Slot slot = {.name = xstrdup(name), .owner = request->owner};
+    if (stored && !name)
+        slot.name = make_up_name(sessions);
     *ret = *ARRAY_PUSH(sessions->slots, (Slot *)xmemdup(&slot, sizeof(slot)));
     return 0;
 }
@@ -154,9 +160,13 @@ static void fill_slot(Sessions *sessions, Slot *slot, Session *session, const Fr
 static Session *standing_session(Sessions *sessions, size_t index)
 {
     LOCK_SCOPE(&sessions->lock);
-    ARRAY_FOREACH (slot, sessions->slots)
-        if ((*slot)->session && session_identity((*slot)->session)->standing && index-- == 0)
+    ARRAY_FOREACH (slot, sessions->slots) {
+        if (!(*slot)->session || !session_identity((*slot)->session)->standing)
+            continue;
+        if (index == 0)
             return session_ref((*slot)->session);
+        index--;
+    }
     return NULL;
 }
 
@@ -165,10 +175,11 @@ void sessions_reserve_hardware(Sessions *sessions, int reservations, int64_t len
     LOCK_SCOPE(&sessions->suspension_lock);
     sessions->reservations += reservations;
     sessions->suspended_until_ns = MAX(sessions->suspended_until_ns, clock_ns(CLOCK_MONOTONIC) + length_ns);
-    Session *session;
-    for (size_t i = 0; (session = standing_session(sessions, i)); i++) {
+    for (size_t i = 0;; i++) {
+        SCOPED(session_unref) Session *session = standing_session(sessions, i);
+        if (!session)
+            return;
         session_suspend_hardware(session, sessions->reservations > 0 ? INT64_MAX : sessions->suspended_until_ns);
-        session_unref(session);
     }
 }
 
@@ -227,7 +238,9 @@ static int require_owner(const SessionRecord *record, const Caller *caller, Erro
 int sessions_find_own(Sessions *sessions, const Caller *caller, const char *name, SessionRecord *ret, Error *error)
 {
     int r = sessions_find(sessions, name, ret, error);
-    return r < 0 ? r : require_owner(ret, caller, error);
+    if (r < 0)
+        return r;
+    return require_owner(ret, caller, error);
 }
 
 static int not_running(const SessionRecord *record, Error *error)
@@ -295,7 +308,9 @@ static int follow_new(Sessions *sessions, const Caller *caller, json_t *spec, Fr
     if (r < 0)
         return r;
     SCOPED(session_unref) Session *session = NULL;
-    r = session_start(sessions->daemon, &request, &session, error) ?: session_follow(session, ret, notes, error);
+    r = session_start(sessions->daemon, &request, &session, error);
+    if (r == 0)
+        r = session_follow(session, ret, notes, error);
     fill_slot(sessions, slot, r < 0 ? NULL : session, r < 0 ? NULL : *ret);
     return r;
 }
@@ -312,7 +327,10 @@ int sessions_follow(Sessions *sessions, const Caller *caller, const char *name, 
     if (!name)
         return follow_new(sessions, caller, spec ?: fallback, ret, notes, error);
     SCOPED(session_record_done) SessionRecord record = {0};
-    return sessions_find(sessions, name, &record, error) ?: not_running(&record, error);
+    int r = sessions_find(sessions, name, &record, error);
+    if (r < 0)
+        return r;
+    return not_running(&record, error);
 }
 
 static Session *remove_watched(Sessions *sessions, const FrameQueue *frame_queue)

@@ -34,8 +34,12 @@ int standing_check(const DaemonContext *daemon, const char *name, json_t *json, 
     SCOPED(host_free) Host *host = NULL;
     SCOPED(choice_done) Choice choice = {0};
     SCOPED(strings_done) Strings notes = {0};
-    int r = session_name_check(name, error) ?: session_spec_read(json, &spec, error);
-    return r < 0 ? r : admission_choose(daemon, &spec, /* owner */ 0, &host, &choice, &notes, error);
+    int r = session_name_check(name, error);
+    if (r == 0)
+        r = session_spec_read(json, &spec, error);
+    if (r < 0)
+        return r;
+    return admission_choose(daemon, &spec, /* owner */ 0, &host, &choice, &notes, error);
 }
 
 Standing *standing_new(Sessions *sessions, Store *store)

@@ -79,17 +79,24 @@ static void hand_on(Session *session, Frame *frame)
 {
     if (session->store)
         store_add_frame(session->store, session->record.id, frame);
-    for (size_t i = session->frame_queues.count; i-- > 0;)
-        if (!frame_queue_push(session->frame_queues.items[i], frame))
-            frame_queue_unref(
-                EXCHANGE(session->frame_queues.items[i], session->frame_queues.items[--session->frame_queues.count]));
+    for (size_t i = session->frame_queues.count; i-- > 0;) {
+        FrameQueue **frame_queue = &session->frame_queues.items[i];
+        bool has_reader = frame_queue_push(*frame_queue, frame);
+        if (!has_reader) {
+            frame_queue_unref(*frame_queue);
+            ARRAY_REMOVE_AT(session->frame_queues, frame_queue);
+        }
+    }
     frame_unref(frame);
 }
 
 void ticker_publish_runs(Session *session)
 {
-    bool new_layout;
-    for (Frame *frame; (frame = command_runs_take_frame(session->runs, &new_layout));) {
+    for (;;) {
+        bool new_layout;
+        Frame *frame = command_runs_take_frame(session->runs, &new_layout);
+        if (!frame)
+            return;
         if (new_layout)
             store_add_layout(session->store, session->record.id, frame->layout);
         hand_on(session, frame);
@@ -176,7 +183,9 @@ int ticker_resume(Session *session, Error *error)
     session->resume_ns = NEVER;
     if (session->record.state != SESSION_PAUSED)
         return 0;
-    int r = ticker_open_profile(session, /* command */ 0, error) ?: collector_resume(session->collector, error);
+    int r = ticker_open_profile(session, /* command */ 0, error);
+    if (r == 0)
+        r = collector_resume(session->collector, error);
     if (r < 0) {
         collector_pause(session->collector);
         ticker_close_profile(session);
@@ -196,8 +205,9 @@ void ticker_suspend_hardware(Session *session, int64_t until_ns)
 {
     bool suspend = until_ns > clock_ns(CLOCK_MONOTONIC) && collector_uses_hardware(session->collector);
     session->suspended_until_ns = suspend ? until_ns : NEVER;
-    if (suspend == EXCHANGE(session->suspended, suspend))
+    if (suspend == session->suspended)
         return;
+    session->suspended = suspend;
     if (session->active)
         ticker_publish(session, collector_read_last(session->active));
     Error error;
@@ -256,7 +266,10 @@ static void end_timed_states(Session *session, int64_t now)
     Error error;
     if (now >= session->suspended_until_ns)
         ticker_suspend_hardware(session, 0);
-    if (now < session->resume_ns || ticker_resume(session, &error) == 0)
+    if (now < session->resume_ns)
+        return;
+    int r = ticker_resume(session, &error);
+    if (r == 0)
         return;
     strings_add_unique(&session->notes, "it stays paused: %s", error.message);
     if (session->record.standing)
