@@ -164,7 +164,7 @@ static void on_signal(evutil_socket_t fd, short what, void *argument)
         event_base_loopbreak(daemon->loop);
 }
 
-static void on_lifeline_end(evutil_socket_t fd, short what, void *daemon)
+static void on_stdin_closed(evutil_socket_t fd, short what, void *daemon)
 {
     (void)fd, (void)what;
     event_base_loopbreak(((Daemon *)daemon)->loop);
@@ -217,7 +217,7 @@ static int open_loop(Daemon *daemon, Error *error)
 
     watch(daemon, daemon->signal_fd, NULL, on_signal);
     if (daemon->options->is_private)
-        watch(daemon, STDIN_FILENO, NULL, on_lifeline_end);
+        watch(daemon, STDIN_FILENO, NULL, on_stdin_closed);
     return 0;
 }
 
@@ -363,7 +363,8 @@ int daemon_run(const DaemonOptions *options, Error *error)
     if (r < 0)
         return r;
     apply_log_level(&daemon, &daemon.settings);
-    /* Before anything that may fail, so that what a killed pmud left behind never outlasts the next start. */
+    /* This comes before anything that may fail, so that every start restores the tunables that a killed pmud left
+     * changed. */
     Error trouble;
     if (!options->is_private)
         r = tunables_recover(daemon.context.tunables, &trouble);

@@ -14,7 +14,7 @@ typedef struct {
     bool is_private;
     int private_socket;
     bool read_only;
-    bool or_scratch; /* If the store cannot be had, record in one that is removed at the end. */
+    bool or_scratch; /* If the store cannot be opened, record in a temporary one. */
 } DaemonOptions;
 
 int daemon_run(const DaemonOptions *options, Error *error);

@@ -78,6 +78,7 @@ static UserMemory *find_user(MemoryBudget *budget, uid_t user)
 
 static bool take_if_free(MemoryBudget *budget, uid_t user, size_t bytes)
 {
+    ASSERT_LOCKED(&budget->lock);
     size_t others_bytes = 0;
     ARRAY_FOREACH (other, budget->users)
         if (other->user != user)
@@ -95,11 +96,14 @@ static bool take_within(MemoryBudget *budget, uid_t user, size_t bytes, int64_t 
 {
     struct timespec deadline = timespec_from_ns(clock_ns(CLOCK_MONOTONIC) + timeout_ns);
     LOCK_SCOPE(&budget->lock);
-    while (!take_if_free(budget, user, bytes))
-        if (timeout_ns == 0 ||
-            pthread_cond_clockwait(&budget->on_release, &budget->lock, CLOCK_MONOTONIC, &deadline) != 0)
+    for (;;) {
+        bool taken = take_if_free(budget, user, bytes);
+        if (taken || timeout_ns == 0)
+            return taken;
+        int r = pthread_cond_clockwait(&budget->on_release, &budget->lock, CLOCK_MONOTONIC, &deadline);
+        if (r != 0)
             return false;
-    return true;
+    }
 }
 
 static bool wait_and_take(const MemoryAccount *account, size_t bytes)

@@ -8,6 +8,7 @@
 
 void buffer_add_decimal(Buffer *buffer, int64_t number, int decimals)
 {
+    assert(decimals >= 0 && decimals <= MAX_DECIMALS);
     uint64_t rest = number < 0 ? -(uint64_t)number : (uint64_t)number;
     for (; decimals > 0 && rest % 10 == 0; decimals--)
         rest /= 10;

@@ -28,6 +28,7 @@ static MapEntry *probe(const Map *map, uint64_t key, const char *name)
 
 static void put(Map *map, MapEntry added)
 {
+    assert(added.value);
     if (2 * (map->count + 1) > map->capacity) {
         Map old = *map;
         map->capacity = old.capacity ? 2 * old.capacity : 16;

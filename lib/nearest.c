@@ -51,7 +51,7 @@ size_t edit_distance(const char *a, const char *b)
 
 void nearest_offer(Nearest *nearest, const char *choice)
 {
-    /* A shortened word is a likelier slip than its distance suggests. */
+    /* A prefix of a choice is a likelier mistake than its edit distance suggests. */
     size_t length = strnlen(nearest->typed, MAX_COMPARED_BYTES);
     bool shortened = length >= 3 && strncasecmp(nearest->typed, choice, length) == 0;
     size_t distance =

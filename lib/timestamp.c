@@ -9,7 +9,7 @@
 #include "lib/strings.h"
 
 /* The end of 2199, which leaves room in 64 bits of nanoseconds for any step to end. */
-#define LATEST_S INT64_C(7258118400)
+#define MAX_EPOCH_S INT64_C(7258118400)
 
 typedef struct {
     struct tm fields;
@@ -26,13 +26,13 @@ static bool read_word(const char **cursor, const char *word)
     return true;
 }
 
-static bool read_digits(const char **cursor, size_t fewest, size_t most, int *ret)
+static bool read_digits(const char **cursor, size_t min_digits, size_t max_digits, int *ret)
 {
     size_t count = 0;
-    for (*ret = 0; count < most && isdigit((unsigned char)(*cursor)[count]); count++)
+    for (*ret = 0; count < max_digits && isdigit((unsigned char)(*cursor)[count]); count++)
         *ret = *ret * 10 + ((*cursor)[count] - '0');
     *cursor += count;
-    return count >= fewest;
+    return count >= min_digits;
 }
 
 static int64_t read_fraction(const char **cursor)
@@ -124,7 +124,8 @@ static bool same_minute(const struct tm *a, const struct tm *b)
            a->tm_min == b->tm_min;
 }
 
-/* mktime() may pick either of two like times, so this tries the offsets of the day before and the day after. */
+/* For a local time that occurs twice mktime() may pick either. This tries the UTC offsets of the day before, the day
+ * and the day after, and so finds the earlier. */
 static bool find_local(const struct tm *fields, time_t as_utc, time_t *ret)
 {
     for (time_t probe = as_utc - 86400; probe <= as_utc + 86400; probe += 86400) {
@@ -142,7 +143,7 @@ static bool find_local(const struct tm *fields, time_t as_utc, time_t *ret)
 
 static int join_seconds(const char *text, int64_t seconds, int64_t fraction_ns, int64_t *ret_ns, Error *error)
 {
-    if (seconds < -86400 || seconds >= LATEST_S)
+    if (seconds < -86400 || seconds >= MAX_EPOCH_S)
         return error_set(error, ERROR_USAGE, "'%.100s' is not between the years 1970 and 2199", text);
     *ret_ns = seconds * NS_PER_S + fraction_ns;
     return 0;
@@ -153,7 +154,7 @@ static int parse_epoch(const char *text, int64_t *ret_ns, Error *error)
     const char *c = text + 1;
     int64_t seconds = 0;
     for (; isdigit((unsigned char)*c); c++)
-        seconds = seconds < LATEST_S ? seconds * 10 + (*c - '0') : seconds;
+        seconds = seconds < MAX_EPOCH_S ? seconds * 10 + (*c - '0') : seconds;
     int64_t fraction_ns = read_fraction(&c);
     if (*c)
         return error_set(error, ERROR_USAGE, "'%.100s' is not a time; after @ come seconds since 1970", text);

@@ -30,7 +30,7 @@ static File files[MAX_FILES];
 static uint64_t uses, last_announced;
 static Notice notice;
 
-/* Nothing is left to do once pmud has gone. */
+/* Exits if pmud has gone. */
 static void send_notice(NoticeType type, uint64_t file, size_t payload)
 {
     notice.type = type;
@@ -85,7 +85,7 @@ static void load(File *file, uint64_t id)
         error_write(&file->problem, -EACCES, "/proc/kallsyms hides its addresses; see kernel.kptr_restrict");
 }
 
-/* It is good until the next call. */
+/* Returns the file, loading it in place of the least recently used. The pointer is valid until the next call. */
 static File *use_file(uint64_t id)
 {
     File *file = &files[0];

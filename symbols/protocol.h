@@ -39,9 +39,11 @@ typedef struct {
 } UnwindMapping;
 
 typedef enum {
-    /* Done with a JSON object: "frames", innermost first, each [function, file, line]; "build_id"; and "problem". */
+    /* NOTICE_DONE carries a JSON object: "frames", innermost first, each [function, file, line]; "build_id"; and
+     * "problem". */
     REQUEST_NAME,
-    /* Done with addresses, innermost first. Each lies within the instruction that was running or made the call. */
+    /* NOTICE_DONE carries addresses, innermost first. Each lies within the instruction that was running or made the
+     * call. */
     REQUEST_UNWIND,
 } SymbolsRequestType;
 
@@ -50,7 +52,7 @@ typedef struct {
     uint64_t file;
     uint64_t place; /* An offset into an ELF file, else an address. */
 
-    /* Only REQUEST_UNWIND goes on, and only as far as its mappings do. */
+    /* Only REQUEST_UNWIND sends the rest, up to its last mapping. */
     UserState state;
     uint64_t mapping_count;
     UnwindMapping mappings[UNWIND_MAX_MAPPINGS];

@@ -133,7 +133,8 @@ static bool recover_register(const StackWalk *walk, Dwarf_Frame *rules, unsigned
     size_t count;
     if (dwarf_frame_register(rules, number, room, &ops, &count) != 0)
         return false;
-    /* An undefined return address ends the stack. libdw also calls some registers so that are merely unchanged. */
+    /* An undefined return address ends the stack. libdw also reports some unchanged registers as undefined, so those
+     * keep their value. */
     if (count == 0)
         return !(is_return && ops) && read_register(&walk->now, number, 0, ret);
     bool is_value = ops[count - 1].atom == DW_OP_stack_value || ops[0].atom == DW_OP_regx;

@@ -146,7 +146,8 @@ static int run_answer(const Method *method, Call *call, Error *error)
     r = memory_charge_set(&call->answer_charge, ANSWER_BASE_BYTES, error);
     if (r == 0)
         r = run_on_cpu(method, call, error);
-    /* Methods take any failure to send for a caller who has gone. */
+    /* Methods report any failure to send as a caller who has gone. If the budget refused the reply, say that instead.
+     */
     if (r < 0 && call->refusal.code)
         *error = call->refusal;
     memory_charge_done(&call->answer_charge);

@@ -8,7 +8,8 @@
 #include "metrics/choice.h"
 #include "session/sessions.h"
 
-/* What ends when its connection does, so that a caller who is killed leaves nothing behind. */
+/* What a connection owns. It is released when the connection closes, so a caller who is killed leaves nothing behind.
+ */
 typedef struct {
     Session *command;
     bool reserves_hardware;
@@ -23,7 +24,7 @@ typedef struct {
     Caller caller;
     json_t *parameters; /* An object with no null members. */
     bool more;          /* The caller takes several replies. */
-    bool oneway;        /* It takes none. */
+    bool oneway;        /* The caller wants no reply. */
     bool working;       /* It holds a CPU slot, except after call_release_cpu(). */
     int socket;
     /* Of an EFFORT_ANSWER call: its fixed buffers and its largest reply, and why that charge could not grow. */
@@ -42,7 +43,7 @@ typedef enum {
 typedef struct {
     const char *name; /* With its interface: io.pmud.Start. */
     bool needs_store;
-    const char *only_root_may; /* What it does, if that is for root and the user that pmud runs as. */
+    const char *only_root_may; /* If set, others are refused with "only root may" and this text. */
     MethodEffort effort;
     /* Sends one final reply, or returns an error for the server to send. */
     int (*run)(Call *call, Error *error);
@@ -58,10 +59,10 @@ int call_reply(Call *call, json_t *parameters);
 int call_reply_text(Call *call, const char *parameters, size_t length, bool continues);
 /* Sends a part of the final reply's parameters, for one that is too long to build first. */
 int call_reply_part(Call *call, const Buffer *part, bool first, bool last);
-/* Long work that sends nothing calls this now and then. It lets others have a turn, and says whether the caller has
- * hung up. */
+/* Call it now and then in long work that sends nothing. It yields the CPU slot, and returns whether the caller has hung
+ * up. */
 bool call_abandoned(const Call *call);
-/* Others may have the call's CPU slot between these two. Replying does this by itself. */
+/* Put these around a wait, so that other calls can use the CPU slot meanwhile. The functions that reply already do. */
 void call_release_cpu(const Call *call);
 void call_acquire_cpu(const Call *call);
 /* Answers a message with the method that it names. `call` has what the connection knows. Fails only if the reply cannot

@@ -20,7 +20,7 @@ static int reply_with(Call *call, json_t *session, const Strings *notes)
     return reply_noting(call, json_pack("{so}", "session", session), notes);
 }
 
-/* The session of a call that has no other parameter. */
+/* Finds the session for a method whose only parameter is `session`. The caller must be its owner or root. */
 static int find_own(Call *call, Among among, SessionRecord *ret, Strings *notes, Error *error)
 {
     const char *name = NULL;
@@ -79,7 +79,8 @@ static int pause_session(Call *call, Error *error)
     r = call_get_own_session(call, name, AMONG_OWN_LIVE, &session, &notes, error);
     if (r == 0)
         r = session_pause(session, length_ns, error);
-    /* Reserving the counters for another tool needs no session of one's own. */
+    /* A timed pause also frees the hardware counters for another tool, so it is allowed to a caller who has no session.
+     */
     if (r < 0 && (name || session || length_ns == 0))
         return r;
     if (length_ns > 0)

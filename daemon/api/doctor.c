@@ -43,8 +43,8 @@ static void check_cgroup_files(json_t *checks, const CgroupMount *mount)
         if (mount->v2_root < 0 || (mount->v1_roots[i] < 0 && !strings_contain(&enabled, controllers[i][0])))
             strings_add(&lacking, controllers[i][1]);
     SCOPED(free) char *list = strings_join(&lacking, ", ");
-    bool io_is_blind = mount->v1_roots[CONTROLLER_IO] >= 0 && !io_v1_is_measured(mount->v1_roots[CONTROLLER_IO]);
-    if (mount->v2_root >= 0 && io_is_blind)
+    bool io_is_unmeasured = mount->v1_roots[CONTROLLER_IO] >= 0 && !io_v1_is_measured(mount->v1_roots[CONTROLLER_IO]);
+    if (mount->v2_root >= 0 && io_is_unmeasured)
         check_add(checks, "cgroup-files", CHECK_LIMITED,
                   "cgroups have no %s%sio.read, io.write: the v1 blkio controller counts only on disks that have a "
                   "throttling rule; boot with systemd.unified_cgroup_hierarchy=1",

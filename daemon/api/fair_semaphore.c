@@ -13,8 +13,8 @@ typedef struct {
 
 struct FairSemaphore {
     FairSemaphoreLimits limits;
-    pthread_mutex_t lock;
-    ARRAY(uid_t) inside;
+    pthread_mutex_t lock;    /* Guards the rest. */
+    ARRAY(uid_t) holders;    /* The user of each slot that is taken. */
     ARRAY(Waiter *) waiters; /* Oldest first. */
 };
 
@@ -30,23 +30,25 @@ void fair_semaphore_free(FairSemaphore *semaphore)
 {
     if (!semaphore)
         return;
-    free(semaphore->inside.items);
+    assert(semaphore->holders.count == 0 && semaphore->waiters.count == 0);
+    free(semaphore->holders.items);
     free(semaphore->waiters.items);
     free(semaphore);
 }
 
-static unsigned places_of(const FairSemaphore *semaphore, uid_t user)
+static unsigned slots_held_by(const FairSemaphore *semaphore, uid_t user)
 {
     unsigned count = 0;
-    ARRAY_FOREACH (other, semaphore->inside)
+    ARRAY_FOREACH (other, semaphore->holders)
         count += *other == user;
     return count;
 }
 
 static void admit(FairSemaphore *semaphore, Waiter *waiter)
 {
+    ASSERT_LOCKED(&semaphore->lock);
     ARRAY_REMOVE(semaphore->waiters, waiter);
-    ARRAY_PUSH(semaphore->inside, waiter->user);
+    ARRAY_PUSH(semaphore->holders, waiter->user);
     waiter->admitted = true;
     pthread_cond_signal(&waiter->on_admission);
     ARRAY_FOREACH (other, semaphore->waiters)
@@ -57,22 +59,23 @@ static void admit(FairSemaphore *semaphore, Waiter *waiter)
 static Waiter *next_in_line(const FairSemaphore *semaphore)
 {
     Waiter *next = NULL;
-    unsigned fewest = semaphore->limits.per_user;
+    unsigned min_held = semaphore->limits.per_user;
     ARRAY_FOREACH (waiter, semaphore->waiters) {
         uid_t user = (*waiter)->user;
-        unsigned places = places_of(semaphore, user);
-        bool has_room = semaphore->inside.count < semaphore->limits.total ||
-                        (semaphore->limits.total_is_soft && caller_beyond_total(user, places));
-        if (has_room && places < fewest) {
-            fewest = places;
+        unsigned held = slots_held_by(semaphore, user);
+        bool has_room = semaphore->holders.count < semaphore->limits.total ||
+                        (semaphore->limits.total_is_soft && caller_is_exempt_from_total(user, held));
+        if (has_room && held < min_held) {
+            min_held = held;
             next = *waiter;
         }
     }
     return next;
 }
 
-static void fill(FairSemaphore *semaphore)
+static void admit_waiters(FairSemaphore *semaphore)
 {
+    ASSERT_LOCKED(&semaphore->lock);
     for (Waiter *next = next_in_line(semaphore); next; next = next_in_line(semaphore))
         admit(semaphore, next);
 }
@@ -84,7 +87,7 @@ bool fair_semaphore_acquire(FairSemaphore *semaphore, uid_t user)
                      .deadline_ns = clock_ns(CLOCK_MONOTONIC) + semaphore->limits.timeout_ns,
                      .on_admission = PTHREAD_COND_INITIALIZER};
     ARRAY_PUSH(semaphore->waiters, &waiter);
-    fill(semaphore);
+    admit_waiters(semaphore);
     while (!waiter.admitted && clock_ns(CLOCK_MONOTONIC) < waiter.deadline_ns) {
         struct timespec deadline = timespec_from_ns(waiter.deadline_ns);
         pthread_cond_clockwait(&waiter.on_admission, &semaphore->lock, CLOCK_MONOTONIC, &deadline);
@@ -99,10 +102,11 @@ bool fair_semaphore_acquire(FairSemaphore *semaphore, uid_t user)
 void fair_semaphore_release(FairSemaphore *semaphore, uid_t user)
 {
     LOCK_SCOPE(&semaphore->lock);
-    ARRAY_FOREACH (other, semaphore->inside)
+    assert(slots_held_by(semaphore, user) > 0);
+    ARRAY_FOREACH (other, semaphore->holders)
         if (*other == user) {
-            *other = semaphore->inside.items[--semaphore->inside.count];
+            *other = semaphore->holders.items[--semaphore->holders.count];
             break;
         }
-    fill(semaphore);
+    admit_waiters(semaphore);
 }

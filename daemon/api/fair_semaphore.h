@@ -7,9 +7,9 @@
 
 typedef struct {
     unsigned per_user, total;
-    bool total_is_soft; /* See caller_beyond_total(). */
+    bool total_is_soft; /* See caller_is_exempt_from_total(). */
     int64_t timeout_ns; /* It restarts whenever another thread of the same uid is admitted. */
-    bool then_admit;    /* At the timeout: acquire it all the same, or give up. */
+    bool then_admit;    /* At the timeout, acquire it anyway instead of failing. */
 } FairSemaphoreLimits;
 
 typedef struct FairSemaphore FairSemaphore;
@@ -18,6 +18,6 @@ FairSemaphore *fair_semaphore_new(FairSemaphoreLimits limits);
 /* Nobody may hold it. */
 void fair_semaphore_free(FairSemaphore *semaphore);
 
-/* A free slot goes to the user who has fewest, and then to who came first. False if it gave up. */
+/* A free slot goes to the user who holds the fewest, and then to the oldest waiter. Returns false at the timeout. */
 bool fair_semaphore_acquire(FairSemaphore *semaphore, uid_t user);
 void fair_semaphore_release(FairSemaphore *semaphore, uid_t user);

@@ -8,7 +8,7 @@ struct Health {
     Standing *standing;
     Store *store;
     int64_t timeout_ns;
-    pthread_mutex_t lock;
+    pthread_mutex_t lock; /* Guards the problems. */
     char *problems[HEALTH_PART_COUNT];
 };
 

@@ -3,7 +3,7 @@
 
 #include "session/standing.h"
 
-/* What only the daemon's main program can know. */
+/* The parts whose problems daemon.c reports with health_set(). */
 typedef enum {
     HEALTH_CONFIGURATION,
     HEALTH_ENDPOINT,
@@ -13,7 +13,7 @@ typedef enum {
 typedef struct {
     Strings problems; /* Sentences, the gravest first. */
     bool stuck;       /* A session's thread or the store's is overdue, which a restart may cure. */
-    size_t recording; /* How many standing sessions are. */
+    size_t recording; /* The number of standing sessions that record. */
 } HealthReport;
 
 /* A thread counts as stuck once its work is overdue by `timeout_ns`. */

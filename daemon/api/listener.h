@@ -5,6 +5,6 @@
 
 /* With no descriptor left a listener stays readable, and libevent would spin. This has it pause instead. */
 void listener_pause_on_errors(struct evconnlistener *listener);
-/* libevent accepts until nobody waits, which in a flood is never. Called for each connection, this gives the watchdog,
- * signals and other connections a turn before the next. */
+/* libevent accepts until the backlog is empty, which under a flood it never is. Call this after each connection, so
+ * that the watchdog, signals and other connections are handled before the next. */
 void listener_yield(struct evconnlistener *listener);

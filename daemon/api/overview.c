@@ -132,7 +132,7 @@ static int status(Call *call, Error *error)
     SCOPED(health_report_done) HealthReport report = {0};
     if (daemon->health)
         report = health_check(daemon->health);
-    /* Only reading the store shows that it cannot be read. */
+    /* store_check() knows only of writing. A store that cannot be read shows up in store_status(). */
     const char *of_store = json_get_string(json_object_get(facts, "store"), "problem");
     if (of_store && store_check(daemon->store, NULL) == 0)
         strings_add_unique(&report.problems, "the store has failed: %s", of_store);

@@ -15,7 +15,7 @@
 #define MIN_PROCESSORS 2
 #define MAX_PROCESSORS 8
 #define TIMEOUT_NS (3 * NS_PER_S)
-/* Whoever has a processor for longer than this is most likely waiting for the kernel or the disk. */
+/* A call that holds a CPU slot for longer is probably blocked in the kernel, so a waiter then goes ahead anyway. */
 #define MAX_TURN_NS (250 * NS_PER_MS)
 
 MemoryBudget *quotas_new_memory_budget(void)
@@ -48,7 +48,7 @@ int quotas_begin_large_call(const Quotas *quotas, uid_t user, Error *error)
 {
     if (fair_semaphore_acquire(quotas->large_calls, user))
         return 0;
-    log_debug("uid %u waited in vain for a slot for a large call", user);
+    log_debug("uid %u timed out waiting for a slot for a large call", user);
     return error_set(error, ERROR_LIMIT, "a user may have %d calls of over %d KiB under way at once",
                      MAX_LARGE_CALLS_PER_USER, MAX_SMALL_CALL_BYTES >> 10);
 }
@@ -57,7 +57,7 @@ int quotas_begin_answer(const Quotas *quotas, uid_t user, Error *error)
 {
     if (fair_semaphore_acquire(quotas->answers, user))
         return 0;
-    log_debug("uid %u waited in vain for a slot for an answer", user);
+    log_debug("uid %u timed out waiting for a slot for an answer", user);
     return error_set(error, ERROR_LIMIT,
                      "too many queries, exports and live views are under way: a user may have %d at once, and all "
                      "users %d; end one, or read what it has sent",

@@ -20,10 +20,10 @@ struct Server {
     const DaemonContext *daemon;
     Quotas quotas;
     bool admit_group;
-    atomic_bool stopping; /* Calls that were sent ahead are then left undone. */
+    atomic_bool stopping; /* Pipelined calls are then not answered. */
     struct evconnlistener *listener;
 
-    pthread_mutex_t lock;
+    pthread_mutex_t lock; /* Guards the rest. */
     pthread_cond_t on_close;
     ARRAY(Connection *) connections;
 };
@@ -76,8 +76,11 @@ static bool answer_next(const Call *call, CallReader *reader)
     Error error;
     json_t *message = NULL;
     int r = read_call(call, reader, &message, &error);
-    if (r < 0)
-        varlink_write(call->socket, varlink_error_reply(reader->refusal.code ? &reader->refusal : &error));
+    if (r < 0) {
+        const Error *cause = reader->refusal.code ? &reader->refusal : &error;
+        log_debug("hanging up on uid %u, pid %d: %s", call->caller.uid, call->caller.pid, cause->message);
+        varlink_write(call->socket, varlink_error_reply(cause));
+    }
     bool goes_on = false;
     if (r > 0)
         goes_on = call_dispatch(*call, message) >= 0;
@@ -139,7 +142,7 @@ static int add_connection(Server *server, int socket, Caller caller, Error *erro
         owned += (*other)->caller.uid == caller.uid;
     if (owned >= MAX_CONNECTIONS_PER_USER)
         return error_set(error, ERROR_LIMIT, "a user may have %d connections at once", MAX_CONNECTIONS_PER_USER);
-    if (server->connections.count >= MAX_CONNECTIONS && !caller_beyond_total(caller.uid, owned))
+    if (server->connections.count >= MAX_CONNECTIONS && !caller_is_exempt_from_total(caller.uid, owned))
         return error_set(error, ERROR_LIMIT, "pmud serves %d connections at once", MAX_CONNECTIONS);
 
     SCOPED(free) Connection *connection = xcalloc(1, sizeof(*connection));
@@ -159,13 +162,13 @@ static void on_connection(struct evconnlistener *listener, int socket, struct so
     (void)address, (void)length;
     listener_yield(listener);
     Server *server = argument;
-    Caller caller;
+    Caller caller = {.uid = (uid_t)-1};
     Error error;
     int r = peer_admit(socket, server->admit_group, &caller, &error);
     if (r == 0)
         r = add_connection(server, socket, caller, &error);
     if (r < 0) {
-        log_debug("refused a connection: %s", error.message);
+        log_debug("refused a connection of uid %u, pid %d: %s", caller.uid, caller.pid, error.message);
         varlink_write(socket, varlink_error_reply(&error)); /* A new socket has room, so this does not wait. */
         close(socket);
     }

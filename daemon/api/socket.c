@@ -6,6 +6,8 @@
 
 #include "api/peer.h"
 #include "lib/file.h"
+#include "lib/log.h"
+#include "proto/terms.h"
 #include "proto/varlink.h"
 
 int socket_from_systemd(Error *error)
@@ -47,6 +49,9 @@ int socket_listen(const char *path, Error *error)
         return error_set(error, -errno, "cannot listen on %s: %m", path);
     gid_t group;
     bool shared = access_group_find(&group) && lchown(path, (uid_t)-1, group) == 0;
+    if (!shared)
+        log_debug("only its owner may use %s: there is no group '%s', or pmud cannot give it the socket", path,
+                  ACCESS_GROUP);
     chmod(path, shared ? 0660 : 0600);
     return STEAL_FD(fd);
 }

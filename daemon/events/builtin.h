@@ -25,10 +25,10 @@ typedef struct {
     const char *pmu;
     const char *names; /* With spaces between. */
     const char *description;
-    const char *needs; /* Where the PMU is there without the event. */
+    const char *needs; /* The reason to give if the PMU exists but lacks the event. */
 } CommonEvents;
 
-/* They let a machine that lacks an event tell it from a typing mistake. These end with a NULL PMU. */
+/* Known names, so that an event that this machine lacks is not reported as a typo. The list ends with a NULL PMU. */
 extern const CommonEvents common_events[];
 
 /* A NULL `pmu` matches any. */

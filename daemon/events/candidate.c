@@ -2,6 +2,7 @@
 
 #include "events/names.h"
 #include "events/pmu_selftest.h"
+#include "lib/log.h"
 
 EventChecker event_checker_make(EventCatalog *catalog, const Host *host, PlannerOptions options)
 {
@@ -12,13 +13,13 @@ EventChecker event_checker_make(EventCatalog *catalog, const Host *host, Planner
 
 EventChecker event_checker_for_listing(EventCatalog *catalog, const Host *host)
 {
-    /* The names that it is given are the machine's own, not a caller's. */
+    /* The names come from the machine and not from a caller, so privileged events are allowed. */
     PlannerOptions options = {.machine = true, .privileged = true};
     EventChecker checker = event_checker_make(catalog, host, options);
     options.tasks_only = true;
     if (checker.rights == RIGHTS_NONE)
         checker = event_checker_make(catalog, host, options);
-    checker.prober.afresh = true;
+    checker.prober.uncached = true;
     return checker;
 }
 
@@ -43,7 +44,7 @@ static void check_rights(const EventChecker *checker, Candidate *candidate)
     const struct perf_event_attr *first = &definition->encodings.items[0].attr;
     if (checker->rights == RIGHTS_ALL || (checker->rights == RIGHTS_USER_MODE && first->exclude_kernel))
         return;
-    /* Someone who named the modes wants those or nothing. */
+    /* If the user gave modifiers for the modes, do not fall back to user mode. */
     bool modes_named = first->exclude_user || first->exclude_hv;
     if (checker->rights == RIGHTS_NONE || definition->kernel_only || modes_named ||
         candidate_pmu(candidate)->kind == PMU_UNCORE) {
@@ -76,7 +77,8 @@ static char *why_refused(const EventChecker *checker, const EventSpec *spec, con
                      strerror(-code));
 }
 
-/* A sum that lacks a box would be wrong, while a type of core that lacks an event only leaves its CPUs out. */
+/* Probes each encoding. If an uncore box refuses the event, the whole event is unsupported, since the sum would be
+ * wrong. If a type of core lacks it, only those CPUs are left out. */
 static int check_opens(const EventChecker *checker, const EventSpec *spec, Candidate *candidate, Error *error)
 {
     Definition *definition = &candidate->definition;
@@ -87,6 +89,8 @@ static int check_opens(const EventChecker *checker, const EventSpec *spec, Candi
     bool only_lacking = candidate_pmu(candidate)->kind == PMU_CORE;
     ARRAY_FOREACH (encoding, definition->encodings) {
         int r = probe_event(&checker->prober, encoding);
+        if (r < 0 && !checker->prober.uncached) /* A listing would log thousands. */
+            log_debug("probe: %s does not open on %s: %s", spec->text, encoding->pmu.name, strerror(-r));
         if (r == -EMFILE || r == -ENFILE || r == -ENOMEM)
             return error_set(error, r, "cannot try the event '%s': %s", spec->text, strerror(-r));
         only_lacking &= r == 0 || r == -ENOENT || r == -EOPNOTSUPP || r == -EINVAL;

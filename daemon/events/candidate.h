@@ -23,7 +23,7 @@ typedef struct {
 } EventChecker;
 
 EventChecker event_checker_make(EventCatalog *catalog, const Host *host, PlannerOptions options);
-/* For saying what counts here at all: for the machine or, without the right to that, for one's own processes. */
+/* A checker for `events` and `doctor`. It probes for the whole machine or, without the right to that, for a task. */
 EventChecker event_checker_for_listing(EventCatalog *catalog, const Host *host);
 
 /* An event that cannot be counted is no error, but absent. */

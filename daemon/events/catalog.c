@@ -7,8 +7,8 @@
 #include "lib/log.h"
 #include "lib/text.h"
 
-/* Callers choose the events that are probed, so the memory of them needs a bound. */
-#define MAX_FACTS 1024
+/* Callers choose the events that are probed, so the cache of results needs a bound. */
+#define MAX_CACHED_PROBES 1024
 
 typedef struct {
     char *cpuid;
@@ -20,9 +20,9 @@ struct EventCatalog {
     char *event_dir;
     pthread_mutex_t tables_lock;
     ARRAY(LoadedTable) tables; /* Outdated ones stay, as other threads may be reading them. */
-    pthread_mutex_t lock;
+    pthread_mutex_t lock;      /* Guards the rest. */
     int tracepoints;
-    json_t *facts;
+    json_t *probe_cache;
 };
 
 EventCatalog *event_catalog_new(const char *event_dir)
@@ -34,7 +34,7 @@ EventCatalog *event_catalog_new(const char *event_dir)
         .tables_lock = PTHREAD_MUTEX_INITIALIZER,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .tracepoints = -1,
-        .facts = json_object(),
+        .probe_cache = json_object(),
     };
     return catalog;
 }
@@ -49,7 +49,7 @@ void event_catalog_free(EventCatalog *catalog)
     }
     free(catalog->tables.items);
     close_scoped(&catalog->tracepoints);
-    json_decref(catalog->facts);
+    json_decref(catalog->probe_cache);
     free(catalog->event_dir);
     free(catalog);
 }
@@ -72,6 +72,10 @@ const EventTable *event_catalog_table(EventCatalog *catalog, const char *cpuid)
             loaded->changed.tv_nsec == changed.tv_nsec)
             return loaded->table;
     EventTable *table = event_table_load(catalog->event_dir, cpuid);
+    if (table->folder)
+        log_debug("CPU %s has %zu vendor events in %s", cpuid, table->events.count, table->folder);
+    else
+        log_debug("CPU %s has no vendor events: %s", cpuid, table->problems.items[0]);
     for (size_t i = 0; table->folder && i < table->problems.count; i++)
         log_warning("%s", table->problems.items[i]);
     ARRAY_PUSH(catalog->tables, (LoadedTable){xstrdup(cpuid), changed, table});
@@ -86,19 +90,19 @@ int event_catalog_tracepoints(EventCatalog *catalog)
     return catalog->tracepoints;
 }
 
-int64_t event_catalog_recall(EventCatalog *catalog, const char *fact)
+int64_t event_catalog_cache_get(EventCatalog *catalog, const char *key)
 {
     LOCK_SCOPE(&catalog->lock);
-    return json_get_integer(catalog->facts, fact);
+    return json_get_integer(catalog->probe_cache, key);
 }
 
-void event_catalog_note(EventCatalog *catalog, const char *fact, int64_t value)
+void event_catalog_cache_set(EventCatalog *catalog, const char *key, int64_t value)
 {
     LOCK_SCOPE(&catalog->lock);
-    if (json_object_size(catalog->facts) >= MAX_FACTS)
-        json_object_clear(catalog->facts);
+    if (json_object_size(catalog->probe_cache) >= MAX_CACHED_PROBES)
+        json_object_clear(catalog->probe_cache);
     if (value)
-        json_object_set_new_nocheck(catalog->facts, fact, json_integer(value));
+        json_object_set_new_nocheck(catalog->probe_cache, key, json_integer(value));
     else
-        json_object_del(catalog->facts, fact);
+        json_object_del(catalog->probe_cache, key);
 }

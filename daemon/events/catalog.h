@@ -19,6 +19,6 @@ const EventTable *event_catalog_table(EventCatalog *catalog, const char *cpuid);
 /* The descriptor from tracepoints_open(), which the catalog keeps, or a negative errno. */
 int event_catalog_tracepoints(EventCatalog *catalog);
 
-/* What probes have found out, so that they are not run again. A fact that was never noted is 0. */
-int64_t event_catalog_recall(EventCatalog *catalog, const char *fact);
-void event_catalog_note(EventCatalog *catalog, const char *fact, int64_t value);
+/* A cache of probes' results. A key that was never set gives 0, and setting 0 removes it. */
+int64_t event_catalog_cache_get(EventCatalog *catalog, const char *key);
+void event_catalog_cache_set(EventCatalog *catalog, const char *key, int64_t value);

@@ -29,21 +29,21 @@ typedef struct {
     bool core_wide;   /* It counts both threads of a core. */
     bool kernel_only; /* It never happens in user mode. */
     bool clock;       /* It runs in user and kernel mode alike, whatever is excluded. */
-    bool privileged;  /* It takes an address or a path, or may be a probe that did. */
+    bool privileged;  /* Root only: it takes an address or a path, or may be a kprobe or uprobe. */
     bool unprobed;    /* It is sure to open, and trying is slow. */
 } Definition;
 
 void definition_done(Definition *definition);
 DEFINE_SCOPED_VALUE(Definition, definition_done)
 
-/* Adds an encoding on the PMU of this name, or on a stand-in for every CPU if the kernel lists none. */
+/* Adds an encoding on the named PMU. If the kernel lists no such PMU, a placeholder that covers every CPU is used. */
 void definition_add(Definition *definition, const Host *host, const char *pmu, struct perf_event_attr attr);
-/* The first reason holds. */
+/* Does nothing if it is absent already. */
 void definition_set_absent(Definition *definition, const char *format, ...) __attribute__((format(printf, 2, 3)));
 /* Sets it absent because the kernel lists no PMU of this name. "cpu" stands for any core PMU. */
 void definition_lacks_pmu(Definition *definition, const Host *host, const char *pmu);
 
-/* An order in which only equal encodings tie. */
+/* A total order: 0 only for equal encodings. */
 int attr_compare(const struct perf_event_attr *a, const struct perf_event_attr *b);
 /* Whether both count the same thing in the same places. */
 bool definitions_equal(const Definition *a, const Definition *b);

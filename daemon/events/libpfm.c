@@ -51,6 +51,7 @@ static struct {
 /* Linked in the usual way, its tables would be relocated at every start, and take 2 MB whether or not they are used. */
 static bool start(void)
 {
+    ASSERT_LOCKED(&lock);
     if (pfm.library || pfm.failed)
         return !pfm.failed;
     pfm.library = dlopen("libpfm.so.4", RTLD_NOW);
@@ -85,11 +86,12 @@ static bool core_model_info(pfm_pmu_t model, pfm_pmu_info_t *ret)
 
 static bool find_model(const Host *host, pfm_pmu_info_t *ret)
 {
+    ASSERT_LOCKED(&lock);
     const char *wanted = NULL;
     for (size_t i = 0; !wanted && host->cpuid && i < LENGTH_OF(models); i++)
         if (fnmatch(models[i].cpuid, host->cpuid, FNM_EXTMATCH) == 0)
             wanted = models[i].model;
-    /* It would give one type of core's codes to all. */
+    /* On a hybrid CPU libpfm4 would use one type of core's codes for all types. */
     if (pmus_count_cores(&host->pmus) > 1)
         return false;
 
@@ -99,7 +101,7 @@ static bool find_model(const Host *host, pfm_pmu_info_t *ret)
         if (!core_model_info(model, &info) ||
             !(wanted ? text_equal(info.name, wanted) : info.is_present && sysroot_is_real()))
             continue;
-        /* Intel's few architectural events are present beside the model's own. */
+        /* libpfm4 also detects Intel's small architectural PMU. Prefer the model with the most events. */
         if (!found || info.nevents > ret->nevents)
             *ret = info;
         found = true;
@@ -110,6 +112,7 @@ static bool find_model(const Host *host, pfm_pmu_info_t *ret)
 /* `model` is NULL if the name has one. */
 static bool encode(const char *model, const char *name, struct perf_event_attr *ret, pfm_pmu_t *ret_model)
 {
+    ASSERT_LOCKED(&lock);
     SCOPED(free) char *full = model ? xasprintf("%s::%s", model, name) : xstrdup(name);
     struct perf_event_attr attr = {0};
     PerfEncodeArgument argument = {.attr = &attr, .size = sizeof(argument)};
@@ -117,7 +120,8 @@ static bool encode(const char *model, const char *name, struct perf_event_attr *
     if (pfm.get_os_event_encoding(full, PFM_PLM0 | PFM_PLM3, PFM_OS_PERF_EVENT, &argument) != PFM_SUCCESS ||
         pfm.get_event_info(argument.idx, PFM_OS_NONE, &event) != PFM_SUCCESS)
         return false;
-    /* Unasked, it also excludes guests and the hypervisor. Its modifiers mg and mh ask for guests or the host. */
+    /* By default libpfm4 also excludes guests and the hypervisor. Keep that only if the name has the modifier mg or mh.
+     */
     bool names_side = fnmatch("*[:.]m[gh]?([=:.]*)", name, FNM_EXTMATCH | FNM_CASEFOLD) == 0;
     *ret = (struct perf_event_attr){.type = attr.type,
                                     .config = attr.config,
@@ -148,7 +152,7 @@ bool libpfm_find(const Host *host, const char *name, LibpfmEvent *ret)
         return false;
     if (model == PFM_PMU_PERF_EVENT)
         return true;
-    /* Its uncore and RAPL events come out as core events where their PMU is missing. */
+    /* Accept only core events: libpfm4 encodes uncore and RAPL events as core events if their PMU is missing. */
     if (!core_model_info(model, &its))
         return false;
     ret->attr.type = PERF_TYPE_RAW;

@@ -68,8 +68,8 @@ static void describe_event(const EventChecker *checker, const Host *host, json_t
                       r < 0 ? error.message : definition->absent);
 }
 
-/* A server has thousands of events and a hundred boxes, and of boxes that are alike one is enough to try them on.
- * Free-running boxes each have events of their own. */
+/* Keeps one of each run of identical uncore boxes. A server has thousands of events and a hundred boxes, too many to
+ * probe every pair. Free-running boxes are all kept, since each has its own events. */
 static PmuList first_boxes(const PmuList *pmus)
 {
     PmuList firsts = {0};

@@ -8,8 +8,8 @@
 #include "lib/text.h"
 #include "model/values.h"
 
-/* A suggestion further off than this is more likely an event of a missing table than a slip. */
-#define LIKELY_SLIP 2
+/* If the nearest name is further away than this, the cause is more likely a missing table than a typo. */
+#define MAX_TYPO_DISTANCE 2
 
 typedef struct {
     void (*visit)(void *context, const EventName *name);
@@ -105,7 +105,7 @@ void event_names_visit(EventCatalog *catalog, const Host *host, void (*visit)(vo
 
 typedef struct {
     Nearest nearest;
-    const char *pmu; /* As typed, if that is no slip. */
+    const char *pmu; /* As typed, or NULL if it names no PMU. */
     bool bare;
 } NameSearch;
 
@@ -143,7 +143,7 @@ static int unknown_pmu(const Host *host, const char *typed, Error *error)
 
 static int unknown_event(EventCatalog *catalog, const Host *host, const EventSpec *spec, Error *error)
 {
-    bool is_pmu = event_spec_settle(host, spec).pmu;
+    bool is_pmu = event_spec_disambiguate(host, spec).pmu;
     const Term *term = spec->terms.count > 0 ? spec->terms.items : NULL;
     if (!is_pmu && term && term->value)
         return unknown_pmu(host, spec->pmu, error);
@@ -161,7 +161,7 @@ static int unknown_event(EventCatalog *catalog, const Host *host, const EventSpe
     Error unknown;
     nearest_error(&search.nearest, "event", &unknown);
     const Strings *problems = &event_catalog_table(catalog, host->cpuid)->problems;
-    if (problems->count == 0 || search.nearest.distance <= LIKELY_SLIP || strchr(typed, ':'))
+    if (problems->count == 0 || search.nearest.distance <= MAX_TYPO_DISTANCE || strchr(typed, ':'))
         return error_set(error, ERROR_UNKNOWN_NAME, "%s", unknown.message);
     return error_set(error, ERROR_UNKNOWN_NAME, "%s (%s)", unknown.message, problems->items[0]);
 }

@@ -1,9 +1,10 @@
 #include "events/packing.h"
 
+#include "lib/log.h"
 #include "lib/text.h"
 
-/* A pending group that has turned this many away is taken to be full, which keeps the number of probes linear. */
-#define REFUSALS_WHEN_FULL 16
+/* A pending group that has refused this many merges counts as full, which keeps the number of probes linear. */
+#define MAX_REFUSALS 16
 
 typedef struct {
     size_t event;
@@ -24,7 +25,8 @@ SCOPED_ARRAY(PackedEvents)
 SCOPED_ARRAY(TrialGroup)
 SCOPED_ARRAY(Attrs)
 
-/* Slots lead. The rest are in one order however they were asked for, so that sessions can share the group. */
+/* Intel's slots event comes first. The rest are sorted by encoding, so that sessions with the same events get identical
+ * groups and can share them. */
 static int compare_members(const void *left, const void *right)
 {
     const PackedEvent *a = left, *b = right;
@@ -58,14 +60,20 @@ static bool runs_on(const Packing *packing, const TrialGroup *trial_group, const
         ARRAY_PUSH(attrs, member->encoding->attr);
     const Prober *prober = &packing->checker.prober;
 
-    /* Once a session has had the watchdog turned off, the same request must still give the same groups. */
-    SCOPED(free) char *fact = probe_fact("needs the watchdog's counter", pmu, attrs.items, attrs.count);
+    /* A group that did not fit beside the NMI watchdog is remembered. Otherwise the same request would be grouped
+     * differently while another session has the watchdog turned off. */
+    SCOPED(free) char *key = probe_cache_key("needs the watchdog's counter", pmu, attrs.items, attrs.count);
     bool watchdog = pmu->kind == PMU_CORE && nmi_watchdog_is_on();
-    if (!watchdog && packing->checker.options.watchdog_free && event_catalog_recall(prober->catalog, fact))
+    if (!watchdog && packing->checker.options.watchdog_free && event_catalog_cache_get(prober->catalog, key)) {
+        log_debug("a group of %zu on %s is not tried: it did not fit beside the NMI watchdog", attrs.count, pmu->name);
         return false;
+    }
     Fit fit = probe_group(prober, pmu, &attrs);
+    if (fit != FIT_RUNS)
+        log_debug("probe: a group of %zu on %s %s", attrs.count, pmu->name,
+                  fit == FIT_REFUSED ? "is refused by the kernel" : "opens, but others have pinned its counters");
     if (watchdog)
-        event_catalog_note(prober->catalog, fact, fit == FIT_NEVER_RUNS);
+        event_catalog_cache_set(prober->catalog, key, fit == FIT_NEVER_RUNS);
     return fit == FIT_RUNS;
 }
 
@@ -77,14 +85,14 @@ static bool trial_group_runs(const Packing *packing, const TrialGroup *trial_gro
             if (!strings_contain(&tried, encoding->pmu.name) && !runs_on(packing, trial_group, &encoding->pmu))
                 return false;
             strings_take_unique(&tried, xstrdup(encoding->pmu.name));
-            /* An event's first box speaks for the others. */
+            /* For an uncore event, probing the first box is enough. */
             if (encoding->pmu.kind == PMU_UNCORE)
                 break;
         }
     return true;
 }
 
-static void line_up(const Packing *packing, const PendingGroup *pending, TrialGroup *trial_group)
+static void add_to_trial(const Packing *packing, const PendingGroup *pending, TrialGroup *trial_group)
 {
     ARRAY_FOREACH (event, pending->events)
         ARRAY_PUSH(*trial_group, &packing->events.items[*event]);
@@ -94,7 +102,7 @@ bool packing_fits(const Packing *packing, const PendingGroup *pending, const Can
 {
     SCOPED(TrialGroup_done) TrialGroup trial_group = {0};
     if (pending)
-        line_up(packing, pending, &trial_group);
+        add_to_trial(packing, pending, &trial_group);
     for (size_t i = 0; others && i < others->count; i++)
         ARRAY_PUSH(trial_group, &others->items[i]);
     return trial_group_runs(packing, &trial_group);
@@ -102,6 +110,7 @@ bool packing_fits(const Packing *packing, const PendingGroup *pending, const Can
 
 void packing_join(Packing *packing, PendingGroup *pending, size_t event)
 {
+    assert(candidate_pmu(&packing->events.items[event]));
     ARRAY_PUSH(pending->events, event);
     packing->events.items[event].grouped = true;
 }
@@ -118,11 +127,11 @@ static bool can_merge(const Packing *packing, PendingGroup *into, const PendingG
         return false;
     if (pmu_joins_software(ours) && pmu_joins_software(theirs))
         return true;
-    if (!pmus_same_family(ours, theirs) || into->refusals == REFUSALS_WHEN_FULL)
+    if (!pmus_same_family(ours, theirs) || into->refusals == MAX_REFUSALS)
         return false;
     SCOPED(TrialGroup_done) TrialGroup trial_group = {0};
-    line_up(packing, into, &trial_group);
-    line_up(packing, from, &trial_group);
+    add_to_trial(packing, into, &trial_group);
+    add_to_trial(packing, from, &trial_group);
     bool runs = trial_group_runs(packing, &trial_group);
     into->refusals += !runs;
     return runs;
@@ -171,7 +180,7 @@ static void add_software_group(const Packing *packing, Plan *plan, const Pending
 static void add_hardware_groups(Packing *packing, Plan *plan, const PendingGroup *pending)
 {
     SCOPED(TrialGroup_done) TrialGroup trial_group = {0};
-    line_up(packing, pending, &trial_group);
+    add_to_trial(packing, pending, &trial_group);
     SCOPED(strings_done) Strings done = {0};
     ARRAY_FOREACH (candidate, trial_group)
         ARRAY_FOREACH (encoding, (*candidate)->definition.encodings)
@@ -181,14 +190,14 @@ static void add_hardware_groups(Packing *packing, Plan *plan, const PendingGroup
             }
 }
 
-/* Tells the groups of a family whether they can all be on the counters at once. */
+/* Marks a family's groups as crowded, with a note, if they do not all fit the counters at once. */
 static void find_multiplexing(Packing *packing, Plan *plan, const Pmu *family)
 {
     SCOPED(TrialGroup_done) TrialGroup trial_group = {0};
     size_t pending_groups = 0;
     ARRAY_FOREACH (pending, packing->pending_groups)
         if (pmus_same_family(pending_group_pmu(packing, pending), family)) {
-            line_up(packing, pending, &trial_group);
+            add_to_trial(packing, pending, &trial_group);
             pending_groups++;
             if (pending->events.count == 1 && !packing_fits(packing, pending, NULL))
                 strings_add_unique(&packing->notes,

@@ -22,7 +22,7 @@ void plan_free(Plan *plan)
 
 unsigned plan_turns(const Plan *plan, const char *pmu)
 {
-    /* The kernel moves its list on by one group a turn. */
+    /* The kernel rotates its list by one group at each mux interval. */
     unsigned turns = 0;
     ARRAY_FOREACH (group, plan->groups)
         turns += group->crowded && text_equal(group->pmu, pmu);

@@ -4,6 +4,7 @@
 #include "events/packing.h"
 #include "events/resolve.h"
 #include "host/shortage.h"
+#include "lib/log.h"
 #include "lib/text.h"
 #include "model/values.h"
 
@@ -14,7 +15,7 @@ struct Planner {
     Strings reasons; /* Those that planner_why_not() has handed out. */
 };
 
-/* Who wants a set of events, which decides whether one that is already there will do. */
+/* Why events are being added. It decides whether an event that is already planned can be reused. */
 typedef enum {
     FOR_USER,
     FOR_BRACES,
@@ -47,7 +48,7 @@ static size_t find_named(const Packing *packing, const char *name)
     return NO_EVENT;
 }
 
-static bool stands_for(const Candidate *present, const Candidate *wanted, Purpose purpose)
+static bool can_stand_in_for(const Candidate *present, const Candidate *wanted, Purpose purpose)
 {
     if (text_equal(present->name, wanted->name) && present->definition.absent && wanted->definition.absent)
         return true;
@@ -55,7 +56,7 @@ static bool stands_for(const Candidate *present, const Candidate *wanted, Purpos
         return false;
     if (purpose == FOR_METRIC || text_equal(present->name, wanted->name))
         return true;
-    /* A second spelling keeps its own name where that costs no counter. */
+    /* A software event under a second name is added again, as that costs no counter. So is one with a name= term. */
     return !present->labelled && !wanted->labelled && !pmu_joins_software(candidate_pmu(wanted));
 }
 
@@ -63,16 +64,16 @@ static size_t find_in_pending_group(const Packing *packing, const PendingGroup *
                                     Purpose purpose)
 {
     ARRAY_FOREACH (event, pending->events)
-        if (stands_for(&packing->events.items[*event], wanted, purpose))
+        if (can_stand_in_for(&packing->events.items[*event], wanted, purpose))
             return *event;
     return NO_EVENT;
 }
 
-static size_t find_same(const Packing *packing, const Candidate *wanted, Purpose purpose, bool only_loose)
+static size_t find_same(const Packing *packing, const Candidate *wanted, Purpose purpose, bool only_ungrouped)
 {
     for (size_t event = 0; event < packing->events.count; event++) {
         const Candidate *present = &packing->events.items[event];
-        if (!(only_loose && present->grouped) && stands_for(present, wanted, purpose))
+        if (!(only_ungrouped && present->grouped) && can_stand_in_for(present, wanted, purpose))
             return event;
     }
     return NO_EVENT;
@@ -82,7 +83,7 @@ static size_t find_same(const Packing *packing, const Candidate *wanted, Purpose
 static size_t add_new(Packing *packing, Candidate *wanted, Purpose purpose)
 {
     Candidate added = EXCHANGE(*wanted, (Candidate){0});
-    size_t original = find_same(packing, &added, purpose, /* only_loose */ false);
+    size_t original = find_same(packing, &added, purpose, /* only_ungrouped */ false);
     if (original != NO_EVENT) {
         free(EXCHANGE(added.name, xstrdup(packing->events.items[original].name)));
         added.hidden |= purpose == FOR_METRIC;
@@ -108,25 +109,26 @@ static size_t reuse(Packing *packing, size_t event, const Candidate *wanted, Pur
     return event;
 }
 
-static size_t add_or_reuse(Packing *packing, Candidate *wanted, Purpose purpose, bool only_loose)
+static size_t add_or_reuse(Packing *packing, Candidate *wanted, Purpose purpose, bool only_ungrouped)
 {
-    size_t event = find_same(packing, wanted, purpose, only_loose);
+    size_t event = find_same(packing, wanted, purpose, only_ungrouped);
     if (event == NO_EVENT)
         return add_new(packing, wanted, purpose);
     return reuse(packing, event, wanted, purpose);
 }
 
 /* Candidates of one family that belong in one group. They are borrowed. */
-typedef ARRAY(Candidate *) Set;
+typedef ARRAY(Candidate *) CandidateSet;
 
-static void set_done(Set *set)
+static void candidate_set_done(CandidateSet *set)
 {
     free(set->items);
 }
-DEFINE_SCOPED_VALUE(Set, set_done)
+DEFINE_SCOPED_VALUE(CandidateSet, candidate_set_done)
 
-/* Whether the pending group, which may be NULL, can take the set. Counts the events that it has already. */
-static bool can_take(const Packing *packing, const PendingGroup *pending, const Set *set, Purpose purpose,
+/* Whether the set fits into the pending group, or with NULL into a new one. `ret_shared` is how many of its events the
+ * group has already. */
+static bool can_take(const Packing *packing, const PendingGroup *pending, const CandidateSet *set, Purpose purpose,
                      size_t *ret_shared)
 {
     Candidates missing = {0};
@@ -134,7 +136,7 @@ static bool can_take(const Packing *packing, const PendingGroup *pending, const 
     ARRAY_FOREACH (wanted, *set) {
         bool repeated = false;
         ARRAY_FOREACH (earlier, missing)
-            repeated |= stands_for(earlier, *wanted, purpose);
+            repeated |= can_stand_in_for(earlier, *wanted, purpose);
         if (pending && find_in_pending_group(packing, pending, *wanted, purpose) != NO_EVENT)
             shared++;
         else if (!repeated)
@@ -149,22 +151,23 @@ static bool can_take(const Packing *packing, const PendingGroup *pending, const 
 
 /* The pending group that already has the most of the set and can take the rest, else a new one. NULL if it fits none.
  */
-static PendingGroup *choose_pending_group(Packing *packing, const Set *set, Purpose purpose, bool insist)
+static PendingGroup *choose_pending_group(Packing *packing, const CandidateSet *set, Purpose purpose, bool insist)
 {
     PendingGroup *best = NULL;
-    size_t most = 0, shared;
+    size_t max_shared = 0, shared;
     ARRAY_FOREACH (pending, packing->pending_groups)
-        if (can_take(packing, pending, set, purpose, &shared) && shared > most) {
+        if (can_take(packing, pending, set, purpose, &shared) && shared > max_shared) {
             best = pending;
-            most = shared;
+            max_shared = shared;
         }
     if (best || !(insist || can_take(packing, NULL, set, purpose, &shared)))
         return best;
     return ARRAY_PUSH(packing->pending_groups, (PendingGroup){.closed = purpose == FOR_BRACES});
 }
 
-/* The slots that must lead a set's top-down events, unless it has them or needs none. */
-static bool make_leader(const Set *set, Candidate *ret)
+/* Top-down events need Intel's slots event as their leader. Makes one and returns true if the set needs it and lacks
+ * it. */
+static bool make_leader(const CandidateSet *set, Candidate *ret)
 {
     const Candidate *follower = NULL;
     ARRAY_FOREACH (wanted, *set) {
@@ -183,11 +186,12 @@ static bool make_leader(const Set *set, Candidate *ret)
     return true;
 }
 
-/* Fills `ret_events` for each of the set, unless they cannot run as one group. */
-static bool add_as_group(Packing *packing, const Set *set, Purpose purpose, size_t *ret_events)
+/* Adds the set as one group, and gives the index of each event in `ret_events`. Returns false if they do not fit
+ * together. */
+static bool add_as_group(Packing *packing, const CandidateSet *set, Purpose purpose, size_t *ret_events)
 {
     SCOPED(candidate_done) Candidate leader = {0};
-    SCOPED(set_done) Set led = {0};
+    SCOPED(candidate_set_done) CandidateSet led = {0};
     ARRAY_FOREACH (wanted, *set)
         ARRAY_PUSH(led, *wanted);
     if (make_leader(set, &leader))
@@ -199,7 +203,7 @@ static bool add_as_group(Packing *packing, const Set *set, Purpose purpose, size
         if (event != NO_EVENT) {
             reuse(packing, event, led.items[i], purpose);
         } else {
-            event = add_or_reuse(packing, led.items[i], purpose, /* only_loose */ true);
+            event = add_or_reuse(packing, led.items[i], purpose, /* only_ungrouped */ true);
             packing_join(packing, pending, event);
         }
         if (i < set->count)
@@ -208,19 +212,20 @@ static bool add_as_group(Packing *packing, const Set *set, Purpose purpose, size
     return pending;
 }
 
-/* An event on its own stays loose until the end, so that a group that comes later can have it. */
+/* A single event is put in no group until planner_finish(), so that a later metric or pair of braces can still take it.
+ */
 static size_t add_alone(Packing *packing, Candidate *wanted, Purpose purpose)
 {
     if (!wanted->definition.absent && definition_in_role(&wanted->definition, ROLE_TOPDOWN)) {
         size_t event = NO_EVENT;
-        bool grouped = add_as_group(packing, &(Set){.items = &wanted, .count = 1}, purpose, &event);
+        bool grouped = add_as_group(packing, &(CandidateSet){.items = &wanted, .count = 1}, purpose, &event);
         if (grouped)
             return event;
     }
-    return add_or_reuse(packing, wanted, purpose, /* only_loose */ false);
+    return add_or_reuse(packing, wanted, purpose, /* only_ungrouped */ false);
 }
 
-static void note_split(Packing *packing, const Set *set)
+static void note_split(Packing *packing, const CandidateSet *set)
 {
     SCOPED(strings_done) Strings names = {0};
     ARRAY_FOREACH (wanted, *set)
@@ -233,7 +238,7 @@ static void note_split(Packing *packing, const Set *set)
 /* Adds the first candidate and the later ones of its family. Fills their places in `events`. */
 static void add_family(Packing *packing, Candidate *wanted, size_t count, Purpose purpose, size_t *events)
 {
-    SCOPED(set_done) Set set = {0};
+    SCOPED(candidate_set_done) CandidateSet set = {0};
     const Pmu *pmu = candidate_pmu(wanted);
     ARRAY_PUSH(set, wanted);
     /* Software events are never multiplexed, so they lose nothing by staying in their own group. */
@@ -267,7 +272,7 @@ static int add_all(Packing *packing, Candidates *wanted, Purpose purpose, bool t
             strings_add(names, packing->events.items[events[i]].name);
     }
     if (packing->events.count > PLAN_MAX_EVENTS)
-        return error_set(error, ERROR_LIMIT, "a session may have at most %d events", PLAN_MAX_EVENTS);
+        return error_set(error, ERROR_LIMIT, "a session may have at max_shared %d events", PLAN_MAX_EVENTS);
     return 0;
 }
 
@@ -275,7 +280,7 @@ static bool clashes(const Candidates *others, const Candidate *wanted)
 {
     ARRAY_FOREACH (other, *others)
         if ((other->labelled || wanted->labelled) && text_equal(other->name, wanted->name) &&
-            !stands_for(other, wanted, FOR_USER))
+            !can_stand_in_for(other, wanted, FOR_USER))
             return true;
     return false;
 }
@@ -353,7 +358,7 @@ const char *planner_find(Planner *planner, const char *event)
     ARRAY_FOREACH (encoding, wanted.definition.encodings)
         if (packing->checker.rights == RIGHTS_USER_MODE && !encoding->attr.exclude_user)
             modifiers_apply("u", &encoding->attr);
-    found = wanted.definition.absent ? NO_EVENT : find_same(packing, &wanted, FOR_METRIC, /* only_loose */ false);
+    found = wanted.definition.absent ? NO_EVENT : find_same(packing, &wanted, FOR_METRIC, /* only_ungrouped */ false);
     return found == NO_EVENT ? NULL : packing->events.items[found].name;
 }
 
@@ -370,6 +375,20 @@ static Event describe(const Candidate *candidate, const Host *host)
         .scope = definition_scope(definition, &host->topology),
         .unsupported = xstrdup(definition->absent),
     };
+}
+
+static void log_plan(const Plan *plan)
+{
+    ARRAY_FOREACH (event, plan->events)
+        if (event->unsupported)
+            log_debug("event %s is unsupported: %s", event->name, event->unsupported);
+    ARRAY_FOREACH (group, plan->groups) {
+        SCOPED(strings_done) Strings names = {0};
+        ARRAY_FOREACH (member, group->members)
+            strings_add(&names, plan->events.items[member->event].name);
+        SCOPED(free) char *list = strings_join(&names, ",");
+        log_debug("planned a group on %s%s: {%s}", group->pmu, group->crowded ? ", multiplexed" : "", list);
+    }
 }
 
 int planner_finish(Planner *planner, Plan **ret, Strings *notes, Error *error)
@@ -391,6 +410,8 @@ int planner_finish(Planner *planner, Plan **ret, Strings *notes, Error *error)
     }
     ARRAY_FOREACH (note, packing->notes)
         strings_take_unique(notes, xstrdup(*note));
+    if (log_is_enabled(LOG_DEBUG))
+        log_plan(plan);
     *ret = STEAL(plan);
     return 0;
 }

@@ -1,8 +1,10 @@
 #include "events/pmu_selftest.h"
 
 #include <fnmatch.h>
+#include <inttypes.h>
 
 #include "events/resolve.h"
+#include "lib/log.h"
 
 #define LOOP_TURNS 200000
 /* Wide enough for any compiler, sanitizer or emulator. Faulty PMUs are out by far more. */
@@ -82,9 +84,13 @@ static SelftestResult test_on(const Prober *prober, Selftest selftest, const Pmu
     }
     for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
         uint64_t counts[MAX_SELFTEST_EVENTS];
-        if (!probe_count(&attrs, known_loop, counts))
+        bool counted = probe_count(&attrs, known_loop, counts);
+        if (!counted)
             return SELFTEST_UNTESTED;
-        if (selftests[selftest].passes(counts))
+        bool passed = selftests[selftest].passes(counts);
+        log_debug("self-test of %s %s: %s counted %" PRIu64 " in a loop of %d turns", pmu->name,
+                  passed ? "passed" : "failed", selftests[selftest].counted[0], counts[0], LOOP_TURNS);
+        if (passed)
             return SELFTEST_PASSED;
     }
     return SELFTEST_FAILED;
@@ -92,12 +98,12 @@ static SelftestResult test_on(const Prober *prober, Selftest selftest, const Pmu
 
 static const char *run_selftest(const Prober *prober, Selftest selftest)
 {
-    SelftestResult result = event_catalog_recall(prober->catalog, selftests[selftest].failure);
+    SelftestResult result = event_catalog_cache_get(prober->catalog, selftests[selftest].failure);
     /* Only the PMU of the core that this thread is on gives a verdict. */
     ARRAY_FOREACH (pmu, prober->host->pmus)
         if (result == SELFTEST_UNTESTED && pmu->kind == PMU_CORE)
             result = test_on(prober, selftest, pmu);
-    event_catalog_note(prober->catalog, selftests[selftest].failure, result);
+    event_catalog_cache_set(prober->catalog, selftests[selftest].failure, result);
     return result == SELFTEST_FAILED ? selftests[selftest].failure : NULL;
 }
 
@@ -107,7 +113,7 @@ const char *pmu_selftest_event(const Prober *prober, const EventSpec *spec, cons
         return NULL;
     if (definition_in_role(definition, ROLE_TOPDOWN))
         return run_selftest(prober, SELFTEST_TOPDOWN);
-    const char *name = event_spec_settle(prober->host, spec).event ?: spec->terms.items[0].name;
+    const char *name = event_spec_disambiguate(prober->host, spec).event ?: spec->terms.items[0].name;
     for (Selftest selftest = 0; selftest < SELFTEST_COUNT; selftest++)
         if (fnmatch(selftests[selftest].events, name, FNM_EXTMATCH | FNM_CASEFOLD) == 0)
             return run_selftest(prober, selftest);

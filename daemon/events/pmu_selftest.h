@@ -3,6 +3,6 @@
 
 #include "events/probe.h"
 
-/* How the PMU gets this event wrong and what to do, or NULL if it is right or cannot be tested. Raw codes are taken on
- * trust, as a way to see for oneself. */
+/* Returns what the PMU gets wrong about this event, with the remedy; NULL if it passes or cannot be tested. Raw codes
+ * are not tested, so users can still count them. */
 const char *pmu_selftest_event(const Prober *prober, const EventSpec *spec, const Definition *definition);

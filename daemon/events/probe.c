@@ -69,17 +69,17 @@ static bool run_group(const Descriptors *fds, void (*work)(void), ProbeReading *
     return perf_call_read(fds->items[0], ret, sizeof(*ret)) == size;
 }
 
-char *probe_fact(const char *what, const Pmu *pmu, const struct perf_event_attr *attrs, size_t count)
+char *probe_cache_key(const char *what, const Pmu *pmu, const struct perf_event_attr *attrs, size_t count)
 {
-    char *fact = xasprintf("%s %s", what, pmu->name);
+    char *key = xasprintf("%s %s", what, pmu->name);
     for (size_t i = 0; i < count; i++) {
         const struct perf_event_attr *attr = &attrs[i];
         unsigned excluded = attr->exclude_user | attr->exclude_kernel << 1 | attr->exclude_hv << 2 |
                             attr->exclude_idle << 3 | attr->exclude_host << 4 | attr->exclude_guest << 5;
-        free(EXCHANGE(fact, xasprintf("%s %x:%llx:%llx:%llx:%x:%x", fact, attr->type, attr->config, attr->config1,
-                                      attr->config2, attr->bp_type, excluded)));
+        free(EXCHANGE(key, xasprintf("%s %x:%llx:%llx:%llx:%x:%x", key, attr->type, attr->config, attr->config1,
+                                     attr->config2, attr->bp_type, excluded)));
     }
-    return fact;
+    return key;
 }
 
 /* Arm's driver opens any code, and one that the core lacks counts 0. Of the architecture's common events it lists
@@ -92,11 +92,11 @@ static bool arm_core_lacks(const Prober *prober, const Encoding *encoding)
         (encoding->attr.type != PERF_TYPE_RAW && encoding->attr.type != pmu->type) || config >= ARM_COMMON_EVENTS ||
         config == ARM_SW_INCR || config == ARM_CHAIN)
         return false;
-    SCOPED(free) char *fact = probe_fact("common events", pmu, NULL, 0);
-    uint64_t listed = (uint64_t)event_catalog_recall(prober->catalog, fact);
+    SCOPED(free) char *key = probe_cache_key("common events", pmu, NULL, 0);
+    uint64_t listed = (uint64_t)event_catalog_cache_get(prober->catalog, key);
     if (!listed)
         listed = sysfs_low_configs(pmu);
-    event_catalog_note(prober->catalog, fact, (int64_t)listed);
+    event_catalog_cache_set(prober->catalog, key, (int64_t)listed);
     return listed && !(listed >> config & 1);
 }
 
@@ -104,17 +104,17 @@ int probe_event(const Prober *prober, const Encoding *encoding)
 {
     if (arm_core_lacks(prober, encoding))
         return -ENOENT;
-    /* Only success is remembered: failing is quick, and its cause may be fixed. */
-    SCOPED(free) char *fact = probe_fact(prober->as_task ? "task" : "cpu", &encoding->pmu, &encoding->attr, 1);
-    if (!prober->afresh && event_catalog_recall(prober->catalog, fact))
+    /* Only success is cached: a failure is quick to repeat, and its cause may have been fixed. */
+    SCOPED(free) char *key = probe_cache_key(prober->as_task ? "task" : "cpu", &encoding->pmu, &encoding->attr, 1);
+    if (!prober->uncached && event_catalog_cache_get(prober->catalog, key))
         return 0;
     struct perf_event_attr attrs[] = {encoding->attr, encoding->attr};
     if (encoding->role == ROLE_TOPDOWN)
         attrs[0].config = SLOTS_CONFIG;
     SCOPED(descriptors_done) Descriptors fds = {0};
     int r = open_group(attrs, encoding->role == ROLE_TOPDOWN ? 2 : 1, probe_cpu(prober, &encoding->pmu), &fds);
-    if (r == 0 && !prober->afresh)
-        event_catalog_note(prober->catalog, fact, true);
+    if (r == 0 && !prober->uncached)
+        event_catalog_cache_set(prober->catalog, key, true);
     return r;
 }
 
@@ -158,7 +158,7 @@ Fit probe_group(const Prober *prober, const Pmu *pmu, const Attrs *attrs)
     ProbeReading reading;
     if (!run_group(&fds, NULL, &reading))
         return FIT_NEVER_RUNS;
-    /* A thread may be on another type of core just now. */
+    /* A task's group may not have run only because the thread is on another type of core, so judge only a CPU's. */
     return cpu >= 0 && reading.enabled > 0 && reading.running == 0 ? FIT_NEVER_RUNS : FIT_RUNS;
 }
 
@@ -190,7 +190,8 @@ static Fit probe_addition(const Prober *prober, const Pmu *pmu, const char *even
 
 CounterNumbers probe_counters(const Prober *prober, const Pmu *pmu)
 {
-    /* No CPU has a fixed counter for the first. The second serves emulated PMUs, which have few events. */
+    /* To count the general counters, add one event until the group is refused. No CPU has a fixed counter for
+     * branch-misses; r0 is for emulated PMUs, which lack that event. */
     static const char *const fillers[] = {"branch-misses:u", "r0:u"};
     static const char *const fixed[] = {"cycles:u", "instructions:u", "ref-cycles:u", "slots:u"};
     CounterNumbers numbers = {0};

@@ -6,8 +6,8 @@
 typedef struct {
     EventCatalog *catalog;
     const Host *host;
-    bool as_task; /* Core and software events are opened for this thread, which takes fewer rights than for a CPU. */
-    bool afresh;  /* Whether an event opens is neither recalled nor noted. */
+    bool as_task;  /* Core and software events are opened for this thread, which takes fewer rights than for a CPU. */
+    bool uncached; /* Do not cache whether events open. */
 } Prober;
 
 typedef enum {
@@ -43,5 +43,5 @@ typedef struct {
 
 CounterNumbers probe_counters(const Prober *prober, const Pmu *pmu);
 bool nmi_watchdog_is_on(void);
-/* A fact's name, for event_catalog_note(). */
-char *probe_fact(const char *what, const Pmu *pmu, const struct perf_event_attr *attrs, size_t count);
+/* A key for event_catalog_cache_set(). */
+char *probe_cache_key(const char *what, const Pmu *pmu, const struct perf_event_attr *attrs, size_t count);

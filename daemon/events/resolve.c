@@ -280,7 +280,7 @@ static int from_libpfm(Resolver *resolver)
     return r;
 }
 
-/* Without tracefs, whatever has the shape of a tracepoint may be one. */
+/* If tracefs cannot be read, a name that looks like a tracepoint is unsupported rather than unknown. */
 static int from_hidden_tracefs(Resolver *resolver)
 {
     const char *name = resolver->spec->event;
@@ -294,7 +294,7 @@ static int from_hidden_tracefs(Resolver *resolver)
     return FOUND;
 }
 
-/* Passes on what a source found, where that source has no use for terms. */
+/* For a source of names that takes no terms: returns `found`, or an error if the user gave terms. */
 static int without_terms(const Resolver *resolver, int found)
 {
     const Terms *terms = &resolver->spec->terms;
@@ -352,7 +352,7 @@ static int add_on_pmu(Resolver *resolver, const Pmu *pmu, const char **ret_name)
 static int resolve_absent_pmu(Resolver *resolver)
 {
     const EventSpec *spec = resolver->spec;
-    /* All the events of these are common ones, so another is a slip. */
+    /* common_events lists every event of these PMUs, so any other name is a typo. */
     if (is_like("@(power|msr|cstate_core|cstate_pkg)", spec->pmu) && !spec->terms.items[0].value)
         return lacks_common(resolver, spec->pmu, spec->terms.items[0].name);
     definition_lacks_pmu(resolver->definition, resolver->host, spec->pmu);
@@ -423,7 +423,7 @@ static int complete(Resolver *resolver)
     return FOUND;
 }
 
-EventSpec event_spec_settle(const Host *host, const EventSpec *spec)
+EventSpec event_spec_disambiguate(const Host *host, const EventSpec *spec)
 {
     EventSpec settled = *spec;
     if (!spec->pmu || why_no_pmu(host, spec->pmu))
@@ -438,7 +438,7 @@ EventSpec event_spec_settle(const Host *host, const EventSpec *spec)
 int event_resolve(EventCatalog *catalog, const Host *host, const EventSpec *spec, Definition *ret, Error *error)
 {
     SCOPED(definition_done) Definition definition = {0};
-    EventSpec settled = event_spec_settle(host, spec);
+    EventSpec settled = event_spec_disambiguate(host, spec);
     Resolver resolver = {catalog, host, &settled, &definition, error};
     int r = settled.pmu ? resolve_with_pmu(&resolver) : resolve_bare(&resolver);
     if (r == NOT_FOUND)

@@ -53,7 +53,7 @@ static uint64_t field_number(const json_t *entry, const char *field)
     return strtoull(text, NULL, strcasestr(text, "0x") ? 16 : 10);
 }
 
-/* Read as 0, such a field would count another event under this one's name. */
+/* A malformed number would be read as 0, and another event counted under this name. */
 static bool is_malformed_number(const json_t *entry, const char *field)
 {
     const json_t *value = json_object_get(entry, field);
@@ -219,7 +219,7 @@ static void walk_file(const TableWalk *walk, const char *path, EntryVisitor *tak
                            path);
 }
 
-/* As core.json.txt or core.json.gz, unless it is a copy beside core.json. */
+/* Whether the name is like core.json.txt or core.json.gz, with no core.json beside it. */
 static bool is_misnamed(const char *name, const Strings *names)
 {
     const char *extension = strcasestr(name, ".json.");

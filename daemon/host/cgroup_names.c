@@ -123,7 +123,7 @@ static bool name_container_or_pod(const char *path, const char *name, bool read_
     return true;
 }
 
-/* The label of the nearest container or unit above the last of these names, or NULL. */
+/* The label of the nearest container or unit among the ancestors of `parts`, or NULL. */
 static char *holder_label(const char *path, const Strings *parts, bool read_files, CgroupNames *names)
 {
     for (size_t i = parts->count - 1; i-- > 0;) {

@@ -15,9 +15,10 @@ static inline bool user_has_our_rights(uid_t user)
  * does not exist. */
 int process_belongs_to(pid_t pid, uid_t uid);
 
-/* perf_event_open() takes a thread's number, which may pass to another at any moment. So hold the thread first, and
- * keep what was opened only if it is still held afterwards. Unless `user` is root, it must be that user's throughout.
- * Returns a descriptor, or a negative errno: -ESRCH if the process has no such thread for this user. */
+/* perf_event_open() takes a thread id, which may be reused at any moment. So call thread_hold() first, open the event,
+ * and keep it only if thread_is_held() is still true. Unless `user` is root, the thread must belong to that user both
+ * times. Returns a descriptor of the thread's /proc folder, or a negative errno: -ESRCH if there is no such thread for
+ * this user. */
 int thread_hold(pid_t pid, pid_t thread, uid_t user);
 bool thread_is_held(int hold, uid_t user);
 

@@ -1,11 +1,12 @@
-/* Much of what pmud knows comes from which files and events are absent. One that could not be opened for want of
- * descriptors or memory looks the same, so each thread remembers that, and what it found out meanwhile is not used. */
+/* pmud infers much from files and events that fail to open. A failure for lack of descriptors or memory must not pass
+ * for an absent feature, so each thread records such failures. Call shortage_forget() before probing, and
+ * shortage_check() before using the results. */
 #pragma once
 
 #include "lib/error.h"
 
-/* Takes the result of an attempt, and returns it. */
+/* Records the result if it is -EMFILE, -ENFILE or -ENOMEM, and returns it. */
 int shortage_note(int result);
 void shortage_forget(void);
-/* Fails if this thread has run short since it last forgot. */
+/* Fails if this thread has recorded one since shortage_forget(). */
 int shortage_check(Error *error);

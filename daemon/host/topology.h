@@ -19,6 +19,7 @@ void topology_done(Topology *topology);
 /* These two read the present state, for following hotplug. */
 int topology_read_online(CpuSet *ret);
 CpuPlace topology_read_place(int cpu);
-/* For each tick, where opening the file would be an eighth of the BPF backend's work. */
+/* The same with a descriptor that stays open. Opening the file at each tick would be an eighth of the BPF backend's
+ * work. */
 int topology_open_online(void);
 int topology_reread_online(int fd, CpuSet *ret);

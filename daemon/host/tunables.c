@@ -89,14 +89,19 @@ static int read_error(const char *path, int code, Error *error)
     return error_set(error, code, "cannot read %s: %s", path, strerror(-code));
 }
 
-/* Another program's change since ours is its business, and stays. */
+/* Writes the original value back, unless another program has changed the tunable since we did. */
 static int restore(const Tunable *tunable, Error *error)
 {
     int current = read_value(tunable->path);
     if (current < 0 && current != -ENOENT)
         return read_error(tunable->path, current, error);
-    if (current == tunable->original || (current != tunable->ours && current != tunable->previous))
+    if (current == tunable->original)
         return 0;
+    if (current != tunable->ours && current != tunable->previous) {
+        log_debug("%s is not restored to %d: another program has changed or removed it", tunable->path,
+                  tunable->original);
+        return 0;
+    }
     return write_value(tunable->path, tunable->original, error);
 }
 
@@ -149,6 +154,7 @@ static int restore_saved(const Tunables *tunables, Error *error)
 
 static int take_ownership(Tunables *tunables, Error *error)
 {
+    ASSERT_LOCKED(&tunables->lock);
     if (tunables->lock_fd >= 0)
         return 0;
     SCOPED(free) char *path = xasprintf("%s/tunables.lock", tunables->directory);
@@ -167,9 +173,13 @@ static int take_ownership(Tunables *tunables, Error *error)
 /* Brings one tunable to the lowest leased value. */
 static int apply(Tunables *tunables, Tunable *tunable, Error *error)
 {
+    ASSERT_LOCKED(&tunables->lock);
+    assert(tunable->leases.count > 0 && tunables->lock_fd >= 0);
     int wanted = INT_MAX;
     ARRAY_FOREACH (lease, tunable->leases)
         wanted = MIN(wanted, lease->value);
+    log_debug("%s is leased at %d, the lowest of %zu leases; it was %d before pmud", tunable->path, wanted,
+              tunable->leases.count, tunable->original);
     if (wanted == tunable->ours)
         return 0;
 
@@ -186,6 +196,7 @@ static int apply(Tunables *tunables, Tunable *tunable, Error *error)
  * kept, here and on disk, to be tried again. */
 static void drop_unleased(Tunables *tunables)
 {
+    ASSERT_LOCKED(&tunables->lock);
     for (size_t i = tunables->leased.count; i-- > 0;) {
         Tunable *tunable = &tunables->leased.items[i];
         if (tunable->leases.count > 0)
@@ -206,6 +217,7 @@ static void drop_unleased(Tunables *tunables)
 
 static Tunable *find_or_add(Tunables *tunables, const char *path, int value)
 {
+    ASSERT_LOCKED(&tunables->lock);
     ARRAY_FOREACH (tunable, tunables->leased)
         if (text_equal(tunable->path, path))
             return tunable;
@@ -251,7 +263,7 @@ int tunables_lease_mux(Tunables *tunables, const void *holder, const char *pmu, 
     int current = read_value(path);
     if (current < 0)
         return read_error(path, current, error);
-    /* A 0 could never be written back. Such a PMU runs on another's timer, or needs none. */
+    /* The kernel refuses a write of 0, so it could not be restored. Such a PMU uses another's timer, or needs none. */
     if (current == 0)
         return 0;
     return add_lease(tunables, path, (Lease){.holder = holder, .value = milliseconds}, may_lengthen, error);

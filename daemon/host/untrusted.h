@@ -4,9 +4,9 @@
 #include <stdbool.h>
 #include <sys/stat.h>
 
-/* A handle that opens nothing, or -1. It follows neither `..` nor a link. */
+/* Returns an O_PATH descriptor, or -1. It follows neither `..` nor a symbolic link. */
 int untrusted_find(int folder, const char *path);
 /* False unless the handle is that of a regular file. */
 bool untrusted_is_file(int handle, struct stat *ret);
-/* A descriptor to read that file by, or -1. It does not wait for a lease. */
+/* Reopens the handle for reading, or returns -1. It does not block on a file lease. */
 int untrusted_open(int handle);

@@ -21,7 +21,7 @@ struct Binder {
     Strings judged;  /* The keys of the verdicts. */
 };
 
-/* One metric on its way. */
+/* The state of binding one metric. */
 typedef struct {
     Binder *binder;
     BindTo to;
@@ -31,12 +31,12 @@ typedef struct {
     bool reads_others; /* It reads an event, or a value of a kind that has events. */
 } MetricBinding;
 
-/* The formula in which a name stands. */
+/* Where a name occurs, which decides how it is looked up. */
 typedef struct {
     MetricBinding *binding;
     bool of_vendor;
     const char *pmu;
-} Context;
+} FormulaContext;
 
 static int resolve(void *opaque, const ExprInput *input, ExprRewrite *rewrite, Error *error);
 
@@ -162,8 +162,8 @@ static const char *why_not(const MetricBinding *binding, const char *event)
     return why_uncountable(binding->binder, event);
 }
 
-/* The event that a name stands for, where it is not a formula's. */
-static char *event_for(const Context *context, const char *name)
+/* The event to count for a name that is not a formula. */
+static char *event_for(const FormulaContext *context, const char *name)
 {
     Binder *binder = context->binding->binder;
     const MetricSymbol *symbol = context->of_vendor ? NULL : metric_symbol_find(&binder->symbols, name);
@@ -184,13 +184,13 @@ static char *event_for(const Context *context, const char *name)
 
 int event_missing(const char *event, const char *reason, Error *error)
 {
-    /* What is said of the whole machine stays one sentence for all the metrics that it concerns. */
+    /* A reason that concerns the whole machine gets no prefix, so that all metrics with that reason share one note. */
     if (text_after(reason, "this machine ") || text_after(reason, "this PMU") || strstr(reason, "add --system"))
         return error_set(error, ERROR_UNMEASURABLE, "%s", reason);
     return error_set(error, ERROR_UNMEASURABLE, "needs %s: %s", event, reason);
 }
 
-/* Narrows down who can have the metric. */
+/* Records which kinds of target have this input, which limits the scope of the metric. */
 static void note_input(MetricBinding *binding, const char *event)
 {
     int value = value_find(event);
@@ -203,7 +203,8 @@ static void note_input(MetricBinding *binding, const char *event)
         binding->tasks_only = true;
 }
 
-static int put_event(const Context *context, InputKind kind, const char *name, ExprRewrite *rewrite, Error *error)
+static int put_event(const FormulaContext *context, InputKind kind, const char *name, ExprRewrite *rewrite,
+                     Error *error)
 {
     MetricBinding *binding = context->binding;
     SCOPED(free) char *event = event_for(context, name);
@@ -219,14 +220,14 @@ static int put_symbol(MetricBinding *binding, const MetricSymbol *symbol, bool o
 {
     if (symbol->kind == METRIC_SYMBOL_UNSUPPORTED)
         return error_set(error, ERROR_UNMEASURABLE, "%s", symbol->text);
-    Context context = {binding, of_vendor, symbol->pmu};
+    FormulaContext context = {binding, of_vendor, symbol->pmu};
     if (symbol->kind == METRIC_SYMBOL_EVENT)
         return put_event(&context, INPUT_NAME, symbol->name, rewrite, error);
     return expr_put_expr(rewrite, symbol->formula, resolve, &context, error);
 }
 
 /* A vendor's formula sees only the vendor's metrics, and a file's sees them only by their prefix. */
-static int put_name(const Context *context, const char *name, ExprRewrite *rewrite, Error *error)
+static int put_name(const FormulaContext *context, const char *name, ExprRewrite *rewrite, Error *error)
 {
     MetricBinding *binding = context->binding;
     Binder *binder = binding->binder;
@@ -252,7 +253,7 @@ static int put_literal(MetricBinding *binding, const char *name, ExprRewrite *re
     int r = literal_value(literal, host, binding->binder->request, &value, error);
     if (r < 0)
         return r;
-    /* A formula that divides by the machine's size is false for some of its CPUs. */
+    /* A formula that uses the machine's size holds only for the whole machine. */
     if (literal <= LITERAL_NUM_PACKAGES && !binding->binder->request->no_cpus)
         binding->scope = SCOPE_SYSTEM;
     if (literal == LITERAL_CORE_WIDE && value && host->topology.smt)
@@ -261,7 +262,7 @@ static int put_literal(MetricBinding *binding, const char *name, ExprRewrite *re
 }
 
 /* In perf source_count() is the boxes of one socket, and in a recorded formula all that were summed. */
-static int put_source_count(const Context *context, const char *name, ExprRewrite *rewrite, Error *error)
+static int put_source_count(const FormulaContext *context, const char *name, ExprRewrite *rewrite, Error *error)
 {
     int r = put_event(context, INPUT_SOURCE_COUNT, name, rewrite, error);
     if (r < 0 || !context->of_vendor)
@@ -272,7 +273,7 @@ static int put_source_count(const Context *context, const char *name, ExprRewrit
 
 static int resolve(void *opaque, const ExprInput *input, ExprRewrite *rewrite, Error *error)
 {
-    Context *context = opaque;
+    FormulaContext *context = opaque;
     MetricBinding *binding = context->binding;
     switch (input->kind) {
     case INPUT_NAME:

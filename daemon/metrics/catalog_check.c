@@ -11,10 +11,11 @@
 typedef struct {
     const MetricCatalog *catalog;
     const Map *symbols;
-    size_t *terms; /* For each of the catalog's meanings; 0 until it is visited. */
+    size_t *terms; /* For each of the catalog's symbols; 0 until it is visited. */
 } FormulaWalk;
 
-/* How many terms it has with the formulas that it names filled in. `blamed` is the last of the user's on the way. */
+/* Returns the number of terms once the formulas that it names are expanded. An error names `blamed`, the last symbol on
+ * the path that comes from a user's file. */
 static int count_terms(const FormulaWalk *walk, const MetricSymbol *symbol, const MetricSymbol *blamed, int depth,
                        Error *error)
 {

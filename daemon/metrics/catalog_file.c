@@ -284,7 +284,7 @@ static int read_heading(MetricFileReader *reader, char *statement, Error *error)
     return 0;
 }
 
-/* A formula may go on in a line that starts with a literal. */
+/* An indented line that starts with a literal, such as #smt_on, continues a formula and is no comment. */
 static bool is_comment(const char *line, size_t indent)
 {
     return *line == ';' || (*line == '#' && (indent == 0 || !literal_begins(line + 1)));

@@ -1,5 +1,6 @@
 #include "metrics/choice.h"
 
+#include "lib/log.h"
 #include "lib/text.h"
 #include "metrics/binder.h"
 #include "model/values.h"
@@ -7,7 +8,7 @@
 #define DEFAULT_SET "default"
 #define MAX_NAMES 1000
 
-/* A metric between being asked for and being recorded. */
+/* A metric that the session will record. */
 typedef struct {
     const MetricInfo *info;
     bool optional;
@@ -109,9 +110,15 @@ static int add_default_events(Chooser *chooser, const ChoiceRequest *request, Er
     const char *const events[] = {clock,          "context-switches", "cpu-migrations", "page-faults",
                                   "major-faults", "cycles",           "instructions"};
     int r = 0;
-    for (size_t i = 0; r >= 0 && i < LENGTH_OF(events); i++)
-        if (!planner_find(chooser->planner, events[i]) && !planner_why_not(chooser->planner, events[i]))
+    for (size_t i = 0; r >= 0 && i < LENGTH_OF(events); i++) {
+        if (planner_find(chooser->planner, events[i]))
+            continue;
+        const char *reason = planner_why_not(chooser->planner, events[i]);
+        if (reason)
+            log_debug("the default set leaves out %s: %s", events[i], reason);
+        else
             r = planner_add_list(chooser->planner, events[i], chooser->files, error);
+    }
     return r;
 }
 
@@ -265,7 +272,7 @@ static void name_raw_events(Chooser *chooser, Plan *plan)
     }
 }
 
-/* Running the groups may have shown that an event does not count after all. */
+/* Marks the metric unsupported if one of its events is, and widens its scope to that of its events. */
 static void check_against_plan(Pick *pick, const Plan *plan)
 {
     ARRAY_FOREACH (column, pick->columns) {
@@ -282,7 +289,7 @@ static void check_against_plan(Pick *pick, const Plan *plan)
     }
 }
 
-/* A query parses this text, which the names of its columns can take past a limit. */
+/* Queries will parse this text, so check that it still parses: long column names can take it past a limit. */
 static char *format_formula(Pick *pick)
 {
     SCOPED(free) char *text = expr_format(pick->formula, (const char *const *)pick->columns.items);
@@ -307,6 +314,10 @@ static Metric record(const Binder *binder, Pick *pick)
         .hidden = pick->hidden || (pick->optional && pick->unsupported),
     };
     metric.unsupported = STEAL(pick->unsupported);
+    if (metric.unsupported)
+        log_debug("metric %s is %s: %s", metric.name, pick->optional ? "left out" : "unsupported", metric.unsupported);
+    else if (!metric.hidden)
+        log_debug("metric %s = %s", metric.name, metric.expression);
     ARRAY_FOREACH (set, pick->info->sets)
         if (!pick->optional || !metric.unsupported)
             strings_add(&metric.sets, *set);

@@ -5,7 +5,7 @@
 #include "lib/text.h"
 #include "metrics/binder.h"
 
-/* A session that counts one kind of target, and never starts. */
+/* A planner and a binder, to find out what a session could measure without starting one. */
 typedef struct {
     ChoiceRequest request;
     Strings files;

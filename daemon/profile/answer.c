@@ -110,7 +110,7 @@ void answer_add_lost(Answer *answer, int64_t lost)
     answer->sources.items[answer->source].lost += lost;
 }
 
-/* Whether it is new to the caller. */
+/* Gives the index under which the caller knows this number. Returns true if it has not been sent yet. */
 static bool renumber(Numbering *numbering, uint32_t number, uint32_t *ret_index)
 {
     while (numbering->sent.count <= number)
@@ -160,6 +160,7 @@ static uint32_t stack_index(Answer *answer, uint32_t number)
     uint32_t index, frames[PROFILE_MAX_DEPTH], depth = 0;
     if (!renumber(&answer->stacks, number, &index))
         return index;
+    assert(answer->segment->stacks.items[number].depth <= PROFILE_MAX_DEPTH);
     for (; number != STACK_EMPTY; number = answer->segment->stacks.items[number].caller)
         frames[depth++] = answer->segment->stacks.items[number].frame;
     Buffer *buffer = next_element(answer, PART_STACKS);
@@ -200,7 +201,7 @@ static int send_reply(Answer *answer, const Strings *notes, bool continues, Erro
     add_json(&text,
              json_pack("{so so sI so}", "session", json_text(answer->session), "sources", describe_sources(answer),
                        "wall_offset_ns", (json_int_t)answer->wall_offset_ns, "notes", json_from_strings(notes)));
-    text.count--; /* The object goes on. */
+    text.count--; /* Drops the closing brace, as more members follow. */
     for (AnswerPart part = 0; part < PARTS; part++) {
         if (part != PART_TIME || answer->timeline)
             buffer_add(&text, openings[part]);

@@ -47,8 +47,9 @@ static int find_in_root_of(pid_t pid, const char *path)
     return untrusted_find(root, path);
 }
 
-/* Takes the handle over. btrfs and overlayfs give stat() another device, and an inode's number alone can be made to
- * match any file's. So a file that was found by its name must then be no secret from the process's user. */
+/* Opens the handle if it is the mapped file, and closes the handle. On btrfs and overlayfs stat() gives another device
+ * than the mapping, and a user can forge a match of the inode number alone. So if a file was found by name and its
+ * device differs, it must be world-readable or owned by the process's user. */
 static int open_if_same(int found, const MappedFile *file, pid_t pid, bool by_name)
 {
     SCOPED(close) int handle = found;
@@ -61,7 +62,8 @@ static int open_if_same(int found, const MappedFile *file, pid_t pid, bool by_na
     return folder >= 0 && fstat(folder, &process) == 0 && process.st_uid == status.st_uid ? untrusted_open(handle) : -1;
 }
 
-/* The first way needs CAP_SYS_ADMIN, the second a file that still has its name, and all but the last a live process. */
+/* Tries four paths to the file. map_files needs CAP_SYS_ADMIN, the two by name need a file that was not deleted, and
+ * all but the last need a live process. */
 static int open_mapped(pid_t pid, const MappedFile *file)
 {
     SCOPED(free) char *entry = xasprintf("map_files/%" PRIx64 "-%" PRIx64, file->start, file->end);
@@ -119,7 +121,7 @@ Binary *binary_for_generated_code(pid_t pid)
     return binary;
 }
 
-/* Every process of pmud's own word size has the same one as pmud. */
+/* All processes of pmud's word size map the same vDSO, so copy pmud's own. */
 static int copy_vdso(void)
 {
     const ElfW(Ehdr) *header = (const void *)getauxval(AT_SYSINFO_EHDR); /* NOLINT(performance-no-int-to-ptr) */

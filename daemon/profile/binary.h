@@ -1,4 +1,4 @@
-/* The files that name code. pmud only opens them, and never reads them. */
+/* The files that hold symbols. pmud only opens them; pmud-symbols reads them. */
 #pragma once
 
 #include <stdatomic.h>

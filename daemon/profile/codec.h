@@ -18,7 +18,7 @@ uint32_t segment_encoder_thread(SegmentEncoder *encoder, const StoredProfileThre
 void segment_encoder_add(SegmentEncoder *encoder, const ProfileRow *row);
 /* The next block: what was added since the last one. `lost` samples belong to it too. */
 ProfileBlock *segment_encoder_flush(SegmentEncoder *encoder, uint64_t lost);
-/* About how many bytes it holds in order to know its names again. */
+/* Roughly the bytes held by its tables of interned strings, frames, stacks and threads. */
 size_t segment_encoder_memory(const SegmentEncoder *encoder);
 
 typedef struct {

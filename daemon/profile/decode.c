@@ -7,7 +7,7 @@
 #define MAX_ROWS (1 << 20)
 #define MAX_TIME_NS (INT64_C(1) << 62)
 
-/* An entry that is an array says by its length what it is. */
+/* The length of an entry's array gives its type. */
 enum {
     STACK_FIELDS = 2,
     SOURCE_FIELDS = 3,

@@ -18,7 +18,7 @@ static Stamp stamp_of(const Ring *ring, struct perf_event_header header)
     return stamp;
 }
 
-/* Whether its next record was written by then. */
+/* Sets the ring's `next_ns`, and returns whether it has a record from before `until_ns`. */
 static bool look_ahead(SampleEventRing *source, int64_t until_ns)
 {
     struct perf_event_header header = ring_peek(&source->ring);
@@ -60,7 +60,8 @@ void sample_events_drain(SampleEvents *sample_events, void (*visit)(void *contex
     struct epoll_event events[64];
     while (epoll_wait(sample_events->epoll, events, LENGTH_OF(events), 0) == LENGTH_OF(events))
         continue;
-    /* A later record waits, since what caused it may be in a ring that has been looked at already. */
+    /* Records after this time wait for the next drain: an earlier one that they depend on may still arrive in a ring
+     * that was already checked. */
     int64_t until_ns = clock_ns(CLOCK_MONOTONIC);
     ARRAY_FOREACH (source, sample_events->rings)
         if (look_ahead(source, until_ns))

@@ -21,7 +21,7 @@ struct Membership {
 Membership *membership_new(const CollectSpec *spec)
 {
     Membership *membership = xcalloc(1, sizeof(*membership));
-    /* Which cgroups are the busiest is known only afterwards. */
+    /* With --top-cgroups all are sampled, since the busiest are known only afterwards. */
     membership->all = spec->all_cgroups || spec->top_cgroups > 0;
     SCOPED(cgroup_list_done) CgroupList existing = {0};
     Error error;
@@ -30,7 +30,7 @@ Membership *membership_new(const CollectSpec *spec)
     membership->sees_machine_root = cgroup_is_machine_root(existing.items[0]);
     if (membership->all || spec->cgroups.count == 0)
         return membership;
-    /* The counters have had the same names checked, and have said what there is to say. */
+    /* The collector has checked the same names and reported any problem, so errors and notes are ignored here. */
     CollectSpec lenient_spec = *spec;
     lenient_spec.allow_missing = true;
     SCOPED(strings_done) Strings notes = {0};

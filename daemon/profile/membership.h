@@ -16,7 +16,7 @@ const char *membership_path(Membership *membership, uint64_t id);
 /* Whether it is one of the session's cgroups, or below one. */
 bool membership_wants(Membership *membership, uint64_t id);
 
-/* The kernel tells of a new cgroup, which may be gone before anyone could look. */
+/* Records the path from a PERF_RECORD_CGROUP, since the cgroup may be gone before it can be looked up. */
 void membership_note(Membership *membership, uint64_t id, const char *path);
 /* Forgets what has gone, and notices containers that have been named meanwhile. */
 void membership_refresh(Membership *membership);

@@ -15,7 +15,7 @@
 
 #define DRAIN_PERIOD_MS 100
 #define FLUSH_PERIOD_NS NS_PER_S
-/* What may wait while a large binary is read. */
+/* Raw samples queue up to this size while the symbolizer reads a large binary. Further ones are dropped. */
 #define MAX_WAITING_BYTES (32 << 20)
 
 struct Profiler {
@@ -28,11 +28,11 @@ struct Profiler {
     Tracker *tracker;
     Symbolizer *symbolizer;
     Strings notes; /* The symbolizer's. */
-    pthread_t drainer, naming;
-    bool has_drainer, has_naming;
+    pthread_t drain_thread, symbolize_thread;
+    bool has_drain_thread, has_symbolize_thread;
     int stop_fd;
 
-    /* The drainer's. */
+    /* Only the drain thread uses these. */
     RawSamples fresh;
     uint64_t dropped_samples, dropped_states;
     atomic_size_t waiting_bytes;
@@ -41,7 +41,7 @@ struct Profiler {
     pthread_cond_t changed;
     RawSamples waiting;
     uint64_t lost;
-    bool drained; /* For the last time. */
+    bool drained; /* The drain thread has finished. */
 };
 
 static void take_raw_sample(void *context, RawSample *raw_sample)
@@ -103,7 +103,7 @@ static bool take_waiting(Profiler *profiler, RawSamples *raw_samples, uint64_t *
     return !profiler->drained;
 }
 
-static void *name(void *argument)
+static void *symbolize(void *argument)
 {
     Profiler *profiler = argument;
     int64_t flushed_ns = clock_ns(CLOCK_MONOTONIC);
@@ -156,7 +156,7 @@ static SampleEventThreads list_threads(const ProfilerRequest *request)
 {
     uid_t owner = request->targets->owner;
     SampleEventThreads all = {0};
-    /* pmud stands in for a command, to find out whether one can be sampled. */
+    /* Before a command's first run, pmud's own pid is passed, to test whether sampling works. */
     if (request->command)
         ARRAY_PUSH(all,
                    (SampleEventThread){request->command, request->command, request->command == getpid() ? 0 : owner});
@@ -254,30 +254,32 @@ int profiler_open(const ProfilerRequest *asked, Strings *notes, Profiler **ret, 
         return r;
     }
     const Event *sampled = &profiler->plan->events.items[0];
-    /* A clock counts the kernel's time whatever it is told, so its name does not say that its samples leave that out.
-     */
+    /* The planner adds no :u to a clock, which counts kernel time regardless. Its samples do leave the kernel out, so
+     * add it here. */
     bool user_only = profiler->plan->groups.items[0].members.items[0].attr.exclude_kernel;
     profiler->event = xasprintf("%s%s", sampled->name, user_only && !strpbrk(sampled->name, ":/") ? ":u" : "");
     profiler->source = (StoredProfileSource){profiler->event, sampled->unit, request->spec->frequency_hz};
+    log_debug("the profile samples %s at %d Hz, and follows stacks by %s", profiler->event, request->spec->frequency_hz,
+              request->spec->dwarf ? "DWARF" : "frame pointer");
     *ret = profiler;
     return 0;
 }
 
 void profiler_start(Profiler *profiler, Store *store, int64_t session, bool standing)
 {
-    /* First, so that nothing is mapped between a look at /proc and the first record. */
+    /* Start the events before the tracker reads /proc, so that no mapping falls between the two. */
     int r = sample_events_start(profiler->sample_events);
     if (r < 0)
         strings_add_unique(&profiler->notes, "samples are missing, since the kernel would not start an event: %s",
                            strerror(-r));
     profiler->tracker = tracker_new(&profiler->setup, profiler->sample_events);
     profiler->symbolizer = symbolizer_new(&profiler->source, store, session, standing, &profiler->notes);
-    r = thread_start(&profiler->drainer, "profile-drain", drain, profiler);
+    r = thread_start(&profiler->drain_thread, "profile-drain", drain, profiler);
     if (r < 0)
         return;
-    profiler->has_drainer = true;
-    r = thread_start(&profiler->naming, "profile-names", name, profiler);
-    profiler->has_naming = r == 0;
+    profiler->has_drain_thread = true;
+    r = thread_start(&profiler->symbolize_thread, "profile-names", symbolize, profiler);
+    profiler->has_symbolize_thread = r == 0;
 }
 
 void profiler_stop(Profiler *profiler)
@@ -314,13 +316,13 @@ void profiler_close(Profiler *profiler, Strings *notes)
     if (!profiler)
         return;
     profiler_stop(profiler);
-    if (profiler->has_drainer)
-        pthread_join(profiler->drainer, NULL);
-    if (profiler->has_naming)
-        pthread_join(profiler->naming, NULL);
-    else if (profiler->has_drainer)
-        name(profiler);
-    if (profiler->has_drainer)
+    if (profiler->has_drain_thread)
+        pthread_join(profiler->drain_thread, NULL);
+    if (profiler->has_symbolize_thread)
+        pthread_join(profiler->symbolize_thread, NULL);
+    else if (profiler->has_drain_thread)
+        symbolize(profiler);
+    if (profiler->has_drain_thread)
         report(profiler, notes);
     else if (profiler->symbolizer)
         strings_add_unique(notes, "there is no profile, since pmud could not start a thread for it");

@@ -1,5 +1,5 @@
-/* Samples a session's targets for one stretch of time. One thread empties the rings and opens what is mapped, and
- * another waits for names, so that neither a slow binary nor a profile as a whole delays anything else. */
+/* Samples a session's targets for one stretch of time. One thread drains the rings and opens mapped files, and another
+ * symbolizes, so a binary that is slow to read delays neither draining nor the session. */
 #pragma once
 
 #include "collect/spec.h"

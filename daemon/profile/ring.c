@@ -6,8 +6,11 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "lib/scoped.h"
+
 int ring_map(Ring *ring, int fd, size_t size)
 {
+    assert(size > 0 && (size & (size - 1)) == 0);
     void *memory = mmap(NULL, getpagesize() + size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (memory == MAP_FAILED)
         return errno == EPERM ? -ENOBUFS : -errno;
@@ -23,6 +26,7 @@ void ring_unmap(Ring *ring)
 
 void ring_copy(const Ring *ring, size_t offset, void *out, size_t size)
 {
+    assert(size <= ring->size);
     const char *data = (const char *)ring->page + getpagesize();
     size_t start = (ring->tail + offset) % ring->size, first = MIN(size, ring->size - start);
     memcpy(mempcpy(out, data + start, first), data, size - first);

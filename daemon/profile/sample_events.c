@@ -8,6 +8,7 @@
 #include "host/process.h"
 #include "host/sysroot.h"
 #include "lib/file.h"
+#include "lib/log.h"
 #include "profile/sample_events_state.h"
 #include "symbols/protocol.h"
 
@@ -44,8 +45,8 @@ static void prepare(SampleEvents *sample_events, SampleEventKind kind, const Sam
     sample_event->attr = attr;
 }
 
-/* An older kernel does without these, one after another. */
-static bool ask_for_less(struct perf_event_attr *attr)
+/* Removes the newest feature that an older kernel may refuse. Returns false if none is left to remove. */
+static bool drop_newest_feature(struct perf_event_attr *attr)
 {
     if (attr->read_format & PERF_FORMAT_LOST) {
         attr->read_format = PERF_FORMAT_TOTAL_TIME_ENABLED;
@@ -67,7 +68,7 @@ static int open_event(SampleEvent *sample_event, pid_t tid, int cpu)
         }
         if (errno != EINVAL || sample_event->settled)
             return -errno;
-        bool changed = ask_for_less(&sample_event->attr);
+        bool changed = drop_newest_feature(&sample_event->attr);
         if (!changed)
             return -EINVAL;
     }
@@ -98,7 +99,7 @@ static void close_ring(SampleEventRing *source)
 static int join_ring(SampleEvents *sample_events, SampleEventRing *source, int fd)
 {
     ARRAY_PUSH(source->fds, fd);
-    /* By edge, since the event of a thread that has exited stays hung up. */
+    /* Edge-triggered, since the event of a thread that has exited reports POLLHUP for ever. */
     epoll_ctl(sample_events->epoll, EPOLL_CTL_ADD, fd, &(struct epoll_event){.events = EPOLLIN | EPOLLET});
     if (source->fds.count == 1)
         return ring_map(&source->ring, fd, sample_events->by_kind[source->kind].ring_size);
@@ -124,7 +125,8 @@ static int open_on_cpu(SampleEvents *sample_events, SampleEventKind kind, int cp
     return r;
 }
 
-/* A thread's events may be opened for a CPU that is offline, and outlast hotplug. A CPU's own may not, and do not. */
+/* Per-thread events can be opened for an offline CPU, and survive hotplug. CPU-wide events cannot, so
+ * sample_events_follow_cpus() reopens them. */
 static int open_on_cpus(SampleEvents *sample_events, SampleEventKind kind, const CpuSet *cpus,
                         const SampleEventThreads *threads)
 {
@@ -194,7 +196,7 @@ static int open_switches(SampleEvents *sample_events, const SampleEventRequest *
     return open_on_cpus(sample_events, SAMPLE_EVENT_SWITCHES, all_cpus(request), request->threads);
 }
 
-/* A thread is woken by some other, so this listens to the whole machine. */
+/* A wake-up fires in the task that does the waking, so this event covers all CPUs. */
 static int open_wakeups(SampleEvents *sample_events, const SampleEventRequest *request)
 {
     SCOPED(close) int folder = tracepoints_open();
@@ -252,6 +254,8 @@ static int open_with(const SampleEventRequest *request, size_t max_ring_bytes, S
                            "wakeups cannot be traced (%s), so a woken thread counts as asleep until it runs; "
                            "root can trace them",
                            strerror(-r));
+    log_debug("the profile has %zu rings, of %zu KiB for samples", sample_events->rings.count,
+              sample_events->by_kind[SAMPLE_EVENT_SAMPLES].ring_size >> 10);
     *ret = STEAL(sample_events);
     return 0;
 }
@@ -326,7 +330,8 @@ static bool is_cpu_wide(const SampleEvents *sample_events, const SampleEventRing
     return !sample_events->by_kind[source->kind].attr.inherit;
 }
 
-/* However briefly a CPU was offline, the time of its events stands still from then on. */
+/* Closes the CPU-wide events of CPUs that were offline, however briefly. Such an event's enabled time no longer grows.
+ */
 static void close_dead_rings(SampleEvents *sample_events)
 {
     CpuSet alive = sample_events->online;

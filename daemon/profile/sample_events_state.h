@@ -9,7 +9,7 @@ typedef struct {
     int cpu;
     Ring ring;
     ARRAY(int) fds;      /* The first has the ring. */
-    uint64_t enabled_ns; /* When it was last seen to be alive. */
+    uint64_t enabled_ns; /* Its enabled time at the last check. */
     int64_t next_ns;     /* While it is drained: the time of its next record. */
 } SampleEventRing;
 

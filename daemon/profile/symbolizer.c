@@ -6,8 +6,8 @@
 #include "profile/symbols.h"
 
 /* A segment ends at these, so that names take bounded memory, and old samples can expire. */
-#define SEGMENT_MEMORY (4 << 20)
-#define SEGMENT_NS NS_PER_HOUR
+#define MAX_SEGMENT_BYTES (4 << 20)
+#define MAX_SEGMENT_NS NS_PER_HOUR
 #define BLOCK_ROWS 32768
 #define MAX_FRAMES_AT_A_PLACE 32
 #define UNKNOWN "[unknown]"
@@ -140,7 +140,7 @@ static void add_place(StackTrace *trace, const InlineChain *place)
         trace->frames[trace->depth++] = place->frames[i];
 }
 
-/* False if nothing is mapped there. Beyond that a stack is not to be believed. */
+/* Returns false if nothing is mapped at the address. The rest of the stack is then unreliable. */
 static bool add_user_address(Symbolizer *symbolizer, StackTrace *trace, const AddressSpace *address_space,
                              uint64_t address)
 {
@@ -243,8 +243,8 @@ void symbolizer_flush(Symbolizer *symbolizer)
         symbolizer->lost += symbolizer->samples;
     symbolizer->rows = symbolizer->samples = 0;
     forget_places(&symbolizer->generated);
-    if (!stored || segment_encoder_memory(symbolizer->encoder) + 64 * symbolizer->places > SEGMENT_MEMORY ||
-        clock_ns(CLOCK_MONOTONIC) - symbolizer->began_ns > SEGMENT_NS)
+    if (!stored || segment_encoder_memory(symbolizer->encoder) + 64 * symbolizer->places > MAX_SEGMENT_BYTES ||
+        clock_ns(CLOCK_MONOTONIC) - symbolizer->began_ns > MAX_SEGMENT_NS)
         begin_segment(symbolizer);
 }
 

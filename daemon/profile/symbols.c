@@ -7,6 +7,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include "lib/log.h"
 #include "lib/program.h"
 #include "lib/text.h"
 
@@ -21,8 +22,8 @@ struct Symbols {
     pid_t pid; /* 0 if it is not running. */
     int socket;
     bool unavailable;
-    int timeout_s; /* It halves with each file that uses it up, so that many such files cost little more than one. */
-    Map banned;    /* The ids of files, each to this object. */
+    int timeout_s; /* Halved after each timeout, which bounds the cost of many slow files. */
+    Map banned;    /* A set of the ids of files that crashed or hung it. */
     SymbolsRequest request;
     Notice notice;
 };
@@ -189,6 +190,7 @@ static ssize_t ask(Symbols *symbols, Exchange *exchange)
         symbols->timeout_s = MAX(symbols->timeout_s / 2, 1);
     if (size < 0 && exchange->in_use) {
         map_put(&symbols->banned, exchange->in_use->id, symbols);
+        log_debug(PROGRAM " is not given %s again: %s", exchange->in_use->path, strerror(-size));
         note_problem(symbols, exchange->in_use,
                      size == -EPIPE ? "reading it crashed " PROGRAM : "it takes too long to read");
     }

@@ -130,7 +130,8 @@ static void process_free(ProfiledProcess *process)
     free(process);
 }
 
-/* A task that has only just gone still has records in the rings, so it is forgotten by the sweep after. */
+/* Returns true once two sweeps in a row have found the task gone. After the first, the rings may still hold its
+ * records. */
 static bool is_over(pid_t tid, bool *gone)
 {
     bool was_gone = *gone;

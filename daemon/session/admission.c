@@ -57,10 +57,10 @@ typedef struct {
     const char *name, *reason;
 } UnsupportedName;
 
-typedef ARRAY(UnsupportedName) Lacks;
+typedef ARRAY(UnsupportedName) UnsupportedNames;
 
 /* One sentence for each reason, since a machine without a PMU lacks many things for the same one. */
-static void explain(const Lacks *lacks, Strings *sentences)
+static void explain(const UnsupportedNames *lacks, Strings *sentences)
 {
     ARRAY_FOREACH (lack, *lacks) {
         SCOPED(strings_done) Strings names = {0};
@@ -75,7 +75,7 @@ static void explain(const Lacks *lacks, Strings *sentences)
 int admission_check_measurable(const SessionSpec *spec, const Choice *choice, const Layout *layout, Strings *notes,
                                Error *error)
 {
-    Lacks lacks = {0};
+    UnsupportedNames lacks = {0};
     size_t asked = 0;
     ARRAY_FOREACH (column, layout->columns) {
         bool is_event = (size_t)(column - layout->columns.items) < choice->plan->events.count;
@@ -96,7 +96,8 @@ int admission_check_measurable(const SessionSpec *spec, const Choice *choice, co
     explain(&lacks, &sentences);
     free(lacks.items);
 
-    /* The default set is no particular wish: pressure alone may still be had. */
+    /* A session that named no events or metrics still runs if all the defaults are unsupported, since it can record
+     * pressure. */
     bool by_default = spec->events.count == 0 && spec->metrics.count == 0;
     bool nothing = lacks.count == asked && !by_default && !spec->lenient;
     if (lacks.count > 0 && (nothing || spec->strict)) {

@@ -9,9 +9,9 @@ typedef struct {
     pid_t pid;
 } Caller;
 
-/* Whether a user who holds this many of something may take one more past the limit for all users. A few users can
- * reach that limit, and must not lock the others out. */
-static inline bool caller_beyond_total(uid_t user, size_t held)
+/* Whether a global limit is waived for a user who holds this many. Root is exempt, and every user can always have four,
+ * so a few users cannot lock the others out. */
+static inline bool caller_is_exempt_from_total(uid_t user, size_t held)
 {
     const size_t assured = 4;
     return user == 0 || held < assured;

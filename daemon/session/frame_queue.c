@@ -11,7 +11,7 @@ struct FrameQueue {
     Layout *layout;
     int wake_fd;
 
-    pthread_mutex_t lock;
+    pthread_mutex_t lock; /* Guards the rest. */
     Frame *ring[MAX_FRAMES];
     size_t first, count, samples;
     bool ended, overrun;
@@ -38,6 +38,7 @@ FrameQueue *frame_queue_ref(FrameQueue *frame_queue)
 
 static Frame *take_oldest(FrameQueue *frame_queue)
 {
+    assert(frame_queue->count > 0);
     Frame *frame = frame_queue->ring[frame_queue->first];
     frame_queue->first = (frame_queue->first + 1) % MAX_FRAMES;
     frame_queue->count--;
@@ -107,7 +108,7 @@ int frame_queue_next(FrameQueue *frame_queue, int socket, Frame **ret, Error *er
         int r = try_next(frame_queue, ret, error);
         if (r != -EAGAIN)
             return r;
-        /* No event is asked of the socket: a peer that has only finished writing may still be reading. */
+        /* Only POLLHUP matters on the socket: a peer that has shut down writing may still be reading. */
         struct pollfd watched[] = {{.fd = frame_queue->wake_fd, .events = POLLIN}, {.fd = socket}};
         if (poll(watched, LENGTH_OF(watched), -1) > 0 && watched[1].revents)
             return error_set(error, -EPIPE, "the caller has gone");

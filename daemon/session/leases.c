@@ -1,6 +1,7 @@
 #include "session/leases.h"
 
 #include "lib/clock.h"
+#include "lib/log.h"
 #include "lib/text.h"
 
 /* Each rotation interrupts every CPU, and the kernel's default is one for each timer tick. */
@@ -34,7 +35,8 @@ static int wanted_mux_interval(const DaemonContext *daemon, const SessionSpec *s
     unsigned turns = plan_turns(plan, pmu->name);
     if (daemon->is_private || turns <= 1)
         return 0;
-    /* One turn to spare, since rotations are not in step with ticks. */
+    /* All groups should run in each interval, with one rotation to spare, since rotations are not in step with ticks.
+     */
     return MAX(1, MIN(AUTO_MUX_MS, spec->interval_ns / NS_PER_MS / (turns + 1)));
 }
 
@@ -44,17 +46,31 @@ void leases_take(const DaemonContext *daemon, const SessionSpec *spec, const Hos
     Error error;
     bool watchdog_off =
         spec->watchdog == WATCHDOG_OFF || (leases_may_free_watchdog(daemon, spec) && plan_wants_watchdog_counter(plan));
-    if (watchdog_off && tunables_lease_watchdog_off(daemon->tunables, spec, &error) < 0)
-        strings_add_unique(notes, "the NMI watchdog is left as it is, so it may keep a counter: %s", error.message);
+    if (watchdog_off) {
+        log_debug("turning the NMI watchdog off, since %s",
+                  spec->watchdog == WATCHDOG_OFF ? "the session asks for that" : "the events need its counter");
+        int r = tunables_lease_watchdog_off(daemon->tunables, spec, &error);
+        if (r < 0)
+            strings_add_unique(notes, "the NMI watchdog is left as it is, so it may keep a counter: %s", error.message);
+    } else if (plan_wants_watchdog_counter(plan)) {
+        log_debug("the NMI watchdog keeps a counter that the events could use, since %s",
+                  spec->watchdog == WATCHDOG_KEEP ? "the session asks for that"
+                                                  : "a private pmud changes no tunable unasked");
+    }
 
-    /* A job that is shorter than a turn would never meet most of its counters. */
+    /* For cgroups and processes the interval is never lengthened: a job shorter than one rotation would get no count
+     * for most events. */
     bool counts_tasks = spec_has_cgroups(&spec->collect) || spec->collect.pids.count > 0;
     bool refused = false;
     ARRAY_FOREACH (pmu, host->pmus) {
         int milliseconds = wanted_mux_interval(daemon, spec, plan, pmu);
         bool may_lengthen = spec->mux_interval_ns > 0 || !counts_tasks || pmu->kind == PMU_UNCORE;
-        if (milliseconds > 0)
-            refused |= tunables_lease_mux(daemon->tunables, spec, pmu->name, milliseconds, may_lengthen, &error) < 0;
+        if (milliseconds == 0)
+            continue;
+        log_debug("%s should rotate its groups every %d ms%s: %u take turns", pmu->name, milliseconds,
+                  may_lengthen ? "" : " or sooner", plan_turns(plan, pmu->name));
+        int r = tunables_lease_mux(daemon->tunables, spec, pmu->name, milliseconds, may_lengthen, &error);
+        refused |= r < 0;
     }
     if (refused)
         strings_add_unique(notes, "the mux interval is left as it is: %s", error.message);

@@ -56,7 +56,7 @@ Plans plan_passes(const Plan *plan)
     for (;;) {
         ColumnSet chosen = {0};
         bool any_crowded = false;
-        /* An event's groups on each box or type of core come along with it, since the set holds events. */
+        /* `chosen` holds events, so choosing a group also chooses its copies on the other boxes or types of core. */
         ARRAY_FOREACH (group, plan->groups) {
             if (columns_have(&done, group->members.items[0].event) ||
                 (group->crowded && pmu_is_taken(plan, group->pmu, &chosen)))
@@ -73,7 +73,7 @@ Plans plan_passes(const Plan *plan)
 
 bool plan_halve(const Plan *plan, Plan **ret_first, Plan **ret_second)
 {
-    /* The parts are dealt out in turn. A part is an event, or a top-down group, whose members need their leader. */
+    /* Events go to the two halves alternately. A top-down group stays whole, since its members need their leader. */
     ColumnSet halves[2] = {0};
     size_t parts = 0;
     ARRAY_FOREACH (group, plan->groups) {

@@ -1,17 +1,19 @@
 #include "session/runs.h"
 
+#include "lib/log.h"
 #include "lib/text.h"
 #include "session/passes.h"
 
 #define MAX_TRIES 3
 #define MAX_SIDE_PHASES 64
-/* Past this many, a run's frames are stored as they come, and it is kept whatever they say. */
+/* An exact run's frames are held back until it ends. Past this many they are stored at once, and the run is kept even
+ * if it was scaled. */
 #define MAX_HELD_FRAMES 100000
 
 typedef struct {
-    Plan *plan;           /* NULL for the whole one. */
+    Plan *plan;           /* NULL for the session's whole plan. */
     Collector *collector; /* NULL until its first run. */
-    Layout *side_layout;  /* One for all its side phases, so that queries see one run where there was one. */
+    Layout *side_layout;  /* Shared by its side phases, so that queries see them as one run. */
     uint32_t side_targets;
     unsigned repeats_done, tries;
 } CommandPass;
@@ -57,6 +59,8 @@ CommandRuns *command_runs_new(const CommandRequest *request, const CollectSpec *
     Plans plans = request->exact ? plan_passes(choice->plan) : (Plans){0};
     ARRAY_FOREACH (plan, plans)
         ARRAY_PUSH(runs->passes, (CommandPass){.plan = *plan});
+    if (plans.count > 0)
+        log_debug("the events do not fit the counters at once, so each repeat takes %zu passes", plans.count);
     free(plans.items);
     if (runs->passes.count == 0)
         ARRAY_PUSH(runs->passes, (CommandPass){.collector = collector});
@@ -126,7 +130,7 @@ static MetricList copy_metrics(const MetricList *metrics)
     return copies;
 }
 
-/* A collector of the same columns and metrics as the whole one. */
+/* A collector with the same columns and metrics as the session's own. */
 static int new_collector(const CommandRuns *runs, const CollectSpec *spec, const Plan *plan, Collector **ret,
                          Error *error)
 {
@@ -139,7 +143,7 @@ static int new_collector(const CommandRuns *runs, const CollectSpec *spec, const
     return r;
 }
 
-/* Passes take turns, so that a slow change in the machine touches them all alike. */
+/* Passes alternate, so that a slow drift of the machine affects all of them alike. */
 static CommandPass *next_pass(const CommandRuns *runs)
 {
     CommandPass *next = NULL;
@@ -185,6 +189,7 @@ static void examine(CommandRuns *runs, const Frame *frame)
 
 void command_runs_add_frame(CommandRuns *runs, Frame *frame)
 {
+    assert(runs->present);
     frame->repeat = runs->present->repeats_done + 1;
     examine(runs, frame);
     ARRAY_PUSH(runs->frames, frame);
@@ -206,8 +211,9 @@ Frame *command_runs_take_frame(CommandRuns *runs, bool *ret_new_layout)
     return frame;
 }
 
-/* Someone else holds counters that the plan counted on. Returns whether another try may go better. */
-static bool make_room(CommandRuns *runs, CommandPass *pass)
+/* Call it when a pass was multiplexed, since another program holds counters. It splits the pass in two if it can.
+ * Returns whether to run again. */
+static bool prepare_retry(CommandRuns *runs, CommandPass *pass)
 {
     Plan *first, *second;
     if (plan_halve(plan_of(runs, pass), &first, &second)) {
@@ -228,6 +234,7 @@ static bool make_room(CommandRuns *runs, CommandPass *pass)
 
 RunOutcome command_runs_end(CommandRuns *runs)
 {
+    assert(runs->present);
     while (runs->side_phases.count > 0)
         command_runs_end_side_phase(runs, runs->side_phases.items[0]->label);
 
@@ -235,9 +242,12 @@ RunOutcome command_runs_end(CommandRuns *runs)
     RunOutcome outcome = {.pass = pass - runs->passes.items + 1, .shared_ns = runs->shared_ns};
     bool runs_again = false;
     if (runs->holding && runs->scaled)
-        runs_again = make_room(runs, pass);
+        runs_again = prepare_retry(runs, pass);
     runs->holding = false;
     outcome.kept = !runs_again;
+    if (runs_again)
+        log_debug("pass %u was multiplexed, so its run is discarded; there are now %zu passes", outcome.pass,
+                  runs->passes.count);
     if (outcome.kept)
         pass->repeats_done++;
     else
@@ -266,7 +276,8 @@ int command_runs_begin_side_phase(CommandRuns *runs, const char *label, pid_t pi
     return r;
 }
 
-/* Each side phase's collector numbers its one target from 0 in a layout of its own. */
+/* Each side phase's collector has its own layout, in which its one target has id 0. This moves the frame to the pass's
+ * shared layout, with a new id. */
 static void move_to_side_layout(CommandPass *pass, Frame *frame)
 {
     if (!pass->side_layout) {

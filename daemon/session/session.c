@@ -3,6 +3,7 @@
 #include <sys/eventfd.h>
 
 #include "lib/clock.h"
+#include "lib/duration.h"
 #include "lib/log.h"
 #include "lib/thread.h"
 #include "session/admission.h"
@@ -17,6 +18,7 @@ static int open_counters(Session *session, Error *error)
 {
     const DaemonContext *daemon = session->daemon;
     SessionSpec *spec = &session->spec;
+    log_debug("planning session '%s' for uid %u", session->record.name ?: "live", session->record.owner);
     int r = admission_check_profile(spec, session->record.owner, session->store, error);
     if (r == 0)
         r = admission_check_processes(spec, session->record.owner, error);
@@ -63,6 +65,7 @@ static Session *session_new(const DaemonContext *daemon, const SessionRequest *r
 
 static void begin_counting(Session *session, const SessionRequest *request)
 {
+    ASSERT_LOCKED(&session->lock);
     int64_t now = clock_ns(CLOCK_MONOTONIC);
     session->record.started_ns = request->earlier ? request->earlier->started_ns : clock_ns(CLOCK_REALTIME);
     session->end_ns = session->spec.duration_ns > 0 ? now + session->spec.duration_ns : NEVER;
@@ -75,6 +78,9 @@ static void begin_counting(Session *session, const SessionRequest *request)
     session->record.details =
         json_pack("{so sI ss}", "spec", request->spec ? json_deep_copy(request->spec) : json_object(), "interval_ns",
                   (json_int_t)session->spec.interval_ns, "backend", collector_backend(session->collector));
+    log_debug("session '%s' has %zu columns, an interval of %s and the %s backend", session->record.name ?: "live",
+              layout->columns.count, duration_format(session->spec.interval_ns).text,
+              collector_backend(session->collector));
     if (request->command)
         json_object_set_new(session->record.details, "command", json_from_strings(&request->command->words));
     if (!session->store)
@@ -106,7 +112,7 @@ int session_start(const DaemonContext *daemon, const SessionRequest *request, Se
         session->runs = command_runs_new(request->command, &session->spec.collect, session->host, &session->choice,
                                          session->collector, &session->notes);
 
-    /* The thread comes first and waits for the lock, so that nothing is stored or changed if there is none. */
+    /* Start the thread first, blocked on the lock, so that nothing is stored or leased if it cannot start. */
     pthread_mutex_lock(&session->lock);
     r = thread_start(&session->thread, "ticker", ticker_run, session);
     session->has_thread = r == 0;
@@ -133,7 +139,7 @@ void session_unref(Session *session)
         session_stop(session, NULL);
         pthread_join(session->thread, NULL);
     } else {
-        ticker_give_up_machine(session);
+        ticker_release_resources(session);
     }
     close_scoped(&session->wake_fd);
     session_record_done(&session->record);

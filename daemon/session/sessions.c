@@ -4,15 +4,16 @@
 
 #include "host/process.h"
 #include "lib/clock.h"
+#include "lib/log.h"
 #include "lib/nearest.h"
 #include "lib/text.h"
 
 #define MAX_SESSIONS_PER_USER 128
 #define MAX_SESSIONS 512
-/* Owns the slot of a session that is being deleted. */
+/* The owner of a slot that only reserves the name of a session being deleted. */
 #define NOBODY ((uid_t)-1)
 
-/* A place among the running sessions. It is taken before the counters open, which may take long. */
+/* Reserves a name and a place under the limits. It is taken before the counters open, which may take long. */
 typedef struct {
     char *name; /* NULL for a session that is only watched. */
     uid_t owner;
@@ -22,7 +23,7 @@ typedef struct {
 
 struct Sessions {
     const DaemonContext *daemon;
-    pthread_mutex_t lock; /* Never held while waiting for a session. */
+    pthread_mutex_t lock; /* Guards the slots. Never held while waiting for a running session. */
     ARRAY(Slot *) slots;  /* Oldest first. */
     int64_t last_number;
     bool shut_down;
@@ -44,6 +45,7 @@ Sessions *sessions_new(const DaemonContext *daemon)
 /* Returns the slot's reference to its session. */
 static Session *remove_slot(Sessions *sessions, Slot *slot)
 {
+    ASSERT_LOCKED(&sessions->lock);
     ARRAY_REMOVE(sessions->slots, slot);
     Session *session = slot->session;
     free(slot->name);
@@ -53,6 +55,7 @@ static Session *remove_slot(Sessions *sessions, Slot *slot)
 
 static void remove_ended(Sessions *sessions)
 {
+    ASSERT_LOCKED(&sessions->lock);
     for (size_t i = sessions->slots.count; i-- > 0;) {
         Slot *slot = sessions->slots.items[i];
         if (slot->session && session_has_ended(slot->session))
@@ -90,8 +93,9 @@ void sessions_free(Sessions *sessions)
     free(sessions);
 }
 
-static Slot *find_slot(const Sessions *sessions, const char *name)
+static Slot *find_slot(Sessions *sessions, const char *name)
 {
+    ASSERT_LOCKED(&sessions->lock);
     ARRAY_FOREACH (slot, sessions->slots)
         if (text_equal((*slot)->name, name))
             return *slot;
@@ -106,6 +110,7 @@ static bool is_stored(const Sessions *sessions, const char *name)
 
 static char *make_up_name(Sessions *sessions)
 {
+    ASSERT_LOCKED(&sessions->lock);
     if (sessions->last_number == 0) {
         SCOPED(session_records_done) SessionRecords records = {0};
         store_list_sessions(sessions->daemon->store, &records);
@@ -131,7 +136,7 @@ static int take_slot(Sessions *sessions, const SessionRequest *request, bool sto
     if (owned >= MAX_SESSIONS_PER_USER && request->owner != NOBODY)
         return error_set(error, ERROR_LIMIT, "a user may have %d sessions running at once; stop one first",
                          MAX_SESSIONS_PER_USER);
-    if (sessions->slots.count >= MAX_SESSIONS && !caller_beyond_total(request->owner, owned) &&
+    if (sessions->slots.count >= MAX_SESSIONS && !caller_is_exempt_from_total(request->owner, owned) &&
         request->owner != NOBODY)
         return error_set(error, ERROR_LIMIT, "pmud runs %d sessions at once; stop one first", MAX_SESSIONS);
 
@@ -173,6 +178,7 @@ static Session *standing_session(Sessions *sessions, size_t index)
 void sessions_reserve_hardware(Sessions *sessions, int reservations, int64_t length_ns)
 {
     LOCK_SCOPE(&sessions->suspension_lock);
+    assert(reservations >= 0 || sessions->reservations >= (unsigned)-reservations);
     sessions->reservations += reservations;
     sessions->suspended_until_ns = MAX(sessions->suspended_until_ns, clock_ns(CLOCK_MONOTONIC) + length_ns);
     for (size_t i = 0;; i++) {
@@ -190,7 +196,7 @@ int sessions_start(Sessions *sessions, const SessionRequest *request, Session **
     Slot *slot = NULL;
     if (request->name && session_name_check(request->name, error) < 0)
         return ERROR_USAGE;
-    /* Everyone's commands fall back to it. */
+    /* Commands of all users read this session by default. */
     if (text_equal(request->name, STANDING_SESSION) && !user_has_our_rights(request->owner))
         return error_set(error, ERROR_DENIED, "only root may call a session '%s'", STANDING_SESSION);
     int r = take_slot(sessions, request, /* stored */ true, &slot, error);
@@ -295,13 +301,15 @@ json_t *sessions_describe(Sessions *sessions, const SessionRecord *record)
     SCOPED(session_unref) Session *session = sessions_get(sessions, record->name);
     if (!session)
         return session_record_describe(record);
-    /* One that is saved as stopped is about to end, and whoever hears that it has may delete it at once. */
+    /* A session saved as stopped is about to end. Wait for that, since a caller who sees it stopped may delete it at
+     * once. */
     return session_is_live(record->state) ? session_describe_as_saved(session, record) : session_describe(session);
 }
 
 static int follow_new(Sessions *sessions, const Caller *caller, json_t *spec, FrameQueue **ret, Strings *notes,
                       Error *error)
 {
+    log_debug("a live view of uid %u follows no running session, so it gets its own", caller->uid);
     SessionRequest request = {.owner = caller->uid, .spec = spec};
     Slot *slot = NULL;
     int r = take_slot(sessions, &request, /* stored */ false, &slot, error);

@@ -90,7 +90,7 @@ static int read_targets(const json_t *json, CollectSpec *spec, Error *error)
     return 0;
 }
 
-/* Counting the scheduler's switches in a profile is the usual way to ask for them. */
+/* Naming sched:sched_switch among the events of a profile implies --switches. */
 static int read_profile(const json_t *json, const Strings *events, ProfileSpec *spec, Error *error)
 {
     const char *call_graph = json_get_string(json, "call_graph");
@@ -162,7 +162,7 @@ int session_spec_for_command(SessionSpec *spec, const json_t *json, const Comman
     spec->collect.system = json_get_bool(json, "system");
     spec->unticked = !json_object_get(json, "interval_ns");
     spec->lenient = command->lenient;
-    /* The default set has it already, and needs only one pass. */
+    /* Every pass of an exact run also counts SHARED_EVENT. The default set has it already, and needs only one pass. */
     if (!command->exact || (spec->events.count == 0 && spec->metrics.count == 0))
         return 0;
     spec->adds_shared_event = true;

@@ -21,7 +21,7 @@ typedef struct {
     WatchdogMode watchdog;
     bool strict;
     bool lenient;           /* It may run though none of its events can be counted. */
-    bool adds_shared_event; /* For the passes' sake: the caller did not ask for it. */
+    bool adds_shared_event; /* pmud added SHARED_EVENT; the caller did not ask for it. */
     bool unticked;          /* It is read only at its ends and at phases. */
 } SessionSpec;
 
@@ -29,7 +29,7 @@ typedef struct {
     Strings words;
     unsigned repeats;
     bool exact;   /* In as many passes as it takes to count every event unscaled. */
-    bool lenient; /* Times and memory alone are worth having. */
+    bool lenient; /* Run even if no event can be counted, for times and memory. */
 } CommandRequest;
 
 /* The event that every pass of an exact measurement counts. */

@@ -80,6 +80,7 @@ static Declaration *find_declaration(const Standing *standing, const char *name)
 /* Gives the standing session of that name if it is running already. */
 static int get_or_start(Standing *standing, const char *name, json_t *spec, Session **ret, Error *error)
 {
+    ASSERT_LOCKED(&standing->start_lock);
     SCOPED(session_record_done) SessionRecord earlier = {0};
     bool stored = store_find_session(standing->store, name, &earlier);
     if (stored && !earlier.standing)
@@ -97,6 +98,7 @@ static int get_or_start(Standing *standing, const char *name, json_t *spec, Sess
 
 static int start_declared(Standing *standing, Declaration *declaration, Error *error)
 {
+    ASSERT_LOCKED(&standing->start_lock);
     Session *session = NULL;
     int r = get_or_start(standing, declaration->name, declaration->spec, &session, error);
     /* Waiting for a pid that does not exist would end with counting whichever process gets it next. */
@@ -105,6 +107,8 @@ static int start_declared(Standing *standing, Declaration *declaration, Error *e
         log_error("cannot start session '%s': %s%s", declaration->name, error->message,
                   retries ? " (pmud keeps trying)" : "");
 
+    else if (r < 0)
+        log_debug("session '%s' still cannot start: %s", declaration->name, error->message);
     LOCK_SCOPE(&standing->lock);
     session_unref(declaration->session);
     declaration->session = session;
@@ -146,6 +150,7 @@ static void stop_outdated(Sessions *sessions, Store *store, const json_t *declar
 /* A declaration that has not changed keeps its session, so that a reload does not show as a problem. */
 static void replace_declarations(Standing *standing, json_t *declared)
 {
+    ASSERT_LOCKED(&standing->start_lock);
     LOCK_SCOPE(&standing->lock);
     Declarations replacements = {0};
     const char *name;

@@ -10,8 +10,9 @@
 
 #define RESUME_RETRY_NS (5 * NS_PER_S)
 
-int require_not_ended(const Session *session, Error *error)
+int require_not_ended(Session *session, Error *error)
 {
+    ASSERT_LOCKED(&session->lock);
     if (!session->ended && !session->stopping)
         return 0;
     return error_set(error, -ESHUTDOWN, "session '%s' has stopped", session->record.name ?: "live");
@@ -22,7 +23,7 @@ static bool has_room(const Session *session)
     return !session->store || session->record.standing || !store_users_full(session->store);
 }
 
-int require_room(const Session *session, Error *error)
+int require_room(Session *session, Error *error)
 {
     return has_room(session) ? require_not_ended(session, error) : error_set(error, ERROR_LIMIT, USERS_FULL_MESSAGE);
 }
@@ -42,6 +43,7 @@ void ticker_describe(const Session *session, json_t *json)
 
 void ticker_set_phase(Session *session, const char *label)
 {
+    ASSERT_LOCKED(&session->lock);
     LOCK_SCOPE(&session->phase_lock);
     free(EXCHANGE(session->phase, xstrdup(label)));
 }
@@ -59,6 +61,7 @@ static bool backend_has_changed(const Session *session)
 
 void ticker_save(Session *session)
 {
+    ASSERT_LOCKED(&session->lock);
     if (!session->store)
         return;
     for (; session->notes_saved < session->notes.count; session->notes_saved++)
@@ -75,8 +78,9 @@ void ticker_save(Session *session)
     store_save_session(session->store, &session->record);
 }
 
-static void hand_on(Session *session, Frame *frame)
+static void deliver_frame(Session *session, Frame *frame)
 {
+    ASSERT_LOCKED(&session->lock);
     if (session->store)
         store_add_frame(session->store, session->record.id, frame);
     for (size_t i = session->frame_queues.count; i-- > 0;) {
@@ -92,6 +96,7 @@ static void hand_on(Session *session, Frame *frame)
 
 void ticker_publish_runs(Session *session)
 {
+    ASSERT_LOCKED(&session->lock);
     for (;;) {
         bool new_layout;
         Frame *frame = command_runs_take_frame(session->runs, &new_layout);
@@ -99,12 +104,13 @@ void ticker_publish_runs(Session *session)
             return;
         if (new_layout)
             store_add_layout(session->store, session->record.id, frame->layout);
-        hand_on(session, frame);
+        deliver_frame(session, frame);
     }
 }
 
 void ticker_publish(Session *session, Frame *frame)
 {
+    ASSERT_LOCKED(&session->lock);
     frame->phase = xstrdup(session->phase);
     if (session->runs) {
         command_runs_add_frame(session->runs, frame);
@@ -114,7 +120,7 @@ void ticker_publish(Session *session, Frame *frame)
     const FrameObserver *observer = &session->daemon->observer;
     if (observer->context && session->store)
         observer->on_frame(observer->context, &session->record, frame, session->late_ticks);
-    hand_on(session, frame);
+    deliver_frame(session, frame);
 }
 
 static void stop_counting(Session *session)
@@ -128,12 +134,13 @@ static void stop_counting(Session *session)
 }
 
 /* A standing session ticks when the wall clock is at a multiple of its interval, so that its minutes are whole and
- * machines line up. Any other starts its grid with itself, so that its first interval is whole. */
+ * machines line up. Other sessions count intervals from their own start, so that the first one is whole. */
 void ticker_schedule(Session *session, int64_t grid_ns)
 {
+    ASSERT_LOCKED(&session->lock);
     int64_t interval = session->spec.interval_ns, now = clock_ns(CLOCK_MONOTONIC);
     int64_t since_tick = (session->record.standing ? clock_ns(CLOCK_REALTIME) : now - grid_ns) % interval;
-    /* Missed ticks are skipped, and so is one that would leave only a sliver. */
+    /* Missed ticks are skipped, and so is one that is less than a quarter of an interval away. */
     int64_t next = now - since_tick + (since_tick > interval * 3 / 4 ? 2 * interval : interval);
     session->next_tick_ns = session->active && !session->spec.unticked ? next : NEVER;
 }
@@ -142,6 +149,7 @@ int ticker_open_profile(Session *session, pid_t command, Error *error)
 {
     if (!session->spec.profile.enabled)
         return 0;
+    assert(!session->profiler);
     SCOPED(pids_done) Pids processes = collector_processes(session->collector);
     ProfilerRequest request = {.spec = &session->spec.profile,
                                .targets = &session->spec.collect,
@@ -155,6 +163,7 @@ int ticker_open_profile(Session *session, pid_t command, Error *error)
 
 void ticker_start_profile(Session *session)
 {
+    ASSERT_LOCKED(&session->lock);
     if (session->profiler)
         profiler_start(session->profiler, session->store, session->record.id, session->record.standing);
 }
@@ -166,6 +175,7 @@ void ticker_close_profile(Session *session)
 
 void ticker_pause(Session *session)
 {
+    ASSERT_LOCKED(&session->lock);
     if (!session->active)
         return;
     profiler_stop(session->profiler);
@@ -180,6 +190,7 @@ void ticker_pause(Session *session)
 
 int ticker_resume(Session *session, Error *error)
 {
+    ASSERT_LOCKED(&session->lock);
     session->resume_ns = NEVER;
     if (session->record.state != SESSION_PAUSED)
         return 0;
@@ -203,6 +214,7 @@ int ticker_resume(Session *session, Error *error)
 
 void ticker_suspend_hardware(Session *session, int64_t until_ns)
 {
+    ASSERT_LOCKED(&session->lock);
     bool suspend = until_ns > clock_ns(CLOCK_MONOTONIC) && collector_uses_hardware(session->collector);
     session->suspended_until_ns = suspend ? until_ns : NEVER;
     if (suspend == session->suspended)
@@ -216,7 +228,7 @@ void ticker_suspend_hardware(Session *session, int64_t until_ns)
     log_info("session '%s' %s its hardware counters", session->record.name, suspend ? "lends out" : "has back");
 }
 
-void ticker_give_up_machine(Session *session)
+void ticker_release_resources(Session *session)
 {
     ticker_close_profile(session);
     command_runs_free(STEAL(session->runs));
@@ -227,9 +239,10 @@ void ticker_give_up_machine(Session *session)
     host_free(STEAL(session->host));
 }
 
-/* It gives the lock up meanwhile. */
+/* Sleeps until the next deadline or wake-up, with the lock released. */
 static void wait_for_work(Session *session)
 {
+    ASSERT_LOCKED(&session->lock);
     int64_t deadline =
         MIN(MIN(session->next_tick_ns, session->end_ns), MIN(session->resume_ns, session->suspended_until_ns));
     struct timespec timeout = timespec_from_ns(MAX(deadline - clock_ns(CLOCK_MONOTONIC), 0));
@@ -253,16 +266,23 @@ static const char *reason_to_end(const Session *session)
 
 static void tick(Session *session, int64_t now)
 {
+    ASSERT_LOCKED(&session->lock);
+    assert(session->active);
     ticker_publish(session, collector_read(session->active));
     session->activity = collector_is_open(session->active) ? ACTIVITY_RECORDING : ACTIVITY_REOPENING;
     session->ticks++;
-    session->late_ticks += now - session->next_tick_ns > session->spec.interval_ns / 2;
+    int64_t delay_ns = now - session->next_tick_ns;
+    if (delay_ns > session->spec.interval_ns / 2) {
+        session->late_ticks++;
+        log_debug("session '%s' ticked %d ms late", session->record.name ?: "live", (int)(delay_ns / NS_PER_MS));
+    }
     ticker_schedule(session, session->next_tick_ns);
     session->record.reason = xstrdup(reason_to_end(session));
 }
 
 static void end_timed_states(Session *session, int64_t now)
 {
+    ASSERT_LOCKED(&session->lock);
     Error error;
     if (now >= session->suspended_until_ns)
         ticker_suspend_hardware(session, 0);
@@ -276,7 +296,7 @@ static void end_timed_states(Session *session, int64_t now)
         session->resume_ns = now + RESUME_RETRY_NS;
 }
 
-/* Returns whether what happened since the last reading still needs one. */
+/* Returns whether the time since the last tick still needs a reading. */
 static bool run_until_end(Session *session)
 {
     for (;;) {
@@ -297,7 +317,8 @@ static bool run_until_end(Session *session)
     }
 }
 
-/* A command's run that is still under way must not pass for a whole one in the mean of the repeats. */
+/* If a command's run is cut short, its samples become partial, so that the mean of the repeats does not treat it as a
+ * whole run. */
 static Frame *read_at_end(Session *session)
 {
     Frame *frame = collector_read_last(session->active);
@@ -325,7 +346,7 @@ void *ticker_run(void *argument)
     session->activity = activity_at_end(session);
     session->record.state = SESSION_STOPPED;
     session->record.ended_ns = clock_ns(CLOCK_REALTIME);
-    ticker_give_up_machine(session);
+    ticker_release_resources(session);
     ticker_save(session);
     if (session->store)
         log_info("session '%s' stopped%s%s", session->record.name, session->record.reason ? ": " : "",

@@ -1,5 +1,5 @@
-/* The inside of a session, and the thread that drives it. Only this folder sees it. Except for ticker_run(), each
- * function is called with the session's lock. */
+/* A session's state, and the thread that drives it; private to this folder. Call these functions with the session's
+ * lock, except for ticker_run(), ticker_describe(), and on a session that has no thread yet. */
 #pragma once
 
 #include "profile/profiler.h"
@@ -17,7 +17,7 @@ struct Session {
     bool has_thread;
     int wake_fd;
 
-    /* For those who describe it, who must not wait while it opens or closes counters. */
+    /* Readable without `lock`, so that `status` need not wait while counters open or close. */
     _Atomic int64_t ticks, late_ticks, failed_runs;
     _Atomic SessionActivity activity;
     _Atomic int64_t next_tick_ns; /* Monotonic, or NEVER. */
@@ -48,15 +48,16 @@ struct Session {
 };
 
 void *ticker_run(void *session);
-/* Has the thread look at the session again. */
+/* Wakes the session's thread, to notice a change of state. */
 void ticker_wake(Session *session);
 /* Sets the next tick, on a grid through this monotonic time. */
 void ticker_schedule(Session *session, int64_t grid_ns);
 
 /* Labels the frame with the phase, takes it over, and hands it to the store and to those who follow. */
 void ticker_publish(Session *session, Frame *frame);
-/* Passes on what the runs of its command have ready. */
+/* Publishes the frames that the command's runs no longer hold back. */
 void ticker_publish_runs(Session *session);
+/* Logs any new notes, and queues the session's record for the store. */
 void ticker_save(Session *session);
 /* Adds its counts of ticks and runs to the varlink type Session. It needs no lock. */
 void ticker_describe(const Session *session, json_t *json);
@@ -71,8 +72,9 @@ void ticker_close_profile(Session *session);
 void ticker_pause(Session *session);
 int ticker_resume(Session *session, Error *error);
 void ticker_suspend_hardware(Session *session, int64_t until_ns);
-void ticker_give_up_machine(Session *session);
+/* Closes its counters and its profile, and releases its tunables. */
+void ticker_release_resources(Session *session);
 
-int require_not_ended(const Session *session, Error *error);
-/* The same, and that it may store more. A session that seldom ticks would otherwise never notice. */
-int require_room(const Session *session, Error *error);
+int require_not_ended(Session *session, Error *error);
+/* Also requires room in the store. Calls check this too, since a session with a long interval seldom does. */
+int require_room(Session *session, Error *error);

@@ -38,7 +38,7 @@ struct Endpoint {
     size_t last_size;
     MemoryAccount memory;
     ARRAY(Scraper) scrapers;    /* Oldest first. */
-    struct bufferevent *newest; /* Of one that is not among them yet, with a reference of ours. */
+    struct bufferevent *newest; /* Of a connection not yet in `scrapers`. We hold a reference. */
     struct event *adoption;
 };
 
@@ -141,6 +141,7 @@ static void serve_metrics(struct evhttp_request *request, void *context)
     endpoint->last_size = page.count;
     int r = charge_page(endpoint, request, page.count);
     if (r < 0) {
+        log_debug("refused a scrape of %zu KiB, for which the memory budget has no room", page.count >> 10);
         buffer_done(&page);
         send_text(request, HTTP_SERVUNAVAIL, "Service Unavailable",
                   "there is not enough memory free for this scrape; try again later, or lower max-series");

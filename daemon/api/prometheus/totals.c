@@ -12,13 +12,13 @@
 
 /* A target that has gone stays this long, so that a scrape sees its last counts and a restart goes on from them. */
 #define LINGER_NS (2 * NS_PER_MINUTE)
-/* A session keeps this many times max-series of the series of such targets. */
+/* A session keeps at most this many times max-series series of targets that have gone. */
 #define MAX_SCRAPES_OF_GONE 4
 
 typedef struct {
     uint64_t value;
     uint64_t unknown_in; /* The number of the last frame that had no value for it. */
-    bool read;           /* A gauge is absent until then. */
+    bool read;           /* It has had a value. A gauge is not exported before that. */
 } Total;
 
 /* The targets of one kind and name. */
@@ -28,7 +28,7 @@ typedef struct {
     Buffer labels;
     uint64_t roster; /* The number of the last roster that it was in. */
     int64_t gone_ns; /* Monotonic; 0 while it is there. */
-    bool scraped;    /* A scrape has had it since it went. */
+    bool scraped;    /* It has been in a scrape since it went. */
     Total totals[];
 } TotalsRow;
 
@@ -39,7 +39,7 @@ typedef struct {
     uint32_t coverage; /* The lowest of the last frame. */
 } ColumnTotals;
 
-/* Series whose last counts were given up before any scrape had them. */
+/* Series that were dropped before any scrape had their last counts. */
 typedef struct {
     int64_t at_ns;
     size_t series;
@@ -78,7 +78,7 @@ struct Totals {
     pthread_mutex_t lock; /* Guards the rest. */
     pthread_cond_t on_added;
     SessionTotalsList sessions;
-    SessionTotalsList halted; /* During the scrape, which frees them. */
+    SessionTotalsList halted; /* Those that stopped during a scrape, which frees them. */
     bool scraping;
 };
 
