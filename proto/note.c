@@ -71,6 +71,22 @@ void note_add_from_reply(NoteList *notes, const json_t *reply)
     }
 }
 
+void note_put_in_reply(const NoteList *notes, json_t *reply)
+{
+    json_t *sentences = json_array();
+    SCOPED(json_decref) json_t *codes = json_array();
+    ARRAY_FOREACH (note, *notes) {
+        json_t *code = json_pack("{ss}", "code", note_code_names[note->code]);
+        if (note->subject)
+            json_object_set_new(code, "subject", json_text(note->subject));
+        json_array_append_new(codes, code);
+        json_array_append_new(sentences, json_text(note->text));
+    }
+    json_object_set_new(reply, "notes", sentences);
+    if (notes->count > 0)
+        json_object_set(reply, "note_codes", codes);
+}
+
 void note_list_done(NoteList *notes)
 {
     ARRAY_FOREACH (note, *notes) {

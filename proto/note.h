@@ -36,5 +36,7 @@ void note_add_about(NoteList *notes, NoteCode code, const char *subject, const c
 void note_add_each(NoteList *notes, NoteCode code, const Strings *sentences);
 /* Adds the members `notes` and `note_codes` of a reply. */
 void note_add_from_reply(NoteList *notes, const json_t *reply);
+/* Sets those members. */
+void note_put_in_reply(const NoteList *notes, json_t *reply);
 void note_list_done(NoteList *notes);
 DEFINE_SCOPED_VALUE(NoteList, note_list_done)

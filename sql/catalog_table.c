@@ -1,19 +1,31 @@
-/* The views that are small enough to hold: a cursor fetches their rows once, however often a join comes back. */
+/* The views that say what a store holds. A cursor's first scan streams just the rows that it asks for, as `targets` can
+ * have millions. If a join comes back for more, the cursor copies the rows once and looks them up from then on. */
+#include "lib/map.h"
 #include "lib/text.h"
+#include "sql/catalog_copy.h"
 #include "sql/table.h"
-#include "sql/times.h"
 
 /* A plan's arguments come in this order. */
 enum {
     BY_SESSION = 1,
-    BY_LOOKUP = 2,
+    BY_SCOPE = 2,
+    BY_LOOKUP = 4,
 };
 
 typedef struct {
     sqlite3_vtab_cursor base;
-    json_t *fetched; /* For each session, or "" for all: its "rows", and those by their "lookup" column. */
-    const json_t *rows;
-    size_t row;
+    bool has_scanned, at_end;
+
+    /* The first scan. */
+    ReplyStream stream;
+    json_t *reply;
+    size_t next_row;
+    const json_t *row;
+
+    /* Later ones. */
+    Map copies; /* By the session and scope that were asked for. */
+    Strings copy_names;
+    CatalogCopy *copy; /* The one that is being read. */
 } CatalogCursor;
 
 static int find_equality(sqlite3_index_info *info, const SqlView *view, const char *column)
@@ -38,6 +50,11 @@ static int choose_plan(sqlite3_vtab *table, sqlite3_index_info *info)
         info->aConstraintUsage[session].argvIndex = ++arguments;
         info->estimatedRows /= 2;
     }
+    int scope = find_equality(info, view, "scope");
+    if (scope >= 0) {
+        info->idxNum |= BY_SCOPE;
+        info->aConstraintUsage[scope].argvIndex = ++arguments;
+    }
     if (lookup >= 0) {
         info->idxNum |= BY_LOOKUP;
         info->aConstraintUsage[lookup].argvIndex = ++arguments;
@@ -50,85 +67,137 @@ static int choose_plan(sqlite3_vtab *table, sqlite3_index_info *info)
 static int open_cursor(sqlite3_vtab *table, sqlite3_vtab_cursor **ret)
 {
     (void)table;
-    *ret = xmemdup(&(CatalogCursor){.fetched = json_object()}, sizeof(CatalogCursor));
+    *ret = xcalloc(1, sizeof(CatalogCursor));
     return SQLITE_OK;
 }
 
-static int close_cursor(sqlite3_vtab_cursor *cursor)
+static int close_cursor(sqlite3_vtab_cursor *base)
 {
-    json_decref(((CatalogCursor *)cursor)->fetched);
+    CatalogCursor *cursor = (CatalogCursor *)base;
+    reply_stream_close(&cursor->stream);
+    json_decref(cursor->reply);
+    MAP_FOREACH (entry, &cursor->copies)
+        catalog_copy_free(entry->value);
+    map_done(&cursor->copies);
+    strings_done(&cursor->copy_names);
     free(cursor);
     return SQLITE_OK;
 }
 
-static json_t *index_rows(const json_t *rows, const char *column)
+/* Each is NULL for all. */
+typedef struct {
+    const char *session, *scope, *key;
+} CatalogFilter;
+
+static int call_catalog(const ViewTable *table, CatalogFilter filter, ReplyStream *stream, Error *error)
 {
-    json_t *index = json_object();
-    for (size_t i = 0; i < json_array_size(rows); i++) {
-        const char *key = json_get_string(json_array_get(rows, i), column) ?: "";
-        if (!json_object_get(index, key))
-            json_object_set_new(index, key, json_array());
-        json_array_append(json_object_get(index, key), json_array_get(rows, i));
-    }
-    return index;
+    json_t *parameters = json_pack("{ss}", "view", table->view->name);
+    if (filter.session)
+        json_object_set_new(parameters, "session", json_text(filter.session));
+    if (filter.scope)
+        json_object_set_new(parameters, "scope", json_text(filter.scope));
+    if (filter.key && text_equal(table->view->lookup, "target"))
+        json_object_set_new(parameters, "target", json_text(filter.key));
+    return reply_stream_open(table->source, "Catalog", parameters, stream, error);
 }
 
-static int fetch(CatalogCursor *cursor, const char *session, Error *error)
+static int make_copy(const ViewTable *table, CatalogFilter filter, CatalogCopy **ret, Error *error)
 {
-    const ViewTable *table = (ViewTable *)cursor->base.pVtab;
     SCOPED(reply_stream_close) ReplyStream stream = {0};
-    SCOPED(json_decref) json_t *rows = json_array();
-    json_t *parameters =
-        json_pack("{ss so*}", "view", table->view->name, "session", *session ? json_text(session) : NULL);
-    int r = reply_stream_open(table->source, "Catalog", parameters, &stream, error);
-    for (json_t *reply; r >= 0 && (r = reply_stream_next(&stream, &reply, error)) > 0; json_decref(reply))
-        json_array_extend(rows, json_object_get(reply, "rows"));
-    if (r == 0)
-        json_object_set_new_nocheck(
-            cursor->fetched, session,
-            json_pack("{sO so}", "rows", rows, "lookup", index_rows(rows, table->view->lookup)));
-    return r;
+    int r = call_catalog(table, (CatalogFilter){.session = filter.session, .scope = filter.scope}, &stream, error);
+    if (r < 0)
+        return r;
+    return catalog_copy_new(table->view, &stream, ret, error);
+}
+
+static int look_up(CatalogCursor *cursor, CatalogFilter filter, Error *error)
+{
+    const char *scope = filter.scope ?: "", *session = filter.session ?: "";
+    SCOPED(free) char *name = xasprintf("%d%d%zu %s%s", !filter.session, !filter.scope, strlen(scope), scope, session);
+    cursor->copy = map_get_named(&cursor->copies, name);
+    if (!cursor->copy) {
+        int r = make_copy((ViewTable *)cursor->base.pVtab, filter, &cursor->copy, error);
+        if (r < 0)
+            return r;
+        const char *kept = *ARRAY_PUSH(cursor->copy_names, STEAL(name));
+        map_put_named(&cursor->copies, kept, cursor->copy);
+    }
+    catalog_copy_select(cursor->copy, filter.key);
+    return 0;
+}
+
+/* Returns 1 at a row, and 0 after the last. */
+static int next_streamed_row(CatalogCursor *cursor, Error *error)
+{
+    while (cursor->next_row >= json_array_size(json_object_get(cursor->reply, "rows"))) {
+        json_decref(STEAL(cursor->reply));
+        cursor->next_row = 0;
+        int r = reply_stream_next(&cursor->stream, &cursor->reply, error);
+        if (r <= 0)
+            return r;
+    }
+    cursor->row = json_array_get(json_object_get(cursor->reply, "rows"), cursor->next_row++);
+    return 1;
+}
+
+static int next_row(sqlite3_vtab_cursor *base)
+{
+    CatalogCursor *cursor = (CatalogCursor *)base;
+    Error error;
+    int r;
+    if (cursor->copy)
+        r = catalog_copy_next(cursor->copy, &error);
+    else
+        r = next_streamed_row(cursor, &error);
+    cursor->at_end = r <= 0;
+    return table_report(base->pVtab, r, &error);
+}
+
+static CatalogFilter read_arguments(int plan, sqlite3_value **arguments)
+{
+    CatalogFilter filter = {0};
+    if (plan & BY_SESSION)
+        filter.session = constraint_text(*arguments++);
+    if (plan & BY_SCOPE)
+        filter.scope = constraint_text(*arguments++);
+    if (plan & BY_LOOKUP)
+        filter.key = constraint_text(*arguments);
+    return filter;
 }
 
 static int start_scan(sqlite3_vtab_cursor *base, int plan, const char *unused, int count, sqlite3_value **arguments)
 {
-    (void)unused;
+    (void)unused, (void)count;
     CatalogCursor *cursor = (CatalogCursor *)base;
-    const char *session = (plan & BY_SESSION ? constraint_text(arguments[0]) : NULL) ?: "";
-    const char *key = plan & BY_LOOKUP ? constraint_text(arguments[count - 1]) : NULL;
+    CatalogFilter filter = read_arguments(plan, arguments);
+    reply_stream_close(&cursor->stream);
+
     Error error;
-    int r = json_object_get(cursor->fetched, session) ? 0 : fetch(cursor, session, &error);
-
-    const json_t *fetched = json_object_get(cursor->fetched, session);
-    cursor->rows = key ? json_object_get(json_object_get(fetched, "lookup"), key) : json_object_get(fetched, "rows");
-    cursor->row = 0;
-    return table_report(base->pVtab, r, &error);
+    int r;
+    if (cursor->has_scanned)
+        r = look_up(cursor, filter, &error);
+    else
+        r = call_catalog((ViewTable *)base->pVtab, filter, &cursor->stream, &error);
+    cursor->has_scanned = true;
+    if (r < 0)
+        return table_report(base->pVtab, r, &error);
+    return next_row(base);
 }
 
-static int next_row(sqlite3_vtab_cursor *cursor)
+static int at_end(sqlite3_vtab_cursor *cursor)
 {
-    ((CatalogCursor *)cursor)->row++;
-    return SQLITE_OK;
-}
-
-static int at_end(sqlite3_vtab_cursor *base)
-{
-    const CatalogCursor *cursor = (CatalogCursor *)base;
-    return cursor->row >= json_array_size(cursor->rows);
+    return ((CatalogCursor *)cursor)->at_end;
 }
 
 static int read_column(sqlite3_vtab_cursor *base, sqlite3_context *context, int index)
 {
     const CatalogCursor *cursor = (CatalogCursor *)base;
-    const ViewColumn *column = &((ViewTable *)base->pVtab)->view->columns[index];
-    const json_t *row = json_array_get(cursor->rows, cursor->row);
-    if (!text_equal(column->type, TYPE_TIME)) {
-        result_from_json(context, json_object_get(row, column->name));
+    if (cursor->copy) {
+        sqlite3_result_value(context, catalog_copy_value(cursor->copy, index));
         return SQLITE_OK;
     }
-    SCOPED(free) char *member = xasprintf("%s_ns", column->name);
-    if (json_is_integer(json_object_get(row, member)))
-        sqlite3_result_text(context, timestamp_format(json_get_integer(row, member)).text, -1, SQLITE_TRANSIENT);
+    SCOPED(json_decref) json_t *cell = catalog_cell(&((ViewTable *)base->pVtab)->view->columns[index], cursor->row);
+    result_from_json(context, cell);
     return SQLITE_OK;
 }
 

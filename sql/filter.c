@@ -35,7 +35,9 @@ static double gain_of(int column, int op)
     switch (column) {
     case SAMPLE_TIME:
     case SAMPLE_TIME_NS:
-        return equal ? 1e4 : operator_text(op) ? 30 : 0;
+        if (equal)
+            return 1e4;
+        return operator_text(op) ? 30 : 0;
     case SAMPLE_TARGET:
         return equal ? 100 : 0;
     case SAMPLE_SESSION:
@@ -136,8 +138,10 @@ static int add_term(Filter *filter, const char *term, sqlite3_value *value, Erro
         filter->scopes = 0;
         return 0;
     }
-    if (text_after(column, "time"))
-        return (text_equal(column, "time") ? add_time : add_time_ns)(filter, op, value, error);
+    if (text_equal(column, "time"))
+        return add_time(filter, op, value, error);
+    if (text_equal(column, "time_ns"))
+        return add_time_ns(filter, op, value, error);
     const char *text = constraint_text(value);
     if (text && text_equal(column, "scope"))
         add_scope(filter, text);

@@ -1,5 +1,6 @@
 # The virtual tables, which pmuctl and the extension share. Like the client, they know only lib/ and proto/.
 view_sources = \
+	sql/catalog_copy.c sql/catalog_copy.h \
 	sql/catalog_table.c \
 	sql/filter.c sql/filter.h \
 	sql/samples_table.c \

@@ -114,7 +114,11 @@ static int next_held_reply(SampleCursor *cursor)
 static int next_reply(SampleCursor *cursor, Error *error)
 {
     json_decref(STEAL(cursor->reply));
-    int r = cursor->in_window ? next_held_reply(cursor) : reply_stream_next(&cursor->stream, &cursor->reply, error);
+    int r;
+    if (cursor->in_window)
+        r = next_held_reply(cursor);
+    else
+        r = reply_stream_next(&cursor->stream, &cursor->reply, error);
     const json_t *reply = cursor->reply;
     cursor->session = json_object_get(reply, "session");
     cursor->phase = json_object_get(reply, "phase");
@@ -123,10 +127,10 @@ static int next_reply(SampleCursor *cursor, Error *error)
     cursor->target_indexes = json_object_get(reply, "target");
     cursor->record_count = json_array_size(cursor->times);
     cursor->record = cursor->column = 0;
-    if (json_array_size(cursor->lengths) != cursor->record_count ||
-        json_array_size(cursor->target_indexes) != cursor->record_count ||
-        !read_series(cursor, json_object_get(reply, "columns")) ||
-        !read_targets(cursor, json_object_get(reply, "targets")))
+    bool has_series = read_series(cursor, json_object_get(reply, "columns"));
+    bool has_targets = read_targets(cursor, json_object_get(reply, "targets"));
+    if (!has_series || !has_targets || json_array_size(cursor->lengths) != cursor->record_count ||
+        json_array_size(cursor->target_indexes) != cursor->record_count)
         return interface_malformed(error, "its rows do not fit together");
     return r;
 }
@@ -138,7 +142,8 @@ static char quality_letter(const SampleCursor *cursor)
 
 static void step(SampleCursor *cursor)
 {
-    if (++cursor->column < cursor->series.count)
+    cursor->column++;
+    if (cursor->column < cursor->series.count)
         return;
     cursor->column = 0;
     cursor->record++;
@@ -160,7 +165,7 @@ static bool record_is_wanted(const SampleCursor *cursor)
 }
 
 /* Moves on until the cursor is at a value. */
-static int settle(SampleCursor *cursor)
+static int seek_value(SampleCursor *cursor)
 {
     Error error;
     int r = 1;
@@ -206,13 +211,15 @@ static int start_scan(sqlite3_vtab_cursor *base, int unused, const char *plan, i
     if (r == 0)
         r = find_replies(cursor, table->source, parameters, &error);
     cursor->record_count = 0;
-    return r < 0 ? table_report(base->pVtab, r, &error) : settle(cursor);
+    if (r < 0)
+        return table_report(base->pVtab, r, &error);
+    return seek_value(cursor);
 }
 
 static int next_row(sqlite3_vtab_cursor *cursor)
 {
     step((SampleCursor *)cursor);
-    return settle((SampleCursor *)cursor);
+    return seek_value((SampleCursor *)cursor);
 }
 
 static int at_end(sqlite3_vtab_cursor *cursor)
@@ -223,8 +230,9 @@ static int at_end(sqlite3_vtab_cursor *cursor)
 static const char *time_text(SampleCursor *cursor)
 {
     int64_t ns = record_time(cursor);
-    if (ns != EXCHANGE(cursor->shown_ns, ns))
+    if (ns != cursor->shown_ns)
         cursor->shown = timestamp_format(ns);
+    cursor->shown_ns = ns;
     return cursor->shown.text;
 }
 

@@ -1,6 +1,7 @@
 #include "sql/source.h"
 
 #include "proto/interface.h"
+#include "proto/note.h"
 
 int reply_stream_open(ViewSource *source, const char *method, json_t *parameters, ReplyStream *stream, Error *error)
 {
@@ -17,9 +18,15 @@ int reply_stream_open(ViewSource *source, const char *method, json_t *parameters
 
 static void take_note(ViewSource *source, const json_t *parameters)
 {
-    const json_t *notes = json_object_get(parameters, "notes"), *read = json_object_get(parameters, "read");
-    for (size_t i = 0; i < json_array_size(notes); i++)
-        source->note(json_string_value(json_array_get(notes, i)) ?: "");
+    SCOPED(note_list_done) NoteList notes = {0};
+    note_add_from_reply(&notes, parameters);
+    ARRAY_FOREACH (note, notes) {
+        if (note->code == NOTE_DAMAGED && source->warn)
+            source->warn(note->text);
+        else
+            source->note(note->text);
+    }
+    const json_t *read = json_object_get(parameters, "read");
     source->effort.scans += json_get_integer(read, "scans");
     source->effort.intervals += json_get_integer(read, "intervals");
     source->effort.samples += json_get_integer(read, "samples");

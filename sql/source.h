@@ -28,6 +28,8 @@ struct ViewSource {
     void (*hang_up)(void *call);
     /* Tells the user something that is no error. */
     void (*note)(const char *text);
+    /* Optional. Takes the place of `note` where rows are missing. */
+    void (*warn)(const char *text);
 
     Error failure; /* The latest, since SQLite passes on only its sentence. */
     ScanEffort effort;

@@ -12,7 +12,10 @@ int times_parse(const char *text, int64_t *ret_ns, Error *error)
     int64_t now_ns = clock_ns(CLOCK_REALTIME);
     SCOPED(free) char *in_utc = xasprintf("%sZ", text);
     bool dated = strspn(text, "0123456789") == 4;
-    if (dated && timestamp_parse(in_utc, now_ns, ret_ns, NULL) == 0)
+    int r = ERROR_USAGE;
+    if (dated)
+        r = timestamp_parse(in_utc, now_ns, ret_ns, NULL);
+    if (r == 0)
         return 0;
     return timestamp_parse(text, now_ns, ret_ns, error);
 }
@@ -39,11 +42,13 @@ static int64_t place_of(const char *text, int length)
             return known[i].ns;
 
     SCOPED(free) char *whole = xstrndup(text, length);
-    if (times_parse(whole, &ns, NULL) < 0)
+    int r = times_parse(whole, &ns, NULL);
+    if (r < 0)
         ns = INT64_MAX;
     if (length <= (int)sizeof(known[0].text)) {
         __typeof__(&known[0]) slot = &known[added++ % LENGTH_OF(known)];
-        memcpy(slot->text, text, slot->length = length);
+        memcpy(slot->text, text, length);
+        slot->length = length;
         slot->ns = ns;
         slot->expires_ns = now_ns + NS_PER_S;
     }
@@ -70,7 +75,8 @@ static void moment(sqlite3_context *context, int count, sqlite3_value **argument
     Error error;
     if (!text)
         return;
-    if (timestamp_parse(text, clock_ns(CLOCK_REALTIME), &ns, &error) < 0)
+    int r = timestamp_parse(text, clock_ns(CLOCK_REALTIME), &ns, &error);
+    if (r < 0)
         sqlite3_result_error(context, error.message, -1);
     else
         sqlite3_result_text(context, timestamp_format(ns).text, -1, SQLITE_TRANSIENT);
@@ -80,6 +86,8 @@ int times_install(sqlite3 *sql)
 {
     /* Deterministic, so that a statement reads the clock once and not for each row. */
     int flags = SQLITE_UTF8 | SQLITE_DETERMINISTIC | SQLITE_DIRECTONLY;
-    return sqlite3_create_collation(sql, TIME_COLLATION, SQLITE_UTF8, NULL, compare_times)
-               ?: sqlite3_create_function(sql, "moment", 1, flags, NULL, moment, NULL, NULL);
+    int result = sqlite3_create_collation(sql, TIME_COLLATION, SQLITE_UTF8, NULL, compare_times);
+    if (result != SQLITE_OK)
+        return result;
+    return sqlite3_create_function(sql, "moment", 1, flags, NULL, moment, NULL, NULL);
 }

@@ -80,8 +80,10 @@ char *sql_view_declare_columns(const SqlView *view, bool plain)
 int views_install(sqlite3 *sql, ViewSource *source, void (*release)(void *source))
 {
     int result = sqlite3_create_module_v2(sql, "pmud_samples", &samples_module, source, release);
-    result = result ?: sqlite3_create_module_v2(sql, "pmud_catalog", &catalog_module, source, NULL);
-    result = result ?: times_install(sql);
+    if (result == SQLITE_OK)
+        result = sqlite3_create_module_v2(sql, "pmud_catalog", &catalog_module, source, NULL);
+    if (result == SQLITE_OK)
+        result = times_install(sql);
     for (const SqlView *view = views; result == SQLITE_OK && view->name; view++) {
         SCOPED(free)
         char *statement = xasprintf("CREATE VIRTUAL TABLE temp.%1$s USING pmud_%2$s(%1$s)", view->name,

@@ -22,7 +22,9 @@ static int fetch(ScanWindow *window, ViewSource *source, Error *error)
     int r = reply_stream_open(source, "Samples", parameters, &stream, error);
 
     size_t records = 0;
-    for (json_t *reply; r >= 0 && (r = reply_stream_next(&stream, &reply, error)) > 0; json_decref(reply)) {
+    while (r >= 0 && !stream.ended) {
+        SCOPED(json_decref) json_t *reply = NULL;
+        r = reply_stream_next(&stream, &reply, error);
         const json_t *times = json_object_get(reply, "time_ns");
         size_t count = json_array_size(times);
         if (count == 0)
@@ -35,7 +37,7 @@ static int fetch(ScanWindow *window, ViewSource *source, Error *error)
     }
     int64_t span_ns = records < USUAL_RECORDS ? 4 * window->span_ns : window->span_ns / 2;
     window->span_ns = MIN(MAX(span_ns, MIN_SPAN_NS), NS_PER_DAY);
-    return r;
+    return MIN(r, 0);
 }
 
 int scan_window_cover(ScanWindow *window, ViewSource *source, json_t *parameters, Error *error)

@@ -1,8 +1,11 @@
 /* io.pmud.CpusUsed. */
+#include "api/reply_writer.h"
 #include "api/session_choice.h"
-#include "lib/map.h"
-#include "model/cgroup_pattern.h"
-#include "query/history.h"
+#include "lib/budget.h"
+#include "query/inspection.h"
+
+/* With its path, its place in the map and its member of the reply. */
+#define BYTES_PER_CGROUP (sizeof(CpuSet) + 512)
 
 typedef struct {
     CpuSet cpus;
@@ -12,94 +15,129 @@ typedef struct {
 typedef struct {
     Call *call;
     const char *session;
-    const Selection *selection;
+    const Grouping *grouping;
+    NoteList *notes; /* They go with the last reply. */
     int64_t time_ns; /* The end of the step that is open. */
-    uint64_t frames;
-    Map usages; /* By path. */
+    Map usages;      /* By path. */
+    MemoryCharge charge;
+    bool partial; /* Some frames of the step are lost. */
+    TimeRange last_lost;
 } CpusUsedScan;
 
-static int send_step(CpusUsedScan *cpus_scan, bool continues)
+static int send_step(CpusUsedScan *scan, bool continues, Error *error)
 {
     json_t *lists = json_object();
-    MAP_FOREACH (entry, &cpus_scan->usages) {
+    MAP_FOREACH (entry, &scan->usages) {
         SCOPED(free) CgroupCpus *usage = entry->value;
         SCOPED(free) char *list = cpuset_format(&usage->cpus);
         json_object_set_new(lists, usage->path, json_string(list));
     }
-    map_done(&cpus_scan->usages);
+    map_done(&scan->usages);
     SCOPED(json_decref)
-    json_t *reply = json_pack("{ss sI so}", "session", cpus_scan->session, "time_ns", (json_int_t)cpus_scan->time_ns,
-                              "cpus", lists);
+    json_t *reply =
+        json_pack("{ss sI so}", "session", scan->session, "time_ns", (json_int_t)scan->time_ns, "cpus", lists);
+    if (scan->partial)
+        json_object_set_new(reply, "partial", json_true());
+    if (!continues && scan->notes->count > 0)
+        note_put_in_reply(scan->notes, reply);
     SCOPED(free) char *text = json_dumps(reply, JSON_COMPACT);
-    return text ? call_reply_text(cpus_scan->call, text, strlen(text), continues) : -ENOMEM;
+    int r = -ENOMEM;
+    if (text)
+        r = call_reply_text(scan->call, text, strlen(text), continues);
+    if (r < 0)
+        return error_set(error, r, "the caller has gone");
+    return 0;
 }
 
-static void cpus_used_scan_done(CpusUsedScan *cpus_scan)
+static void cpus_used_scan_done(CpusUsedScan *scan)
 {
-    MAP_FOREACH (entry, &cpus_scan->usages)
+    MAP_FOREACH (entry, &scan->usages)
         free(entry->value);
-    map_done(&cpus_scan->usages);
+    map_done(&scan->usages);
+    memory_charge_done(&scan->charge);
 }
 
 DEFINE_SCOPED_VALUE(CpusUsedScan, cpus_used_scan_done)
 
-static bool wants_target(void *context, const Target *target)
+static CgroupCpus *find_or_add_usage(CpusUsedScan *scan, const char *path)
 {
-    const Strings *patterns = &((const CpusUsedScan *)context)->selection->cgroups;
-    bool matches = patterns->count == 0;
-    ARRAY_FOREACH (pattern, *patterns)
-        matches = matches || cgroup_matches(*pattern, target->name, target->label, &target->aliases);
-    return matches && target->kind == TARGET_CGROUP;
-}
-
-static bool wants_column(void *context, const Column *column)
-{
-    (void)context, (void)column;
-    return false;
-}
-
-static CgroupCpus *find_or_add_usage(CpusUsedScan *cpus_scan, const char *path)
-{
-    CgroupCpus *usage = map_get_named(&cpus_scan->usages, path);
+    CgroupCpus *usage = map_get_named(&scan->usages, path);
     if (usage)
         return usage;
     usage = xcalloc(1, sizeof(*usage) + strlen(path) + 1);
-    map_put_named(&cpus_scan->usages, strcpy(usage->path, path), usage);
+    strcpy(usage->path, path);
+    map_put_named(&scan->usages, usage->path, usage);
     return usage;
 }
 
-static int visit(void *context, const Frame *frame)
+static void add_samples(CpusUsedScan *scan, const Frame *frame)
 {
-    CpusUsedScan *cpus_scan = context;
-    if (++cpus_scan->frames % FRAMES_BETWEEN_CHECKS == 0 && call_abandoned(cpus_scan->call))
-        return -EPIPE;
-    int64_t step_ns = cpus_scan->selection->step_ns;
-    int64_t time_ns = step_ns == STEP_EACH_FRAME || step_ns == STEP_ALL
-                          ? frame->wall_ns
-                          : (frame_midpoint(frame) / step_ns + 1) * step_ns;
-    bool step_ends = step_ns != STEP_ALL && time_ns != cpus_scan->time_ns && cpus_scan->usages.count > 0;
-    int r = step_ends ? send_step(cpus_scan, /* continues */ true) : 0;
-    cpus_scan->time_ns = time_ns;
-
     /* Samples and the roster are both in the order of the targets' ids. */
     Target *const *target = frame->roster->targets, *const *end = target + frame->roster->count;
     ARRAY_FOREACH (sample, frame->samples) {
         while (target < end && (*target)->id < sample->target)
             target++;
-        if (sample->column >= COLUMN_CPUS_USED && target < end && (*target)->id == sample->target &&
-            wants_target(cpus_scan, *target))
-            find_or_add_usage(cpus_scan, (*target)->name)->cpus.words[sample->column - COLUMN_CPUS_USED] |=
-                sample->value;
+        if (sample->column < COLUMN_CPUS_USED || target == end || (*target)->id != sample->target ||
+            !grouping_wants(scan->grouping, *target, NULL))
+            continue;
+        CgroupCpus *usage = find_or_add_usage(scan, (*target)->name);
+        usage->cpus.words[sample->column - COLUMN_CPUS_USED] |= sample->value;
     }
-    return r;
 }
 
-static int find_session(Call *call, const char *name, Selection selection, SessionRecord *ret, Error *error)
+static int take_frame(void *context, const Frame *frame, Error *error)
 {
-    selection.has_by = true;
-    selection.by = SCOPE_CGROUP;
-    return call_find_session(call, name, (SessionNeed){.among = AMONG_ALL, .selection = &selection}, ret,
-                             /* notes */ NULL, error);
+    CpusUsedScan *scan = context;
+    int64_t step_ns = scan->grouping->selection->step_ns, time_ns = frame->wall_ns;
+    if (step_ns != STEP_EACH_FRAME && step_ns != STEP_ALL)
+        time_ns = step_end(frame_midpoint(frame), step_ns);
+    if (step_ns != STEP_ALL && time_ns != scan->time_ns) {
+        int r = 0;
+        if (scan->usages.count > 0)
+            r = send_step(scan, /* continues */ true, error);
+        if (r < 0)
+            return r;
+        scan->partial = false;
+    }
+    scan->time_ns = time_ns;
+    scan->partial |= step_overlaps(time_ns, step_ns, scan->last_lost);
+    add_samples(scan, frame);
+    return memory_charge_set(&scan->charge, scan->usages.count * BYTES_PER_CGROUP, error);
+}
+
+static void take_lost(void *context, TimeRange range)
+{
+    CpusUsedScan *scan = context;
+    scan->last_lost = range;
+    scan->partial |= step_overlaps(scan->time_ns, scan->grouping->selection->step_ns, range);
+}
+
+static int read_steps(Call *call, const SessionRecord *session, const Selection *selection, Error *error)
+{
+    SCOPED(note_list_done) NoteList notes = {0};
+    ReplyWriter reply_writer = reply_writer_for(call);
+    History history = {.store = call->daemon->store, .session = session->id, .reply_writer = &reply_writer};
+    SCOPED(grouping_done) Grouping grouping = grouping_begin(selection);
+    int r = history_begin(&history, selection, &notes, error);
+    if (r == 0)
+        r = inspect_session(&history, &grouping, INSPECT_TO_ANSWER, error);
+    if (r < 0)
+        return r;
+    /* A cgroup that the session does not have ran on no CPU, which is no error. */
+    SCOPED(note_list_done) NoteList unmatched = {0};
+    Error ignored;
+    grouping_decide(&grouping, &unmatched, &ignored);
+
+    SCOPED(cpus_used_scan_done)
+    CpusUsedScan scan = {
+        .call = call, .session = session->name, .grouping = &grouping, .notes = &notes, .last_lost = TIME_RANGE_NONE};
+    FrameReader reader = {
+        .grouping = &grouping, .step_ns = selection->step_ns, .frame = take_frame, .lost = take_lost, .context = &scan};
+    r = history_read(&history, &reader, error);
+    if (r < 0)
+        return r;
+    history_note_damage(&history, &notes);
+    return send_step(&scan, /* continues */ false, error);
 }
 
 static int run_cpus_used(Call *call, Error *error)
@@ -107,32 +145,21 @@ static int run_cpus_used(Call *call, Error *error)
     const char *name = NULL;
     json_t *select = NULL;
     SCOPED(selection_done) Selection selection = {0};
+    int r = json_read(call->parameters, error, "{s?s s?o !}", "session", &name, "select", &select);
+    if (r == 0)
+        r = selection_from_json(select, &selection, error);
+    if (r < 0)
+        return r;
+    selection.has_by = true;
+    selection.by = SCOPE_CGROUP;
     SCOPED(session_record_done) SessionRecord session = {0};
-    int r = json_read(call->parameters, error, "{s?s s?o !}", "session", &name, "select", &select)
-                ?: selection_from_json(select, &selection, error)
-                ?: find_session(call, name, selection, &session, error);
+    r = call_find_session(call, name, (SessionNeed){.among = AMONG_ALL, .selection = &selection}, &session,
+                          /* notes */ NULL, error);
     if (r < 0)
         return r;
     if (!call->more && selection.step_ns != STEP_ALL)
         return error_set(error, ERROR_USAGE, "this method replies for each step; call it with 'more', or step 'all'");
-
-    SCOPED(note_list_done) NoteList notes = {0};
-    History history = {.store = call->daemon->store, .session = session.id};
-    r = history_begin(&history, &selection, &notes, error);
-    if (r < 0)
-        return r;
-    SCOPED(cpus_used_scan_done)
-    CpusUsedScan cpus_scan = {.call = call, .session = session.name, .selection = &selection};
-    Scan scan = {.session = session.id,
-                 .since_ns = history.range.since_ns,
-                 .until_ns = history.range.until_ns,
-                 .rollups = step_takes_rollups(selection.step_ns),
-                 .wants_target = wants_target,
-                 .wants_column = wants_column,
-                 .visit = visit,
-                 .context = &cpus_scan};
-    error_write(error, -EPIPE, "the caller has gone"); /* Unless the store knows better. */
-    return store_scan(history.store, &scan, error) ?: send_step(&cpus_scan, /* continues */ false);
+    return read_steps(call, &session, &selection, error);
 }
 
 static const Method cpus_used_method = {

@@ -46,7 +46,7 @@ static int read_profile(Call *call, Error *error)
     store_sync(store, NULL); /* If it cannot be written, what it has is still worth reading. */
     SCOPED(profile_filter_free) ProfileFilter *filter = NULL;
     ReplyWriter reply_writer = reply_writer_for(call);
-    r = profile_filter_new(store, session.id, &selection, phase, &filter, error);
+    r = profile_filter_new(store, session.id, &selection, phase, &reply_writer, &filter, error);
     if (r < 0)
         return r;
     return profile_read(store, &session, filter, timeline, &reply_writer, error);

@@ -52,7 +52,8 @@ static void find_followed(Call *call, const char *name, Selection selection, Ses
     SessionNeed need = {.among = AMONG_LIVE, .selection = &selection, .announce = true};
     SCOPED(session_record_done) SessionRecord found = {0};
     Error none;
-    if (call_find_session(call, name, need, &found, notes, &none) == 0 && session_is_live(found.state))
+    int r = call_find_session(call, name, need, &found, notes, &none);
+    if (r == 0 && session_is_live(found.state))
         *ret = EXCHANGE(found, (SessionRecord){0});
 }
 

@@ -1,7 +1,10 @@
 #include "api/session_choice.h"
 
+#include <inttypes.h>
+
 #include "api/reply_writer.h"
 #include "host/process.h"
+#include "lib/log.h"
 #include "lib/text.h"
 #include "lib/timestamp.h"
 #include "query/match.h"
@@ -62,8 +65,8 @@ static void list_candidates(const Call *call, SessionCandidates *candidates)
             candidates->latest = record;
     for (SessionRank rank = 0; rank < RANK_NONE; rank++) {
         size_t room = rank == RANK_EARLIER ? MAX_EARLIER_SESSIONS : SIZE_MAX;
-        for (size_t i = candidates->records.count; room > 0 && i-- > 0;) {
-            const SessionRecord *record = &candidates->records.items[i];
+        for (size_t i = candidates->records.count; room > 0 && i > 0; i--) {
+            const SessionRecord *record = &candidates->records.items[i - 1];
             if (rank_of(record, candidates->latest, &call->caller) != rank)
                 continue;
             ARRAY_PUSH(candidates->ranked, (SessionCandidate){record, rank});
@@ -145,13 +148,18 @@ static int judge(Call *call, const SessionCandidates *candidates, SessionNeed ne
     for (size_t i = 0; i < candidates->ranked.count && !match_is_whole(best); i++) {
         const SessionCandidate *candidate = &candidates->ranked.items[i];
         SCOPED(session_record_done) SessionRecord record = {0};
-        if (!store_get_session(store, candidate->brief->id, &record))
+        bool exists = store_get_session(store, candidate->brief->id, &record);
+        if (!exists)
             continue;
         bool allowed = is_among(call, &record, candidate->rank, need.among);
         Match match = {.content = HAS_NAMES};
-        int r = allowed && compares ? match_session(store, &record, need.selection, &reply_writer, &match, error) : 0;
+        int r = 0;
+        if (allowed && compares)
+            r = match_session(store, &record, need.selection, &reply_writer, &match, error);
         if (r < 0)
             return r;
+        log_debug("choosing a session: '%s' is %s, has %d of %d things asked for, and is %" PRId64 " ns from the range",
+                  record.name, allowed ? "eligible" : "not eligible", match.content, HAS_NAMES, match.distance_ns);
         if (candidate->rank == RANK_LATEST)
             verdict->why_not_latest = allowed ? why_no_match(&record, match) : why_not_among(&record, need.among);
         if (allowed && (!verdict->brief || match_is_better(match, best))) {
@@ -200,7 +208,10 @@ int call_find_session(Call *call, const char *name, SessionNeed need, SessionRec
     const SessionRecord *chosen = verdict.brief ?: candidates.latest;
     if (!chosen && need.among == AMONG_PROFILED && candidates.ranked.count > 0)
         chosen = candidates.ranked.items[0].brief;
-    if (chosen && store_get_session(call->daemon->store, chosen->id, ret))
+    bool found = false;
+    if (chosen)
+        found = store_get_session(call->daemon->store, chosen->id, ret);
+    if (found)
         return 0;
     return error_set(error, ERROR_UNKNOWN_NAME, "you have no session; %s",
                      candidates.records.count > 0 ? "name one that 'pmuctl list' shows" : "'pmuctl start' begins one");
@@ -209,6 +220,10 @@ int call_find_session(Call *call, const char *name, SessionNeed need, SessionRec
 int call_get_own_session(Call *call, const char *name, Among among, Session **ret, Strings *notes, Error *error)
 {
     SCOPED(session_record_done) SessionRecord record = {0};
-    int r = name ? 0 : call_find_session(call, NULL, (SessionNeed){.among = among}, &record, notes, error);
-    return r < 0 ? r : sessions_get_own(call->daemon->sessions, &call->caller, name ?: record.name, ret, error);
+    int r = 0;
+    if (!name)
+        r = call_find_session(call, NULL, (SessionNeed){.among = among}, &record, notes, error);
+    if (r < 0)
+        return r;
+    return sessions_get_own(call->daemon->sessions, &call->caller, name ?: record.name, ret, error);
 }

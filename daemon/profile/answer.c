@@ -195,12 +195,13 @@ static json_t *describe_sources(const Answer *answer)
     return sources;
 }
 
-static int send_reply(Answer *answer, const Strings *notes, bool continues, Error *error)
+static int send_reply(Answer *answer, const NoteList *notes, bool continues, Error *error)
 {
     SCOPED(buffer_done) Buffer text = {0};
-    add_json(&text,
-             json_pack("{so so sI so}", "session", json_text(answer->session), "sources", describe_sources(answer),
-                       "wall_offset_ns", (json_int_t)answer->wall_offset_ns, "notes", json_from_strings(notes)));
+    json_t *head = json_pack("{so so sI}", "session", json_text(answer->session), "sources", describe_sources(answer),
+                             "wall_offset_ns", (json_int_t)answer->wall_offset_ns);
+    note_put_in_reply(notes, head);
+    add_json(&text, head);
     text.count--; /* Drops the closing brace, as more members follow. */
     for (AnswerPart part = 0; part < PARTS; part++) {
         if (part != PART_TIME || answer->timeline)
@@ -244,7 +245,7 @@ int answer_add(Answer *answer, const ProfileRow *row, Error *error)
     bool stepped = answer->timeline && llabs(answer->segment->wall_offset_ns - answer->wall_offset_ns) > NS_PER_MS;
     int r = 0;
     if (bytes >= REPLY_BYTES || (bytes > 0 && stepped))
-        r = send_reply(answer, &(Strings){0}, /* continues */ true, error);
+        r = send_reply(answer, &(NoteList){0}, /* continues */ true, error);
     if (bytes == 0 || stepped)
         answer->wall_offset_ns = answer->segment->wall_offset_ns;
     if (row_is_state(row))
@@ -254,12 +255,11 @@ int answer_add(Answer *answer, const ProfileRow *row, Error *error)
     return r;
 }
 
-int answer_finish(Answer *answer, Error *error)
+int answer_finish(Answer *answer, NoteList *notes, Error *error)
 {
-    SCOPED(strings_done) Strings notes = {0};
     ARRAY_FOREACH (source, answer->sources)
         if (source->lost > 0)
-            strings_add_unique(&notes, "%" PRId64 " samples of %s were lost; a lower frequency loses fewer",
-                               source->lost, source->name);
-    return send_reply(answer, &notes, /* continues */ false, error);
+            note_add(notes, NOTE_SESSION, "%" PRId64 " samples of %s were lost; a lower frequency loses fewer",
+                     source->lost, source->name);
+    return send_reply(answer, notes, /* continues */ false, error);
 }

@@ -16,4 +16,5 @@ void answer_begin_segment(Answer *answer);
 void answer_add_lost(Answer *answer, int64_t lost);
 /* Sends a reply whenever one is full. */
 int answer_add(Answer *answer, const ProfileRow *row, Error *error);
-int answer_finish(Answer *answer, Error *error);
+/* Adds its own notes to these, and sends them with the last reply. */
+int answer_finish(Answer *answer, NoteList *notes, Error *error);

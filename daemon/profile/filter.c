@@ -2,8 +2,10 @@
 
 #include "host/cgroup_names.h"
 #include "lib/ancestor.h"
+#include "lib/budget.h"
 #include "lib/nearest.h"
 #include "lib/text.h"
+#include "query/inspection.h"
 
 typedef struct {
     TimeRange range;
@@ -15,15 +17,12 @@ struct ProfileFilter {
     ARRAY(PhaseSpan) spans; /* By their start. */
     bool overlapping;
     Nearest phase;
+    LostTimes lost; /* Where it is not known which phase ran. */
 
-    const Strings *patterns;
-    bool *matched; /* One for each pattern. */
-    Strings tried; /* The paths that they were tried on. */
-    Strings paths;
-    Map verdicts; /* From each of `paths` to one of the two below. */
+    CgroupFilter cgroups;
+    HashSet named; /* The paths whose present names `cgroups` has inspected. */
+    MemoryCharge charge;
 };
-
-static char wanted, unwanted;
 
 static void add_span(ProfileFilter *filter, PhaseSpan span)
 {
@@ -32,10 +31,9 @@ static void add_span(ProfileFilter *filter, PhaseSpan span)
     if (span.range.since_ns >= span.range.until_ns)
         return;
     filter->overlapping |= span.pid != 0;
-    PhaseSpan *last =
-        filter->spans.count > 0 ? &filter->spans.items[filter->spans.count - 1] : &(PhaseSpan){.pid = ~span.pid};
+    PhaseSpan *last = filter->spans.count > 0 ? &filter->spans.items[filter->spans.count - 1] : NULL;
     /* A frame's length is monotonic and its end is wall time, so neighbours do not meet exactly. */
-    if (last->pid == span.pid && llabs(span.range.since_ns - last->range.until_ns) < 10 * NS_PER_US)
+    if (last && last->pid == span.pid && llabs(span.range.since_ns - last->range.until_ns) < 10 * NS_PER_US)
         last->range.until_ns = span.range.until_ns;
     else
         ARRAY_PUSH(filter->spans, span);
@@ -52,6 +50,15 @@ static int visit_frame(void *context, const Frame *frame)
     bool narrowed = frame->layout->overlapping && frame->roster->count > 0;
     add_span(filter, (PhaseSpan){{frame->wall_ns - frame->length_ns, frame->wall_ns},
                                  narrowed ? strtoul(frame->roster->targets[0]->name, NULL, 10) : 0});
+    return 0;
+}
+
+static int visit_lost(void *context, int64_t since_ns, int64_t until_ns)
+{
+    ProfileFilter *filter = context;
+    TimeRange range = {MAX(since_ns, filter->range.since_ns), MIN(until_ns, filter->range.until_ns)};
+    if (range.since_ns < range.until_ns)
+        lost_times_add(&filter->lost, range, /* continues */ false);
     return 0;
 }
 
@@ -75,71 +82,59 @@ static int find_phase(ProfileFilter *filter, Store *store, int64_t session, cons
     Scan scan = {.session = session,
                  .since_ns = TIME_RANGE_ALL.since_ns,
                  .until_ns = TIME_RANGE_ALL.until_ns,
+                 .kinds = KIND_BIT(TARGET_PID),
                  .wants_column = wants_no_column,
                  .visit = visit_frame,
+                 .lost = visit_lost,
                  .context = filter};
     int r = store_scan(store, &scan, error);
     if (r < 0)
         return r;
     if (filter->spans.count > 0)
         qsort(filter->spans.items, filter->spans.count, sizeof(PhaseSpan), compare_spans);
-    else if (!text_equal(filter->phase.choice, phase) && !text_equal(phase, "-"))
+    else if (filter->lost.count == 0 && !text_equal(filter->phase.choice, phase) && !text_equal(phase, "-"))
         return nearest_error(&filter->phase, "phase", error);
     return 0;
 }
 
-static bool patterns_match(ProfileFilter *filter, const char *path, const char *label, const Strings *aliases)
+/* A profile may have cgroups that its session does not count, so their labels are looked up on the machine. */
+static void inspect_present_names(ProfileFilter *filter, const char *path)
 {
-    bool any = false;
-    for (size_t i = 0; i < filter->patterns->count; i++)
-        if (cgroup_matches(filter->patterns->items[i], path, label, aliases))
-            any = filter->matched[i] = true;
-    strings_add(&filter->tried, path);
-    return any;
+    uint64_t hash = name_hash(path);
+    if (hash_set_has(&filter->named, hash))
+        return;
+    hash_set_add(&filter->named, hash);
+    SCOPED(cgroup_names_done) CgroupNames names = cgroup_names_read(path);
+    Target cgroup = {.kind = TARGET_CGROUP, .name = (char *)path, .label = names.label, .aliases = names.aliases};
+    cgroup_filter_inspect(&filter->cgroups, &cgroup);
 }
 
-static bool remember(ProfileFilter *filter, const char *path, bool verdict)
-{
-    strings_add(&filter->paths, path);
-    map_put_named(&filter->verdicts, filter->paths.items[filter->paths.count - 1], verdict ? &wanted : &unwanted);
-    return verdict;
-}
-
-/* The store knows the names of containers that have gone. */
-static int visit_target(void *context, Target *target)
-{
-    if (target->kind == TARGET_CGROUP && patterns_match(context, target->name, target->label, &target->aliases))
-        remember(context, target->name, true);
-    return 0;
-}
-
+/* A cgroup includes its descendants. It inspects every ancestor, so that each pattern that matches is known to. */
 static bool wants_cgroup(ProfileFilter *filter, const char *path)
 {
-    const char *verdict = map_get_named(&filter->verdicts, path);
-    if (verdict)
-        return verdict == &wanted;
     SCOPED(free) char *parent = xstrdup(path);
-    bool inherited = false;
-    if (path_go_up(parent))
+    bool has_parent = path_go_up(parent), inherited = false;
+    if (has_parent)
         inherited = wants_cgroup(filter, parent);
-    SCOPED(cgroup_names_done) CgroupNames names = cgroup_names_read(path);
-    return remember(filter, path, patterns_match(filter, path, names.label, &names.aliases) || inherited);
+    inspect_present_names(filter, path);
+    Target cgroup = {.kind = TARGET_CGROUP, .name = (char *)path};
+    return inherited || cgroup_filter_passes(&filter->cgroups, &cgroup, /* parent */ NULL);
 }
 
 int profile_filter_new(Store *store, int64_t session, const Selection *selection, const char *phase,
-                       ProfileFilter **ret, Error *error)
+                       const ReplyWriter *reply_writer, ProfileFilter **ret, Error *error)
 {
     SCOPED(profile_filter_free) ProfileFilter *filter = xcalloc(1, sizeof(*filter));
-    filter->patterns = &selection->cgroups;
-    filter->matched = xcalloc(selection->cgroups.count + 1, sizeof(bool));
+    filter->cgroups = cgroup_filter_begin(&selection->cgroups);
     int r = time_range_resolve(selection, store, session, &filter->range, error);
     if (r == 0 && phase)
         r = find_phase(filter, store, session, phase, error);
     if (r == 0 && !phase)
         add_span(filter, (PhaseSpan){.range = filter->range});
-    TargetSearch search = targets_of_session(session, visit_target, filter);
+    /* The store knows the names of containers that have gone. */
+    History history = {.store = store, .session = session, .asked = filter->range, .reply_writer = reply_writer};
     if (r == 0 && selection->cgroups.count > 0)
-        r = store_visit_targets(store, &search, error);
+        r = inspect_cgroups(&history, &filter->cgroups, INSPECT_TO_ANSWER, error);
     if (r == 0)
         *ret = STEAL(filter);
     return r;
@@ -150,10 +145,9 @@ void profile_filter_free(ProfileFilter *filter)
     if (!filter)
         return;
     free(filter->spans.items);
-    free(filter->matched);
-    strings_done(&filter->tried);
-    map_done(&filter->verdicts);
-    strings_done(&filter->paths);
+    cgroup_filter_done(&filter->cgroups);
+    hash_set_done(&filter->named);
+    memory_charge_done(&filter->charge);
     free(filter);
 }
 
@@ -162,9 +156,16 @@ TimeRange profile_filter_range(const ProfileFilter *filter)
     return filter->range;
 }
 
-bool profile_filter_wants_thread(ProfileFilter *filter, const StoredProfileThread *thread)
+int profile_filter_wants_thread(ProfileFilter *filter, const StoredProfileThread *thread, Error *error)
 {
-    return filter->patterns->count == 0 || (thread->cgroup && wants_cgroup(filter, thread->cgroup));
+    if (filter->cgroups.count == 0)
+        return 1;
+    if (!thread->cgroup)
+        return 0;
+    bool wanted = wants_cgroup(filter, thread->cgroup);
+    size_t bytes = hash_set_bytes(&filter->named) + hash_set_bytes(&filter->cgroups.matched_by_name);
+    int r = memory_charge_set(&filter->charge, bytes, error);
+    return r < 0 ? r : wanted;
 }
 
 bool profile_filter_clip(const ProfileFilter *filter, uint32_t pid, TimeRange *stretch)
@@ -188,15 +189,11 @@ bool profile_filter_clip(const ProfileFilter *filter, uint32_t pid, TimeRange *s
     return false;
 }
 
-int profile_filter_check(const ProfileFilter *filter, Error *error)
+int profile_filter_finish(const ProfileFilter *filter, NoteList *notes, Error *error)
 {
-    for (size_t i = 0; filter->tried.count > 0 && i < filter->patterns->count; i++) {
-        if (filter->matched[i] || cgroup_pattern_is_glob(filter->patterns->items[i]))
-            continue;
-        Nearest nearest = {.typed = filter->patterns->items[i]};
-        ARRAY_FOREACH (path, filter->tried)
-            nearest_offer(&nearest, *path);
-        return nearest_error(&nearest, "cgroup", error);
-    }
+    lost_times_note(&filter->lost, "the phase lacks any samples that it had then", notes);
+    const PatternSearch *unmatched = cgroup_filter_unmatched(&filter->cgroups, /* globs */ false);
+    if (unmatched && filter->cgroups.saw_any)
+        return nearest_error(&unmatched->nearest, "cgroup", error);
     return 0;
 }

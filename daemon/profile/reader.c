@@ -87,8 +87,12 @@ static int visit_block(void *context, const ProfileBlock *block)
     if (block->part == 0)
         answer_begin_segment(reader->answer);
     answer_add_lost(reader->answer, segment->lost);
-    for (size_t i = reader->wanted_threads.count; i < segment->threads.count; i++)
-        ARRAY_PUSH(reader->wanted_threads, profile_filter_wants_thread(reader->filter, &segment->threads.items[i]));
+    for (size_t i = reader->wanted_threads.count; i < segment->threads.count; i++) {
+        int wanted = profile_filter_wants_thread(reader->filter, &segment->threads.items[i], reader->error);
+        if (wanted < 0)
+            return wanted;
+        ARRAY_PUSH(reader->wanted_threads, wanted);
+    }
     for (size_t i = 0; r == 0 && i < segment->rows.count; i++)
         r = add_row(reader, &segment->rows.items[i]);
     return r;
@@ -120,10 +124,11 @@ int profile_read(Store *store, const SessionRecord *session, ProfileFilter *filt
                          session->name);
     if (r < 0 && r != -ENODATA)
         return r;
-    r = profile_filter_check(filter, error);
+    SCOPED(note_list_done) NoteList notes = {0};
+    r = profile_filter_finish(filter, &notes, error);
     if (r == 0)
         r = send_sums(&reader);
-    if (r == 0)
-        r = answer_finish(reader.answer, error);
-    return r;
+    if (r < 0)
+        return r;
+    return answer_finish(reader.answer, &notes, error);
 }

@@ -1,37 +1,41 @@
 #include "query/aggregator.h"
 
+#include <assert.h>
 #include <math.h>
 
 #include "lib/clock.h"
-#include "lib/text.h"
-
-typedef struct {
-    const QueryRow *row;
-    Value key;
-} Ranked;
 
 struct Aggregator {
     Aggregation settings;
     Rows *rows;
     Evaluator *evaluator;
+    Ranking ranking;
     Layout *layout;
     bool mixed_layouts; /* The evaluator may hold definitions from earlier ones. */
 
-    bool open;
+    bool open; /* A step has frames, and has not been sent. */
     int64_t time_ns, monotonic_ns;
     int64_t rollup_interval_ns; /* 0 unless the step is a rollup that stands in for shorter ones. */
+    bool damaged;               /* Some of the step's frames are lost. */
+    TimeRange last_lost;
 
     Value *values;
     Peaks *peaks;
-    ARRAY(Ranked) ranking;
 };
 
 Aggregator *aggregator_new(const Aggregation *aggregation)
 {
+    assert(!aggregation->pruning || (aggregation->ranked && aggregation->top > 0));
     Aggregator *aggregator = xcalloc(1, sizeof(*aggregator));
     aggregator->settings = *aggregation;
     aggregator->rows = rows_new(aggregation->series, aggregation->grouping, aggregation->step_ns == STEP_ALL);
     aggregator->evaluator = evaluator_new(aggregation->series, aggregation->grouping);
+    aggregator->ranking = (Ranking){.series = aggregation->series,
+                                    .grouping = aggregation->grouping,
+                                    .evaluator = aggregator->evaluator,
+                                    .top = aggregation->top,
+                                    .pruning = aggregation->pruning};
+    aggregator->last_lost = TIME_RANGE_NONE;
     aggregator->values = xcalloc(aggregation->series->shown.count + 1, sizeof(Value));
     aggregator->peaks = xcalloc(aggregation->series->shown.count + 1, sizeof(Peaks));
     return aggregator;
@@ -43,19 +47,23 @@ void aggregator_free(Aggregator *aggregator)
         return;
     rows_free(aggregator->rows);
     evaluator_free(aggregator->evaluator);
+    ranking_done(&aggregator->ranking);
     layout_unref(aggregator->layout);
     free(aggregator->values);
     free(aggregator->peaks);
-    free(aggregator->ranking.items);
     free(aggregator);
 }
 
 static int emit(Aggregator *aggregator, const QueryRow *row, Error *error)
 {
-    if (!evaluator_run(aggregator->evaluator, &row->sums, aggregator->values))
+    /* Any row may have had targets in the time that is lost. */
+    RowSums sums = row->sums;
+    sums.incomplete |= aggregator->damaged;
+    bool shown = evaluator_run(aggregator->evaluator, &sums, aggregator->values);
+    if (!shown)
         return 0;
     Record record = {.time_ns = aggregator->time_ns,
-                     .length_ns = row->sums.length_ns,
+                     .length_ns = sums.length_ns,
                      .monotonic_ns = aggregator->settings.grouping->selection->monotonic ? aggregator->monotonic_ns : 0,
                      .scope = row->scope,
                      .target = row->name,
@@ -65,75 +73,68 @@ static int emit(Aggregator *aggregator, const QueryRow *row, Error *error)
     if (aggregator->rollup_interval_ns == 0)
         return sink->record(sink->context, &record, NULL, error);
 
-    evaluator_peaks(aggregator->evaluator, &row->sums, aggregator->peaks);
+    evaluator_peaks(aggregator->evaluator, &sums, aggregator->peaks);
     RollupDetail rollup = {MAX(lround((double)record.length_ns / aggregator->rollup_interval_ns), 1),
                            aggregator->peaks};
     return sink->record(sink->context, &record, &rollup, error);
 }
 
-/* Highest first, then those without a number; ties keep their order. */
-static int compare_ranked(const void *left, const void *right)
+static int emit_step(Aggregator *aggregator, const QueryRowList *rows, Error *error)
 {
-    const Ranked *a = left, *b = right;
-    if (value_has_number(&a->key) != value_has_number(&b->key))
-        return value_has_number(&a->key) ? -1 : 1;
-    if (a->key.real != b->key.real)
-        return a->key.real > b->key.real ? -1 : 1;
-    if (a->key.integer != b->key.integer)
-        return a->key.integer > b->key.integer ? -1 : 1;
-    return (a->row > b->row) - (a->row < b->row);
-}
-
-/* Recordings that have no own use may have idle time in the root cgroup's clocks, which must not rank it. */
-static Value ranking_key(const Aggregator *aggregator, const QueryRow *row)
-{
-    const SeriesSet *series = aggregator->settings.series;
-    bool may_be_idle = row->scope == SCOPE_CGROUP && text_equal(row->name, "/") &&
-                       series_is_cpu_time(&series->shown.items[series->sort]) &&
-                       layout_find_column(aggregator->layout, OWN_TIME_COLUMN) < 0;
-    return may_be_idle ? (Value){0} : aggregator->values[series->sort];
-}
-
-static int emit_ranked(Aggregator *aggregator, const QueryRowList *rows, Error *error)
-{
-    aggregator->ranking.count = 0;
-    ARRAY_FOREACH (row, *rows)
-        if (evaluator_run(aggregator->evaluator, &row->sums, aggregator->values))
-            ARRAY_PUSH(aggregator->ranking, (Ranked){row, ranking_key(aggregator, row)});
-    size_t count = aggregator->ranking.count, top = aggregator->settings.top;
-    if (count > 1)
-        qsort(aggregator->ranking.items, count, sizeof(Ranked), compare_ranked);
     int r = 0;
-    for (size_t i = 0; r == 0 && i < (top > 0 ? MIN(top, count) : count); i++)
-        r = emit(aggregator, aggregator->ranking.items[i].row, error);
+    if (!aggregator->settings.ranked) {
+        for (size_t i = 0; r == 0 && i < rows->count; i++)
+            r = emit(aggregator, &rows->items[i], error);
+        return r;
+    }
+    r = ranking_finish(&aggregator->ranking, rows);
+    for (size_t i = 0; r == 0 && i < aggregator->ranking.order.count; i++)
+        r = emit(aggregator, aggregator->ranking.order.items[i].row, error);
     return r;
 }
 
 int aggregator_flush(Aggregator *aggregator, Error *error)
 {
-    if (!EXCHANGE(aggregator->open, false))
+    if (!aggregator->open)
         return 0;
-    const QueryRowList *rows = rows_finish(aggregator->rows);
-    int r = aggregator->settings.ranked ? emit_ranked(aggregator, rows, error) : 0;
-    for (size_t i = 0; r == 0 && !aggregator->settings.ranked && i < rows->count; i++)
-        r = emit(aggregator, &rows->items[i], error);
+    aggregator->open = false;
+    int r = emit_step(aggregator, rows_finish(aggregator->rows), error);
     rows_clear(aggregator->rows);
     const Sink *sink = &aggregator->settings.sink;
-    return r == 0 && sink->step_end ? sink->step_end(sink->context, error) : r;
+    if (r != 0 || !sink->step_end)
+        return r;
+    return sink->step_end(sink->context, error);
 }
 
-static int64_t end_of_step(int64_t time_ns, int64_t step_ns)
-{
-    return time_ns - (time_ns % step_ns + step_ns) % step_ns + step_ns;
-}
-
-static void follow_layout(Aggregator *aggregator, Layout *layout)
+static int follow_layout(Aggregator *aggregator, Layout *layout)
 {
     if (layout == aggregator->layout && (aggregator->open || !aggregator->mixed_layouts))
-        return;
-    evaluator_use_layout(aggregator->evaluator, layout, aggregator->open);
+        return 0;
+    bool changed = evaluator_use_layout(aggregator->evaluator, layout, aggregator->open);
     aggregator->mixed_layouts = aggregator->open;
-    layout_unref(EXCHANGE(aggregator->layout, layout_ref(layout)));
+    layout_unref(aggregator->layout);
+    aggregator->layout = layout_ref(layout);
+
+    /* Only recordings that have no own use count idle time in the root cgroup's clocks. */
+    const SeriesSet *series = aggregator->settings.series;
+    aggregator->ranking.root_has_idle = aggregator->settings.ranked &&
+                                        series_is_cpu_time(&series->shown.items[series->sort]) &&
+                                        layout_find_column(layout, OWN_TIME_COLUMN) < 0;
+    /* The new formula holds for the whole step, and so for rows that were pruned by the old one. */
+    return changed && aggregator->ranking.has_pruned ? RANKING_UNSURE : 0;
+}
+
+static bool step_lacks(const Aggregator *aggregator, TimeRange lost)
+{
+    return aggregator->rollup_interval_ns == 0 &&
+           step_overlaps(aggregator->time_ns, aggregator->settings.step_ns, lost);
+}
+
+void aggregator_lose(Aggregator *aggregator, TimeRange lost)
+{
+    aggregator->last_lost = lost;
+    if (aggregator->open && step_lacks(aggregator, lost))
+        aggregator->damaged = true;
 }
 
 int aggregator_add(Aggregator *aggregator, const Frame *frame, Error *error)
@@ -143,20 +144,27 @@ int aggregator_add(Aggregator *aggregator, const Frame *frame, Error *error)
     int64_t step_ns = aggregator->settings.step_ns;
     bool too_long = frame->intervals > 1 && step_ns < NS_PER_MINUTE;
     bool alone = step_ns == STEP_EACH_FRAME || too_long;
-    int64_t time_ns = alone || step_ns == STEP_ALL ? frame->wall_ns : end_of_step(frame_midpoint(frame), step_ns);
+    int64_t time_ns = alone || step_ns == STEP_ALL ? frame->wall_ns : step_end(frame_midpoint(frame), step_ns);
 
     /* A clock that was set back opens a step anew, so that each frame still counts once. */
-    int r = step_ns != STEP_ALL && (alone || time_ns != aggregator->time_ns) ? aggregator_flush(aggregator, error) : 0;
+    int r = 0;
+    if (step_ns != STEP_ALL && (alone || time_ns != aggregator->time_ns))
+        r = aggregator_flush(aggregator, error);
+    if (r == 0)
+        r = follow_layout(aggregator, frame->layout);
     if (r != 0)
         return r;
-    follow_layout(aggregator, frame->layout);
-    aggregator->open = true;
     aggregator->time_ns = time_ns;
     aggregator->monotonic_ns = frame->monotonic_ns;
     aggregator->rollup_interval_ns = too_long ? frame->length_ns / frame->intervals : 0;
+    if (!aggregator->open)
+        aggregator->damaged = step_lacks(aggregator, aggregator->last_lost);
+    aggregator->open = true;
+
     r = rows_add(aggregator->rows, frame, error);
     if (r < 0)
         return r;
-    bool complete = alone || (step_ns != STEP_ALL && frame->wall_ns >= time_ns);
-    return complete ? aggregator_flush(aggregator, error) : 0;
+    if (alone || (step_ns != STEP_ALL && frame->wall_ns >= time_ns))
+        return aggregator_flush(aggregator, error);
+    return ranking_prune(&aggregator->ranking, aggregator->rows, error);
 }

@@ -1,7 +1,8 @@
 /* From frames, live or stored, to records: cuts them into steps, and ranks the rows of each. */
 #pragma once
 
-#include "query/rows.h"
+#include "query/range.h"
+#include "query/ranking.h"
 
 /* What is known of the intervals in a record that is one rollup. */
 typedef struct {
@@ -21,8 +22,9 @@ typedef struct {
     const SeriesSet *series;
     const Grouping *grouping;
     int64_t step_ns;
-    bool ranked; /* By SeriesSet.sort, highest first. */
-    size_t top;  /* 0 for all. */
+    bool ranked;            /* By SeriesSet.sort, highest first. */
+    size_t top;             /* 0 for all. */
+    const Pruning *pruning; /* Optional, with `top`. */
     Sink sink;
 } Aggregation;
 
@@ -32,7 +34,9 @@ Aggregator *aggregator_new(const Aggregation *aggregation);
 void aggregator_free(Aggregator *aggregator);
 DEFINE_SCOPED(Aggregator, aggregator_free)
 
-/* Both return what the sink does, if that is not 0. */
+/* Says that the frames of a time are lost, so that no step that should have had them is exact. */
+void aggregator_lose(Aggregator *aggregator, TimeRange lost);
+/* This and the next return what the sink does, if that is not 0. With pruning, they may return RANKING_UNSURE. */
 int aggregator_add(Aggregator *aggregator, const Frame *frame, Error *error);
 /* Ends the step that is open, if any is. */
 int aggregator_flush(Aggregator *aggregator, Error *error);

@@ -15,9 +15,7 @@ CgroupFilter cgroup_filter_begin(const Strings *patterns)
 
 void cgroup_filter_done(CgroupFilter *filter)
 {
-    MAP_FOREACH (entry, &filter->matched_by_name)
-        free(entry->value);
-    map_done(&filter->matched_by_name);
+    hash_set_done(&filter->matched_by_name);
     free(filter->searches);
     free(filter->first_match);
 }
@@ -40,22 +38,28 @@ static void record_match(CgroupFilter *filter, PatternSearch *search, const Targ
     if (cgroup->intermittent || !text_equal(filter->first_match, cgroup->name))
         filter->sole_match = false;
 
-    bool by_path = cgroup_matches(search->nearest.typed, cgroup->name, NULL, NULL);
-    if (!by_path && !map_get_named(&filter->matched_by_name, cgroup->name)) {
-        char *path = xstrdup(cgroup->name);
-        map_put_named(&filter->matched_by_name, path, path);
-    }
+    if (!cgroup_matches(search->nearest.typed, cgroup->name, NULL, NULL))
+        hash_set_add(&filter->matched_by_name, name_hash(cgroup->name));
 }
 
 void cgroup_filter_inspect(CgroupFilter *filter, const Target *cgroup)
 {
     assert(cgroup->kind == TARGET_CGROUP);
+    filter->saw_any = true;
     for (PatternSearch *search = filter->searches; search < filter->searches + filter->count; search++) {
         if (cgroup_matches(search->nearest.typed, cgroup->name, cgroup->label, &cgroup->aliases))
             record_match(filter, search, cgroup);
         else if (search == filter->misspelt)
             offer_names(&search->nearest, cgroup);
     }
+}
+
+bool cgroup_filter_has_only_paths(const CgroupFilter *filter)
+{
+    for (size_t i = 0; i < filter->count; i++)
+        if (filter->searches[i].nearest.typed[0] != '/')
+            return false;
+    return true;
 }
 
 PatternSearch *cgroup_filter_unmatched(const CgroupFilter *filter, bool globs)
@@ -79,7 +83,7 @@ static bool cgroup_passes(const CgroupFilter *filter, const char *path, const ch
     for (size_t i = 0; i < filter->count; i++)
         if (cgroup_matches(filter->searches[i].nearest.typed, path, label, aliases))
             return true;
-    return map_get_named(&filter->matched_by_name, path) != NULL;
+    return filter->matched_by_name.count > 0 && hash_set_has(&filter->matched_by_name, name_hash(path));
 }
 
 /* The name starts with its cgroup's path and a colon. */

@@ -4,6 +4,7 @@
 #include "lib/map.h"
 #include "lib/nearest.h"
 #include "model/target.h"
+#include "query/name_hash.h"
 
 typedef struct {
     Nearest nearest; /* Its `typed` is the pattern. */
@@ -19,7 +20,11 @@ typedef struct {
     bool sole_match;   /* No other path has matched, and that cgroup is measured whenever it exists. */
     /* The paths that matched only by a label or an alias. A container gets its name some time after its cgroup
      * appears, so its first frames may lack it. */
-    Map matched_by_name;
+    HashSet matched_by_name;
+
+    bool saw_any;             /* It has inspected some cgroup. */
+    bool saw_whole_range;     /* It has inspected every cgroup of the query's range. */
+    bool skipped_other_times; /* A pattern that has matched nothing may match outside the range. */
 } CgroupFilter;
 
 /* The patterns must outlive it. */
@@ -29,8 +34,9 @@ DEFINE_SCOPED_VALUE(CgroupFilter, cgroup_filter_done)
 
 /* Call it with the session's cgroups before the first frame. */
 void cgroup_filter_inspect(CgroupFilter *filter, const Target *cgroup);
-/* The first pattern that has matched nothing, or NULL. With `globs` false it skips those, as they may well match none.
- */
+/* Whether no pattern can match by a label or an alias. */
+bool cgroup_filter_has_only_paths(const CgroupFilter *filter);
+/* The first pattern that has matched nothing, or NULL. With `globs` false it skips those. */
 PatternSearch *cgroup_filter_unmatched(const CgroupFilter *filter, bool globs);
 /* If a name has matched nothing, makes further calls of cgroup_filter_inspect() look for the nearest one, and returns
  * true, once. That search is slow, so it is not done from the start. */

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "lib/clock.h"
+#include "lib/text.h"
 #include "metrics/expr.h"
 
 typedef struct {
@@ -13,6 +14,8 @@ typedef struct {
 typedef struct {
     bool defined;
     Expr *expr; /* NULL if it is unsupported. */
+    char *text;
+    bool counts_cpus; /* It may read Evaluator.machine_cpus. */
     Argument *arguments;
     double *numbers;
     size_t count;
@@ -40,6 +43,7 @@ static void formula_done(Formula *formula)
 {
     if (formula->expr)
         expr_free(formula->expr);
+    free(formula->text);
     free(formula->arguments);
     free(formula->numbers);
     *formula = (Formula){0};
@@ -62,35 +66,44 @@ static Formula compile(const Evaluator *evaluator, const Metric *metric)
     /* What is true only of whole cores or sockets is not true of the tasks that share them. */
     if (grouping_reads_tasks(evaluator->grouping) && metric->scope < SCOPE_CPU)
         return formula;
-    if (expr_parse(metric->expression, &formula.expr, NULL) < 0)
+    int r = expr_parse(metric->expression, &formula.expr, NULL);
+    if (r < 0)
         return formula;
 
+    formula.text = xstrdup(metric->expression);
     formula.count = expr_input_count(formula.expr);
     formula.arguments = xcalloc(formula.count + 1, sizeof(Argument));
     formula.numbers = xcalloc(formula.count + 1, sizeof(double));
     for (size_t i = 0; i < formula.count; i++) {
         const ExprInput *input = expr_input(formula.expr, i);
         bool reads_column = input->kind == INPUT_NAME || input->kind == INPUT_SOURCE_COUNT;
+        formula.counts_cpus |= input->kind == INPUT_CPUS || input->kind == INPUT_SOURCE_COUNT;
         formula.arguments[i] =
             (Argument){input->kind, reads_column ? series_find_input(evaluator->series, input->name) : -1};
     }
     return formula;
 }
 
-void evaluator_use_layout(Evaluator *evaluator, const Layout *layout, bool within_step)
+bool evaluator_use_layout(Evaluator *evaluator, const Layout *layout, bool within_step)
 {
     size_t cpus = json_array_size(json_object_get(layout->machine, "cpus"));
+    bool other_cpus = cpus > 0 ? evaluator->machine_cpus != (double)cpus : !isnan(evaluator->machine_cpus);
     evaluator->machine_cpus = cpus > 0 ? (double)cpus : NAN;
+    bool changed = false;
     for (size_t i = 0; i < evaluator->series->shown.count; i++) {
         const QuerySeries *series = &evaluator->series->shown.items[i];
         if (series->column)
             continue;
         Formula *formula = &evaluator->formulas[i];
         Formula other = compile(evaluator, layout_find_metric(layout, series->name));
-        if (!within_step || other.expr || !formula->defined)
+        if (!within_step || other.expr || !formula->defined) {
+            changed |= other.defined != formula->defined || !text_equal(other.text, formula->text);
             other = EXCHANGE(*formula, other);
+        }
+        changed |= other_cpus && formula->counts_cpus;
         formula_done(&other);
     }
+    return changed;
 }
 
 static Value numberless(Quality quality)

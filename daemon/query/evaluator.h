@@ -17,8 +17,9 @@ typedef struct {
 Evaluator *evaluator_new(const SeriesSet *series, const Grouping *grouping);
 void evaluator_free(Evaluator *evaluator);
 
-/* Takes the layout's metric definitions. Within a step, earlier ones stay for what this layout cannot give. */
-void evaluator_use_layout(Evaluator *evaluator, const Layout *layout, bool within_step);
+/* Takes the layout's metric definitions. Within a step, earlier ones stay for what this layout cannot give.
+ * Returns whether that changes what any formula yields. */
+bool evaluator_use_layout(Evaluator *evaluator, const Layout *layout, bool within_step);
 
 /* Fills in one value for each series that is shown, and returns whether any is present. */
 bool evaluator_run(Evaluator *evaluator, const RowSums *row, Value *values);

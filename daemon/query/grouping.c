@@ -38,10 +38,13 @@ static int check_patterns(const Grouping *grouping, NoteList *notes, Error *erro
             return error_set(error, ERROR_USAGE,
                              "this session counts no cgroups, so it has no '%.400s'; start one with --cgroup",
                              search->nearest.typed);
-        if (!cgroup_pattern_is_glob(search->nearest.typed))
-            return nearest_error(&search->nearest, "cgroup", error);
-        note_add_about(notes, NOTE_NO_MATCH, search->nearest.typed, "no cgroup of this session matches '%s'",
-                       search->nearest.typed);
+        bool in_range = grouping->cgroups.skipped_other_times;
+        if (!cgroup_pattern_is_glob(search->nearest.typed)) {
+            nearest_error(&search->nearest, "cgroup", error);
+            return error_prefix(error, "%s", in_range ? "in that time: " : "");
+        }
+        note_add_about(notes, NOTE_NO_MATCH, search->nearest.typed, "no cgroup of this session matches '%s'%s",
+                       search->nearest.typed, in_range ? " in that time" : "");
     }
     return 0;
 }
@@ -194,17 +197,37 @@ bool grouping_wants_overlapping(const Grouping *grouping, const Target *target)
 
 bool grouping_needs(const Grouping *grouping, const Target *target)
 {
-    /* Only its parent says for sure which cgroup a command runs in. */
-    if (target->kind == TARGET_CGROUP && grouping_needs_parents(grouping))
-        return true;
-    return grouping_wants(grouping, target, NULL) || grouping_wants_overlapping(grouping, target);
+    if (!grouping_needs_parents(grouping))
+        return grouping_wants(grouping, target, NULL) || grouping_wants_overlapping(grouping, target);
+    /* Only its parent says for sure which cgroup a command runs in. Its own name can rule it out only if the filter
+     * knows all the paths that match. */
+    const CgroupFilter *filter = &grouping->cgroups;
+    bool knows_paths = filter->saw_whole_range || cgroup_filter_has_only_paths(filter);
+    return target->kind == TARGET_CGROUP || !knows_paths || grouping_wants(grouping, target, NULL);
 }
 
-const char *grouping_sole_target(const Grouping *grouping)
+KindSet grouping_needed_kinds(const Grouping *grouping)
 {
-    if (grouping->kinds != KIND_BIT(TARGET_CGROUP) || !grouping->cgroups.sole_match)
+    KindSet kinds = grouping->kinds;
+    if (grouping_needs_parents(grouping))
+        kinds |= KIND_BIT(TARGET_CGROUP);
+    if (grouping->by == SCOPE_PHASE)
+        kinds |= KIND_BIT(TARGET_PID);
+    return kinds;
+}
+
+const char *grouping_sole_target(const Grouping *grouping, int64_t step_ns)
+{
+    const CgroupFilter *filter = &grouping->cgroups;
+    /* A step over the whole range ends with the last frame, be the target there or not. */
+    if (grouping->kinds != KIND_BIT(TARGET_CGROUP) || !filter->sole_match || step_ns == STEP_ALL)
         return NULL;
-    return grouping->cgroups.first_match;
+    if (filter->saw_whole_range)
+        return filter->first_match;
+    /* A plain path matches no other cgroup. That one may have been intermittent later on, which only sums show. */
+    bool plain_path = filter->count == 1 && text_equal(filter->searches[0].nearest.typed, filter->first_match) &&
+                      !cgroup_pattern_is_glob(filter->first_match);
+    return plain_path && step_ns == STEP_EACH_FRAME ? filter->first_match : NULL;
 }
 
 /* Whether something that is true at the scope `narrowest` and wider ones is true of the machine's rows. */

@@ -8,8 +8,8 @@
 
 /* Narrows a query to some of its rows. */
 typedef struct {
-    bool (*wants)(const void *context, const char *name); /* NULL wants all. */
-    const void *context;
+    bool (*wants)(void *context, const char *name); /* NULL wants all. */
+    void *context;
 } RowFilter;
 
 typedef struct {
@@ -27,7 +27,7 @@ typedef struct {
     KindSet kinds; /* The kinds that it reads. */
 } Grouping;
 
-/* Next, call grouping_inspect_target() with the session's targets, and then grouping_decide(). */
+/* Next, call inspect_session() or, for each target of a frame, grouping_inspect_target(). Then grouping_decide(). */
 Grouping grouping_begin(const Selection *selection);
 void grouping_inspect_target(Grouping *grouping, const Target *target);
 int grouping_decide(Grouping *grouping, NoteList *notes, Error *error);
@@ -82,8 +82,10 @@ bool grouping_wants(const Grouping *grouping, const Target *target, const Target
 bool grouping_wants_overlapping(const Grouping *grouping, const Target *target);
 /* Whether a scan of the store must deliver the target: it may be wanted, or be needed as a parent. */
 bool grouping_needs(const Grouping *grouping, const Target *target);
-/* The name of the only target that is needed, or NULL if there may be several. */
-const char *grouping_sole_target(const Grouping *grouping);
+/* The kinds that a scan must deliver. */
+KindSet grouping_needed_kinds(const Grouping *grouping);
+/* The name of the only target that is needed, if frames without it make no difference to such steps. Otherwise NULL. */
+const char *grouping_sole_target(const Grouping *grouping, int64_t step_ns);
 
 /* Whether rows have the column at all, be it as unsupported. */
 bool grouping_has_column(const Grouping *grouping, const Column *column);

@@ -1,15 +1,20 @@
 #include "query/history.h"
 
+#include <inttypes.h>
+
 #include "lib/clock.h"
+#include "lib/log.h"
 #include "lib/timestamp.h"
 
-#define COMPARISONS_BETWEEN_CHECKS 4096
+/* In the units of reply_writer_poll(). */
+#define WORK_PER_FRAME 16
 
 typedef struct {
     History *history;
-    const Aggregation *aggregation;
-    Aggregator *aggregator;
-    size_t comparisons;
+    const FrameReader *reader;
+    size_t work;
+    bool after_lost; /* No frame has come since the last range that was lost. */
+    /* The store takes only negative results, and its own failures must be told from the reader's. */
     int result;
     Error error;
 } HistoryScan;
@@ -17,66 +22,30 @@ typedef struct {
 int history_begin(History *history, const Selection *selection, NoteList *notes, Error *error)
 {
     Error unsynced;
-    if (history->store && store_sync(history->store, &unsynced) < 0)
+    int r = 0;
+    if (history->store)
+        r = store_sync(history->store, &unsynced);
+    if (r < 0)
         note_add(notes, NOTE_NOT_STORED, "the latest intervals are not stored: %s", unsynced.message);
-    int r = time_range_resolve(selection, history->store, history->session, &history->range, error);
+    r = time_range_resolve(selection, history->store, history->session, &history->range, error);
     history->asked = history->range;
     return r;
-}
-
-/* Each target is compared with each pattern, and months of a busy host have millions of targets. */
-static bool abandoned_after(const ReplyWriter *reply_writer, size_t *comparisons, const Grouping *grouping)
-{
-    *comparisons += 1 + grouping->selection->cgroups.count;
-    if (*comparisons < COMPARISONS_BETWEEN_CHECKS)
-        return false;
-    *comparisons = 0;
-    return reply_writer->abandoned(reply_writer->context);
-}
-
-typedef struct {
-    const ReplyWriter *reply_writer;
-    Grouping *grouping;
-    size_t comparisons;
-} TargetScan;
-
-static int inspect_target(void *context, Target *target)
-{
-    TargetScan *target_scan = context;
-    if (abandoned_after(target_scan->reply_writer, &target_scan->comparisons, target_scan->grouping))
-        return -EPIPE;
-    Grouping *grouping = target_scan->grouping;
-    grouping_inspect_target(grouping, target);
-    bool enough = grouping->cgroups.count == 0 &&
-                  grouping->kinds_seen &
-                      kinds_of_scope(scope_is_total(grouping->selection->by) ? SCOPE_SYSTEM : grouping->selection->by);
-    return enough ? -ECANCELED : 0;
-}
-
-int history_scan_targets(History *history, Grouping *grouping, Error *error)
-{
-    TargetScan target_scan = {.reply_writer = history->reply_writer, .grouping = grouping};
-    TargetSearch search = targets_of_session(history->session, inspect_target, &target_scan);
-    int r;
-    do
-        r = store_visit_targets(history->store, &search, error);
-    while (r == 0 && cgroup_filter_seek_nearest(&grouping->cgroups));
-    return r == -EPIPE ? error_set(error, r, "the caller has gone") : r == -ECANCELED ? 0 : r;
 }
 
 static bool wants_target(void *context, const Target *target)
 {
     HistoryScan *pass = context;
-    const Grouping *grouping = pass->aggregation->grouping;
-    if (pass->result == 0 && abandoned_after(pass->history->reply_writer, &pass->comparisons, grouping))
-        pass->result = error_set(&pass->error, -EPIPE, "the caller has gone");
+    const Grouping *grouping = pass->reader->grouping;
+    if (pass->result == 0)
+        pass->result =
+            reply_writer_poll(pass->history->reply_writer, &pass->work, 1 + grouping->cgroups.count, &pass->error);
     return pass->result == 0 && grouping_needs(grouping, target);
 }
 
 static bool wants_column(void *context, const Column *column)
 {
     const HistoryScan *pass = context;
-    return series_find_input(pass->aggregation->series, column->name) >= 0;
+    return pass->reader->series && series_find_input(pass->reader->series, column->name) >= 0;
 }
 
 /* From the midpoint of a frame's first interval to that of its last. */
@@ -94,49 +63,101 @@ static bool sticks_out(const Frame *frame, TimeRange range)
     return midpoints.since_ns + interval_ns < range.since_ns || midpoints.until_ns - interval_ns > range.until_ns;
 }
 
-static void take_note(History *history, const Frame *frame, int64_t step_ns)
+static void record_frame(History *history, const Frame *frame, int64_t step_ns)
 {
+    history->frames++;
     history->latest_end_ns = MAX(history->latest_end_ns, frame->wall_ns);
     history->last_monotonic_ns = frame->monotonic_ns;
     if (frame->intervals == 1 || (step_takes_rollups(step_ns) && !sticks_out(frame, history->asked)))
         return;
-    history->coarse.since_ns = MIN(history->coarse.since_ns, frame->wall_ns - frame->length_ns);
-    history->coarse.until_ns = MAX(history->coarse.until_ns, frame->wall_ns);
+    history->coarse = time_range_join(history->coarse, (TimeRange){frame->wall_ns - frame->length_ns, frame->wall_ns});
 }
 
 static int visit(void *context, const Frame *frame)
 {
     HistoryScan *pass = context;
-    const ReplyWriter *reply_writer = pass->history->reply_writer;
-    take_note(pass->history, frame, pass->aggregation->step_ns);
-    if (++pass->history->frames % FRAMES_BETWEEN_CHECKS == 0 && reply_writer->abandoned(reply_writer->context))
-        pass->result = error_set(&pass->error, -EPIPE, "the caller has gone");
+    record_frame(pass->history, frame, pass->reader->step_ns);
+    pass->after_lost = false;
     if (pass->result == 0)
-        pass->result = aggregator_add(pass->aggregator, frame, &pass->error);
+        pass->result = reply_writer_poll(pass->history->reply_writer, &pass->work, WORK_PER_FRAME, &pass->error);
+    if (pass->result == 0)
+        pass->result = pass->reader->frame(pass->reader->context, frame, &pass->error);
     return pass->result == 0 ? 0 : -ECANCELED;
+}
+
+static int visit_lost(void *context, int64_t since_ns, int64_t until_ns)
+{
+    HistoryScan *pass = context;
+    TimeRange range = {since_ns, until_ns};
+    lost_times_add(&pass->history->lost, range, pass->after_lost);
+    pass->after_lost = true;
+    /* A later pass must reach it too, even if no frame follows. */
+    pass->history->latest_end_ns = MAX(pass->history->latest_end_ns, until_ns);
+    pass->reader->lost(pass->reader->context, range);
+    return 0;
+}
+
+int history_read(History *history, const FrameReader *reader, Error *error)
+{
+    history->frames = 0;
+    history->latest_end_ns = TIME_RANGE_ALL.since_ns;
+    history->coarse = TIME_RANGE_NONE;
+
+    HistoryScan pass = {.history = history, .reader = reader};
+    Scan scan = {.session = history->session,
+                 .since_ns = history->range.since_ns,
+                 .until_ns = history->range.until_ns,
+                 .rollups = step_takes_rollups(reader->step_ns),
+                 .kinds = grouping_needed_kinds(reader->grouping),
+                 .target_name = reader->target_name,
+                 .wants_target = wants_target,
+                 .wants_column = wants_column,
+                 .visit = visit,
+                 .lost = visit_lost,
+                 .context = &pass};
+    int r = store_scan(history->store, &scan, error);
+    log_debug("query: read %" PRIu64 " %s%s%s", history->frames, scan.rollups ? "rollups and frames" : "frames",
+              scan.target_name ? " of " : "", scan.target_name ?: "");
+    if (pass.result < 0)
+        *error = pass.error;
+    return pass.result != 0 ? pass.result : r;
+}
+
+static int aggregate_frame(void *aggregator, const Frame *frame, Error *error)
+{
+    return aggregator_add(aggregator, frame, error);
+}
+
+static void aggregate_lost(void *aggregator, TimeRange range)
+{
+    aggregator_lose(aggregator, range);
 }
 
 int history_scan(History *history, const Aggregation *aggregation, Aggregator *aggregator, Error *error)
 {
-    history->frames = 0;
-    history->latest_end_ns = TIME_RANGE_ALL.since_ns;
-    history->coarse = RANGE_NONE;
+    FrameReader reader = {.grouping = aggregation->grouping,
+                          .series = aggregation->series,
+                          .step_ns = aggregation->step_ns,
+                          .target_name = grouping_sole_target(aggregation->grouping, aggregation->step_ns),
+                          .frame = aggregate_frame,
+                          .lost = aggregate_lost,
+                          .context = aggregator};
+    return history_read(history, &reader, error);
+}
 
-    HistoryScan pass = {.history = history, .aggregation = aggregation, .aggregator = aggregator};
-    Scan scan = {.session = history->session,
-                 .since_ns = history->range.since_ns,
-                 .until_ns = history->range.until_ns,
-                 .rollups = step_takes_rollups(aggregation->step_ns),
-                 /* One step ends with the last frame, be the target there or not. */
-                 .target_name = aggregation->step_ns == STEP_ALL ? NULL : grouping_sole_target(aggregation->grouping),
-                 .wants_target = wants_target,
-                 .wants_column = wants_column,
-                 .visit = visit,
-                 .context = &pass};
-    int r = store_scan(history->store, &scan, error);
-    if (pass.result < 0)
-        *error = pass.error;
-    return pass.result != 0 ? pass.result : r;
+int history_aggregate(History *history, const Aggregation *aggregation, Error *error)
+{
+    SCOPED(aggregator_free) Aggregator *aggregator = aggregator_new(aggregation);
+    int r = history_scan(history, aggregation, aggregator, error);
+    if (r != 0)
+        return r;
+    history->range.until_ns = MIN(history->range.until_ns, history->latest_end_ns);
+    return aggregator_flush(aggregator, error);
+}
+
+void history_note_damage(const History *history, NoteList *notes)
+{
+    lost_times_note(&history->lost, "sums over that time are partial", notes);
 }
 
 void history_note_rollups(const History *history, bool summary, NoteList *notes)
@@ -155,7 +176,7 @@ typedef struct {
     StoredPresence presence;
 } HistoryProbe;
 
-static bool probe_wants_target(void *context, const Target *target)
+bool scan_wants_no_target(void *context, const Target *target)
 {
     (void)context, (void)target;
     return false;
@@ -176,23 +197,30 @@ static int probe_frame(void *context, const Frame *frame)
     return presence->inside ? -ECANCELED : 0;
 }
 
+static int probe_lost(void *context, int64_t since_ns, int64_t until_ns)
+{
+    HistoryProbe *probe = context;
+    if (since_ns >= probe->range.until_ns || until_ns <= probe->range.since_ns)
+        return 0;
+    probe->presence.inside = true;
+    probe->presence.overlapping = true;
+    return -ECANCELED;
+}
+
 int history_probe(const History *history, int64_t longest_ns, StoredPresence *ret, Error *error)
 {
     int64_t reach_ns = MIN(MAX(longest_ns, NS_PER_MINUTE), NS_PER_DAY);
-    HistoryProbe probe = {.range = history->asked, .presence.rollups = RANGE_NONE};
+    HistoryProbe probe = {.range = history->asked, .presence.rollups = TIME_RANGE_NONE};
+    TimeRange reach = time_range_widen(probe.range, reach_ns);
     Scan scan = {.session = history->session,
-                 .since_ns = MAX(probe.range.since_ns, TIME_RANGE_ALL.since_ns) - reach_ns,
-                 .until_ns = MIN(probe.range.until_ns, TIME_RANGE_ALL.until_ns) + reach_ns,
-                 .wants_target = probe_wants_target,
+                 .since_ns = reach.since_ns,
+                 .until_ns = reach.until_ns,
+                 .kinds = KIND_BIT(TARGET_MACHINE),
+                 .wants_target = scan_wants_no_target,
                  .visit = probe_frame,
+                 .lost = probe_lost,
                  .context = &probe};
     int r = store_scan(history->store, &scan, error);
     *ret = probe.presence;
     return r == -ECANCELED ? 0 : r;
-}
-
-int history_stretches(const History *history, KindSet kinds, Stretches *ret, Error *error)
-{
-    Scan scan = {.session = history->session, .since_ns = history->asked.since_ns, .until_ns = history->asked.until_ns};
-    return store_list_stretches(history->store, &scan, kinds, ret, error);
 }

@@ -62,6 +62,7 @@ static int replay(Live *live, const Aggregation *aggregation, Error *error)
     /* The interval before the first new one may have been on its way to the store until now. */
     store_sync(live->history.store, NULL);
     int r = history_scan(&live->history, aggregation, live->aggregator, error);
+    history_note_damage(&live->history, &live->notes);
     history_note_rollups(&live->history, /* summary */ false, &live->notes);
     return r;
 }
@@ -77,15 +78,21 @@ static int suggest_counting_afresh(const Live *live, int code, Error *error)
     return error_set(error, code, "%s (with -I 1s and no session's name, live counts afresh)", cause.message);
 }
 
+static void inspect_frame(Grouping *grouping, const Frame *frame)
+{
+    for (size_t i = 0; frame && i < frame->roster->count; i++)
+        grouping_inspect_target(grouping, frame->roster->targets[i]);
+}
+
 /* Only a frame says which targets there are. `first` is NULL if the session ended without one. */
 static int begin(Live *live, const Frame *first, Error *error)
 {
     const LiveRequest *request = live->request;
     const Selection *selection = request->selection;
-    do {
-        for (size_t i = 0; first && i < first->roster->count; i++)
-            grouping_inspect_target(&live->grouping, first->roster->targets[i]);
-    } while (cgroup_filter_seek_nearest(&live->grouping.cgroups));
+    inspect_frame(&live->grouping, first);
+    bool misspelt = cgroup_filter_seek_nearest(&live->grouping.cgroups);
+    if (misspelt)
+        inspect_frame(&live->grouping, first);
     ARRAY_PUSH(live->layouts, layout_ref(first ? first->layout : request->layout));
     int r = grouping_decide(&live->grouping, &live->notes, error);
     if (r == 0 && first)
@@ -101,7 +108,9 @@ static int begin(Live *live, const Frame *first, Error *error)
                                .sink = {.record = take_record, .step_end = end_step, .context = live}};
     live->reply = reply_new(request->reply_writer, &live->series, &live->notes);
     live->aggregator = aggregator_new(&aggregation);
-    return first ? replay(live, &aggregation, error) : 0;
+    if (!first)
+        return 0;
+    return replay(live, &aggregation, error);
 }
 
 /* Takes the first frame over. */
@@ -114,7 +123,9 @@ static int follow(Live *live, Frame *first, Error *error)
                         frame->monotonic_ns <= history->last_monotonic_ns;
         bool in_range =
             frame_midpoint(frame) >= history->range.since_ns && frame_midpoint(frame) < history->range.until_ns;
-        int r = in_range && !replayed ? aggregator_add(live->aggregator, frame, error) : 0;
+        int r = 0;
+        if (in_range && !replayed)
+            r = aggregator_add(live->aggregator, frame, error);
         if (r != 0 || frame->wall_ns >= history->range.until_ns)
             return r;
         r = live->request->next_frame(live->request->context, &next, error);
@@ -203,5 +214,7 @@ int live_run_scopes(const LiveRequest *request, ScopeSet wanted, Error *error)
     }
     for (size_t i = 0; r >= 0 && i < scopes.count; i++)
         r = aggregator_flush(scopes.lives[i].aggregator, error);
-    return r < 0 ? r : reply_send(scopes.lives[0].reply, /* continues */ false, error);
+    if (r < 0)
+        return r;
+    return reply_send(scopes.lives[0].reply, /* continues */ false, error);
 }

@@ -1,15 +1,20 @@
 libdaemon_a_SOURCES += \
 	daemon/query/aggregator.c daemon/query/aggregator.h \
 	daemon/query/cgroup_filter.c daemon/query/cgroup_filter.h \
+	daemon/query/damage.c daemon/query/damage.h \
 	daemon/query/distribution.c daemon/query/distribution.h \
 	daemon/query/evaluator.c daemon/query/evaluator.h \
 	daemon/query/grouping.c daemon/query/grouping.h \
 	daemon/query/history.c daemon/query/history.h \
+	daemon/query/inspection.c daemon/query/inspection.h \
+	daemon/query/leaders.c daemon/query/leaders.h \
 	daemon/query/live.c daemon/query/live.h \
 	daemon/query/match.c daemon/query/match.h \
 	daemon/query/members.c daemon/query/members.h \
+	daemon/query/name_hash.c daemon/query/name_hash.h \
 	daemon/query/query.c daemon/query/query.h \
 	daemon/query/range.c daemon/query/range.h \
+	daemon/query/ranking.c daemon/query/ranking.h \
 	daemon/query/reply.c daemon/query/reply.h \
 	daemon/query/rows.c daemon/query/rows.h \
 	daemon/query/selection.c daemon/query/selection.h \

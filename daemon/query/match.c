@@ -1,6 +1,6 @@
 #include "query/match.h"
 
-#include "query/history.h"
+#include "query/inspection.h"
 
 static int find_distance(const History *history, const SessionRecord *session, int64_t *ret_ns, Error *error)
 {
@@ -38,7 +38,7 @@ static int find_content(History *history, const SessionRecord *session, const Se
 
     SCOPED(grouping_done) Grouping grouping = grouping_begin(selection);
     SCOPED(layouts_done) Layouts layouts = {0};
-    int r = history_scan_targets(history, &grouping, error);
+    int r = inspect_session(history, &grouping, INSPECT_TO_MATCH, error);
     if (r == 0)
         r = store_list_layouts(history->store, session->id, &layouts, error);
     if (r < 0)
@@ -47,11 +47,16 @@ static int find_content(History *history, const SessionRecord *session, const Se
     SCOPED(note_list_done) NoteList notes = {0};
     SCOPED(series_done) SeriesSet series = {0};
     Error lack;
-    if (grouping_decide(&grouping, &notes, &lack) < 0 ||
-        (grouping.kinds_seen && cgroup_filter_unmatched(&grouping.cgroups, /* globs */ true)) ||
-        lacks_cgroups(session, &grouping))
+    int decided = grouping_decide(&grouping, &notes, &lack);
+    bool unmatched = grouping.kinds_seen && cgroup_filter_unmatched(&grouping.cgroups, /* globs */ true);
+    if (decided < 0 || unmatched || lacks_cgroups(session, &grouping)) {
         *ret = HAS_MARKS;
-    else if (layouts.count > 0 && series_choose(selection, &grouping, &layouts, &series, &notes, &lack) < 0)
+        return 0;
+    }
+    if (layouts.count == 0)
+        return 0;
+    int chosen = series_choose(selection, &grouping, &layouts, &series, &notes, &lack);
+    if (chosen < 0)
         *ret = HAS_TARGETS;
     return 0;
 }
@@ -66,5 +71,7 @@ int match_session(Store *store, const SessionRecord *session, const Selection *s
         return 0;
     if (r == 0)
         r = find_distance(&history, session, &ret->distance_ns, error);
-    return r < 0 ? r : find_content(&history, session, selection, &ret->content, error);
+    if (r < 0)
+        return r;
+    return find_content(&history, session, selection, &ret->content, error);
 }

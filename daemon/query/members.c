@@ -52,8 +52,7 @@ static void index_cgroups(const Roster *roster, Map *by_key)
             map_put(by_key, roster->targets[i]->key, roster->targets[i]);
 }
 
-/* Merges two lists that are both in the order of ids. Returns the members of the new roster, and lets the others leave.
- */
+/* Returns the members of the new roster, and lets the others leave. Both lists are in the order of ids. */
 static Member *carry_over(const Members *members, const Roster *roster)
 {
     SCOPED(map_done) Map cgroups_by_key = {0};

@@ -2,7 +2,8 @@
 
 #include "lib/duration.h"
 #include "lib/timestamp.h"
-#include "query/history.h"
+#include "query/inspection.h"
+#include "query/leaders.h"
 #include "query/summary.h"
 
 typedef struct {
@@ -12,7 +13,6 @@ typedef struct {
     Layouts layouts;
     Grouping grouping;
     SeriesSet series;
-    Map leaders; /* The names of the rows that --top keeps. */
     NoteList notes;
     Reply *reply;
     uint64_t records;
@@ -21,9 +21,6 @@ typedef struct {
 static void query_done(Query *query)
 {
     reply_free(query->reply);
-    MAP_FOREACH (entry, &query->leaders)
-        free(entry->value);
-    map_done(&query->leaders);
     series_done(&query->series);
     grouping_done(&query->grouping);
     layouts_done(&query->layouts);
@@ -31,6 +28,12 @@ static void query_done(Query *query)
 }
 
 DEFINE_SCOPED_VALUE(Query, query_done)
+
+static int list_stretches(const History *history, KindSet kinds, Stretches *ret, Error *error)
+{
+    Scan scan = {.session = history->session, .since_ns = history->asked.since_ns, .until_ns = history->asked.until_ns};
+    return store_list_stretches(history->store, &scan, kinds, ret, error);
+}
 
 /* A standing session counts what pmud.conf said at each start. If it had no CPUs at the end of the range, the default
  * scope is that of a session without them. A total is such a session's only if the whole range had none. */
@@ -40,7 +43,7 @@ static int ignore_former_machine(Query *query, Error *error)
     if (!query->session->standing || selection->cgroups.count > 0 || !scope_is_total(selection->by))
         return 0;
     SCOPED(stretches_done) Stretches stretches = {0};
-    int r = history_stretches(&query->history, kinds_of_scope(SCOPE_SYSTEM), &stretches, error);
+    int r = list_stretches(&query->history, kinds_of_scope(SCOPE_SYSTEM), &stretches, error);
     bool has_machine = stretches.count == 0;
     ARRAY_FOREACH (stretch, stretches)
         has_machine = stretch->has_kinds || (has_machine && selection->has_by);
@@ -55,7 +58,7 @@ static int prepare(Query *query, Error *error)
     if (r == 0)
         r = ignore_former_machine(query, error);
     if (r == 0)
-        r = history_scan_targets(history, &query->grouping, error);
+        r = inspect_session(history, &query->grouping, INSPECT_TO_ANSWER, error);
     if (r == 0)
         r = grouping_decide(&query->grouping, &query->notes, error);
     if (r == 0)
@@ -63,15 +66,6 @@ static int prepare(Query *query, Error *error)
     if (r < 0 || query->layouts.count == 0)
         return r;
     return series_choose(query->selection, &query->grouping, &query->layouts, &query->series, &query->notes, error);
-}
-
-static int run_pass(Query *query, const Aggregation *aggregation, Error *error)
-{
-    SCOPED(aggregator_free) Aggregator *aggregator = aggregator_new(aggregation);
-    int r = history_scan(&query->history, aggregation, aggregator, error);
-    /* A later pass must not see what a running session has added since. */
-    query->history.range.until_ns = MIN(query->history.range.until_ns, query->history.latest_end_ns);
-    return r != 0 ? r : aggregator_flush(aggregator, error);
 }
 
 static Aggregation plan_pass(const Query *query, int64_t step_ns, Sink sink)
@@ -84,55 +78,65 @@ static Aggregation plan_pass(const Query *query, int64_t step_ns, Sink sink)
                          .sink = sink};
 }
 
-static int take_leader(void *context, const Record *record, const RollupDetail *rollup, Error *error)
-{
-    (void)rollup, (void)error;
-    char *name = xstrdup(record->target);
-    map_put_named(context, name, name);
-    return 0;
-}
-
-static bool is_leader(const void *leaders, const char *name)
-{
-    return map_get_named(leaders, name);
-}
-
-/* Reads one series of all targets, so that the other series need to be read only for the few that lead. */
-static int narrow_to_leaders(Query *query, Error *error)
-{
-    SCOPED(series_done) SeriesSet ranking = series_for_ranking(&query->series, &query->layouts);
-    Aggregation pass = plan_pass(query, STEP_ALL, (Sink){.record = take_leader, .context = &query->leaders});
-    pass.series = &ranking;
-    int r = run_pass(query, &pass, error);
-    query->grouping.only = (RowFilter){is_leader, &query->leaders};
-    return r;
-}
-
 static int summarize(Query *query, Sink sink, Error *error)
 {
-    SCOPED(summary_free) Summary *summary = summary_new(&query->series, query->selection->step_ns);
+    SCOPED(summary_free) Summary *summary = summary_new(&query->series, query->selection);
     Aggregation totals = plan_pass(query, STEP_ALL, summary_totals_sink(summary));
     Aggregation steps = plan_pass(query, query->selection->step_ns, summary_steps_sink(summary));
     steps.ranked = false;
-    int r = run_pass(query, &totals, error);
+    int r = history_aggregate(&query->history, &totals, error);
     if (r == 0)
-        r = run_pass(query, &steps, error);
-    return r < 0 ? r : summary_emit(summary, &sink, error);
+        r = history_aggregate(&query->history, &steps, error);
+    if (r < 0)
+        return r;
+    return summary_emit(summary, /* damaged */ query->history.lost.count > 0, &sink, error);
+}
+
+/* The step over which rows are ranked, or if they are not, summed. */
+static int64_t ranking_step(const Selection *selection)
+{
+    bool whole_range = selection->summary || (selection_ranks(selection) && selection->step_ns == STEP_EACH_FRAME);
+    return whole_range ? STEP_ALL : selection->step_ns;
+}
+
+/* The machine has few parts, and a short step has few more rows than a frame has targets: one pass ranks those. */
+static bool needs_leaders(const Query *query, int64_t step_ns)
+{
+    const Grouping *grouping = &query->grouping;
+    return query->selection->top > 0 && step_ns > NS_PER_MINUTE && !grouping_is_total(grouping) &&
+           !grouping_reads_machine(grouping);
+}
+
+static int narrow_to_leaders(Query *query, const Sink *sink, Leaders *leaders, Error *error)
+{
+    const Selection *selection = query->selection;
+    SCOPED(series_done) SeriesSet ranking = series_for_ranking(&query->series, &query->layouts);
+    LeaderSearch search = {.history = &query->history,
+                           .grouping = &query->grouping,
+                           .series = &ranking,
+                           .step_ns = ranking_step(selection),
+                           .top = selection->top};
+    if (search.step_ns == STEP_ALL && !selection->summary && query->series.shown.count == 1)
+        search.answer = sink;
+    return leaders_find(&search, leaders, error);
 }
 
 static int answer(Query *query, Sink sink, Error *error)
 {
     const Selection *selection = query->selection;
-    bool ranks_range = selection->summary || selection->step_ns == STEP_EACH_FRAME || selection->step_ns == STEP_ALL;
-    bool needs_leaders = selection->top > 0 && ranks_range && (selection->summary || query->series.shown.count > 1);
-    int r = needs_leaders ? narrow_to_leaders(query, error) : 0;
-    if (r < 0)
-        return r;
-    if (selection->summary)
-        return summarize(query, sink, error);
-    Aggregation pass =
-        plan_pass(query, selection_ranks(selection) && ranks_range ? STEP_ALL : selection->step_ns, sink);
-    return run_pass(query, &pass, error);
+    int64_t step_ns = ranking_step(selection);
+    SCOPED(leaders_done) Leaders leaders = {0};
+    int r = 0;
+    if (needs_leaders(query, step_ns))
+        r = narrow_to_leaders(query, &sink, &leaders, error);
+    if (r == 0 && selection->summary) {
+        r = summarize(query, sink, error);
+    } else if (r == 0 && !leaders.answered) {
+        Aggregation pass = plan_pass(query, step_ns, sink);
+        r = history_aggregate(&query->history, &pass, error);
+    }
+    query->grouping.only = (RowFilter){0};
+    return r;
 }
 
 static int take_record(void *context, const Record *record, const RollupDetail *rollup, Error *error)
@@ -147,11 +151,12 @@ static int answer_range(Query *query, TimeRange range, Error *error)
 {
     const SessionRecord *session = query->session;
     query->history.range = range;
-    query->grouping.only = (RowFilter){0};
     int64_t ended_ns = session->ended_ns ? session->ended_ns : clock_ns(CLOCK_REALTIME);
     reply_describe(query->reply, session->name, MAX(range.since_ns, session->started_ns),
                    MIN(range.until_ns, ended_ns));
-    return query->series.shown.count > 0 ? answer(query, (Sink){.record = take_record, .context = query}, error) : 0;
+    if (query->series.shown.count == 0)
+        return 0;
+    return answer(query, (Sink){.record = take_record, .context = query}, error);
 }
 
 static int64_t longest_interval(const Layouts *layouts)
@@ -186,13 +191,10 @@ static int answer_empty_range(Query *query, Error *error)
     StoredPresence presence;
     int r = history_probe(&query->history, longest_interval(&query->layouts), &presence, error);
     if (r == 0 && !presence.inside && presence.rollups.since_ns < presence.rollups.until_ns) {
-        TimeRange asked = query->history.asked;
-        TimeRange widened = {MIN(asked.since_ns, presence.rollups.since_ns),
-                             MAX(asked.until_ns, presence.rollups.until_ns)};
         presence.inside = true;
-        r = answer_range(query, widened, error);
+        r = answer_range(query, time_range_join(query->history.asked, presence.rollups), error);
     }
-    if (r == 0 && query->records == 0)
+    if (r == 0 && query->records == 0 && query->history.lost.count == 0)
         note_no_rows(query, &presence);
     return r;
 }
@@ -204,7 +206,7 @@ static int note_uncounted(Query *query, Error *error)
     if (!query->session->standing || query->selection->cgroups.count > 0 || query->layouts.count < 2)
         return 0;
     SCOPED(stretches_done) Stretches stretches = {0};
-    int r = history_stretches(&query->history, grouping->kinds, &stretches, error);
+    int r = list_stretches(&query->history, grouping->kinds, &stretches, error);
     const char *targets = scope_infos[grouping->source].targets;
     TimeRange asked = query->history.asked;
     for (size_t first = 0, end; first < stretches.count; first = end + 1) {
@@ -238,12 +240,13 @@ int query_run(Store *store, const SessionRecord *session, const Selection *selec
 
     query.reply = reply_new(reply_writer, &query.series, &query.notes);
     r = answer_range(&query, query.history.asked, error);
-    if (r == 0 && query.records == 0)
+    if (r == 0 && query.records == 0 && query.history.lost.count == 0)
         r = answer_empty_range(&query, error);
     if (r == 0)
         r = note_uncounted(&query, error);
     if (r < 0)
         return r;
     history_note_rollups(&query.history, selection->summary, &query.notes);
+    history_note_damage(&query.history, &query.notes);
     return reply_send(query.reply, /* continues */ false, error);
 }

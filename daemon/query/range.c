@@ -17,10 +17,13 @@ static const Mark *find_mark(const Marks *marks, const char *text, int64_t after
 static int resolve(const char *text, Store *store, int64_t session, int64_t after_ns, int64_t *ret_ns, Error *error)
 {
     Error not_a_time;
-    if (timestamp_parse(text, clock_ns(CLOCK_REALTIME), ret_ns, &not_a_time) == 0)
+    int parsed = timestamp_parse(text, clock_ns(CLOCK_REALTIME), ret_ns, &not_a_time);
+    if (parsed == 0)
         return 0;
     SCOPED(marks_done) Marks marks = {0};
-    int r = store ? store_list_marks(store, session, &marks, error) : 0;
+    int r = 0;
+    if (store)
+        r = store_list_marks(store, session, &marks, error);
     if (r < 0)
         return r;
     const Mark *mark = find_mark(&marks, text, after_ns);
@@ -42,7 +45,9 @@ static int resolve(const char *text, Store *store, int64_t session, int64_t afte
 int time_range_resolve(const Selection *selection, Store *store, int64_t session, TimeRange *ret, Error *error)
 {
     TimeRange range = TIME_RANGE_ALL;
-    int r = selection->since ? resolve(selection->since, store, session, INT64_MAX, &range.since_ns, error) : 0;
+    int r = 0;
+    if (selection->since)
+        r = resolve(selection->since, store, session, INT64_MAX, &range.since_ns, error);
     if (r == 0 && selection->until)
         r = resolve(selection->until, store, session, selection->since ? range.since_ns : INT64_MAX, &range.until_ns,
                     error);

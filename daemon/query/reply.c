@@ -2,6 +2,7 @@
 
 #define VALUES_PER_REPLY 16384
 #define MAX_VALUES_IN_ONE 262144
+#define WORK_BETWEEN_POLLS 4096
 
 /* Each buffer that holds a JSON array has a comma after every element. */
 typedef struct {
@@ -28,6 +29,17 @@ struct Reply {
     ColumnText *columns;
     Buffer message;
 };
+
+int reply_writer_poll(const ReplyWriter *reply_writer, size_t *work, size_t amount, Error *error)
+{
+    *work += amount;
+    if (*work < WORK_BETWEEN_POLLS)
+        return 0;
+    *work = 0;
+    if (reply_writer->abandoned(reply_writer->context))
+        return error_set(error, -EPIPE, "the caller has gone");
+    return 0;
+}
 
 Reply *reply_new(const ReplyWriter *reply_writer, const SeriesSet *series, const NoteList *notes)
 {
@@ -172,8 +184,8 @@ static int take_record(void *context, const Record *record, const RollupDetail *
     Reply *reply = context;
     reply_add(reply, record);
     size_t values = reply->records * reply->series->shown.count;
-    if (reply->reply_writer->several)
-        return values >= VALUES_PER_REPLY ? reply_send(reply, /* continues */ true, error) : 0;
+    if (reply->reply_writer->several && values >= VALUES_PER_REPLY)
+        return reply_send(reply, /* continues */ true, error);
     if (values > MAX_VALUES_IN_ONE)
         return error_set(error, ERROR_LIMIT, "one reply holds at most %d values; call with 'more' to get several",
                          MAX_VALUES_IN_ONE);
@@ -185,12 +197,19 @@ Sink reply_sink(Reply *reply)
     return (Sink){.record = take_record, .context = reply};
 }
 
+static const char *series_kind_name(const QuerySeries *series)
+{
+    if (!series->column)
+        return "metric";
+    return series->column->gauge ? "gauge" : "count";
+}
+
 static void move_column(Buffer *message, const QuerySeries *series, ColumnText *column)
 {
     buffer_add_char(message, '{');
     add_member(message, "name", series->name);
     add_member(message, "unit", series->unit ? series->unit : "");
-    add_member(message, "kind", !series->column ? "metric" : series->column->gauge ? "gauge" : "count");
+    add_member(message, "kind", series_kind_name(series));
     move_array(message, "values", &column->values);
     if (column->coverages.count > 0)
         move_array(message, "coverage", &column->coverages);
@@ -242,5 +261,7 @@ int reply_send(Reply *reply, bool continues, Error *error)
     reply->records = 0;
     forget_targets(reply);
     int r = reply->reply_writer->send(reply->reply_writer->context, message->items, message->count, continues);
-    return r < 0 ? error_set(error, r, "the caller has gone") : 0;
+    if (r < 0)
+        return error_set(error, r, "the caller has gone");
+    return 0;
 }

@@ -3,9 +3,6 @@
 
 #include "query/aggregator.h"
 
-/* How often a scan asks whether it is abandoned. */
-#define FRAMES_BETWEEN_CHECKS 256
-
 /* Where replies go. */
 typedef struct {
     int (*send)(void *context, const char *json, size_t length, bool continues);
@@ -13,6 +10,10 @@ typedef struct {
     void *context;
     bool several; /* It takes more than one. */
 } ReplyWriter;
+
+/* Adds `amount` to `*work`, and now and then asks whether the caller has gone, which gives -EPIPE. One unit of work is
+ * about that of comparing a name with a pattern. */
+int reply_writer_poll(const ReplyWriter *reply_writer, size_t *work, size_t amount, Error *error);
 
 typedef struct Reply Reply;
 

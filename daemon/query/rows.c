@@ -6,10 +6,13 @@
 #include <assert.h>
 #include <math.h>
 
+#include "lib/budget.h"
 #include "lib/text.h"
-#include "query/members.h"
 
+/* For the sums of one step. */
 #define MAX_BYTES (128 << 20)
+/* What a row takes in maps, lists and the allocator, beside its own bytes. */
+#define ROW_OVERHEAD_BYTES 256
 
 typedef struct {
     int64_t ns;
@@ -44,6 +47,7 @@ struct Row {
     char *name, *label;
     char *first_cgroup; /* Of a total. */
     bool several_cgroups;
+    bool discarded;
 
     /* How many members it has at present: in all, and of some sorts. */
     uint32_t members, cpus, intermittents, commands;
@@ -69,6 +73,9 @@ struct Rows {
 
     ARRAY(Row *) all;
     Map by_name;
+    size_t departed; /* How many have no member. */
+    size_t name_bytes;
+    MemoryCharge charge;
     bool unsorted;
     QueryRowList finished;
 
@@ -118,6 +125,8 @@ static Row *find_or_add_row(Rows *rows, const RowKey *key)
         add_span(rows, row, NULL);
     ARRAY_PUSH(rows->all, row);
     map_put_named(&rows->by_name, row->name, row);
+    rows->departed++;
+    rows->name_bytes += strlen(row->name);
     rows->unsorted = true;
     return row;
 }
@@ -126,6 +135,8 @@ static Row *find_or_add_row(Rows *rows, const RowKey *key)
 static void free_row(Rows *rows, Row *row)
 {
     assert(row->members == 0);
+    rows->departed--;
+    rows->name_bytes -= strlen(row->name);
     map_remove_named(&rows->by_name, row->name);
     drop_spans(row);
     free(row->spans.items);
@@ -204,13 +215,13 @@ static void take_readings(const Rows *rows, Member *member)
     free(STEAL(member->readings));
 }
 
-static void close_gauges(const Rows *rows, const Row *row, Sums *sums)
+static void close_gauges(const Rows *rows, Row *row)
 {
     int64_t length_ns = rows->now.ns - rows->stretch_start_ns;
     /* Each run weighs the same, however long it took. */
     double weight_per_ns = rows->run ? 1.0 / length_ns : 1;
     for (size_t input = 0; input < rows->inputs; input++) {
-        SumCell *cell = &sums->cells[input];
+        SumCell *cell = &row->sums->cells[input];
         const Gauge *gauge = &cell->gauge;
         if (!rows->bindings[input].gauge || gauge->stretch_targets == 0)
             continue;
@@ -229,7 +240,7 @@ static void end_stretch(Rows *rows)
             take_readings(rows, &rows->members.items[i]);
         ARRAY_FOREACH (row, rows->all)
             if ((*row)->sums)
-                close_gauges(rows, *row, (*row)->sums);
+                close_gauges(rows, *row);
     }
     rows->has_readings = false;
     rows->stretch_start_ns = rows->now.ns;
@@ -243,13 +254,15 @@ static bool has_input(const Rows *rows, const Target *target, size_t input)
 }
 
 /* `change` is 1 or -1. */
-static void count_member(const Rows *rows, Row *row, const Target *target, int change)
+static void count_member(Rows *rows, Row *row, const Target *target, int change)
 {
     assert(change > 0 || row->members > 0);
     settle(rows, row);
     const Grouping *grouping = rows->grouping;
     bool is_command = grouping->of_command && grouping_reads(grouping, TARGET_CGROUP) && target->kind == TARGET_PID;
+    rows->departed -= row->members == 0;
     row->members += change;
+    rows->departed += row->members == 0;
     if (target->kind == TARGET_CPU)
         row->cpus += change;
     if (target->intermittent)
@@ -478,7 +491,28 @@ void rows_free(Rows *rows)
     layout_unref(rows->run_layout);
     free(rows->bindings);
     free(rows->finished.items);
+    memory_charge_done(&rows->charge);
     free(rows);
+}
+
+/* Which use of --top would leave fewer than `count` rows. */
+static const char *advice_on_top(const Selection *selection, size_t count)
+{
+    if (selection->top == 0)
+        return "--top, ";
+    return 2 * selection->top >= count ? "a smaller --top, " : "";
+}
+
+/* `count` is how many Sums there are. */
+static int charge_memory(Rows *rows, size_t count, Error *error)
+{
+    size_t sums_bytes = count * (sizeof(Row) + sums_size(rows));
+    if (sums_bytes > MAX_BYTES)
+        return error_set(error, ERROR_LIMIT,
+                         "one step would take over %d MiB; narrow it with %s--cgroup, -e or a shorter --step",
+                         MAX_BYTES >> 20, advice_on_top(rows->grouping->selection, count));
+    size_t other_bytes = count * (rows->inputs * sizeof(ColumnPresence) + ROW_OVERHEAD_BYTES) + rows->name_bytes;
+    return memory_charge_set(&rows->charge, sums_bytes + other_bytes, error);
 }
 
 int rows_add(Rows *rows, const Frame *frame, Error *error)
@@ -497,10 +531,9 @@ int rows_add(Rows *rows, const Frame *frame, Error *error)
         follow_span(rows, rows->all.items[0], frame);
         count = rows->all.items[0]->spans.count;
     }
-    if (count * (sizeof(Row) + sums_size(rows)) > MAX_BYTES)
-        return error_set(error, ERROR_LIMIT,
-                         "one step would take over %d MiB; narrow it with --cgroup, -e, --top or a shorter --step",
-                         MAX_BYTES >> 20);
+    int r = charge_memory(rows, count, error);
+    if (r < 0)
+        return r;
 
     add_samples(rows, frame);
     if (frame->present_ns)
@@ -510,9 +543,8 @@ int rows_add(Rows *rows, const Frame *frame, Error *error)
     return 0;
 }
 
-static int compare_rows(const void *left, const void *right)
+int query_row_compare(const QueryRow *a, const QueryRow *b)
 {
-    const Row *a = *(Row *const *)left, *b = *(Row *const *)right;
     if (a->scope != b->scope)
         return a->scope < b->scope ? -1 : 1;
     if (a->number != b->number)
@@ -520,7 +552,14 @@ static int compare_rows(const void *left, const void *right)
     return strcmp(a->name, b->name);
 }
 
-static QueryRow describe_row(const Rows *rows, const Row *row, const Sums *sums)
+static int compare_rows(const void *left, const void *right)
+{
+    const Row *a = *(Row *const *)left, *b = *(Row *const *)right;
+    return query_row_compare(&(QueryRow){.scope = a->scope, .number = a->number, .name = a->name},
+                             &(QueryRow){.scope = b->scope, .number = b->number, .name = b->name});
+}
+
+static QueryRow describe_row(const Rows *rows, Row *row, const Sums *sums)
 {
     bool left_out = grouping_is_total(rows->grouping) || sums->length_ns < rows->now.ns - rows->step_start_ns;
     return (QueryRow){
@@ -528,6 +567,7 @@ static QueryRow describe_row(const Rows *rows, const Row *row, const Sums *sums)
         .number = row->number,
         .name = sums->span ? sums->span : row->name,
         .label = row->label,
+        .row = row,
         .sums = {.sums = sums,
                  .length_ns = sums->length_ns / MAX(sums->runs.count, 1),
                  .incomplete = sums->intermittent && left_out,
@@ -579,4 +619,46 @@ void rows_clear(Rows *rows)
     }
     rows->all.count = kept;
     rows->step_start_ns = rows->now.ns;
+}
+
+size_t rows_count_departed(const Rows *rows)
+{
+    return rows->departed;
+}
+
+bool rows_in_run(const Rows *rows)
+{
+    return rows->run != 0;
+}
+
+const QueryRowList *rows_list_departed(Rows *rows)
+{
+    assert(!rows->run && !grouping_by_span(rows->grouping));
+    rows->finished.count = 0;
+    ARRAY_FOREACH (row, rows->all) {
+        if ((*row)->members > 0)
+            continue;
+        /* Its last member settled it when it left. */
+        close_gauges(rows, *row);
+        ARRAY_PUSH(rows->finished, describe_row(rows, *row, (*row)->sums));
+    }
+    assert(rows->finished.count == rows->departed);
+    return &rows->finished;
+}
+
+void rows_discard(const QueryRow *row)
+{
+    row->row->discarded = true;
+}
+
+void rows_sweep(Rows *rows)
+{
+    size_t kept = 0;
+    ARRAY_FOREACH (row, rows->all) {
+        if ((*row)->discarded)
+            free_row(rows, *row);
+        else
+            rows->all.items[kept++] = *row;
+    }
+    rows->all.count = kept;
 }

@@ -75,7 +75,8 @@ static int copy_members(json_t *json, json_t *copy, Error *error)
     const char *name;
     json_t *value;
     json_object_foreach (json, name, value) {
-        if (nearest_choose(name, members, "member of 'select'", error) < 0) {
+        int member = nearest_choose(name, members, "member of 'select'", error);
+        if (member < 0) {
             error->code = ERROR_USAGE;
             return ERROR_USAGE;
         }
@@ -99,7 +100,7 @@ static int read_scalars(json_t *json, Selection *selection, Error *error)
         return error_set(error, ERROR_LIMIT, "the name to sort by has over %d bytes", MAX_CGROUP_OR_NAME_BYTES);
     if (top < 1 && json_object_get(json, "top"))
         return error_set(error, ERROR_USAGE, "'top' must be at least 1");
-    int scope = by ? nearest_choose(by, scope_names, "scope", error) : SCOPE_SYSTEM;
+    int scope = nearest_choose(by ?: scope_names[SCOPE_SYSTEM], scope_names, "scope", error);
     if (scope < 0)
         return scope;
     if (boxes && scope != SCOPE_CPU)
@@ -114,7 +115,9 @@ static int read_scalars(json_t *json, Selection *selection, Error *error)
                              .monotonic = monotonic,
                              .boxes = boxes,
                              .own_use = own_use};
-    return step ? parse_step(step, &selection->step_ns, error) : 0;
+    if (!step)
+        return 0;
+    return parse_step(step, &selection->step_ns, error);
 }
 
 int selection_from_json(json_t *json, Selection *ret, Error *error)

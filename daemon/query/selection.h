@@ -33,6 +33,12 @@ static inline bool step_takes_rollups(int64_t step_ns)
     return step_ns == STEP_ALL || (step_ns != STEP_EACH_FRAME && step_ns % NS_PER_MINUTE == 0);
 }
 
+/* The end of the step that holds a time. Steps align to the epoch. */
+static inline int64_t step_end(int64_t time_ns, int64_t step_ns)
+{
+    return time_ns - (time_ns % step_ns + step_ns) % step_ns + step_ns;
+}
+
 static inline bool selection_ranks(const Selection *selection)
 {
     return selection->sort || selection->top > 0;

@@ -34,9 +34,10 @@ const Metric *layout_find_metric(const Layout *layout, const char *name)
 static void list_columns(const Metric *metric, Strings *names)
 {
     SCOPED(expr_free) Expr *expr = NULL;
-    if (!metric || !metric->expression || expr_parse(metric->expression, &expr, NULL) < 0)
+    if (!metric || !metric->expression)
         return;
-    for (size_t i = 0; i < expr_input_count(expr); i++) {
+    int r = expr_parse(metric->expression, &expr, NULL);
+    for (size_t i = 0; r >= 0 && i < expr_input_count(expr); i++) {
         const ExprInput *input = expr_input(expr, i);
         if (input->kind == INPUT_NAME || input->kind == INPUT_SOURCE_COUNT)
             strings_add(names, input->name);
@@ -160,19 +161,6 @@ static Wanted kind_of(const SeriesCandidate *candidate)
     return candidate->metric ? WANT_METRIC : WANT_EVENT;
 }
 
-/* Adds the strictest matches that there are, and returns whether there were any. */
-static bool find_matches(const SeriesCandidates *candidates, const char *typed, unsigned wanted, SeriesMatches *found)
-{
-    size_t before = found->count;
-    for (Strictness strictness = MATCH_EXACTLY; strictness <= MATCH_LOOSELY && found->count == before; strictness++)
-        ARRAY_FOREACH (candidate, *candidates)
-            if (kind_of(candidate) & wanted && matches(typed, candidate, strictness)) {
-                candidate->named |= strictness != MATCH_LOOSELY;
-                ARRAY_PUSH(*found, candidate);
-            }
-    return found->count > before;
-}
-
 static int unknown_name(const SeriesCandidates *candidates, const char *typed, unsigned wanted, Error *error)
 {
     Nearest nearest = {.typed = typed};
@@ -186,21 +174,35 @@ static int unknown_name(const SeriesCandidates *candidates, const char *typed, u
                              candidate->metric ? "a metric" : "an event", candidate->metric ? "-M" : "-e");
         }
     }
-    nearest_error(&nearest,
-                  wanted == WANT_EVENT    ? "event"
-                  : wanted == WANT_METRIC ? "metric"
-                                          : "event or metric",
-                  error);
+    static const char *const nouns[] = {
+        [WANT_EVENT] = "event", [WANT_METRIC] = "metric", [WANT_EVENT | WANT_METRIC] = "event or metric"};
+    nearest_error(&nearest, nouns[wanted], error);
     return error_prefix(error, "not recorded in this session: ");
+}
+
+/* Adds the strictest matches that there are, and fails if there is none. */
+static int find_matches(const SeriesCandidates *candidates, const char *typed, unsigned wanted, SeriesMatches *found,
+                        Error *error)
+{
+    size_t before = found->count;
+    for (Strictness strictness = MATCH_EXACTLY; strictness <= MATCH_LOOSELY && found->count == before; strictness++)
+        ARRAY_FOREACH (candidate, *candidates)
+            if (kind_of(candidate) & wanted && matches(typed, candidate, strictness)) {
+                candidate->named |= strictness != MATCH_LOOSELY;
+                ARRAY_PUSH(*found, candidate);
+            }
+    if (found->count == before)
+        return unknown_name(candidates, typed, wanted, error);
+    return 0;
 }
 
 static int find_all(const SeriesCandidates *candidates, const Strings *names, Wanted wanted, SeriesMatches *found,
                     Error *error)
 {
-    ARRAY_FOREACH (name, *names)
-        if (!find_matches(candidates, *name, wanted, found))
-            return unknown_name(candidates, *name, wanted, error);
-    return 0;
+    int r = 0;
+    for (size_t i = 0; r == 0 && i < names->count; i++)
+        r = find_matches(candidates, names->items[i], wanted, found, error);
+    return r;
 }
 
 static char *explain_absence(const SeriesCandidate *candidate, const Grouping *grouping)
@@ -291,8 +293,10 @@ static int choose(const Selection *selection, const Grouping *grouping, const La
     if (r < 0)
         return r;
     size_t selected = found->count;
-    if (selection->sort && !find_matches(candidates, selection->sort, WANT_EVENT | WANT_METRIC, found))
-        return unknown_name(candidates, selection->sort, WANT_EVENT | WANT_METRIC, error);
+    if (selection->sort)
+        r = find_matches(candidates, selection->sort, WANT_EVENT | WANT_METRIC, found, error);
+    if (r < 0)
+        return r;
     const SeriesCandidate *sort = selection->sort ? found->items[selected] : NULL;
     if (sort && !sort->in_rows)
         return refuse_absent(sort, grouping, error);

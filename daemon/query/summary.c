@@ -2,9 +2,10 @@
 
 #include <math.h>
 
+#include "lib/budget.h"
 #include "query/distribution.h"
 
-/* Bounds the memory at about 250 MB if every one of them is noisy. */
+/* A noisy one takes 8 kB. */
 #define MAX_SERIES 30000
 
 typedef struct {
@@ -23,15 +24,19 @@ typedef struct {
 struct Summary {
     const SeriesSet *series;
     int64_t step_ns;
+    bool has_top;
     ARRAY(SummaryEntry *) entries;
     Map by_target;
+    size_t bytes;
+    MemoryCharge charge;
 };
 
-Summary *summary_new(const SeriesSet *series, int64_t step_ns)
+Summary *summary_new(const SeriesSet *series, const Selection *selection)
 {
     Summary *summary = xcalloc(1, sizeof(*summary));
     summary->series = series;
-    summary->step_ns = step_ns;
+    summary->step_ns = selection->step_ns;
+    summary->has_top = selection->top > 0;
     return summary;
 }
 
@@ -46,6 +51,7 @@ void summary_free(Summary *summary)
     }
     free(summary->entries.items);
     map_done(&summary->by_target);
+    memory_charge_done(&summary->charge);
     free(summary);
 }
 
@@ -55,8 +61,8 @@ static int take_total(void *context, const Record *record, const RollupDetail *r
     Summary *summary = context;
     size_t count = summary->series->shown.count;
     if ((summary->entries.count + 1) * count > MAX_SERIES)
-        return error_set(error, ERROR_LIMIT, "a summary may have %d lines; narrow it with --top, --cgroup, -e or -M",
-                         MAX_SERIES);
+        return error_set(error, ERROR_LIMIT, "a summary may have %d lines; narrow it with %s, --cgroup, -e or -M",
+                         MAX_SERIES, summary->has_top ? "a smaller --top" : "--top");
     SummaryEntry *entry = xcalloc(1, sizeof(*entry) + count * sizeof(SeriesSummary));
     entry->record = *record;
     entry->record.target = entry->target = xstrdup(record->target);
@@ -65,7 +71,8 @@ static int take_total(void *context, const Record *record, const RollupDetail *r
         entry->series[i] = (SeriesSummary){.overall = record->values[i], .lowest = INFINITY, .highest = -INFINITY};
     ARRAY_PUSH(summary->entries, entry);
     map_put_named(&summary->by_target, entry->target, entry);
-    return 0;
+    summary->bytes += sizeof(*entry) + count * sizeof(SeriesSummary) + strlen(entry->target);
+    return memory_charge_set(&summary->charge, summary->bytes, error);
 }
 
 static bool is_count(const QuerySeries *series)
@@ -75,7 +82,6 @@ static bool is_count(const QuerySeries *series)
 
 static int take_step(void *context, const Record *record, const RollupDetail *rollup, Error *error)
 {
-    (void)error;
     Summary *summary = context;
     SummaryEntry *entry = map_get_named(&summary->by_target, record->target);
     /* A rollup stands for the steps that it replaced, each at its mean. */
@@ -92,9 +98,11 @@ static int take_step(void *context, const Record *record, const RollupDetail *ro
         series->total += record->values[i].real;
         series->lowest = MIN(series->lowest, has_peaks ? rollup->peaks[i].lowest : value);
         series->highest = MAX(series->highest, has_peaks ? rollup->peaks[i].highest : value);
+        size_t bins_before = series->distribution.bins.capacity;
         distribution_add(&series->distribution, value, steps);
+        summary->bytes += (series->distribution.bins.capacity - bins_before) * sizeof(Bin);
     }
-    return 0;
+    return memory_charge_set(&summary->charge, summary->bytes, error);
 }
 
 Sink summary_totals_sink(Summary *summary)
@@ -120,7 +128,7 @@ static Value derive(const SeriesSummary *series, double number)
     return value;
 }
 
-int summary_emit(const Summary *summary, const Sink *sink, Error *error)
+int summary_emit(const Summary *summary, bool damaged, const Sink *sink, Error *error)
 {
     size_t count = summary->series->shown.count;
     SCOPED(free) Value *means = xcalloc((1 + STATISTIC_COUNT) * count, sizeof(Value));
@@ -135,6 +143,9 @@ int summary_emit(const Summary *summary, const Sink *sink, Error *error)
             highs[i] = derive(series, series->highest);
             percentiles[i] = derive(series, distribution_percentile(&series->distribution, 95));
         }
+        for (Value *value = means; damaged && value < percentiles + count; value++)
+            if (value_has_number(value))
+                value->quality = QUALITY_PARTIAL;
         Record record = (*entry)->record;
         record.values = means;
         record.statistics[STATISTIC_MIN] = lows;

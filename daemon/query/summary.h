@@ -5,7 +5,7 @@
 
 typedef struct Summary Summary;
 
-Summary *summary_new(const SeriesSet *series, int64_t step_ns);
+Summary *summary_new(const SeriesSet *series, const Selection *selection);
 void summary_free(Summary *summary);
 DEFINE_SCOPED(Summary, summary_free)
 
@@ -14,4 +14,5 @@ Sink summary_totals_sink(Summary *summary);
 /* Takes each row over each step. */
 Sink summary_steps_sink(Summary *summary);
 
-int summary_emit(const Summary *summary, const Sink *sink, Error *error);
+/* With `damaged`, some of the steps were lost, so that no statistic is exact. */
+int summary_emit(const Summary *summary, bool damaged, const Sink *sink, Error *error);

@@ -1,4 +1,4 @@
-/* The views that say what a store holds: sessions, targets, events and marks. */
+/* The views that say what a store holds: sessions, events and marks, and by way of targets.c, targets. */
 #include "lib/nearest.h"
 #include "lib/text.h"
 #include "views/views.h"
@@ -6,7 +6,7 @@
 /* Each adds one session's rows. They are kept by a key, so that what several layouts have is listed once. */
 typedef int Lister(Store *store, const SessionRecord *session, json_t *rows, Error *error);
 
-static json_t *as_json_text(const json_t *value)
+json_t *views_json_text(const json_t *value)
 {
     SCOPED(free) char *text = value ? json_dumps(value, JSON_COMPACT | JSON_SORT_KEYS) : NULL;
     return json_text(text);
@@ -31,38 +31,9 @@ static int list_session(Store *store, const SessionRecord *session, json_t *rows
     json_object_set_new(row, "model", json_text(json_get_string(machine, "model")));
     SCOPED(session_record_done) SessionRecord whole = {0};
     store_get_session(store, session->id, &whole);
-    json_object_set_new(row, "spec", as_json_text(json_object_get(whole.details, "spec")));
-    json_object_set_new(row, "notes", as_json_text(json_object_get(whole.details, "notes")));
+    json_object_set_new(row, "spec", views_json_text(json_object_get(whole.details, "spec")));
+    json_object_set_new(row, "notes", views_json_text(json_object_get(whole.details, "notes")));
     return json_object_set_new(rows, "", row);
-}
-
-static int add_target(void *rows, Target *target)
-{
-    const KindInfo *info = &kind_infos[target->kind];
-    Scope scope = info->scope;
-    if (info->sums_into_machine)
-        json_object_set_new(rows, "all", json_pack("{ss ss}", "scope", "system", "target", "all"));
-    /* Of the machine's parts, only CPUs have rows under their own names. */
-    if (info->sums_into_machine && target->kind != TARGET_CPU)
-        return 0;
-
-    json_t *row = json_pack("{ss so so}", "scope", scope_names[scope], "target", json_text(target->name), "label",
-                            json_text(target->label));
-    if (info->has_place)
-        json_object_update_new(row, json_pack("{si si si}", "socket", target->place.socket, "node", target->place.node,
-                                              "core", target->place.core));
-    if (target->aliases.count > 0) {
-        SCOPED(json_decref) json_t *aliases = json_from_strings(&target->aliases);
-        json_object_set_new(row, "aliases", as_json_text(aliases));
-    }
-    SCOPED(free) char *key = xasprintf("%d %s", scope, target->name);
-    return json_object_set_new_nocheck(rows, key, row);
-}
-
-static int list_targets(Store *store, const SessionRecord *session, json_t *rows, Error *error)
-{
-    TargetSearch search = targets_of_session(session->id, add_target, rows);
-    return store_visit_targets(store, &search, error);
 }
 
 static json_t *add_series(json_t *rows, const char *kind, const char *name, const char *unit, const char *unsupported)
@@ -109,8 +80,12 @@ int views_send(const ReplyWriter *reply_writer, json_t *reply, bool continues, E
 {
     SCOPED(free) char *text = json_dumps(reply, JSON_COMPACT);
     json_decref(reply);
-    int r = text ? reply_writer->send(reply_writer->context, text, strlen(text), continues) : -ENOMEM;
-    return r < 0 ? error_set(error, r, "cannot send the rows: %s", strerror(-r)) : 0;
+    int r = -ENOMEM;
+    if (text)
+        r = reply_writer->send(reply_writer->context, text, strlen(text), continues);
+    if (r < 0)
+        return error_set(error, r, "cannot send the rows: %s", strerror(-r));
+    return 0;
 }
 
 static int send_session(Store *store, const SessionRecord *session, Lister *lister, const ReplyWriter *reply_writer,
@@ -132,19 +107,32 @@ static int send_session(Store *store, const SessionRecord *session, Lister *list
 int views_catalog(Store *store, json_t *parameters, const ReplyWriter *reply_writer, Error *error)
 {
     static const char *const names[] = {"sessions", "targets", "events", "marks", NULL};
-    static Lister *const listers[] = {list_session, list_targets, list_events, list_marks};
+    static Lister *const listers[] = {list_session, NULL, list_events, list_marks};
 
     const char *name = NULL, *wanted = NULL;
-    int r = json_read(parameters, error, "{ss s?s !}", "view", &name, "session", &wanted);
-    int view = r < 0 ? r : nearest_choose(name, names, "view", error);
+    TargetListing listing = {.store = store, .reply_writer = reply_writer};
+    int r = json_read(parameters, error, "{ss s?s s?s s?s !}", "view", &name, "session", &wanted, "scope",
+                      &listing.scope, "target", &listing.target);
+    if (r < 0)
+        return r;
+    int view = nearest_choose(name, names, "view", error);
     if (view < 0)
         return view;
+    if (listers[view] && (listing.scope || listing.target))
+        return error_set(error, ERROR_USAGE, "'scope' and 'target' are only for the view targets");
 
     store_sync(store, NULL); /* On a full disk, what is stored is still worth showing. */
     SCOPED(session_records_done) SessionRecords sessions = {0};
     store_list_sessions(store, &sessions);
-    ARRAY_FOREACH (session, sessions)
-        if (r == 0 && (!wanted || text_equal(session->name, wanted)))
+    ARRAY_FOREACH (session, sessions) {
+        if (wanted && !text_equal(session->name, wanted))
+            continue;
+        if (listers[view])
             r = send_session(store, session, listers[view], reply_writer, error);
-    return r < 0 ? r : views_send(reply_writer, json_pack("{s[]}", "rows"), /* continues */ false, error);
+        else
+            r = views_send_targets(&listing, session, error);
+        if (r < 0)
+            return r;
+    }
+    return views_send(reply_writer, json_pack("{s[]}", "rows"), /* continues */ false, error);
 }

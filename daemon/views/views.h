@@ -9,5 +9,16 @@ typedef int ViewMethod(Store *store, json_t *parameters, const ReplyWriter *repl
 /* io.pmud.Catalog and io.pmud.Samples. */
 ViewMethod views_catalog, views_samples;
 
+typedef struct {
+    Store *store;
+    const ReplyWriter *reply_writer;
+    const char *scope, *target; /* NULL for all. */
+} TargetListing;
+
+/* Sends one session's rows of the view `targets`, in replies that all continue. */
+int views_send_targets(const TargetListing *listing, const SessionRecord *session, Error *error);
+
+/* A string that holds the value as JSON, or null. */
+json_t *views_json_text(const json_t *value);
 /* Takes the object over. */
 int views_send(const ReplyWriter *reply_writer, json_t *reply, bool continues, Error *error);

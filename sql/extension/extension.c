@@ -89,6 +89,13 @@ static void log_note(const char *text)
     sqlite3_log(SQLITE_NOTICE, "pmud: %s", text);
 }
 
+/* Few hosts show SQLite's log, and a sum over the rows that are left would look whole. */
+static void print_warning(const char *text)
+{
+    sqlite3_log(SQLITE_WARNING, "pmud: %s", text);
+    fprintf(stderr, "pmud: %s\n", text);
+}
+
 static void release_source(void *source)
 {
     free(((FileSource *)source)->path);
@@ -110,7 +117,8 @@ static int install(sqlite3 *sql, Error *error)
         return r;
 
     FileSource *file = xcalloc(1, sizeof(*file));
-    *file = (FileSource){.source = {.call = start_call, .hang_up = end_call, .note = log_note}, .path = xstrdup(path)};
+    *file = (FileSource){.source = {.call = start_call, .hang_up = end_call, .note = log_note, .warn = print_warning},
+                         .path = xstrdup(path)};
     if (views_install(sql, &file->source, release_source) != SQLITE_OK)
         return error_set(error, -EIO, "cannot add pmud's views: %s", sqlite3_errmsg(sql));
     return 0;

@@ -198,7 +198,7 @@ def test_a_bad_block_costs_itself_and_a_store_that_rots_is_set_aside(root, start
         position, block = connection.execute("SELECT * FROM full_blocks ORDER BY position").fetchone()
         flipped = block[:-9] + bytes([block[-9] ^ 1]) + block[-8:]
         connection.execute("UPDATE full_blocks SET block = ? WHERE position = ?", (flipped, position))
-        assert "other times can" in daemon.run("export", "csv", "bad", status=1).stderr
+        assert "lost to damage" in daemon.run("export", "csv", "bad").stderr
         assert daemon.rows("good") == good and not store_status(daemon)["set_aside"]
         connection.execute("DELETE FROM full_blocks WHERE position = ?", (position,))
 

@@ -1,0 +1,28 @@
+/* Finds the rows that --top can keep, exactly and in bounded memory, however many targets came and went. It reads only
+ * the series that ranks them, so that the others need to be read only for these few. */
+#pragma once
+
+#include "lib/budget.h"
+#include "query/history.h"
+
+/* Holds the top rows of every step, and perhaps a few thousand others. All zero is empty. */
+typedef struct {
+    HashSet names;
+    MemoryCharge charge;
+    bool answered; /* The search has given the answer itself. */
+} Leaders;
+
+typedef struct {
+    History *history;
+    Grouping *grouping;      /* Its `only` is changed. */
+    const SeriesSet *series; /* With just the one that ranks. */
+    int64_t step_ns;
+    size_t top;
+    /* Optional, with STEP_ALL. If the first pass turns out to be exact, its records go here. */
+    const Sink *answer;
+} LeaderSearch;
+
+/* Leaves the grouping narrowed to the leaders, which must outlive its use. */
+int leaders_find(const LeaderSearch *search, Leaders *leaders, Error *error);
+void leaders_done(Leaders *leaders);
+DEFINE_SCOPED_VALUE(Leaders, leaders_done)

@@ -1,0 +1,46 @@
+/* Orders the rows of a step for --sort and --top, and frees early those that have departed and rank too low. */
+#pragma once
+
+#include "query/rows.h"
+
+/* Asks a ranking to bound its memory. A pruned row's name may come back later in the step, and its row would then start
+ * from nothing, so the caller must refuse such names in Grouping.only. */
+typedef struct {
+    size_t batch; /* How many departed rows may pile up between prunings. */
+    /* A result other than 0 ends the aggregation. */
+    int (*pruned)(void *context, const char *name, Error *error);
+    void *context;
+} Pruning;
+
+/* The result when a pruned row may have belonged to the top after all, or too many cannot be pruned. The caller tries
+ * again with fewer names. */
+#define RANKING_UNSURE 2
+
+typedef struct {
+    const QueryRow *row;
+    Value key;
+} RankedRow;
+
+typedef struct {
+    const SeriesSet *series;
+    const Grouping *grouping;
+    Evaluator *evaluator;
+    size_t top;             /* 0 for all. */
+    const Pruning *pruning; /* May be NULL. */
+    bool root_has_idle;     /* The root cgroup's CPU time may include idle time, and must not rank it. */
+
+    ARRAY(RankedRow) order;
+    Value *values;
+
+    bool has_pruned; /* In this step. */
+    /* The highest of the rows that were pruned in this step, if `cutoff.row` is set. */
+    RankedRow cutoff;
+    QueryRow cutoff_row;
+    char *cutoff_name;
+} Ranking;
+
+/* Call it after each frame. It may return RANKING_UNSURE. */
+int ranking_prune(Ranking *ranking, Rows *rows, Error *error);
+/* Ends a step. Leaves its top rows in `order`, highest first, or returns RANKING_UNSURE. */
+int ranking_finish(Ranking *ranking, const QueryRowList *rows);
+void ranking_done(Ranking *ranking);

@@ -1,0 +1,131 @@
+"""A bad block costs only its own time, and every way to read the store says which time that is."""
+
+import contextlib
+import datetime
+import sqlite3
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from support.daemon import Pmuctl, all_replies
+from support.recording import SECOND, Recording, column, metric
+from support.views import PYTHON_READER, run_python, scalar
+
+SECONDS = 3 * 3600
+NOTE = "are lost to damage in the store"
+
+
+@dataclass
+class Damaged:
+    recording: Recording
+    db: Path
+    pmuctl: Pmuctl
+    lost: range  # The numbers of the intervals.
+
+    @property
+    def left(self):
+        return SECONDS - len(self.lost)
+
+
+@pytest.fixture(scope="module")
+def damaged(build, tmp_path_factory):
+    """Each second a CPU has 7 faults, /web 5 and /db 2. The second chunk has a flipped bit in both of its blocks."""
+    recording = Recording([column("page-faults"), column("cpu-clock", unit="ns")],
+                          [metric("fault_rate", r"page\-faults / duration_time")])
+    cpu, = recording.add_cpus(None, sockets=1, cores=1, threads=1)
+    web, db = recording.add("cgroup", "/web"), recording.add("cgroup", "/db")
+    for _ in range(SECONDS):
+        recording.tick({target: {"page-faults": count, "cpu-clock": count * 10**8}
+                        for target, count in ((cpu, 7), (web, 5), (db, 2))}, ran_on={web: [0]}, phase="serving")
+    path = tmp_path_factory.mktemp("damaged") / "pmud.db"
+    pmuctl = recording.write(build, path)
+    with contextlib.closing(sqlite3.connect(path, isolation_level=None)) as connection:
+        position, first_ns, last_ns = connection.execute(
+            "SELECT position, first_ns, last_ns FROM chunks ORDER BY position LIMIT 1 OFFSET 1").fetchone()
+        for table in ("full_blocks", "rollup_blocks"):
+            block, = connection.execute(f"SELECT block FROM {table} WHERE position = ?", (position,)).fetchone()
+            connection.execute(f"UPDATE {table} SET block = ? WHERE position = ?",
+                               (block[:-9] + bytes([block[-9] ^ 1]) + block[-8:], position))
+    lost = range((first_ns - recording.start_ns) // SECOND, (last_ns - recording.start_ns) // SECOND + 1)
+    assert 0 < lost.start < lost.stop < SECONDS
+    return Damaged(recording, path, pmuctl, lost)
+
+
+def pick(rows):
+    return [(row["target"], float(row["value"]), row["quality"]) for row in rows]
+
+
+def end_of(damaged, row):
+    return round(datetime.datetime.fromisoformat(row["time"]).timestamp() - damaged.recording.start_ns / SECOND)
+
+
+@pytest.mark.parametrize("selection, rates", [
+    ([], {"all": 7}), (["--by", "cpu"], {"0": 7}), (["--by", "phase"], {"serving": 7}),
+    (["--by", "cgroup"], {"/db": 2, "/web": 5}), (["--cgroup", "/db"], {"/db": 2}),
+    (["--by", "cgroup", "--top", 1], {"/web": 5})])
+def test_a_sum_over_the_lost_time_has_the_rest_and_is_partial(damaged, selection, rates):
+    rows = damaged.pmuctl.rows("--step", "all", "-e", "page-faults", "-M", "fault_rate", *selection)
+    assert pick(rows) == [(target, value, "partial") for target, rate in rates.items()
+                          for value in (rate * damaged.left, rate)]
+    assert {float(row["seconds"]) for row in rows} == {damaged.left}
+
+
+@pytest.mark.parametrize("selection", [[], ["--cgroup", "/web"]])
+@pytest.mark.parametrize("step", [1, 7, 60, 420, 86400])
+def test_just_the_steps_that_lack_intervals_are_partial(damaged, step, selection):
+    offset = damaged.recording.start_ns // SECOND % step
+    steps = {}
+    for second in range(SECONDS):
+        steps.setdefault((second + offset) // step * step + step - offset, []).append(second not in damaged.lost)
+    expected = [(end, sum(sound), "exact" if all(sound) else "partial") for end, sound in steps.items() if any(sound)]
+    rows = damaged.pmuctl.rows("--step", f"{step}s", "-e", "page-faults", *selection)
+    assert [(end_of(damaged, row), float(row["seconds"]), row["quality"]) for row in rows] == expected
+
+
+def test_a_range_beside_the_damage_is_whole_and_one_within_it_says_why_it_is_empty(damaged):
+    at, lost = damaged.recording.at, damaged.lost
+    before = damaged.pmuctl.run("export", "csv", "--step", "all", "-e", "page-faults", "--until", at(lost.start))
+    assert f",{7 * lost.start},,1,exact" in before.stdout and before.stderr == ""
+    for selection in ([], ["--cgroup", "/web"], ["--by", "cgroup", "--top", 1]):
+        within = damaged.pmuctl.run("query", "--since", at(lost.start + 5), "--until", at(lost.start + 9), *selection)
+        assert within.stdout == "" and NOTE in within.stderr and "nothing is stored" not in within.stderr
+
+
+def test_no_statistic_is_exact(damaged):
+    row, = damaged.pmuctl.json("query", "--summary", "-e", "page-faults")
+    assert (row["mean"], row["max"], row["quality"]) == (7, 7, "partial")
+
+
+@pytest.mark.parametrize("command", ["query", "query --step all", "export csv", "export jsonl", "export perf-csv",
+                                     "export perf-json", "export trace", "export sqlite", "export sqlite --step 1m"])
+def test_each_command_gives_the_rest_and_says_so(damaged, tmp_path, command):
+    output = ["-o", tmp_path / "out"] if command.startswith("export") else []
+    result = damaged.pmuctl.run(*command.split(), "made-up", *output)
+    assert NOTE in result.stderr
+    assert (tmp_path / "out").stat().st_size > 0 if output else result.stdout
+
+
+@pytest.mark.parametrize("view, condition, rate", [("samples", "scope = 'cgroup'", 7), ("minutes", "target = '/db'", 2),
+                                                   ("cpu_samples", "1", 7)])
+def test_each_view_gives_the_rest_and_says_so(damaged, build, view, condition, rate):
+    statement = f"SELECT sum(value) AS faults FROM {view} WHERE name = 'page-faults' AND {condition}"
+    assert scalar(damaged.pmuctl, statement) == rate * damaged.left
+    assert NOTE in damaged.pmuctl.run("sql", statement).stderr
+    extension = run_python(build, PYTHON_READER, damaged.db, build / "sql/pmud.so", statement)
+    assert f'"faults": {rate * damaged.left}' in extension.stdout and NOTE in extension.stderr
+
+
+@pytest.mark.parametrize("method, parameters", [("Query", {"select": {"step": "all"}}),
+                                                ("CpusUsed", {"select": {"step": "all"}}),
+                                                ("Samples", {"scopes": ["system"], "minutes": True})])
+def test_the_note_has_its_code_and_the_times(damaged, start_daemon, tmp_path, method, parameters):
+    copy = tmp_path / "copy.db"
+    copy.write_bytes(damaged.db.read_bytes())
+    with start_daemon(db=copy).connect() as connection:
+        last = all_replies(connection, method, {"session": "made-up"} | parameters)[-1]["parameters"]
+    assert last["note_codes"] == [{"code": "damaged"}]
+    since, until = (datetime.datetime.fromisoformat(word).timestamp() - damaged.recording.start_ns / SECOND
+                    for word in last["notes"][0].split()[3:6:2])
+    assert (since, until) == pytest.approx((damaged.lost.start, damaged.lost.stop), abs=0.6)
+    assert last.get("partial", False) == (method == "CpusUsed")
