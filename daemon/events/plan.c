@@ -55,3 +55,9 @@ bool plan_event_is_switches(const Plan *plan, size_t event)
     const struct perf_event_attr *attr = software_attr(plan, event);
     return attr && attr->config == PERF_COUNT_SW_CONTEXT_SWITCHES && !attr->exclude_kernel;
 }
+
+bool plan_event_is_occasional(const Plan *plan, size_t event)
+{
+    const struct perf_event_attr *attr = software_attr(plan, event);
+    return attr && (attr->config == PERF_COUNT_SW_CPU_MIGRATIONS || attr->config == PERF_COUNT_SW_PAGE_FAULTS_MAJ);
+}

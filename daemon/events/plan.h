@@ -52,3 +52,5 @@ bool plan_wants_watchdog_counter(const Plan *plan);
 bool plan_event_is_clock(const Plan *plan, size_t event);
 /* Whether it counts every context switch. */
 bool plan_event_is_switches(const Plan *plan, size_t event);
+/* Whether it counts migrations or major faults, of which most of a task's turns on a CPU have none. */
+bool plan_event_is_occasional(const Plan *plan, size_t event);

@@ -68,7 +68,8 @@ static void match_members(BtfSearch *search, const struct btf_type *type, const 
         for (uint32_t j = 0; j < BTF_INFO_VLEN(type->info) && !wanted->found; j++) {
             if (members[j].name_off != wanted->member)
                 continue;
-            *search->lookups[i].result = BTF_MEMBER_BIT_OFFSET(members[j].offset) / 8;
+            *search->lookups[i].result =
+                BTF_MEMBER_BIT_OFFSET(members[j].offset) / (search->lookups[i].in_bits ? 1 : 8);
             wanted->found = true;
             search->found++;
         }

@@ -6,7 +6,7 @@
 /* A counter that one CPU's hook reads. Sessions share identical groups, so equal descriptors are equal counters. */
 typedef struct {
     int fd;
-    bool with_times;
+    bool with_times, occasional;
     size_t word; /* Among a slot's counter words. */
     unsigned users;
 } SharedCounter;
@@ -206,6 +206,8 @@ static int apply_layout(SharedCounts *shared, int number)
         set_bit(layout.counts, counter->word);
         if (counter->with_times)
             set_bit(layout.times, counter->word);
+        if (counter->occasional && counter->word < 64)
+            set_bit(&layout.occasional, counter->word);
         layout.counter_words = MAX(layout.counter_words, counter->word + words_of(counter->with_times));
     }
     hook_size_layout(shared->hook, &layout);
@@ -242,7 +244,8 @@ static int add_counter(SharedCounts *shared, int number, const HookCounter *want
     int r = hook_set_counter(shared->hook, number, word, wanted->fd);
     if (r < 0)
         return error_set(error, r, "BPF cannot read one of the events (%s)", strerror(-r));
-    *ARRAY_OPEN_GAP(cpu->counters, index) = (SharedCounter){wanted->fd, wanted->with_times, word, .users = 0};
+    *ARRAY_OPEN_GAP(cpu->counters, index) =
+        (SharedCounter){wanted->fd, wanted->with_times, wanted->occasional, word, .users = 0};
     return 0;
 }
 

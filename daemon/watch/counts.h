@@ -16,6 +16,7 @@ enum {
 typedef struct {
     int fd;
     bool with_times; /* Its enabled and running times go to the two words after its count. */
+    bool occasional; /* It counts migrations or major faults, so the hook reads it only when it has seen one. */
     size_t row_word;
 } HookCounter;
 

@@ -18,6 +18,7 @@
 #define INDEX_PROBES 8
 #define MIN_ERROR ((__u64)-4095)
 #define READINGS 256
+#define UNKNOWN_FAULTS ((__u64)-1)
 
 /* The owner of a CPU that idles. The kernel has the idle task in the root cgroup, but idle time is nobody's use. */
 #define NOBODY 0
@@ -33,13 +34,15 @@ const volatile HookSettings settings = {0};
 #define FIELD(Type, object, offset) (*(Type *)((char *)(object) + settings.offsets.offset))
 
 typedef struct CpuState {
-    __u64 owner;    /* The cgroup that everything since the last charge belongs to. */
-    __u64 task;     /* The task that was last seen to get this CPU. */
-    __u64 css_set;  /* Its set of cgroups, or 0 if that is not known. */
-    __u64 since_ns; /* The time of the last charge. */
-    __u32 switches; /* Since then. */
+    __u64 owner;        /* The cgroup that everything since the last charge belongs to. */
+    __u64 task;         /* The task that was last seen to get this CPU. */
+    __u64 css_set;      /* Its set of cgroups, or 0 if that is not known. */
+    __u64 since_ns;     /* The time of the last charge. */
+    __u64 major_faults; /* Those that `task` had had when it got this CPU. */
+    __u32 switches;     /* Since the last charge. */
     __u32 cpu, table, used, flags;
-    bool busy; /* A charge is under way with interrupts on, and they must leave the table alone. */
+    bool busy;            /* A charge is under way with interrupts on, and they must leave the table alone. */
+    bool read_occasional; /* The next charge must read those counters too. */
     HookLayout layout;
     __u64 readings[READINGS];
     /* From a cgroup's hash to its slot. It is never cleared: an entry counts only if its slot points back at it. */
@@ -163,14 +166,19 @@ __noinline int add_slot(CpuState *state, __u64 cgroup, __u32 place)
     return start;
 }
 
+static __always_inline __u32 first_place(__u64 cgroup)
+{
+    return cgroup * 0x9e3779b97f4a7c15ULL >> (64 - INDEX_BITS);
+}
+
 /* Returns the first word of the cgroup's slot, or -1. A cgroup that finds no room in the index gets a further slot. */
-__noinline int find_slot(CpuState *state, __u64 cgroup)
+__noinline int search_slot(CpuState *state, __u64 cgroup)
 {
     if (!state)
         return -1;
-    __u32 place = cgroup * 0x9e3779b97f4a7c15ULL >> (64 - INDEX_BITS);
+    __u32 place = 0;
     for (int probe = 0; probe < INDEX_PROBES; probe++) {
-        place = (place + 1) % INDEX_SIZE;
+        place = (first_place(cgroup) + probe) % INDEX_SIZE;
         __u32 slot = state->index[place], start = slot << state->layout.slot_shift;
         HookBlock *block = slot < state->used ? block_at(state, start) : NULL;
         if (!block || *word_at(block, start + SLOT_PLACE) != place)
@@ -179,6 +187,14 @@ __noinline int find_slot(CpuState *state, __u64 cgroup)
             return start;
     }
     return add_slot(state, cgroup, place);
+}
+
+/* The same. The usual case is inline, since a return is dear under the kernel's defences against speculation. */
+static __always_inline int find_slot(CpuState *state, __u64 cgroup)
+{
+    __u32 slot = state->index[first_place(cgroup) % INDEX_SIZE], start = slot << state->layout.slot_shift;
+    HookBlock *block = slot < state->used ? block_at(state, start) : NULL;
+    return block && *word_at(block, start + SLOT_CGROUP) == cgroup ? (int)start : search_slot(state, cgroup);
 }
 
 static __always_inline bool has_bit(const __u64 *bitmap, __u32 bit)
@@ -197,7 +213,7 @@ static __always_inline void book(CpuState *state, HookBlock *block, __u32 start,
 /* Adds a counter's growth to the slot. With no block, the growth is dropped. */
 __noinline int read_counter(CpuState *state, HookBlock *block, __u32 start, __u32 word)
 {
-    if (!state || !has_bit(state->layout.counts, word))
+    if (!state)
         return 0;
     __u64 key = (state->cpu * HOOK_MAX_COUNTER_WORDS + word) & BPF_F_INDEX_MASK;
     __u64 result;
@@ -233,11 +249,14 @@ __noinline int charge_owner(CpuState *state)
     }
     state->since_ns = now_ns;
     state->switches = 0;
-    for (__u32 word = 0; word < HOOK_MAX_COUNTER_WORDS; word++) {
+    __u64 skipped = state->read_occasional ? 0 : state->layout.occasional;
+    for (__u32 word = 0; word < HOOK_MAX_COUNTER_WORDS; word++, skipped >>= 1) {
         if (word >= state->layout.counter_words)
             break;
-        read_counter(state, block, start, word);
+        if (has_bit(state->layout.counts, word) && !(skipped & 1))
+            read_counter(state, block, start, word);
     }
+    state->read_occasional = false;
     return 0;
 }
 
@@ -249,6 +268,15 @@ static __always_inline void change_owner(CpuState *state, __u64 cgroup)
     state->owner = cgroup;
 }
 
+/* Nothing is known of the task that left, or of the one that came. */
+static __always_inline void note_unseen_arrival(CpuState *state, __u64 running)
+{
+    state->task = running;
+    state->css_set = 0;
+    state->major_faults = UNKNOWN_FAULTS;
+    state->read_occasional = true;
+}
+
 /* If another task is running than the one that was last seen to arrive, the kernel skipped on_switch(). When that was
  * is not known, so the time goes to the running task. */
 static __always_inline void check_task(CpuState *state, __u64 running)
@@ -256,31 +284,40 @@ static __always_inline void check_task(CpuState *state, __u64 running)
     if (state->task == running)
         return;
     state->owner = current_owner();
-    state->task = running;
-    state->css_set = 0;
+    note_unseen_arrival(state, running);
+}
+
+/* The kernel sets this bit for perf, and counts the migration when the task next gets a CPU. */
+static __always_inline bool has_migrated(void *task)
+{
+    __u32 bit = settings.offsets.task_migrated_bit;
+    return *((__u8 *)task + bit / 8) >> (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ ? 7 - bit % 8 : bit % 8) & 1;
+}
+
+static __always_inline void switch_owner(CpuState *state, void *next)
+{
+    void *css_set = FIELD(__u32, next, task_pid) == 0 ? NULL : FIELD(void *, next, task_cgroups);
+    if (css_set && (__u64)css_set == state->css_set)
+        return;
+    state->css_set = (__u64)css_set;
+    change_owner(state, css_set_cgroup_id(css_set));
 }
 
 /* As perf does, it counts a switch for the task that leaves the CPU. */
 SEC("typed/sched_switch")
 int on_switch(__u64 *arguments)
 {
-    void *next = (void *)arguments[2];
+    void *previous = (void *)arguments[1], *next = (void *)arguments[2];
     CpuState *state = counting_state();
-    if (!state || !next)
+    if (!state || !previous || !next)
         return 0;
-    check_task(state, arguments[1]);
+    check_task(state, (__u64)previous);
     state->task = (__u64)next;
     state->switches++;
-    if (FIELD(__u32, next, task_pid) == 0) {
-        state->css_set = 0;
-        change_owner(state, NOBODY);
-        return 0;
-    }
-    void *css_set = FIELD(void *, next, task_cgroups);
-    if ((__u64)css_set == state->css_set)
-        return 0;
-    state->css_set = (__u64)css_set;
-    change_owner(state, css_set_cgroup_id(css_set));
+    state->read_occasional |= FIELD(__u64, previous, task_major_faults) != state->major_faults;
+    switch_owner(state, next);
+    state->major_faults = FIELD(__u64, next, task_major_faults);
+    state->read_occasional |= has_migrated(next);
     return 0;
 }
 
@@ -294,8 +331,7 @@ int on_arrival(void *context __attribute__((unused)))
     if (!state || state->task == running)
         return 0;
     set_busy(state, true);
-    state->task = running;
-    state->css_set = 0;
+    note_unseen_arrival(state, running);
     state->switches++;
     change_owner(state, current_owner());
     set_busy(state, false);
@@ -342,7 +378,9 @@ static __always_inline int check_cgroup(void)
         return 0;
     check_task(state, bpf_get_current_task());
     state->css_set = 0;
-    change_owner(state, current_owner());
+    __u64 owner = current_owner();
+    state->read_occasional |= owner != state->owner;
+    change_owner(state, owner);
     return 0;
 }
 
@@ -372,6 +410,7 @@ int on_command(HookCommand *command)
     set_busy(state, true);
     state->cpu = bpf_get_smp_processor_id();
     check_task(state, bpf_get_current_task());
+    state->read_occasional = true;
     if (state->layout.counting)
         charge_owner(state);
     int result = state->used | state->flags | (state->table ? HOOK_RESULT_SECOND_TABLE : 0);
@@ -383,6 +422,7 @@ int on_command(HookCommand *command)
         state->layout = command->layout;
         /* This takes the first reading of each counter. */
         state->owner = NOBODY;
+        state->read_occasional = true;
         charge_owner(state);
         if (state->flags & HOOK_RESULT_READ_FAILED)
             result |= HOOK_RESULT_NEW_READ_FAILED;

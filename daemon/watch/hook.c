@@ -59,22 +59,24 @@ static int read_btf(KernelOffsets *ret, Error *error)
     static KernelOffsets offsets;
     static bool known;
     static const BtfLookup fields[] = {
-        {"task_struct", "pid", &offsets.task_pid},
-        {"task_struct", "cgroups", &offsets.task_cgroups},
-        {"css_set", "dfl_cgrp", &offsets.css_set_cgroup},
-        {"cgroup", "kn", &offsets.cgroup_node},
-        {"cgroup", "root", &offsets.cgroup_root},
-        {"cgroup", "self", &offsets.cgroup_state},
-        {"cgroup_root", "hierarchy_id", &offsets.root_hierarchy},
-        {"cgroup_subsys_state", "parent", &offsets.state_parent},
-        {"cgroup_subsys_state", "cgroup", &offsets.state_cgroup},
-        {"kernfs_node", "id", &offsets.node_id},
-        {"kernfs_node", "name", &offsets.node_name},
+        {"task_struct", "pid", .result = &offsets.task_pid},
+        {"task_struct", "cgroups", .result = &offsets.task_cgroups},
+        {"task_struct", "maj_flt", .result = &offsets.task_major_faults},
+        {"task_struct", "sched_migrated", .result = &offsets.task_migrated_bit, .in_bits = true},
+        {"css_set", "dfl_cgrp", .result = &offsets.css_set_cgroup},
+        {"cgroup", "kn", .result = &offsets.cgroup_node},
+        {"cgroup", "root", .result = &offsets.cgroup_root},
+        {"cgroup", "self", .result = &offsets.cgroup_state},
+        {"cgroup_root", "hierarchy_id", .result = &offsets.root_hierarchy},
+        {"cgroup_subsys_state", "parent", .result = &offsets.state_parent},
+        {"cgroup_subsys_state", "cgroup", .result = &offsets.state_cgroup},
+        {"kernfs_node", "id", .result = &offsets.node_id},
+        {"kernfs_node", "name", .result = &offsets.node_name},
     };
     BtfLookup lookups[LENGTH_OF(fields) + LENGTH_OF(typed_tracepoints)];
     memcpy(lookups, fields, sizeof(fields));
     for (size_t i = 0; i < LENGTH_OF(typed_tracepoints); i++)
-        lookups[LENGTH_OF(fields) + i] = (BtfLookup){typed_tracepoints[i].name, NULL, &typed_tracepoints[i].id};
+        lookups[LENGTH_OF(fields) + i] = (BtfLookup){typed_tracepoints[i].name, .result = &typed_tracepoints[i].id};
 
     LOCK_SCOPE(&lock);
     int r = known ? 0 : btf_look_up("/sys/kernel/btf/vmlinux", lookups, LENGTH_OF(lookups), error);

@@ -37,6 +37,8 @@ typedef struct {
     /* Bitmaps over the counter words. A word that is in `counts` has a descriptor in the map `counters`. If it is in
      * `times` too, the two words after it are that counter's enabled and running times. */
     __u64 counts[4], times[4];
+    /* Over the first 64 words: the counters that can grow only when a task has migrated or has had a major fault. */
+    __u64 occasional;
 } HookLayout;
 
 /* The daemon runs this on a CPU. It charges the running task, and hands the CPU's table over. */
@@ -44,6 +46,8 @@ typedef struct {
     __u64 change_layout; /* Whether the next table has this layout. */
     HookLayout layout;
 } HookCommand;
+
+_Static_assert(sizeof(HookCommand) <= 96, "the kernel passes a raw tracepoint's program at most 12 words");
 
 /* A command's result: how many slots are used, and these flags. */
 enum {
@@ -63,7 +67,8 @@ typedef struct {
 
 /* Where this kernel keeps what the program reads, in bytes from the start of each struct. */
 typedef struct {
-    __u32 task_pid, task_cgroups, css_set_cgroup;
+    __u32 task_pid, task_cgroups, task_major_faults, css_set_cgroup;
+    __u32 task_migrated_bit; /* In bits. */
     __u32 cgroup_node, cgroup_root, cgroup_state, root_hierarchy;
     __u32 state_parent, state_cgroup;
     __u32 node_id, node_name;

@@ -13,6 +13,7 @@ EXPECTED = {
     "this machine has no msr/tsc/": "it depends on the CPU and the hypervisor",
     "so the load was not steady": "CI compiles beside the tests, and blame is then right to name a victim",
     "the machine was never idle": "CI compiles in the time that the tests leave",
+    "pages cannot be dropped from memory": "it depends on the file system of the build folder",
     "a real server's sysfs": "no package of Debian 12 has it, and it is not ours to commit",
 }
 

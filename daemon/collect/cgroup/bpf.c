@@ -204,9 +204,13 @@ static int place_event(BpfBackend *bpf, int number, const RowEvent *event, HookC
         return NO_TIMES;
     const RowEvent *first = group->kind == PMU_CORE ? first_member(bpf, group) : NULL;
     bool with_times = event == first && !bpf->lacks_times;
-    ARRAY_PUSH(*reads, (HookCounter){counters_fd(cpu->counters, event->event), with_times, event->word});
+    ARRAY_PUSH(*reads, (HookCounter){.fd = counters_fd(cpu->counters, event->event),
+                                     .with_times = with_times,
+                                     .occasional = plan_event_is_occasional(bpf->context->plan, event->event),
+                                     .row_word = event->word});
     if (event == first && bpf->lacks_times) {
-        ARRAY_PUSH(*reads, (HookCounter){counters_clock_fd(cpu->counters, event->event), false, event->word + 2});
+        ARRAY_PUSH(*reads,
+                   (HookCounter){.fd = counters_clock_fd(cpu->counters, event->event), .row_word = event->word + 2});
         cpu->whole = cpu->whole ?: xcalloc(bpf->set->event_count, sizeof(Tally));
     }
     return first ? (int)first->word + 1 : NO_TIMES;
