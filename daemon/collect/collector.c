@@ -158,10 +158,12 @@ static int add_sources(Collector *collector, Error *error)
 
 static void close_sources(Collector *collector)
 {
-    ARRAY_FOREACH (source, collector->sources) {
-        if ((*source)->wake_fd >= 0)
-            epoll_ctl(collector->wake_fd, EPOLL_CTL_DEL, (*source)->wake_fd, NULL);
-        (*source)->free(*source);
+    /* Backwards, since the CPU source borrows from the cgroup source. */
+    for (size_t i = collector->sources.count; i-- > 0;) {
+        Source *source = collector->sources.items[i];
+        if (source->wake_fd >= 0)
+            epoll_ctl(collector->wake_fd, EPOLL_CTL_DEL, source->wake_fd, NULL);
+        source->free(source);
     }
     collector->sources.count = 0;
 }
@@ -324,6 +326,9 @@ Frame *collector_read(Collector *collector)
      * it would be read well after the tick's time. */
     for (size_t i = collector->sources.count; i-- > 0;)
         collector->sources.items[i]->read(collector->sources.items[i], now_ns);
+    ARRAY_FOREACH (source, collector->sources)
+        if ((*source)->after_reads)
+            (*source)->after_reads(*source);
 
     Frame *frame = builder_finish(collector->context.builder);
     if (collector->suspension)

@@ -13,19 +13,21 @@
 typedef struct {
     int cpu;
     uint32_t target;
-    ColumnSet columns;
+    ColumnSet columns;  /* Those that `counters` has. */
     Counters *counters; /* NULL until they can be opened. */
     bool broken;        /* They must be opened again. */
     bool late;          /* They were opened after this interval began. */
     bool untyped;       /* The plan has no groups for its type of core. */
     bool retired;
-    CpuTime time; /* At the last read. */
+    bool in_frame; /* The frame that is being built has it. */
+    CpuTime time;  /* At the last read. */
 } CpuCounters;
 
 typedef struct {
     Source source;
     SourceContext *context;
     const char *box;
+    const Plan *plan; /* What it opens. */
     ARRAY(CpuCounters) per_cpu;
     CpuSet wanted;
     CpuSet online; /* When it was last seen to change. */
@@ -78,8 +80,8 @@ static void add_cpu_counters(CpuSource *self, int cpu)
         columns_add(&target->columns, self->busy_column);
     if (self->kernel_column >= 0)
         columns_add(&target->columns, self->kernel_column);
-    CpuCounters *cpu_counters =
-        ARRAY_PUSH(self->per_cpu, (CpuCounters){.cpu = cpu, .columns = target->columns, .untyped = untyped});
+    CpuCounters *cpu_counters = ARRAY_PUSH(self->per_cpu, (CpuCounters){.cpu = cpu, .untyped = untyped});
+    cpu_counters->columns = self->box ? target->columns : counters_columns(self->plan, untyped ? -1 : cpu);
     cpu_counters->target = builder_add_target(self->context->builder, target);
 }
 
@@ -136,15 +138,35 @@ static void read_all_cpus(Source *source, int64_t now_ns __attribute__((unused))
     }
     if (self->busy_column >= 0 || self->kernel_column >= 0)
         cpu_times_read(&self->times);
-    ARRAY_FOREACH (cpu_counters, self->per_cpu)
-        if (!cpu_counters->retired)
+    ARRAY_FOREACH (cpu_counters, self->per_cpu) {
+        cpu_counters->in_frame = !cpu_counters->retired;
+        if (cpu_counters->in_frame)
             read_cpu_counters(self, cpu_counters);
+    }
+}
+
+static void add_hook_switches(Source *source)
+{
+    CpuSource *self = (CpuSource *)source;
+    const SourceContext *context = self->context;
+    for (size_t event = 0; event < context->plan->events.count; event++) {
+        if (!plan_event_is_switches(context->plan, event))
+            continue;
+        ARRAY_FOREACH (cpu_counters, self->per_cpu) {
+            if (!cpu_counters->in_frame)
+                continue;
+            assert((size_t)cpu_counters->cpu < context->switches->cpus.count);
+            Tally tally = context->switches->cpus.items[cpu_counters->cpu];
+            tally.missing |= cpu_counters->retired;
+            builder_add_tally(context->builder, cpu_counters->target, event, &tally);
+        }
+    }
 }
 
 /* A CPU that has just gone offline is no failure: it reads as unknown until the next rescan drops it. */
 static int open_cpu_counters(const CpuSource *self, CpuCounters *cpu_counters, Error *error)
 {
-    const Plan *plan = self->context->plan;
+    const Plan *plan = self->plan;
     int r = self->box ? counters_open_box(plan, self->box, cpu_counters->cpu, &cpu_counters->counters, error)
                       : counters_open(plan, (CounterPlace){.cpu = cpu_counters->cpu, .cgroup_fd = -1},
                                       &cpu_counters->counters, error);
@@ -219,6 +241,11 @@ int cpu_source_new(SourceContext *context, const char *box, Source **ret, Error 
         (Source){.read = read_all_cpus, .maintain = reopen_broken_counters, .free = free_all_cpus, .wake_fd = -1};
     self->context = context;
     self->box = box;
+    self->plan = context->plan;
+    if (!box && context->switches) {
+        self->plan = context->switches->other_events;
+        self->source.after_reads = add_hook_switches;
+    }
     self->busy_column = box ? -1 : source_value_column(context, VALUE_CPU_BUSY);
     self->kernel_column = box ? -1 : source_value_column(context, VALUE_CPU_KERNEL);
     self->online = context->online;

@@ -6,6 +6,13 @@
 #include "events/plan.h"
 #include "model/values.h"
 
+/* Each CPU's context switches, as the scheduler hook counts them. An open perf event for them would add as much to each
+ * switch as a quarter of the whole hook. */
+typedef struct {
+    Plan *other_events; /* What is left to open on a CPU. */
+    ARRAY(Tally) cpus;  /* By number, for the interval that the cgroup source read last. */
+} HookSwitches;
+
 /* Outlives the sources. The collector calls them from one thread at a time. */
 typedef struct {
     const CollectSpec *spec;
@@ -16,9 +23,10 @@ typedef struct {
     Strings *notes; /* What a user should know, each said once. Add at any time; the session logs and shows them. */
     CpuSet online;  /* Kept current by the collector, as is the next. */
     CpuSet untyped; /* Those of them whose type of core the plan does not know. */
-    const char *backend; /* Set by the cgroup source to "perf" or "bpf". */
-    Error bpf_failure;   /* Set by it too: why it fell back to "perf". Otherwise the message is empty. */
-    bool closing;        /* This reading is the last before a stop or a pause: leave nothing unread. */
+    const char *backend;          /* Set by the cgroup source to "perf" or "bpf". */
+    Error bpf_failure;            /* Set by it too: why it fell back to "perf". Otherwise the message is empty. */
+    const HookSwitches *switches; /* Set by it while the backend is "bpf". */
+    bool closing;                 /* This reading is the last before a stop or a pause: leave nothing unread. */
 } SourceContext;
 
 typedef struct Source Source;
@@ -27,6 +35,8 @@ typedef struct Source Source;
 struct Source {
     /* Adds what happened since the last call to the builder. This is the tick: it must not open or close counters. */
     void (*read)(Source *source, int64_t now_ns);
+    /* Optional. Called once every source has read, to add what another one measured. */
+    void (*after_reads)(Source *source);
     /* Optional. Does slow work between ticks, until the monotonic deadline. Called after each tick, and whenever
      * wake_fd is readable. */
     void (*maintain)(Source *source, int64_t deadline_ns);

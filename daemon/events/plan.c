@@ -56,6 +56,32 @@ bool plan_event_is_switches(const Plan *plan, size_t event)
     return attr && attr->config == PERF_COUNT_SW_CONTEXT_SWITCHES && !attr->exclude_kernel;
 }
 
+Plan *plan_without_switches(const Plan *plan)
+{
+    Plan *rest = xcalloc(1, sizeof(*rest));
+    rest->events = plan->events;
+    ARRAY_FOREACH (group, plan->groups) {
+        EventGroup copy = *group;
+        memset(&copy.members, 0, sizeof(copy.members));
+        ARRAY_FOREACH (member, group->members)
+            if (!plan_event_is_switches(plan, member->event))
+                ARRAY_PUSH(copy.members, *member);
+        if (copy.members.count > 0)
+            ARRAY_PUSH(rest->groups, copy);
+    }
+    return rest;
+}
+
+void plan_free_without_switches(Plan *plan)
+{
+    if (!plan)
+        return;
+    ARRAY_FOREACH (group, plan->groups)
+        free(group->members.items);
+    free(plan->groups.items);
+    free(plan);
+}
+
 bool plan_event_is_occasional(const Plan *plan, size_t event)
 {
     const struct perf_event_attr *attr = software_attr(plan, event);

@@ -52,5 +52,8 @@ bool plan_wants_watchdog_counter(const Plan *plan);
 bool plan_event_is_clock(const Plan *plan, size_t event);
 /* Whether it counts every context switch. */
 bool plan_event_is_switches(const Plan *plan, size_t event);
+/* The same events, with those in no group. It borrows from `plan`. */
+Plan *plan_without_switches(const Plan *plan);
+void plan_free_without_switches(Plan *plan);
 /* Whether it counts migrations or major faults, of which most of a task's turns on a CPU have none. */
 bool plan_event_is_occasional(const Plan *plan, size_t event);

@@ -123,9 +123,12 @@ void shared_counts_add_woken(SharedCounts *shared, int cpu, uint64_t cgroup_id)
 
 static void add_slot(SharedCounts *shared, int cpu, const __u64 *slot)
 {
-    Cgroup *cgroup = cgroup_for(shared, slot[SLOT_CGROUP]);
+    Cgroup *cgroup = slot[SLOT_CGROUP] == HOOK_NOBODY ? NULL : cgroup_for(shared, slot[SLOT_CGROUP]);
     ARRAY_FOREACH (reader, shared->readers) {
-        if (!cgroup || !(*reader)->cpus[cpu].counting)
+        if (!(*reader)->cpus[cpu].counting)
+            continue;
+        (*reader)->counts.cpus.items[cpu].switches += slot[SLOT_SWITCHES];
+        if (!cgroup)
             continue;
         uint64_t *row = row_of(*reader, cpu, cgroup);
         ARRAY_FOREACH (copy, (*reader)->cpus[cpu].copies)

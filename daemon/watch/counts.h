@@ -23,6 +23,7 @@ typedef struct {
 typedef struct {
     CgroupList cgroups;    /* It holds a reference to each. */
     ARRAY(uint64_t) words; /* A row for each of them. */
+    uint64_t switches;     /* All of the CPU's, those away from the idle task too. */
 } CpuRows;
 
 /* What one reader's CPUs counted between two of its readings. */

@@ -20,9 +20,6 @@
 #define READINGS 256
 #define UNKNOWN_FAULTS ((__u64)-1)
 
-/* The owner of a CPU that idles. The kernel has the idle task in the root cgroup, but idle time is nobody's use. */
-#define NOBODY 0
-
 _Static_assert(INDEX_SIZE >= 2 * HOOK_MAX_SLOTS, "the index must stay half empty");
 _Static_assert(READINGS >= HOOK_MAX_COUNTER_WORDS, "every counter word needs a reading");
 
@@ -34,12 +31,13 @@ const volatile HookSettings settings = {0};
 #define FIELD(Type, object, offset) (*(Type *)((char *)(object) + settings.offsets.offset))
 
 typedef struct CpuState {
-    __u64 owner;        /* The cgroup that everything since the last charge belongs to. */
-    __u64 task;         /* The task that was last seen to get this CPU. */
-    __u64 css_set;      /* Its set of cgroups, or 0 if that is not known. */
-    __u64 since_ns;     /* The time of the last charge. */
-    __u64 major_faults; /* Those that `task` had had when it got this CPU. */
-    __u32 switches;     /* Since the last charge. */
+    __u64 owner;         /* The cgroup that everything since the last charge belongs to. */
+    __u64 task;          /* The task that was last seen to get this CPU. */
+    __u64 css_set;       /* Its set of cgroups, or 0 if that is not known. */
+    __u64 since_ns;      /* The time of the last charge. */
+    __u64 major_faults;  /* Those that `task` had had when it got this CPU. */
+    __u32 switches;      /* Since the last charge. */
+    __u32 idle_switches; /* Since the table was last handed over. */
     __u32 cpu, table, used, flags;
     bool busy;            /* A charge is under way with interrupts on, and they must leave the table alone. */
     bool read_occasional; /* The next charge must read those counters too. */
@@ -111,17 +109,17 @@ static __always_inline void notify(void *notice, __u64 size)
 static __always_inline __u64 cgroup_id(void *cgroup)
 {
     void *node = cgroup ? FIELD(void *, cgroup, cgroup_node) : NULL;
-    return node ? FIELD(__u64, node, node_id) : NOBODY;
+    return node ? FIELD(__u64, node, node_id) : HOOK_NOBODY;
 }
 
 static __always_inline __u64 css_set_cgroup_id(void *css_set)
 {
-    return css_set ? cgroup_id(FIELD(void *, css_set, css_set_cgroup)) : NOBODY;
+    return css_set ? cgroup_id(FIELD(void *, css_set, css_set_cgroup)) : HOOK_NOBODY;
 }
 
 static __always_inline __u64 current_owner(void)
 {
-    return (__u32)bpf_get_current_pid_tgid() == 0 ? NOBODY : bpf_get_current_cgroup_id();
+    return (__u32)bpf_get_current_pid_tgid() == 0 ? HOOK_NOBODY : bpf_get_current_cgroup_id();
 }
 
 static __always_inline HookBlock *block_at(const CpuState *state, __u32 word)
@@ -241,12 +239,14 @@ __noinline int charge_owner(CpuState *state)
     if (!state)
         return 0;
     __u64 now_ns = bpf_ktime_get_ns();
-    int start = state->owner == NOBODY ? -1 : find_slot(state, state->owner);
+    int start = state->owner == HOOK_NOBODY ? -1 : find_slot(state, state->owner);
     HookBlock *block = start < 0 ? NULL : block_at(state, start);
     if (block) {
         *word_at(block, start + SLOT_RUN_NS) += now_ns - state->since_ns;
         *word_at(block, start + SLOT_SWITCHES) += state->switches;
     }
+    if (state->owner == HOOK_NOBODY)
+        state->idle_switches += state->switches;
     state->since_ns = now_ns;
     state->switches = 0;
     __u64 skipped = state->read_occasional ? 0 : state->layout.occasional;
@@ -399,6 +399,15 @@ int on_interrupt(void *context __attribute__((unused)))
     return check_cgroup();
 }
 
+static __always_inline void book_idle_switches(CpuState *state)
+{
+    int start = state->idle_switches > 0 ? search_slot(state, HOOK_NOBODY) : -1;
+    HookBlock *block = start < 0 ? NULL : block_at(state, start);
+    if (block)
+        *word_at(block, start + SLOT_SWITCHES) += state->idle_switches;
+    state->idle_switches = 0;
+}
+
 SEC("raw_tp")
 int on_command(HookCommand *command)
 {
@@ -411,8 +420,10 @@ int on_command(HookCommand *command)
     state->cpu = bpf_get_smp_processor_id();
     check_task(state, bpf_get_current_task());
     state->read_occasional = true;
-    if (state->layout.counting)
+    if (state->layout.counting) {
         charge_owner(state);
+        book_idle_switches(state);
+    }
     int result = state->used | state->flags | (state->table ? HOOK_RESULT_SECOND_TABLE : 0);
     state->table = !state->table;
     state->used = 0;
@@ -421,7 +432,7 @@ int on_command(HookCommand *command)
     if (command->change_layout) {
         state->layout = command->layout;
         /* This takes the first reading of each counter. */
-        state->owner = NOBODY;
+        state->owner = HOOK_NOBODY;
         state->read_occasional = true;
         charge_owner(state);
         if (state->flags & HOOK_RESULT_READ_FAILED)

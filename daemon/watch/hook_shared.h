@@ -12,6 +12,10 @@ enum {
     SLOT_COUNTERS, /* From here on, the growth of the counters that the CPU's HookLayout lists. */
 };
 
+/* The owner of a CPU that idles. The kernel has the idle task in the root cgroup, but idle time is nobody's use. Its
+ * slot has only switches. */
+#define HOOK_NOBODY 0
+
 #define HOOK_MAX_COUNTER_WORDS (256 - SLOT_COUNTERS)
 #define HOOK_MAX_SLOTS 4096
 #define HOOK_BLOCK_WORDS 512

@@ -75,17 +75,21 @@ def test_a_cgroup_or_process_agrees_with_perf_stat(daemon, cgroup, start_workloa
 
 
 @needs_perf
-def test_the_machine_agrees_with_perf_stat(daemon, start_workload):
-    """Other work goes on, so one perf stat runs around the session and one within it."""
+@pytest.mark.parametrize("cgroups", [[], ["--all-cgroups"]], ids=["alone", "beside cgroups"])
+def test_the_machine_agrees_with_perf_stat(daemon, start_workload, cgroups):
+    """Other work goes on, so one perf stat runs around the session and one within it. Beside cgroups, the scheduler hook
+    counts the CPUs' switches."""
     workload = start_workload()
     events = "page-faults,context-switches,cpu-clock" + ",msr/tsc/" * HAS_TSC
     with perf_stat(events, "-a") as around:
-        name = daemon.start("-e", events, "-I", "100ms")
+        name = daemon.start("--system", *cgroups, "-e", events, "-I", "100ms")
         with perf_stat(events, "-a") as within:
             for _ in range(10):
                 workload.do("touch", PAGES)
+            for _ in range(2000):
+                workload.do("spin", 0)
         daemon.run("stop", name)
-    rows = daemon.rows(name)
+    rows = daemon.rows(name, "--by", "system")
     assert within["page-faults"] >= 10 * PAGES
     for event in events.split(","):
         assert within[event] <= total(rows, event) <= around[event]

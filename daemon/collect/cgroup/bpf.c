@@ -16,6 +16,7 @@ typedef struct {
 typedef struct {
     bool counting;
     bool broken;        /* It must be stopped, and started again if it is online. */
+    bool late;          /* It was started after this interval began. */
     Counters *counters; /* NULL if the hook reads none. */
     /* For each RowEvent: the word of its group's enabled time, which the running time follows; NO_TIMES if it is never
      * multiplexed; or NOT_ON_CPU. */
@@ -32,6 +33,7 @@ typedef struct {
     bool reads_counters, lacks_times;
     ARRAY(BpfCpu) cpus; /* By number. */
 
+    HookSwitches switches;
     HookCounts fetched;
     bool incomplete; /* Counts of this interval were lost. */
 
@@ -150,12 +152,25 @@ static void check_cpus(BpfBackend *bpf)
     }
 }
 
+static void tally_switches(BpfBackend *bpf)
+{
+    for (size_t number = 0; number < bpf->cpus.count; number++) {
+        const BpfCpu *cpu = &bpf->cpus.items[number];
+        Tally *tally = &bpf->switches.cpus.items[number];
+        *tally = (Tally){.missing = !cpu->counting || cpu->broken || cpu->late || bpf->fetched.overflowed};
+        if (cpu->counting && !cpuset_has(&bpf->fetched.unread, number))
+            tally_add(tally, bpf->fetched.cpus.items[number].switches, 1, 1);
+        bpf->cpus.items[number].late = false;
+    }
+}
+
 static void bpf_fetch(CgroupBackend *backend, Busiest *busiest)
 {
     BpfBackend *bpf = (BpfBackend *)backend;
     bpf->fetched = subscription_take_counts(backend->subscription);
     note_losses(bpf);
     check_cpus(bpf);
+    tally_switches(bpf);
     ARRAY_FOREACH (rows, bpf->fetched.cpus)
         for (size_t i = 0; busiest && i < rows->cgroups.count; i++)
             busiest_add_run(busiest, rows->cgroups.items[i], rows->words.items[i * bpf->row_words + ROW_RUN_NS]);
@@ -220,7 +235,7 @@ static int start_cpu(BpfBackend *bpf, int number, Error *error)
 {
     BpfCpu *cpu = &bpf->cpus.items[number];
     CounterPlace place = {.cpu = number, .cgroup_fd = -1};
-    int r = bpf->reads_counters ? counters_open(bpf->context->plan, place, &cpu->counters, error) : 0;
+    int r = bpf->reads_counters ? counters_open(bpf->switches.other_events, place, &cpu->counters, error) : 0;
     if (r < 0)
         return r;
     HookCounters reads = {0};
@@ -249,6 +264,7 @@ static void bpf_maintain(CgroupBackend *backend, int64_t deadline_ns __attribute
         Error error;
         if (start_cpu(bpf, cpu, &error) < 0)
             log_debug("cgroups are not yet counted on CPU %zu: %s", cpu, error.message);
+        bpf->cpus.items[cpu].late = true;
     }
 }
 
@@ -258,6 +274,9 @@ static void bpf_free(CgroupBackend *backend)
     for (size_t cpu = 0; cpu < bpf->cpus.count; cpu++)
         stop_cpu(bpf, cpu);
     subscription_free(backend->subscription);
+    bpf->context->switches = NULL;
+    plan_free_without_switches(bpf->switches.other_events);
+    free(bpf->switches.cpus.items);
     free(bpf->cpus.items);
     free(bpf->events.items);
     free(bpf->summed.items);
@@ -302,6 +321,7 @@ int bpf_backend_new(SourceContext *context, CountedSet *set, CgroupList *existin
     *backend = (CgroupBackend){.read = bpf_read, .maintain = bpf_maintain, .free = bpf_free, .fetch = bpf_fetch};
     bpf->context = context;
     bpf->set = set;
+    bpf->switches.other_events = plan_without_switches(context->plan);
     int r = lay_out_rows(bpf, error);
     if (r < 0)
         return r;
@@ -312,14 +332,17 @@ int bpf_backend_new(SourceContext *context, CountedSet *set, CgroupList *existin
     if (r < 0)
         return r;
     bpf->lacks_times = hook_lacks_times();
-    while (bpf->cpus.count < request.cpus)
+    while (bpf->cpus.count < request.cpus) {
         ARRAY_PUSH(bpf->cpus, (BpfCpu){0});
+        ARRAY_PUSH(bpf->switches.cpus, (Tally){0});
+    }
     CpuSet cpus = cgroup_counted_cpus(context);
     CPUSET_FOREACH (cpu, &cpus) {
         r = start_cpu(bpf, cpu, error);
         if (r < 0 && r != -ENODEV)
             return r;
     }
+    context->switches = &bpf->switches;
     *existing = EXCHANGE(found, (CgroupList){0});
     *ret = STEAL(backend);
     return 0;
