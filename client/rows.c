@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "client/number_arrays.h"
+#include "client/select.h"
 #include "lib/text.h"
 #include "proto/interface.h"
 
@@ -41,11 +42,10 @@ static bool read_targets(ReplyDecoder *decoder, const json_t *targets)
     decoder->targets.count = 0;
     for (size_t i = 0; i < json_array_size(targets); i++) {
         const json_t *target = json_array_get(targets, i);
-        Record record = {.target = json_get_string(target, "name"), .label = json_get_string(target, "label")};
-        const char *scope = json_get_string(target, "scope");
-        while (scope_names[record.scope] && !text_equal(scope_names[record.scope], scope))
-            record.scope++;
-        if (!scope_names[record.scope])
+        Record record = {.scope = scope_from_name(json_get_string(target, "scope")),
+                         .target = json_get_string(target, "name"),
+                         .label = json_get_string(target, "label")};
+        if (record.scope == SCOPE_COUNT)
             return false;
         ARRAY_PUSH(decoder->targets, record);
     }

@@ -5,7 +5,6 @@
 #include "lib/nearest.h"
 #include "lib/text.h"
 #include "lib/timestamp.h"
-#include "proto/terms.h"
 
 const Option select_options[] = {
     {"since", 0, OPTION_TEXT, "TIME", "From this time: 03:10, 'yesterday 03:10', -15m, RFC 3339, @EPOCH or a mark"},
@@ -82,4 +81,50 @@ int select_moment(const char *text, json_t **ret, Error *error)
 bool select_names_series(const json_t *options)
 {
     return json_object_get(options, "events") || json_object_get(options, "metrics");
+}
+
+Scope scope_from_name(const char *name)
+{
+    Scope scope = 0;
+    while (scope < SCOPE_COUNT && !text_equal(scope_names[scope], name))
+        scope++;
+    return scope;
+}
+
+int select_read_scope(const json_t *select, Scope *ret, Error *error)
+{
+    const char *by = json_get_string(select, "by");
+    if (!by)
+        return 0;
+    int scope = nearest_choose(by, scope_names, "scope", error);
+    if (scope < 0)
+        return scope;
+    *ret = scope;
+    return 0;
+}
+
+void select_set_scope(json_t *select, Scope by)
+{
+    assert(by < SCOPE_COUNT);
+    json_object_set_new(select, "by", json_string(scope_names[by]));
+}
+
+ScopeSet select_device_scopes(const json_t *select, const json_t *shown)
+{
+    static const char *const narrowing[] = {"by", "cgroups", "events", "metrics", "sort", "top"};
+    for (size_t i = 0; i < LENGTH_OF(narrowing); i++)
+        if (json_object_get(select, narrowing[i]))
+            return 0;
+
+    ScopeSet scopes = 0;
+    size_t i, j;
+    const json_t *layout, *column;
+    json_array_foreach (json_object_get(shown, "layouts"), i, layout) {
+        json_array_foreach (json_object_get(layout, "columns"), j, column) {
+            Scope scope = scope_from_name(json_get_string(column, "scope"));
+            if (scope < SCOPE_COUNT && scope_is_device(scope) && !json_get_string(column, "unsupported"))
+                scopes |= SCOPE_BIT(scope);
+        }
+    }
+    return scopes;
 }

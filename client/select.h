@@ -2,6 +2,7 @@
 #pragma once
 
 #include "client/command.h"
+#include "proto/terms.h"
 
 /* SELECT, --sort and --top. */
 extern const Option select_options[];
@@ -10,6 +11,15 @@ extern const Option select_options[];
 int select_from_options(const json_t *options, json_t **ret, Error *error);
 /* Whether the options name events or metrics. */
 bool select_names_series(const json_t *options);
+
+/* SCOPE_COUNT for NULL, or for a name that this release does not know. */
+Scope scope_from_name(const char *name);
+/* Leaves `ret` as it is if the Selection has no `by`. */
+int select_read_scope(const json_t *select, Scope *ret, Error *error);
+void select_set_scope(json_t *select, Scope by);
+/* The devices that an overview shows beside the machine: those that the session has columns for, unless the Selection
+ * asks for particular rows or columns. `shown` is the reply of Show. */
+ScopeSet select_device_scopes(const json_t *select, const json_t *shown);
 
 /* The latest of Show's marks that has this text, or else the time that the text is. */
 int select_find_moment(const json_t *marks, const char *text, int64_t *ret, Error *error);

@@ -11,15 +11,15 @@ const char *const quality_names[] = {"exact", "scaled", "partial", "unknown", "u
     ROW(SCOPE_NODE, "node", DIVIDES_MACHINE, "CPUs")                                                                   \
     ROW(SCOPE_CORE, "core", DIVIDES_MACHINE, "CPUs")                                                                   \
     ROW(SCOPE_CPU, "cpu", DIVIDES_MACHINE, "CPUs")                                                                     \
-    ROW(SCOPE_CGROUP, "cgroup", LISTS_TARGETS, "cgroups")                                                              \
-    ROW(SCOPE_PID, "pid", LISTS_TARGETS, "processes")                                                                  \
+    ROW(SCOPE_CGROUP, "cgroup", LISTS_TARGETS, "cgroups", .runs_tasks = true)                                          \
+    ROW(SCOPE_PID, "pid", LISTS_TARGETS, "processes", .runs_tasks = true)                                              \
     TIME_ROW(SCOPE_PHASE, "phase", DIVIDES_TIME, NULL)                                                                 \
     TIME_ROW(SCOPE_REPEAT, "repeat", DIVIDES_TIME, NULL)
 
-#define NAME(scope, name, role, targets) [scope] = (name),
-#define INFO(scope, name, role, targets) [scope] = {role, targets},
-#define LISTED(scope, name, role, targets) name ", "
-#define OMITTED(scope, name, role, targets)
+#define NAME(scope, name, ...) [scope] = (name),
+#define INFO(scope, name, its_role, ...) [scope] = {.role = its_role, __VA_ARGS__},
+#define LISTED(scope, name, ...) name ", "
+#define OMITTED(scope, name, ...)
 
 const char *const scope_names[SCOPE_COUNT + 1] = {SCOPES(NAME, NAME)};
 const ScopeInfo scope_infos[SCOPE_COUNT] = {SCOPES(INFO, INFO)};

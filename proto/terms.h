@@ -39,6 +39,7 @@ typedef enum {
 typedef struct {
     ScopeRole role;
     const char *targets; /* What its rows are made of, as in "it counted no cgroups". NULL if it divides time. */
+    bool runs_tasks;     /* Its targets use CPU time, and any number of them may come and go. */
 } ScopeInfo;
 
 extern const ScopeInfo scope_infos[SCOPE_COUNT];
@@ -48,6 +49,12 @@ ScopeSet scopes_with_role(ScopeRole role);
 static inline bool scope_divides_machine(Scope scope)
 {
     return scope_infos[scope].role == DIVIDES_MACHINE;
+}
+
+/* Such as disks: parts of the machine whose values are in no total. */
+static inline bool scope_is_device(Scope scope)
+{
+    return scope_infos[scope].role == LISTS_TARGETS && !scope_infos[scope].runs_tasks;
 }
 
 /* Whether all targets go to one row at a time. */
