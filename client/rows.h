@@ -5,6 +5,9 @@
 #include "proto/note.h"
 #include "proto/value.h"
 
+/* Where pmuctl cuts a list of targets, the name of what stands for the rest. */
+#define OTHER_TARGET "(other)"
+
 typedef struct {
     const char *name, *unit;
     bool metric, gauge;

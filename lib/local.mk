@@ -17,6 +17,7 @@ libcommon_a_SOURCES += \
 	lib/log.c lib/log.h \
 	lib/map.c lib/map.h \
 	lib/memory.c lib/memory.h \
+	lib/name_hash.c lib/name_hash.h \
 	lib/nearest.c lib/nearest.h \
 	lib/number.c lib/number.h \
 	lib/option.c lib/option.h \

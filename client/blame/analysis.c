@@ -4,45 +4,14 @@
 
 #define MIN_LOST_SECONDS 0.2
 #define MIN_CORRELATION 0.3
-/* A lead that is this much weaker than the strongest is left out. */
+/* A contender that is this much weaker than the strongest is left out. */
 #define MINOR_CONTENDER_RATIO 5
 /* Correlation is taken over the rise and as long again on each side, but at least this many steps. */
 #define MIN_STEPS_AROUND 5
 #define MAX_DELAYS 10
 #define MIN_SHARE_OF_QUOTA 0.3
 
-const Resource resources[RESOURCE_COUNT] = {
-    {"cpu",
-     "CPU",
-     {SIGNAL_CPU_STALL, SIGNAL_THROTTLED},
-     {SIGNAL_CPU_TIME, SIGNAL_CYCLES},
-     SHARED_BY_CPU,
-     "psi.cpu.some",
-     "task-clock or cpu-clock"},
-    {"cache",
-     "cache",
-     {SIGNAL_CPI, SIGNAL_CPI},
-     {SIGNAL_CACHE_MISSES, SIGNAL_CYCLES},
-     SHARED_BY_SOCKET,
-     "cycles and instructions",
-     "cache misses (-M default,llc_mpki)"},
-    {"memory",
-     "memory",
-     {SIGNAL_MEMORY_STALL, SIGNAL_MEMORY_STALL},
-     {SIGNAL_MEMORY, SIGNAL_MINOR_FAULTS},
-     SHARED_BY_MACHINE,
-     "psi.memory.some",
-     "memory.current"},
-    {"io",
-     "I/O",
-     {SIGNAL_IO_STALL, SIGNAL_IO_STALL},
-     {SIGNAL_IO_BYTES, SIGNAL_IO_BYTES},
-     SHARED_BY_MACHINE,
-     "psi.io.some",
-     "io.read and io.write"},
-};
-
-/* The time that it would have had at its earlier level. */
+/* How much less time it would have lost at its earlier level. */
 static double lost_seconds(const Timeline *timeline, const Victim *victim)
 {
     if (victim->signal != SIGNAL_CPI)
@@ -52,15 +21,24 @@ static double lost_seconds(const Timeline *timeline, const Victim *victim)
     return rise_amount(&victim->rise) / victim->rise.during * running * victim->rise.seconds;
 }
 
+static Signal symptom_of(const Timeline *timeline, const Resource *resource)
+{
+    return timeline->has[resource->symptoms[0]] ? resource->symptoms[0] : resource->symptoms[1];
+}
+
 static void find_victims(Analysis *analysis, const Resource *resource)
 {
     const Timeline *timeline = analysis->timeline;
-    Signal signal = resource->symptoms[!timeline->has[resource->symptoms[0]]];
+    Signal signal = symptom_of(timeline, resource);
     ARRAY_FOREACH (workload, timeline->workloads) {
         Victim victim = {.workload = *workload, .resource = resource, .signal = signal};
         const float *values = (*workload)->series[signal];
-        if (!values || !rise_find(&timeline->steps, values, timeline->first_in_window, &signal_infos[signal].threshold,
-                                  &victim.span))
+        /* The stalls of several cgroups overlap, so their sum is no level of pressure. */
+        if (!values || (*workload)->folded > 0)
+            continue;
+        bool rose = rise_find(&timeline->steps, values, timeline->first_in_window, &signal_infos[signal].threshold,
+                              &victim.span);
+        if (!rose)
             continue;
         victim.rise = rise_measure(&timeline->steps, values, victim.span);
         victim.lost_seconds = lost_seconds(timeline, &victim);
@@ -72,7 +50,7 @@ static void find_victims(Analysis *analysis, const Resource *resource)
 static Rise measure_throttling(const Steps *steps, const float *values, StepSpan span)
 {
     Rise rise = rise_measure(steps, values, span);
-    /* The file may have come with the quota. */
+    /* cpu.throttled may have no earlier value, if the quota is new. */
     rise.before = fmax(rise.before, 0);
     return rise;
 }
@@ -90,7 +68,8 @@ static const Workload *find_quota(const Steps *steps, const Victim *victim)
     return NULL;
 }
 
-/* Whether a quota, its own or an ancestor's, accounts for at least half of its added wait. */
+/* Whether a quota, its own or an ancestor's, accounts for at least half of its added wait. Fills in the victim's
+ * members about throttling. */
 static bool check_quota(const Analysis *analysis, Victim *victim)
 {
     const Steps *steps = &analysis->timeline->steps;
@@ -115,7 +94,7 @@ static bool check_quota(const Analysis *analysis, Victim *victim)
 
 static bool is_own_work(const Contender *contender)
 {
-    return contender->workload->works_itself && contender->signal == SIGNAL_CPU_TIME;
+    return contender->workload->own_time_measured && contender->signal == SIGNAL_CPU_TIME;
 }
 
 /* A parent's CPUs include its children's, so its own work is placed by the busy time that nobody else explains. */
@@ -171,13 +150,15 @@ static Contender weigh_contender(const Analysis *analysis, const Victim *victim,
     return best;
 }
 
-static int compare_leads(const void *left, const void *right)
+static int compare_contenders(const void *left, const void *right)
 {
     const Contender *a = left, *b = right;
-    return (a->weight < b->weight) - (a->weight > b->weight) ?: strcmp(a->workload->path, b->workload->path);
+    if (a->weight != b->weight)
+        return a->weight > b->weight ? -1 : 1;
+    return strcmp(a->workload->path, b->workload->path);
 }
 
-static void gather_leads(const Analysis *analysis, Victim *victim, Signal signal)
+static void gather_contenders(const Analysis *analysis, Victim *victim, Signal signal)
 {
     ARRAY_FOREACH (workload, analysis->timeline->workloads) {
         /* Only those under the same quota can have used it up. */
@@ -188,11 +169,11 @@ static void gather_leads(const Analysis *analysis, Victim *victim, Signal signal
             ARRAY_PUSH(victim->contenders, contender);
     }
     if (victim->contenders.count > 1)
-        qsort(victim->contenders.items, victim->contenders.count, sizeof(Contender), compare_leads);
+        qsort(victim->contenders.items, victim->contenders.count, sizeof(Contender), compare_contenders);
 }
 
 /* A hog stalls itself too. It is told from its victims by its own use, which rose about as much as anyone's. */
-static bool brought_it_on_itself(const Analysis *analysis, const Victim *victim, Signal signal)
+static bool is_own_load(const Analysis *analysis, const Victim *victim, Signal signal)
 {
     Contender own = weigh_contender(analysis, victim, victim->workload, signal);
     if (own.weight == 0)
@@ -210,18 +191,20 @@ static void find_cause(const Analysis *analysis, Victim *victim)
 {
     const Resource *resource = victim->resource;
     if (resource->sharing != SHARED_BY_MACHINE)
-        victim->cpus = placement_home(analysis->placement, victim->workload, victim->span);
+        victim->cpus = placement_usual_cpus(analysis->placement, victim->workload, victim->span);
     if (resource->sharing == SHARED_BY_SOCKET)
         victim->cpus = placement_whole_sockets(analysis->placement, &victim->cpus);
-    bool throttled = resource->sharing == SHARED_BY_CPU && check_quota(analysis, victim);
+    bool throttled = false;
+    if (resource->sharing == SHARED_BY_CPU)
+        throttled = check_quota(analysis, victim);
     victim->cause = throttled ? CAUSE_THROTTLED : CAUSE_UNEXPLAINED;
     if (throttled && !victim->quota)
         return;
 
     for (size_t i = 0; i < LENGTH_OF(resource->uses); i++) {
         Signal signal = resource->uses[i];
-        gather_leads(analysis, victim, signal);
-        if (!throttled && brought_it_on_itself(analysis, victim, signal))
+        gather_contenders(analysis, victim, signal);
+        if (!throttled && is_own_load(analysis, victim, signal))
             victim->cause = CAUSE_OWN_LOAD;
         /* Memory is read so seldom that a short rise can fall between two readings. */
         bool conclusive = analysis->timeline->has[signal] && signal != SIGNAL_MEMORY;
@@ -238,7 +221,7 @@ const Contender *victim_find_contender(const Victim *victim, const Workload *wor
     return NULL;
 }
 
-/* Whether a lead only suffered alongside, or stands in for a cgroup below it. */
+/* Whether a contender is only a fellow victim, or the parent of another contender. */
 static bool is_misleading(const Analysis *analysis, const Victim *victim, const Contender *contender)
 {
     for (size_t i = 0; contender->workload->has_children && !is_own_work(contender) && i < victim->contenders.count;
@@ -254,28 +237,33 @@ static bool is_misleading(const Analysis *analysis, const Victim *victim, const 
     return false;
 }
 
-static Contenders sound_leads(const Analysis *analysis, const Victim *victim)
+/* A sum of many cgroups must not make each single one look minor. */
+static Contenders credible_contenders(const Analysis *analysis, const Victim *victim)
 {
-    Contenders sound = {0};
+    Contenders credible = {0};
+    double strongest = 0;
     ARRAY_FOREACH (contender, victim->contenders) {
-        if (victim->cause == CAUSE_OWN_LOAD ||
-            (sound.count > 0 && contender->weight * MINOR_CONTENDER_RATIO < sound.items->weight))
+        if (victim->cause == CAUSE_OWN_LOAD || contender->weight * MINOR_CONTENDER_RATIO < strongest)
             break;
-        if (!is_misleading(analysis, victim, contender))
-            ARRAY_PUSH(sound, *contender);
+        if (is_misleading(analysis, victim, contender))
+            continue;
+        ARRAY_PUSH(credible, *contender);
+        if (contender->workload->folded == 0)
+            strongest = fmax(strongest, contender->weight);
     }
-    return sound;
+    return credible;
 }
 
-/* Every victim is judged by the others' leads as they were first gathered. */
-static void settle_leads(Analysis *analysis)
+/* is_misleading() reads other victims' contenders, so no list is replaced until all are judged. */
+static void drop_weak_contenders(Analysis *analysis)
 {
-    SCOPED(free) Contenders *sound = xcalloc(analysis->victims.count, sizeof(*sound));
+    SCOPED(free) Contenders *credible = xcalloc(analysis->victims.count, sizeof(*credible));
     for (size_t i = 0; i < analysis->victims.count; i++)
-        sound[i] = sound_leads(analysis, &analysis->victims.items[i]);
+        credible[i] = credible_contenders(analysis, &analysis->victims.items[i]);
     for (size_t i = 0; i < analysis->victims.count; i++) {
         Victim *victim = &analysis->victims.items[i];
-        free(EXCHANGE(victim->contenders, sound[i]).items);
+        free(victim->contenders.items);
+        victim->contenders = credible[i];
         if (victim->cause == CAUSE_UNEXPLAINED && victim->contenders.count > 0)
             victim->cause = CAUSE_CROWDED;
     }
@@ -291,16 +279,19 @@ static void settle_leads(Analysis *analysis)
 static int compare_victims(const void *left, const void *right)
 {
     const Victim *a = left, *b = right;
-    return a->also_suspect - b->also_suspect
-               ?: (a->lost_seconds < b->lost_seconds) - (a->lost_seconds > b->lost_seconds)
-               ?: strcmp(a->workload->path, b->workload->path);
+    if (a->also_suspect != b->also_suspect)
+        return a->also_suspect ? 1 : -1;
+    if (a->lost_seconds != b->lost_seconds)
+        return a->lost_seconds > b->lost_seconds ? -1 : 1;
+    return strcmp(a->workload->path, b->workload->path);
 }
 
 static int compare_suspects(const void *left, const void *right)
 {
     const Suspect *a = left, *b = right;
-    return (a->score < b->score) - (a->score > b->score)
-               ?: strcmp(a->contender->workload->path, b->contender->workload->path);
+    if (a->score != b->score)
+        return a->score > b->score ? -1 : 1;
+    return strcmp(a->contender->workload->path, b->contender->workload->path);
 }
 
 static Suspect *find_or_add_suspect(Analysis *analysis, const Victim *victim, const Contender *contender)
@@ -325,19 +316,55 @@ static void rank_suspects(Analysis *analysis)
         qsort(analysis->suspects.items, analysis->suspects.count, sizeof(Suspect), compare_suspects);
 }
 
-int analysis_run(Analysis *analysis, Timeline *timeline, Error *error)
+void analysis_find_victims(Analysis *analysis, Timeline *timeline)
 {
     *analysis = (Analysis){.timeline = timeline};
     for (size_t i = 0; i < RESOURCE_COUNT; i++)
         find_victims(analysis, &resources[i]);
+}
+
+static bool has_symptom(const Timeline *timeline, const Workload *workload)
+{
+    StepSpan window = {timeline->first_in_window, timeline->steps.count};
+    for (const Resource *resource = resources; resource < resources + RESOURCE_COUNT; resource++) {
+        Signal signal = symptom_of(timeline, resource);
+        const float *values = workload->series[signal];
+        if (values && series_peak(values, window) >= signal_infos[signal].threshold.amount)
+            return true;
+    }
+    return false;
+}
+
+static bool is_incomplete(const Analysis *analysis, const Workload *workload)
+{
+    return workload->lacks_earlier_life && (analysis->victims.count > 0 || has_symptom(analysis->timeline, workload));
+}
+
+bool analysis_plan_reload(const Analysis *analysis, LoadPriorities *priorities)
+{
+    const Timeline *timeline = analysis->timeline;
+    ARRAY_FOREACH (victim, analysis->victims)
+        ARRAY_PUSH(priorities->episodes, (Episode){.resource = victim->resource,
+                                                   .first_end_ns = timeline->steps.end_ns[victim->span.first],
+                                                   .until_ns = timeline->steps.end_ns[victim->span.end - 1],
+                                                   .seconds = victim->rise.seconds,
+                                                   .lost_seconds = victim->lost_seconds});
+    ARRAY_FOREACH (workload, timeline->workloads)
+        if (is_incomplete(analysis, *workload))
+            strings_add(&priorities->recurring, (*workload)->path);
+    return priorities->recurring.count > 0 || (analysis->victims.count > 0 && timeline->folding.possible_suspects > 0);
+}
+
+int analysis_explain(Analysis *analysis, Error *error)
+{
     if (analysis->victims.count == 0)
         return 0;
-    int r = placement_load(timeline, &analysis->placement, error);
+    int r = placement_load(analysis->timeline, &analysis->placement, error);
     if (r < 0)
         return r;
     ARRAY_FOREACH (victim, analysis->victims)
         find_cause(analysis, victim);
-    settle_leads(analysis);
+    drop_weak_contenders(analysis);
     qsort(analysis->victims.items, analysis->victims.count, sizeof(Victim), compare_victims);
     rank_suspects(analysis);
     return 0;
@@ -350,4 +377,5 @@ void analysis_done(Analysis *analysis)
     free(analysis->victims.items);
     free(analysis->suspects.items);
     placement_free(analysis->placement);
+    *analysis = (Analysis){0};
 }

@@ -15,23 +15,6 @@ typedef struct {
 typedef ARRAY(Contender) Contenders;
 
 typedef enum {
-    SHARED_BY_CPU,
-    SHARED_BY_SOCKET,
-    SHARED_BY_MACHINE,
-} Sharing;
-
-typedef struct {
-    const char *name, *title;
-    Signal symptoms[2]; /* The first that the session has shows a victim. */
-    Signal uses[2];     /* The first that rose shows a suspect. */
-    Sharing sharing;
-    const char *symptom_remedy, *use_remedy; /* For a session that lacks them. */
-} Resource;
-
-#define RESOURCE_COUNT 4
-extern const Resource resources[RESOURCE_COUNT];
-
-typedef enum {
     CAUSE_CROWDED,
     CAUSE_THROTTLED,
     CAUSE_UNEXPLAINED,
@@ -47,17 +30,17 @@ typedef struct {
     double lost_seconds;
     CpuSet cpus; /* Those that share the resource with it. Empty for all. */
     Cause cause;
-    bool throttling_measured; /* If it was throttled: that was not just inferred from its idle CPUs. */
+    bool throttling_measured; /* By cpu.throttled, and not just inferred from its idle CPUs. */
     Rise throttling;
     const Workload *quota; /* Whose quota it was, if that cgroup is counted. */
-    bool quota_possible;   /* Neither shown nor ruled out. */
+    bool quota_possible;   /* Throttling was neither shown nor ruled out. */
     bool also_suspect;
     Contenders contenders; /* The strongest first. */
 } Victim;
 
 typedef struct {
-    const Victim *victim;       /* The worst that it is suspected for, */
-    const Contender *contender; /* and why. */
+    const Victim *victim;       /* The worst of its victims. */
+    const Contender *contender; /* Its entry among that victim's contenders. */
     double score;               /* Its share of all its victims' lost seconds. */
 } Suspect;
 
@@ -68,7 +51,13 @@ typedef struct {
     ARRAY(Suspect) suspects;
 } Analysis;
 
-int analysis_run(Analysis *analysis, Timeline *timeline, Error *error);
+void analysis_find_victims(Analysis *analysis, Timeline *timeline);
+/* Call it once the victims are found. Returns whether the timeline lacks short-lived cgroups that a second load, with
+ * these priorities, would keep. */
+bool analysis_plan_reload(const Analysis *analysis, LoadPriorities *priorities);
+/* Finds the victims' causes and the suspects, and ranks both. */
+int analysis_explain(Analysis *analysis, Error *error);
+/* Leaves it all zero. */
 void analysis_done(Analysis *analysis);
 DEFINE_SCOPED_VALUE(Analysis, analysis_done)
 

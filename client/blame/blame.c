@@ -7,6 +7,7 @@
 #include "client/display/captions.h"
 #include "client/display/quantity.h"
 #include "client/session.h"
+#include "lib/ancestor.h"
 #include "lib/clock.h"
 #include "lib/text.h"
 
@@ -112,11 +113,13 @@ static json_t *describe_victim(const Timeline *timeline, const Victim *victim)
     return entry;
 }
 
-static const char *extent_text(const Workload *workload)
+static char *extent_text(const Workload *workload)
 {
-    if (text_equal(workload->path, "/"))
-        return " This is what runs in the root cgroup itself, such as the kernel's threads.";
-    return workload->has_children ? " This leaves out the counted cgroups below it." : "";
+    if (workload->folded > 0)
+        return xasprintf(" This is the sum of %zu short-lived cgroups.", workload->folded);
+    if (path_is_root(workload->path))
+        return xstrdup(" This is what runs in the root cgroup itself, such as the kernel's threads.");
+    return xstrdup(workload->has_children ? " This leaves out the counted cgroups below it." : "");
 }
 
 static json_t *describe_suspect(const Analysis *analysis, const Suspect *suspect)
@@ -131,15 +134,17 @@ static json_t *describe_suspect(const Analysis *analysis, const Suspect *suspect
     bool placed = !worst->quota && cpuset_count(&worst->cpus) > 0;
     SCOPED(free) char *cpus = cpus_text(&worst->cpus), *names = caption_list(&victims, MAX_NAMES_IN_A_SENTENCE);
     SCOPED(free) char *rise = rise_text(contender->workload, contender->signal, &contender->rise);
-    char *evidence =
-        xasprintf("%s%s%s %s with the %s of %s (correlation %.2f).%s%s", signal_infos[contender->signal].name,
-                  placed ? " on " : "", placed ? cpus : "", rise, signal_infos[worst->signal].name, names,
-                  contender->correlation, extent_text(contender->workload),
-                  has_gone(analysis->timeline, contender->workload) ? " It has since gone." : "");
+    SCOPED(free) char *extent = extent_text(contender->workload);
+    char *evidence = xasprintf("%s%s%s %s with the %s of %s (correlation %.2f).%s%s",
+                               signal_infos[contender->signal].name, placed ? " on " : "", placed ? cpus : "", rise,
+                               signal_infos[worst->signal].name, names, contender->correlation, extent,
+                               has_gone(analysis->timeline, contender->workload) ? " It has since gone." : "");
     json_t *entry =
         new_entry(analysis->timeline, worst, contender->workload, contender->signal, &contender->rise, evidence);
     json_object_update_new(entry, json_pack("{so so so}", "correlation", json_finite(contender->correlation), "score",
                                             json_finite(suspect->score), "victims", json_from_strings(&victims)));
+    if (contender->workload->folded > 0)
+        json_object_set_new(entry, "cgroups", json_integer(contender->workload->folded));
     return entry;
 }
 
@@ -174,7 +179,7 @@ static void note_steady_throttling(const Analysis *analysis, Strings *notes)
 }
 
 /* Returns whether any resource could be judged. */
-static bool note_blind_spots(const Timeline *timeline, Strings *notes)
+static bool note_missing_signals(const Timeline *timeline, Strings *notes)
 {
     bool any = false;
     for (const Resource *resource = resources; resource < resources + RESOURCE_COUNT; resource++) {
@@ -205,33 +210,81 @@ static json_t *describe(const Analysis *analysis, bool judged, const Strings *no
                      "judged", judged);
 }
 
-int blame_analyze(Client *client, const char *session, int64_t since_ns, int64_t until_ns, json_t **ret, Error *error)
+/* Without episodes, the loader counts any busy cgroup as a possible suspect, but with no victim none is. */
+static void note_folding(const Analysis *analysis, Strings *notes)
+{
+    const Folding *folding = &analysis->timeline->folding;
+    if (folding->cgroups == 0)
+        return;
+    size_t victims = folding->possible_victims, suspects = analysis->victims.count > 0 ? folding->possible_suspects : 0;
+    if (victims == 0 && suspects == 0)
+        strings_add_unique(notes,
+                           "%zu short-lived cgroups, of which none could be a victim or suspect by itself, were judged "
+                           "together as " OTHER_TARGET,
+                           folding->cgroups);
+    else
+        strings_add_unique(notes,
+                           "%zu short-lived cgroups were judged together as " OTHER_TARGET ", among them %zu that may "
+                           "be lesser victims and %zu lesser suspects; a shorter time has room for more",
+                           folding->cgroups, victims, suspects);
+}
+
+static bool can_be_judged(const Timeline *timeline)
+{
+    bool only_root = timeline->workloads.count == 1 && path_is_root(timeline->workloads.items[0]->path);
+    return timeline->first_in_window < timeline->steps.count && timeline->steps.count > MIN_STEPS_BEFORE &&
+           timeline->workloads.count > 0 && !only_root;
+}
+
+static int load_and_find_victims(const TimelineRequest *request, const LoadPriorities *priorities, Timeline *timeline,
+                                 Analysis *analysis, Error *error)
+{
+    analysis_done(analysis);
+    timeline_done(timeline);
+    int r = timeline_load(timeline, request, priorities, error);
+    if (r == 0 && can_be_judged(timeline))
+        analysis_find_victims(analysis, timeline);
+    return r;
+}
+
+int blame_analyze(Client *client, const char *session, int64_t since_ns, int64_t until_ns, NoteList *daemon_notes,
+                  json_t **ret, Error *error)
 {
     SCOPED(json_decref) json_t *shown = NULL;
-    SCOPED(timeline_done) Timeline timeline = {0};
-    SCOPED(analysis_done) Analysis analysis = {0};
-    SCOPED(strings_done) Strings notes = {0};
-    int r = session_show(client, session, &shown, error)
-                ?: timeline_load(&timeline, client, shown, since_ns, until_ns, error);
+    int r = session_show(client, session, &shown, error);
     if (r < 0)
         return r;
-    bool only_root = timeline.workloads.count == 1 && map_get_named(&timeline.by_path, "/");
-    if (timeline.first_in_window == timeline.steps.count || timeline.steps.count <= MIN_STEPS_BEFORE ||
-        timeline.workloads.count == 0 || only_root) {
+    TimelineRequest request = {client, shown, since_ns, until_ns, daemon_notes};
+    SCOPED(load_priorities_done) LoadPriorities priorities = {0};
+    SCOPED(timeline_done) Timeline timeline = {0};
+    SCOPED(analysis_done) Analysis analysis = {0};
+    r = load_and_find_victims(&request, &priorities, &timeline, &analysis, error);
+    if (r == 0 && can_be_judged(&timeline)) {
+        bool reload = analysis_plan_reload(&analysis, &priorities);
+        if (reload)
+            r = load_and_find_victims(&request, &priorities, &timeline, &analysis, error);
+    }
+    if (r < 0)
+        return r;
+
+    SCOPED(strings_done) Strings notes = {0};
+    if (!can_be_judged(&timeline)) {
         strings_add(&notes, "too little is stored for that time to compare a cgroup with its earlier level");
         *ret = describe(&analysis, /* judged */ false, &notes);
         return 0;
     }
-    if (!note_blind_spots(&timeline, &notes))
+    bool has_symptoms = note_missing_signals(&timeline, &notes);
+    if (!has_symptoms)
         return error_set(error, ERROR_UNMEASURABLE,
                          "session '%s' has neither pressure nor cycles and instructions for its cgroups, so no victim "
                          "would show; start one without --no-psi, and see 'pmuctl doctor'",
                          timeline.session);
-    r = analysis_run(&analysis, &timeline, error);
+    r = analysis_explain(&analysis, error);
     if (r < 0)
         return r;
     note_own_load(&analysis, &notes);
     note_steady_throttling(&analysis, &notes);
+    note_folding(&analysis, &notes);
     *ret = describe(&analysis, /* judged */ true, &notes);
     return 0;
 }

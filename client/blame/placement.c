@@ -5,8 +5,8 @@
 #include "proto/interface.h"
 
 #define BUSY_METRIC "cpu_utilization"
-/* A CPU that it visited this much less often than its favourite was a stray. */
-#define STRAY_RATIO 4
+/* A CPU is not one of a workload's usual ones if it ran there in this many times fewer steps than on another. */
+#define RARE_CPU_RATIO 4
 
 static void read_topology(Placement *placement)
 {
@@ -34,13 +34,14 @@ static int take_step(void *context, json_t *reply, Error *error)
     const char *path;
     json_t *list;
     json_object_foreach (json_object_get(reply, "cpus"), path, list) {
-        Workload *workload = map_get_named(&timeline->by_path, path);
+        Workload *workload = timeline_find_workload(timeline, path);
         if (!workload || step == timeline->steps.count)
             continue;
         CpuSet cpus;
         if (cpuset_parse(json_string_value(list), &cpus, NULL) < 0)
             return interface_malformed(error, "a cgroup has no list of CPUs");
-        workload->cpus = workload->cpus ?: xcalloc(timeline->steps.count * placement->words, sizeof(uint64_t));
+        if (!workload->cpus)
+            workload->cpus = xcalloc(timeline->steps.count * placement->words, sizeof(uint64_t));
         for (size_t word = 0; word < placement->words; word++)
             workload->cpus[step * placement->words + word] |= cpus.words[word];
     }
@@ -57,7 +58,8 @@ static int take_busy(void *context, const RecordBatch *batch, Error *error)
         size_t step = timeline_step_at(placement->timeline, record->time_ns), cpu = strtoul(record->target, NULL, 10);
         if (step == placement->timeline->steps.count || cpu >= CPUSET_SIZE || !value_has_number(record->values))
             continue;
-        placement->busy[cpu] = placement->busy[cpu] ?: timeline_new_series(placement->timeline);
+        if (!placement->busy[cpu])
+            placement->busy[cpu] = timeline_new_series(placement->timeline);
         placement->busy[cpu][step] = (float)record->values->real / 100;
     }
     return 0;
@@ -70,7 +72,8 @@ static int load_busy(Placement *placement, Error *error)
         return 0;
     SCOPED(json_decref) json_t *select = json_pack("{ss s[s]}", "by", "cpu", "metrics", BUSY_METRIC);
     json_object_update(select, timeline->range);
-    int r = rows_query(timeline->client, timeline->session, select, take_busy, placement, error);
+    int r =
+        rows_query_noting(timeline->client, timeline->session, select, timeline->notes, take_busy, placement, error);
     return r == ERROR_USAGE ? 0 : r; /* The session counts no CPUs. */
 }
 
@@ -80,8 +83,9 @@ int placement_load(Timeline *timeline, Placement **ret, Error *error)
     placement->timeline = timeline;
     read_topology(placement);
     json_t *parameters = json_pack("{ss sO}", "session", timeline->session, "select", timeline->range);
-    int r = client_stream(timeline->client, "CpusUsed", parameters, take_step, placement, error)
-                ?: load_busy(placement, error);
+    int r = client_stream(timeline->client, "CpusUsed", parameters, take_step, placement, error);
+    if (r == 0)
+        r = load_busy(placement, error);
     if (r == 0)
         *ret = STEAL(placement);
     return r;
@@ -94,7 +98,7 @@ void placement_free(Placement *placement)
     free(placement);
 }
 
-static CpuSet usual_cpus(const Placement *placement, const Workload *workload, StepSpan span)
+static CpuSet most_used_cpus(const Placement *placement, const Workload *workload, StepSpan span)
 {
     unsigned visits[CPUSET_SIZE] = {0}, most = 0;
     for (size_t i = span.first * placement->words; workload->cpus && i < span.end * placement->words; i++)
@@ -104,16 +108,17 @@ static CpuSet usual_cpus(const Placement *placement, const Workload *workload, S
         }
     CpuSet usual = {0};
     for (size_t cpu = 0; cpu < placement->words * 64; cpu++)
-        if (visits[cpu] * STRAY_RATIO > most)
+        if (visits[cpu] * RARE_CPU_RATIO > most)
             cpuset_add(&usual, (int)cpu);
     return usual;
 }
 
-CpuSet placement_home(const Placement *placement, const Workload *workload, StepSpan span)
+CpuSet placement_usual_cpus(const Placement *placement, const Workload *workload, StepSpan span)
 {
-    CpuSet home = usual_cpus(placement, workload, span);
-    return cpuset_count(&home) > 0 ? home
-                                   : usual_cpus(placement, workload, (StepSpan){0, placement->timeline->steps.count});
+    CpuSet usual = most_used_cpus(placement, workload, span);
+    if (cpuset_count(&usual) > 0)
+        return usual;
+    return most_used_cpus(placement, workload, (StepSpan){0, placement->timeline->steps.count});
 }
 
 CpuSet placement_whole_sockets(const Placement *placement, const CpuSet *cpus)

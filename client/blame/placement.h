@@ -17,7 +17,7 @@ void placement_free(Placement *placement);
 DEFINE_SCOPED(Placement, placement_free)
 
 /* The CPUs on which it mostly ran in the span or, if it never got one, before. */
-CpuSet placement_home(const Placement *placement, const Workload *workload, StepSpan span);
+CpuSet placement_usual_cpus(const Placement *placement, const Workload *workload, StepSpan span);
 /* All CPUs of the sockets that these are on. */
 CpuSet placement_whole_sockets(const Placement *placement, const CpuSet *cpus);
 /* The share of the CPUs that it used in one step that are among these. 1 if that is not known. */

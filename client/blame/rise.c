@@ -4,12 +4,12 @@
 
 #include "lib/array.h"
 
-/* Anything briefer is the ordinary jostling of a scheduler. */
+/* Anything shorter is ordinary scheduling noise. */
 #define MIN_RISE_SECONDS 0.95
 /* One step alone is a rise only if it is this long. */
 #define LONE_STEP_SECONDS 9.5
 /* By how much a few steps may understate their variance. */
-#define CALM_MARGIN 4
+#define EARLIER_VARIANCE_MARGIN 4
 
 typedef struct {
     double count, seconds, sum, squares;
@@ -39,7 +39,7 @@ static double mean_of(const Moments *moments)
 }
 
 /* The squared distances from the mean, summed. */
-static double scatter_of(const Moments *moments)
+static double sum_of_squares(const Moments *moments)
 {
     return fmax(moments->squares - moments->sum * mean_of(moments), 0);
 }
@@ -70,14 +70,14 @@ double series_correlation(const Steps *steps, const float *a, const float *b, St
         moments_add(&of_b, b[i], steps->seconds[i]);
         products += (double)a[i] * b[i] * steps->seconds[i];
     }
-    /* Rounding leaves a flat series a little scatter. */
-    if (scatter_of(&of_a) <= 1e-9 * of_a.squares || scatter_of(&of_b) <= 1e-9 * of_b.squares)
+    /* Rounding leaves a flat series a little variance. */
+    if (sum_of_squares(&of_a) <= 1e-9 * of_a.squares || sum_of_squares(&of_b) <= 1e-9 * of_b.squares)
         return 0;
-    return fmin((products - of_a.sum * mean_of(&of_b)) / sqrt(scatter_of(&of_a) * scatter_of(&of_b)), 1);
+    return fmin((products - of_a.sum * mean_of(&of_b)) / sqrt(sum_of_squares(&of_a) * sum_of_squares(&of_b)), 1);
 }
 
 /* Noise is taken from the changes between steps. Unlike distances from the mean, those are little raised by an earlier
- * incident. Its mean is the variance of one second. */
+ * incident. The mean of `noise` is the variance of a step of one second. */
 static void add_noise(Moments *noise, const Steps *steps, const float *values, StepSpan span)
 {
     for (size_t i = span.first + 1; i < span.end; i++) {
@@ -91,30 +91,30 @@ Rise rise_measure(const Steps *steps, const float *values, StepSpan span)
     StepSpan earlier = {0, span.first};
     Moments before = moments_of(steps, values, earlier), during = moments_of(steps, values, span), noise = {0};
     add_noise(&noise, steps, values, earlier);
-    /* A ragged rise still stands out from a calm past. */
-    double calm = noise.count >= MIN_STEPS_BEFORE ? CALM_MARGIN * mean_of(&noise) : INFINITY;
+    /* The variance is capped by that of the earlier steps, so that a noisy rise after a steady level still counts. */
+    double max_variance = noise.count >= MIN_STEPS_BEFORE ? EARLIER_VARIANCE_MARGIN * mean_of(&noise) : INFINITY;
     add_noise(&noise, steps, values, span);
-    double variance = fmin(mean_of(&noise), calm);
+    double variance = fmin(mean_of(&noise), max_variance);
 
     Rise rise = {.before = mean_of(&before), .during = mean_of(&during), .seconds = during.seconds};
-    rise.sureness = rise_amount(&rise) / sqrt(variance / before.seconds + variance / during.seconds);
+    rise.z_score = rise_amount(&rise) / sqrt(variance / before.seconds + variance / during.seconds);
     return rise;
 }
 
 bool rise_reaches(const Rise *rise, const Threshold *threshold)
 {
     return rise_amount(rise) >= threshold->amount && rise->during >= threshold->ratio * rise->before &&
-           rise->sureness >= threshold->sureness;
+           rise->z_score >= threshold->z_score;
 }
 
 typedef struct {
     StepSpan span;
     double contrast;
-} Best;
+} BestSpan;
 
 /* Tries each span that starts here. */
 static void try_spans(const Steps *steps, const float *values, size_t first, size_t from, const Moments *before,
-                      double raised_level, Best *best)
+                      double raised_level, BestSpan *best)
 {
     Moments during = {0}, raised = {0}, in_range = {0};
     double level = mean_of(before);
@@ -132,13 +132,13 @@ static void try_spans(const Steps *steps, const float *values, size_t first, siz
         /* How much better two levels fit these steps than one does. */
         double contrast = amount * amount * before->seconds * during.seconds / (before->seconds + during.seconds);
         if (contrast > best->contrast)
-            *best = (Best){{first, i + 1}, contrast};
+            *best = (BestSpan){{first, i + 1}, contrast};
     }
 }
 
 bool rise_find(const Steps *steps, const float *values, size_t from, const Threshold *threshold, StepSpan *ret)
 {
-    Best best = {0};
+    BestSpan best = {0};
     Moments before = {0};
     for (size_t first = 0; first < steps->count; first++) {
         double level = mean_of(&before), raised_level = fmax(level + threshold->amount, level * threshold->ratio);

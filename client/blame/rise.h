@@ -18,13 +18,13 @@ typedef struct {
 
 typedef struct {
     double before, during; /* Means; NaN without values. */
-    double sureness;       /* Their difference, in standard errors. */
+    double z_score;        /* Their difference, in standard errors. */
     double seconds;        /* Of the steps that `during` covers. */
 } Rise;
 
 /* What a rise must reach to be worth a mention. */
 typedef struct {
-    double amount, ratio, sureness;
+    double amount, ratio, z_score;
 } Threshold;
 
 #define MIN_STEPS_BEFORE 2

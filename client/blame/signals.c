@@ -3,26 +3,28 @@
 #include <math.h>
 
 #include "client/display/column_facts.h"
+#include "lib/clock.h"
 #include "lib/text.h"
 
 #define MISS_METRIC "llc_mpki"
 
-/* Every step of every cgroup is a chance for a false victim. A suspect has only its victim's span to rise in. */
-#define OF_VICTIM 5.5
-#define OF_SUSPECT 3
+/* In standard errors. A victim needs more, since any step of any cgroup could give a false one, while a suspect is
+ * tested only in its victim's span. */
+#define VICTIM_Z_SCORE 5.5
+#define SUSPECT_Z_SCORE 3
 
 const SignalInfo signal_infos[SIGNAL_COUNT] = {
-    [SIGNAL_CPU_STALL] = {"CPU pressure", "%", {0.03, 1.2, OF_VICTIM}, 0},
-    [SIGNAL_MEMORY_STALL] = {"memory pressure", "%", {0.03, 1.2, OF_VICTIM}, 0},
-    [SIGNAL_IO_STALL] = {"I/O pressure", "%", {0.03, 1.2, OF_VICTIM}, 0},
-    [SIGNAL_THROTTLED] = {"throttled time", "%", {0.05, 1.2, OF_VICTIM}, 0},
-    [SIGNAL_CPI] = {"CPI", "", {0.02, 1.15, OF_VICTIM}, 0},
-    [SIGNAL_CPU_TIME] = {"CPU use", "CPUs", {0.05, 1.1, OF_SUSPECT}, 0},
-    [SIGNAL_CYCLES] = {"cycles", "/s", {1e8, 1.1, OF_SUSPECT}, 0},
-    [SIGNAL_CACHE_MISSES] = {"cache misses", "/s", {1e5, 1.1, OF_SUSPECT}, 0},
-    [SIGNAL_MEMORY] = {"memory use", "B", {32 << 20, 1.1, OF_SUSPECT}, 10},
-    [SIGNAL_MINOR_FAULTS] = {"page faults", "/s", {2000, 1.1, OF_SUSPECT}, 0},
-    [SIGNAL_IO_BYTES] = {"I/O", "B/s", {256 << 10, 1.1, OF_SUSPECT}, 5},
+    [SIGNAL_CPU_STALL] = {"CPU pressure", "%", {0.03, 1.2, VICTIM_Z_SCORE}, 0},
+    [SIGNAL_MEMORY_STALL] = {"memory pressure", "%", {0.03, 1.2, VICTIM_Z_SCORE}, 0},
+    [SIGNAL_IO_STALL] = {"I/O pressure", "%", {0.03, 1.2, VICTIM_Z_SCORE}, 0},
+    [SIGNAL_THROTTLED] = {"throttled time", "%", {0.05, 1.2, VICTIM_Z_SCORE}, 0},
+    [SIGNAL_CPI] = {"CPI", "", {0.02, 1.15, VICTIM_Z_SCORE}, 0},
+    [SIGNAL_CPU_TIME] = {"CPU use", "CPUs", {0.05, 1.1, SUSPECT_Z_SCORE}, 0},
+    [SIGNAL_CYCLES] = {"cycles", "/s", {1e8, 1.1, SUSPECT_Z_SCORE}, 0},
+    [SIGNAL_CACHE_MISSES] = {"cache misses", "/s", {1e5, 1.1, SUSPECT_Z_SCORE}, 0},
+    [SIGNAL_MEMORY] = {"memory use", "B", {32 << 20, 1.1, SUSPECT_Z_SCORE}, 10},
+    [SIGNAL_MINOR_FAULTS] = {"page faults", "/s", {2000, 1.1, SUSPECT_Z_SCORE}, 0},
+    [SIGNAL_IO_BYTES] = {"I/O", "B/s", {256 << 10, 1.1, SUSPECT_Z_SCORE}, 5},
 };
 
 /* One summand of a signal: the first column that the session has, of those with the traits or else of the events. */
@@ -117,7 +119,7 @@ SignalInputs signal_inputs_choose(const json_t *layouts, json_t *select)
     Names columns = list_supported(layouts, "columns");
     for (size_t i = 0; i < LENGTH_OF(terms); i++)
         add_term(&inputs, &columns, &terms[i]);
-    /* Major faults are what a victim of reclaim has. */
+    /* Major faults are taken out, since they show a victim of reclaim and not its cause. */
     const SignalInput *faults = find_input(&inputs, SIGNAL_MINOR_FAULTS);
     if (faults && !strstr(faults->column, "minor"))
         add_event(&inputs, &columns, "major-faults", SIGNAL_MINOR_FAULTS, -1);
@@ -135,22 +137,26 @@ SignalInputs signal_inputs_choose(const json_t *layouts, json_t *select)
     return inputs;
 }
 
-/* Columns come in the order in which they were asked for, so the search starts at `hint`. */
-static const Value *find_value(const RecordBatch *batch, const Record *record, const char *column, size_t hint)
+void signal_columns_find(SignalColumns *columns, const SignalInputs *inputs, const RecordBatch *batch)
 {
-    for (size_t i = hint; i < hint + batch->column_count; i++)
-        if (text_equal(batch->columns[i % batch->column_count].name, column))
-            return &record->values[i % batch->column_count];
-    return NULL;
+    columns->count = 0;
+    ARRAY_FOREACH (input, *inputs) {
+        int index = (int)batch->column_count - 1;
+        while (index >= 0 && !text_equal(batch->columns[index].name, input->column))
+            index--;
+        ARRAY_PUSH(*columns, index);
+    }
 }
 
-void signal_inputs_apply(const SignalInputs *inputs, const RecordBatch *batch, const Record *record,
+void signal_inputs_apply(const SignalInputs *inputs, const SignalColumns *columns, const Record *record,
                          double amounts[SIGNAL_COUNT], Quality qualities[SIGNAL_COUNT])
 {
+    assert(columns->count == inputs->count);
     for (Signal signal = 0; signal < SIGNAL_COUNT; signal++)
         amounts[signal] = NAN;
     ARRAY_FOREACH (input, *inputs) {
-        const Value *value = find_value(batch, record, input->column, input - inputs->items);
+        int column = columns->items[input - inputs->items];
+        const Value *value = column >= 0 ? &record->values[column] : NULL;
         double *amount = &amounts[input->signal];
         double factor = input->factor * (input->per_instruction ? amounts[SIGNAL_INSTRUCTIONS] : 1);
         if (factor == 0)
@@ -160,4 +166,5 @@ void signal_inputs_apply(const SignalInputs *inputs, const RecordBatch *batch, c
         *amount = fmax((isnan(*amount) ? 0 : *amount) + value->real * factor, 0);
         qualities[input->signal] = MAX(qualities[input->signal], value->quality);
     }
+    amounts[SIGNAL_MEMORY] *= (double)record->length_ns / NS_PER_S;
 }

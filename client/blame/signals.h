@@ -50,11 +50,15 @@ typedef struct {
 } SignalInput;
 
 typedef ARRAY(SignalInput) SignalInputs;
+/* For each input, its index among a batch's columns, or -1. */
+typedef ARRAY(int) SignalColumns;
 
 /* `layouts` is what Show gives. Adds the events and metrics that the signals need to a Selection. */
 SignalInputs signal_inputs_choose(const json_t *layouts, json_t *select);
-/* One record's amounts, with NaN for what it lacks. Lowers `qualities` to the worst that went into each. */
-void signal_inputs_apply(const SignalInputs *inputs, const RecordBatch *batch, const Record *record,
+void signal_columns_find(SignalColumns *columns, const SignalInputs *inputs, const RecordBatch *batch);
+/* One record's amounts, with NaN for what it lacks. Memory is in byte-seconds, so that it adds up as the others do.
+ * Lowers `qualities` to the worst that went into each. */
+void signal_inputs_apply(const SignalInputs *inputs, const SignalColumns *columns, const Record *record,
                          double amounts[SIGNAL_COUNT], Quality qualities[SIGNAL_COUNT]);
 
 bool layouts_have_metric(const json_t *layouts, const char *name);

@@ -2,21 +2,16 @@
 
 #include <math.h>
 
+#include "client/blame/loader.h"
 #include "client/select.h"
 #include "client/session.h"
 #include "lib/ancestor.h"
 #include "lib/duration.h"
-#include "lib/text.h"
 
 #define MAX_STEPS 360
 #define WINDOWS_OF_HISTORY 4
 /* With fewer cycles a second, CPI says more about waking up than about caches. */
 #define MIN_CYCLES_FOR_CPI 1e7
-
-typedef struct {
-    Timeline *timeline;
-    SignalInputs inputs;
-} Loader;
 
 float *timeline_new_series(const Timeline *timeline)
 {
@@ -39,56 +34,17 @@ size_t timeline_step_at(const Timeline *timeline, int64_t time_ns)
     return low;
 }
 
-static Workload *find_or_add_workload(Timeline *timeline, const Record *record)
+Workload *timeline_find_workload(const Timeline *timeline, const char *path)
 {
-    Workload *workload = map_get_named(&timeline->by_path, record->target);
-    if (!workload) {
-        workload = *ARRAY_PUSH(timeline->workloads, xcalloc(1, sizeof(*workload)));
-        workload->path = xstrdup(record->target);
-        workload->present = xcalloc(timeline->max_steps, sizeof(bool));
-        map_put_named(&timeline->by_path, workload->path, workload);
-    }
-    if (record->label && !text_equal(record->label, workload->label))
-        free(EXCHANGE(workload->label, xstrdup(record->label)));
-    return workload;
-}
-
-static void take_record(const Loader *loader, const RecordBatch *batch, const Record *record)
-{
-    Timeline *timeline = loader->timeline;
-    Steps *steps = &timeline->steps;
-    if (steps->count < timeline->max_steps && (steps->count == 0 || record->time_ns > steps->end_ns[steps->count - 1]))
-        steps->end_ns[steps->count++] = record->time_ns;
-    /* Time that is repeated after the clock was set back is left out. */
-    size_t step = steps->count - 1;
-    if (record->time_ns != steps->end_ns[step])
-        return;
-    steps->seconds[step] = fmax(steps->seconds[step], (double)record->length_ns / NS_PER_S);
-
-    Workload *workload = find_or_add_workload(timeline, record);
-    double amounts[SIGNAL_COUNT];
-    signal_inputs_apply(&loader->inputs, batch, record, amounts, workload->qualities);
-    workload->present[step] = true;
-    for (Signal signal = 0; signal < SIGNAL_COUNT; signal++) {
-        /* The root's other values are the whole machine's, and in older recordings its clock counts idle time. */
-        if (isnan(amounts[signal]) || (text_equal(workload->path, "/") && signal != SIGNAL_OWN_CPU_TIME))
-            continue;
-        workload->series[signal] = workload->series[signal] ?: timeline_new_series(timeline);
-        workload->series[signal][step] = (float)amounts[signal];
-        timeline->has[signal] = true;
-    }
-}
-
-static int take_batch(void *context, const RecordBatch *batch, Error *error)
-{
-    (void)error;
-    for (size_t i = 0; i < batch->record_count; i++)
-        take_record(context, batch, &batch->records[i]);
-    return 0;
+    Workload *workload = map_get_named(&timeline->by_path, path);
+    if (workload || timeline->folding.cgroups == 0)
+        return workload;
+    const Workload *parent = ancestor_find(&timeline->by_path, path);
+    return parent ? parent->other : timeline->other;
 }
 
 /* Older recordings have stalls that were booked late. What does not fit its step belongs to the steps before. */
-static void return_late_stalls(const Steps *steps, float *stalls)
+static void move_late_stalls_back(const Steps *steps, float *stalls)
 {
     double excess = 0;
     for (size_t i = steps->count; i-- > 0;) {
@@ -104,14 +60,14 @@ static void make_rates(const Steps *steps, const Workload *workload, Signal sign
 {
     float *values = workload->series[signal];
     if (signal_is_stall(signal))
-        return_late_stalls(steps, values);
+        move_late_stalls_back(steps, values);
     for (size_t i = 0; i < steps->count; i++) {
-        if (!workload->present[i]) /* What does not exist uses nothing, but has no level of suffering. */
+        if (!workload->present[i]) /* A cgroup that does not exist uses nothing, and has no pressure to compare. */
             values[i] = signal_is_stall(signal) || signal_is_throttling(signal) ? NAN : 0;
-        else if (signal != SIGNAL_MEMORY)
-            values[i] /= (float)steps->seconds[i];
-        else if (isnan(values[i]) && i > 0)
+        else if (signal == SIGNAL_MEMORY && isnan(values[i]) && i > 0)
             values[i] = values[i - 1];
+        else
+            values[i] /= (float)steps->seconds[i];
     }
 }
 
@@ -125,7 +81,7 @@ static void link_parent(const Timeline *timeline, Workload *workload)
     workload->parent = ancestor_find(&timeline->by_path, workload->path);
     if (workload->parent)
         workload->parent->has_children = true;
-    if (text_equal(workload->path, "/"))
+    if (path_is_root(workload->path))
         workload->has_children = true;
 }
 
@@ -133,8 +89,8 @@ static void link_parent(const Timeline *timeline, Workload *workload)
  * taken from its own. */
 static void subtract_children(const Timeline *timeline, Signal signal)
 {
-    /* Less than this share of the whole is an error of reading. Pressure adds up only roughly. */
-    const float least_share = signal_is_stall(signal) || signal == SIGNAL_MEMORY ? 0.5F : 0.1F;
+    /* A remainder below this share of the whole is measurement error. Pressure and memory add up only roughly. */
+    const float min_share = signal_is_stall(signal) || signal == SIGNAL_MEMORY ? 0.5F : 0.1F;
     SCOPED(map_done) Map wholes = {0};
     ARRAY_FOREACH (entry, timeline->workloads) {
         const Workload *workload = *entry;
@@ -150,29 +106,29 @@ static void subtract_children(const Timeline *timeline, Signal signal)
         SCOPED(free) float *whole = entry->value;
         float *rest = ((const Workload *)map_get_named(&timeline->by_path, entry->name))->series[signal];
         for (size_t i = 0; i < timeline->steps.count; i++)
-            if (rest[i] < least_share * whole[i])
+            if (rest[i] < min_share * whole[i])
                 rest[i] = 0;
     }
 }
 
-/* Measured own use is finer than what the children leave. That stays where it is more, since it then includes children
- * that are not counted. */
+/* A parent's measured own CPU time is more precise than the remainder after its children, so it replaces that. A
+ * clearly larger remainder stays, since it includes children that are not counted. */
 static void take_own_use(const Timeline *timeline, Workload *workload)
 {
     const float *own = workload->series[SIGNAL_OWN_CPU_TIME];
-    double least = signal_infos[SIGNAL_CPU_TIME].threshold.amount;
+    double min_use = signal_infos[SIGNAL_CPU_TIME].threshold.amount;
     if (!workload->has_children || !own || !timeline->has[SIGNAL_CPU_TIME] ||
-        series_peak(own, (StepSpan){0, timeline->steps.count}) < least)
+        series_peak(own, (StepSpan){0, timeline->steps.count}) < min_use)
         return;
     if (!workload->series[SIGNAL_CPU_TIME])
         workload->series[SIGNAL_CPU_TIME] = timeline_new_series(timeline);
     float *use = workload->series[SIGNAL_CPU_TIME];
     workload->qualities[SIGNAL_CPU_TIME] =
         MAX(workload->qualities[SIGNAL_CPU_TIME], workload->qualities[SIGNAL_OWN_CPU_TIME]);
-    workload->works_itself = true;
+    workload->own_time_measured = true;
     for (size_t i = 0; i < timeline->steps.count; i++) {
-        if (use[i] > own[i] + least)
-            workload->works_itself = false;
+        if (use[i] > own[i] + min_use)
+            workload->own_time_measured = false;
         else if (!isnan(own[i]))
             use[i] = own[i];
     }
@@ -194,7 +150,8 @@ static void derive_cpi(Timeline *timeline, Workload *workload)
     const float *cycles = workload->series[SIGNAL_CYCLES], *instructions = workload->series[SIGNAL_INSTRUCTIONS];
     if (!cycles || !instructions)
         return;
-    float *cpi = workload->series[SIGNAL_CPI] = timeline_new_series(timeline);
+    float *cpi = timeline_new_series(timeline);
+    workload->series[SIGNAL_CPI] = cpi;
     for (size_t i = 0; i < timeline->steps.count; i++)
         if (cycles[i] >= MIN_CYCLES_FOR_CPI && instructions[i] > 0)
             cpi[i] = cycles[i] / instructions[i];
@@ -220,7 +177,8 @@ static void convert_summed_throttling(const Timeline *timeline, Workload *worklo
         if (isnan(own) && isnan(above))
             continue;
         for (Signal signal = SIGNAL_THROTTLED; signal <= SIGNAL_OWN_QUOTA; signal++)
-            series[signal] = series[signal] ?: timeline_new_series(timeline);
+            if (!series[signal])
+                series[signal] = timeline_new_series(timeline);
         series[SIGNAL_OWN_QUOTA][i] = own;
         series[SIGNAL_THROTTLED][i] = fmaxf(own, above);
     }
@@ -270,44 +228,53 @@ static void plan_steps(Timeline *timeline, const json_t *shown, int64_t since_ns
     timeline->steps.seconds = xcalloc(timeline->max_steps, sizeof(double));
 }
 
-int timeline_load(Timeline *timeline, Client *client, const json_t *shown, int64_t since_ns, int64_t until_ns,
-                  Error *error)
+int timeline_load(Timeline *timeline, const TimelineRequest *request, const LoadPriorities *priorities, Error *error)
 {
-    const json_t *session = json_object_get(shown, "session");
-    *timeline = (Timeline){
-        .client = client, .session = json_get_string(session, "name"), .layouts = json_object_get(shown, "layouts")};
-    plan_steps(timeline, shown, since_ns, until_ns);
-
-    SCOPED(json_decref) json_t *select = json_copy(timeline->range);
-    json_object_set_new(select, "by", json_string("cgroup"));
-    Loader loader = {timeline, signal_inputs_choose(timeline->layouts, select)};
-    int r = rows_query(client, timeline->session, select, take_batch, &loader, error);
-    free(loader.inputs.items);
+    *timeline = (Timeline){.client = request->client,
+                           .session = json_get_string(json_object_get(request->shown, "session"), "name"),
+                           .layouts = json_object_get(request->shown, "layouts"),
+                           .notes = request->notes,
+                           .window_start_ns = request->since_ns};
+    plan_steps(timeline, request->shown, request->since_ns, request->until_ns);
+    int r = loader_run(timeline, priorities, error);
     if (r == ERROR_USAGE)
         return error_set(error, ERROR_UNMEASURABLE,
                          "session '%s' counts no cgroups, so there is nobody to compare; start one with --all-cgroups",
                          timeline->session);
     if (r < 0)
         return r;
-    timeline->first_in_window = timeline_step_at(timeline, since_ns + 1);
+    timeline->first_in_window = timeline_step_at(timeline, request->since_ns + 1);
     refine(timeline);
     return 0;
 }
 
+void workload_free(Workload *workload)
+{
+    if (!workload)
+        return;
+    for (Signal signal = 0; signal < SIGNAL_COUNT; signal++)
+        free(workload->series[signal]);
+    free(workload->path);
+    free(workload->label);
+    free(workload->present);
+    free(workload->cpus);
+    free(workload);
+}
+
+void load_priorities_done(LoadPriorities *priorities)
+{
+    free(priorities->episodes.items);
+    strings_done(&priorities->recurring);
+}
+
 void timeline_done(Timeline *timeline)
 {
-    ARRAY_FOREACH (entry, timeline->workloads) {
-        SCOPED(free) Workload *workload = *entry;
-        for (Signal signal = 0; signal < SIGNAL_COUNT; signal++)
-            free(workload->series[signal]);
-        free(workload->path);
-        free(workload->label);
-        free(workload->present);
-        free(workload->cpus);
-    }
+    ARRAY_FOREACH (workload, timeline->workloads)
+        workload_free(*workload);
     free(timeline->workloads.items);
     map_done(&timeline->by_path);
     free(timeline->steps.end_ns);
     free(timeline->steps.seconds);
     json_decref(timeline->range);
+    *timeline = (Timeline){0};
 }

@@ -1,51 +1,92 @@
-/* Each cgroup's signals on one row of steps. */
+/* Each cgroup's signals over one sequence of steps. */
 #pragma once
 
-#include "client/blame/signals.h"
+#include "client/blame/resources.h"
 #include "lib/map.h"
 
 typedef struct Workload Workload;
 
-/* A cgroup, without the counted cgroups below it. */
+/* A cgroup, without the counted cgroups below it; or the sum of some short-lived ones. */
 struct Workload {
     char *path, *label;
     Workload *parent; /* The nearest one that is counted. */
+    Workload *other;  /* The sum of its children that have no workload of their own, or NULL. */
+    size_t folded;    /* For such a sum, how many cgroups it stands for. Otherwise 0. */
     bool has_children;
-    bool works_itself;           /* A parent whose CPU time is known to be that of its own tasks. */
+    bool own_time_measured;      /* A parent whose CPU time is known to be that of its own tasks. */
+    bool lacks_earlier_life;     /* An earlier cgroup of this path went into a sum. */
     bool *present;               /* In each step. */
     float *series[SIGNAL_COUNT]; /* NULL if it never had a value. */
     Quality qualities[SIGNAL_COUNT];
     uint64_t *cpus; /* For each step, Placement.words of bits. NULL until that is loaded, and if it never ran. */
 };
 
+/* How many short-lived cgroups went into sums, and how many of those might otherwise have been named. */
+typedef struct {
+    size_t cgroups, possible_victims, possible_suspects;
+} Folding;
+
+/* The steps in which a victim was slowed down. */
+typedef struct {
+    const Resource *resource;
+    int64_t first_end_ns, until_ns; /* The ends of the first and the last. */
+    double seconds, lost_seconds;
+} Episode;
+
+typedef ARRAY(Episode) Episodes;
+
+/* What a first load has shown about which short-lived cgroups matter. All zero is nothing. */
+typedef struct {
+    Episodes episodes; /* Those that were busy then are kept first. */
+    Strings recurring; /* Paths to keep from their first step. */
+} LoadPriorities;
+
+typedef struct {
+    Client *client;
+    const json_t *shown; /* The reply of Show. */
+    int64_t since_ns, until_ns;
+    NoteList *notes; /* Gets the daemon's. */
+} TimelineRequest;
+
 typedef struct {
     Client *client;
     const char *session;
     const json_t *layouts;
+    NoteList *notes;
     json_t *range; /* A Selection with since, until and step. */
 
     Steps steps;
     size_t max_steps;
+    int64_t window_start_ns;
     size_t first_in_window;      /* The steps before it only give the earlier level. */
     ARRAY(Workload *) workloads; /* Parents come before their children. */
-    Map by_path;
+    Map by_path;                 /* It has no sums. */
+    Workload *other;             /* The sum of short-lived cgroups that have no counted parent, or NULL. */
+    Folding folding;
     bool has[SIGNAL_COUNT]; /* Whether any workload does. */
 } Timeline;
 
-/* `shown` is the reply of Show, and must outlive the timeline. */
-int timeline_load(Timeline *timeline, Client *client, const json_t *shown, int64_t since_ns, int64_t until_ns,
-                  Error *error);
+/* What the request points to must outlive the timeline. */
+int timeline_load(Timeline *timeline, const TimelineRequest *request, const LoadPriorities *priorities, Error *error);
+/* Leaves it all zero. */
 void timeline_done(Timeline *timeline);
 DEFINE_SCOPED_VALUE(Timeline, timeline_done)
+
+void load_priorities_done(LoadPriorities *priorities);
+DEFINE_SCOPED_VALUE(LoadPriorities, load_priorities_done)
 
 /* The first step that ends at this time or later; the number of steps if none does. */
 size_t timeline_step_at(const Timeline *timeline, int64_t time_ns);
 /* With NaN in each step. */
 float *timeline_new_series(const Timeline *timeline);
+/* The cgroup's own workload, else the sum that it went into, else NULL. */
+Workload *timeline_find_workload(const Timeline *timeline, const char *path);
+
+void workload_free(Workload *workload);
 
 static inline bool workload_is_within(const Workload *workload, const Workload *ancestor)
 {
     while (workload && workload != ancestor)
         workload = workload->parent;
-    return workload;
+    return workload != NULL;
 }

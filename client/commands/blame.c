@@ -4,6 +4,7 @@
 #include "client/display/terminal.h"
 #include "client/select.h"
 #include "client/session.h"
+#include "lib/log.h"
 #include "lib/timestamp.h"
 
 #define DEFAULT_WINDOW_NS NS_PER_MINUTE
@@ -71,7 +72,7 @@ static void print_entries(const char *heading, const json_t *entries, bool with_
         printf("%*sand %zu more, which --json lists\n", INDENT, "", count - MAX_SHOWN);
 }
 
-static void print_for_people(const json_t *session, BlameWindow window, const json_t *findings)
+static void print_for_people(const json_t *session, BlameWindow window, const json_t *findings, bool damaged)
 {
     const json_t *victims = json_object_get(findings, "victims"), *suspects = json_object_get(findings, "suspects");
     int64_t started_ns = json_get_integer(session, "started_ns");
@@ -87,7 +88,9 @@ static void print_for_people(const json_t *session, BlameWindow window, const js
         print_entries("Victims", victims, with_dates);
         print_entries("Suspects", suspects, with_dates);
     } else if (json_get_bool(findings, "judged")) {
-        terminal_print_paragraph(0, "Nothing stands out: no cgroup was slowed down against its own earlier level.");
+        terminal_print_paragraph(0, damaged ? "Nothing stands out in the time that is not lost."
+                                            : "Nothing stands out: no cgroup was slowed down against its own earlier "
+                                              "level.");
     }
     const json_t *notes = json_object_get(findings, "notes");
     if (json_array_size(suspects) + json_array_size(notes) > 0)
@@ -115,20 +118,37 @@ static int show_session(const Invocation *invocation, json_t **ret, Error *error
     return r;
 }
 
+/* Damage limits the findings, so its notes go with them. Returns whether there was any. */
+static bool pass_on_notes(const NoteList *daemon_notes, json_t *findings)
+{
+    size_t damaged = 0;
+    ARRAY_FOREACH (note, *daemon_notes) {
+        if (note->code == NOTE_DAMAGED)
+            json_array_insert_new(json_object_get(findings, "notes"), damaged++, json_text(note->text));
+        else
+            log_warning("%s", note->text);
+    }
+    return damaged > 0;
+}
+
 static int run_blame(const Invocation *invocation, Error *error)
 {
     SCOPED(json_decref) json_t *shown = NULL, *findings = NULL;
     BlameWindow window = {0};
-    int r = show_session(invocation, &shown, error) ?: choose_window(invocation->options, shown, &window, error);
+    int r = show_session(invocation, &shown, error);
+    if (r == 0)
+        r = choose_window(invocation->options, shown, &window, error);
     if (r < 0)
         return r;
     const json_t *session = json_object_get(shown, "session");
-    r = blame_analyze(invocation->client, json_get_string(session, "name"), window.since_ns, window.until_ns, &findings,
-                      error);
+    SCOPED(note_list_done) NoteList daemon_notes = {0};
+    r = blame_analyze(invocation->client, json_get_string(session, "name"), window.since_ns, window.until_ns,
+                      &daemon_notes, &findings, error);
     if (r < 0)
         return r;
+    bool damaged = pass_on_notes(&daemon_notes, findings);
     if (!invocation->json) {
-        print_for_people(session, window, findings);
+        print_for_people(session, window, findings, damaged);
         return 0;
     }
     print_notes(json_object_get(findings, "notes"));

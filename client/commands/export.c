@@ -80,8 +80,11 @@ static int run_export(const Invocation *invocation, Error *error)
         r = output_open(path, &output, error);
     if (r < 0)
         return r;
-    r = format->write(&(Export){invocation, session, select, &output}, error);
-    return r < 0 ? r : output_finish(&output, error);
+    SCOPED(note_list_done) NoteList notes = {0};
+    r = format->write(&(Export){invocation, session, select, &output, &notes}, error);
+    if (r < 0)
+        return r;
+    return output_finish(&output, error);
 }
 
 static const Option export_options[] = {

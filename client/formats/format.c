@@ -2,6 +2,7 @@
 
 #include "client/session.h"
 #include "lib/clock.h"
+#include "lib/log.h"
 #include "lib/nearest.h"
 #include "lib/text.h"
 
@@ -53,26 +54,40 @@ typedef struct {
     BatchHandler *handler;
     void *context;
     Progress *progress;
+    const NoteList *notes;
+    size_t notes_printed;
     int64_t first_ns; /* Old data may have expired, so the range may begin before the rows do. */
     uint64_t values;
-} ExportProgress;
+} ExportStream;
 
-static int watch_batch(void *context, const RecordBatch *batch, Error *error)
+static void print_new_notes(ExportStream *stream)
 {
-    ExportProgress *watcher = context;
+    for (; stream->notes_printed < stream->notes->count; stream->notes_printed++)
+        log_warning("%s", stream->notes->items[stream->notes_printed].text);
+}
+
+static int pass_batch_on(void *context, const RecordBatch *batch, Error *error)
+{
+    ExportStream *stream = context;
+    print_new_notes(stream);
     if (batch->record_count > 0) {
-        if (watcher->values == 0)
-            watcher->first_ns = batch->records[0].time_ns;
-        watcher->values += batch->record_count * batch->column_count;
-        double done_ns = batch->records[batch->record_count - 1].time_ns - watcher->first_ns;
-        progress_show(watcher->progress, done_ns / MAX(batch->until_ns - watcher->first_ns, 1), watcher->values);
+        if (stream->values == 0)
+            stream->first_ns = batch->records[0].time_ns;
+        stream->values += batch->record_count * batch->column_count;
+        double done_ns = batch->records[batch->record_count - 1].time_ns - stream->first_ns;
+        progress_show(stream->progress, done_ns / MAX(batch->until_ns - stream->first_ns, 1), stream->values);
     }
-    return watcher->handler(watcher->context, batch, error);
+    return stream->handler(stream->context, batch, error);
 }
 
 int export_rows(const Export *export, BatchHandler *handler, void *context, Error *error)
 {
     SCOPED(progress_done) Progress progress = progress_begin(export->output);
-    ExportProgress watcher = {.handler = handler, .context = context, .progress = &progress};
-    return rows_query(export->invocation->client, export->session, export->select, watch_batch, &watcher, error);
+    ExportStream stream = {.handler = handler,
+                           .context = context,
+                           .progress = &progress,
+                           .notes = export->notes,
+                           .notes_printed = export->notes->count};
+    return rows_query_noting(export->invocation->client, export->session, export->select, export->notes, pass_batch_on,
+                             &stream, error);
 }

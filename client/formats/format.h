@@ -9,6 +9,7 @@ typedef struct {
     const char *session;
     json_t *select; /* What the user's options select. A format may change it. */
     Output *output;
+    NoteList *notes; /* Those of the daemon's that export_rows() has printed. A format may make several queries. */
 } Export;
 
 typedef struct {

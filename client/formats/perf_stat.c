@@ -8,12 +8,31 @@
 #include "client/formats/perf_row.h"
 #include "client/formats/perf_shadow.h"
 #include "client/formats/recorded.h"
+#include "client/select.h"
 #include "lib/clock.h"
 #include "lib/cpuset.h"
 #include "lib/log.h"
 #include "lib/map.h"
-#include "lib/nearest.h"
 #include "lib/text.h"
+
+/* How perf lays out the rows of a scope. */
+typedef struct {
+    bool supported;
+    const char *id_key;    /* In JSON. NULL if the rows have no id before their value. */
+    const char *id_prefix; /* Before the number of a part of the machine. */
+    bool has_cpu_count;
+    bool by_event; /* All rows of one event come together, and not all of one id. */
+} PerfMode;
+
+static const PerfMode perf_modes[SCOPE_COUNT] = {
+    [SCOPE_SYSTEM] = {.supported = true},
+    [SCOPE_SOCKET] = {.supported = true, "socket", "S", .has_cpu_count = true},
+    [SCOPE_NODE] = {.supported = true, "node", "N", .has_cpu_count = true},
+    [SCOPE_CORE] = {.supported = true, "core", .has_cpu_count = true},
+    [SCOPE_CPU] = {.supported = true, "cpu", "", .by_event = true},
+    [SCOPE_CGROUP] = {.supported = true},
+    [SCOPE_PID] = {.supported = true, "thread", .by_event = true},
+};
 
 typedef struct {
     Value value;
@@ -49,9 +68,9 @@ typedef struct {
 
 static void clear_step(PerfStat *stat)
 {
-    ARRAY_FOREACH (unit, stat->step) {
-        free((*unit)->id);
-        free(*unit);
+    ARRAY_FOREACH (aggregate, stat->step) {
+        free((*aggregate)->id);
+        free(*aggregate);
     }
     stat->step.count = 0;
     map_done(&stat->step_by_id);
@@ -90,8 +109,10 @@ static char *identify_cpu(const PerfStat *stat, int cpu, int64_t *ret_order)
         *ret_order = ((place->socket * INT64_C(0x10000) + place->die) << 24) + place->core;
         return xasprintf("S%d-D%d-C%d", place->socket, place->die, place->core);
     }
-    *ret_order = stat->by == SCOPE_CPU ? cpu : stat->by == SCOPE_NODE ? place->node : place->socket;
-    return xasprintf("%s%d", stat->by == SCOPE_CPU ? "" : stat->by == SCOPE_NODE ? "N" : "S", (int)*ret_order);
+    const int numbers[SCOPE_COUNT] = {[SCOPE_SOCKET] = place->socket, [SCOPE_NODE] = place->node, [SCOPE_CPU] = cpu};
+    assert(perf_modes[stat->by].id_prefix);
+    *ret_order = numbers[stat->by];
+    return xasprintf("%s%d", perf_modes[stat->by].id_prefix, numbers[stat->by]);
 }
 
 static char *identify(const PerfStat *stat, const Record *record, int64_t *ret_order)
@@ -107,18 +128,18 @@ static char *identify(const PerfStat *stat, const Record *record, int64_t *ret_o
     return stat->json ? STEAL(name) : perf_escape(name, ",");
 }
 
-static PerfAggregate *find_unit(PerfStat *stat, const Record *record)
+static PerfAggregate *find_aggregate(PerfStat *stat, const Record *record)
 {
     int64_t order;
     SCOPED(free) char *id = identify(stat, record, &order);
-    PerfAggregate *unit = map_get_named(&stat->step_by_id, id);
-    if (unit)
-        return unit;
-    unit = *ARRAY_PUSH(stat->step, xcalloc(1, sizeof(PerfAggregate) + stat->events.count * sizeof(PerfSum)));
-    unit->id = STEAL(id);
-    unit->order = order;
-    map_put_named(&stat->step_by_id, unit->id, unit);
-    return unit;
+    PerfAggregate *aggregate = map_get_named(&stat->step_by_id, id);
+    if (aggregate)
+        return aggregate;
+    aggregate = *ARRAY_PUSH(stat->step, xcalloc(1, sizeof(PerfAggregate) + stat->events.count * sizeof(PerfSum)));
+    aggregate->id = STEAL(id);
+    aggregate->order = order;
+    map_put_named(&stat->step_by_id, aggregate->id, aggregate);
+    return aggregate;
 }
 
 static void add_to_sum(PerfSum *sum, const Value *value, int cpu, double enabled_ns)
@@ -135,8 +156,8 @@ static void add_to_sum(PerfSum *sum, const Value *value, int cpu, double enabled
     }
     if (value_has_number(value) != value_has_number(total) || value->quality == QUALITY_PARTIAL)
         total->quality = QUALITY_PARTIAL;
-    total->whole = (total->whole || total->real == 0) && (value->whole || !value_has_number(value)) &&
-                   !__builtin_add_overflow(total->integer, value->integer, &total->integer);
+    bool overflowed = __builtin_add_overflow(total->integer, value->integer, &total->integer);
+    total->whole = (total->whole || total->real == 0) && (value->whole || !value_has_number(value)) && !overflowed;
     total->real += value->real;
 }
 
@@ -151,18 +172,18 @@ static double enabled_time(const PerfStat *stat, const Record *record)
 
 static void add_record(PerfStat *stat, const Record *record)
 {
-    PerfAggregate *unit = find_unit(stat, record);
-    unit->length_ns = MAX(unit->length_ns, record->length_ns);
+    PerfAggregate *aggregate = find_aggregate(stat, record);
+    aggregate->length_ns = MAX(aggregate->length_ns, record->length_ns);
     double enabled_ns = enabled_time(stat, record);
     int cpu = stat->of_machine ? target_cpu(record->target) : 0;
     for (size_t i = 0; i < stat->events.count; i++)
         if (record->values[i].present)
-            add_to_sum(&unit->sums[i], &record->values[i], cpu, enabled_ns);
+            add_to_sum(&aggregate->sums[i], &record->values[i], cpu, enabled_ns);
 }
 
-static PerfRow make_row(const PerfStat *stat, const PerfAggregate *unit, size_t event)
+static PerfRow make_row(const PerfStat *stat, const PerfAggregate *aggregate, size_t event)
 {
-    const PerfSum *sum = &unit->sums[event];
+    const PerfSum *sum = &aggregate->sums[event];
     bool counted = value_has_number(&sum->value) && sum->enabled_ns > 0;
     PerfRow row = {.time_ns = stat->timed ? stat->elapsed_ns : 0,
                    .value = sum->value,
@@ -170,13 +191,14 @@ static PerfRow make_row(const PerfStat *stat, const PerfAggregate *unit, size_t 
                    .event = stat->events.items[event],
                    .running_ns = counted ? llround(sum->running_ns) : 0,
                    .running_share = counted ? sum->running_ns / sum->enabled_ns : 1};
-    if (stat->by == SCOPE_CGROUP) {
-        row.cgroup = unit->id;
-    } else if (stat->by != SCOPE_SYSTEM) {
-        row.id_key = stat->by == SCOPE_PID ? "thread" : scope_names[stat->by];
-        row.id = unit->id;
+    const PerfMode *mode = &perf_modes[stat->by];
+    if (stat->by == SCOPE_CGROUP)
+        row.cgroup = aggregate->id;
+    if (mode->id_key) {
+        row.id_key = mode->id_key;
+        row.id = aggregate->id;
     }
-    if (stat->by > SCOPE_SYSTEM && stat->by < SCOPE_CPU)
+    if (mode->has_cpu_count)
         row.members = value_has_number(&sum->value) ? sum->cpus : 1; /* perf stops at the first that has no count. */
     if (column_is(row.event, TRAIT_CLOCK)) {
         row.unit = "msec";
@@ -186,7 +208,7 @@ static PerfRow make_row(const PerfStat *stat, const PerfAggregate *unit, size_t 
     return row;
 }
 
-static int compare_units(const void *left, const void *right)
+static int compare_aggregates(const void *left, const void *right)
 {
     const PerfAggregate *a = *(PerfAggregate *const *)left, *b = *(PerfAggregate *const *)right;
     return (a->order > b->order) - (a->order < b->order);
@@ -196,8 +218,8 @@ static int compare_units(const void *left, const void *right)
 static void advance_time(PerfStat *stat)
 {
     int64_t length_ns = 0, previous_ns = EXCHANGE(stat->previous_monotonic_ns, stat->monotonic_ns);
-    ARRAY_FOREACH (unit, stat->step)
-        length_ns = MAX(length_ns, (*unit)->length_ns);
+    ARRAY_FOREACH (aggregate, stat->step)
+        length_ns = MAX(length_ns, (*aggregate)->length_ns);
     stat->elapsed_ns += previous_ns && previous_ns < stat->monotonic_ns ? stat->monotonic_ns - previous_ns : length_ns;
 }
 
@@ -207,14 +229,14 @@ static void end_step(PerfStat *stat)
     if (height == 0)
         return;
     advance_time(stat);
-    qsort(stat->step.items, height, sizeof(PerfAggregate *), compare_units);
+    qsort(stat->step.items, height, sizeof(PerfAggregate *), compare_aggregates);
     SCOPED(free) PerfRow *rows = xcalloc(width * height + 1, sizeof(PerfRow));
-    for (size_t unit = 0; unit < height; unit++) {
+    for (size_t aggregate = 0; aggregate < height; aggregate++) {
         for (size_t event = 0; event < width; event++)
-            rows[unit * width + event] = make_row(stat, stat->step.items[unit], event);
-        perf_add_shadows(rows + unit * width, width, stat->step.items[unit]->length_ns);
+            rows[aggregate * width + event] = make_row(stat, stat->step.items[aggregate], event);
+        perf_add_shadows(rows + aggregate * width, width, stat->step.items[aggregate]->length_ns);
     }
-    bool by_event = stat->by == SCOPE_CPU || stat->by == SCOPE_PID;
+    bool by_event = perf_modes[stat->by].by_event;
     for (size_t i = 0; i < width * height; i++) {
         const PerfRow *row = &rows[by_event ? i % height * width + i / height : i];
         if (row->value.present)
@@ -272,17 +294,18 @@ static int choose_events(const Recorded *recorded, json_t *select, Error *error)
 
 static int choose_scope(PerfStat *stat, const Recorded *recorded, json_t *select, Error *error)
 {
-    int by = nearest_choose(recorded_scope(recorded, select), scope_names, "scope", error);
-    if (by < 0)
-        return by;
-    if (by > SCOPE_PID)
+    Scope by;
+    int r = recorded_scope(recorded, select, &by, error);
+    if (r < 0)
+        return r;
+    if (!perf_modes[by].supported)
         return error_set(error, ERROR_USAGE, "perf has no rows by %s; use 'export csv', or --since and --until",
                          scope_names[by]);
     stat->by = by;
-    stat->of_machine = by <= SCOPE_CPU && recorded->has_cpus && !json_object_get(select, "cgroups");
+    stat->of_machine = scope_divides_machine(by) && recorded->has_cpus && !json_object_get(select, "cgroups");
     if (stat->of_machine && (json_object_get(select, "sort") || json_object_get(select, "top")))
         return error_set(error, ERROR_USAGE, "perf lists CPUs in order; --sort and --top need --by cgroup or pid here");
-    json_object_set_new(select, "by", json_string(scope_names[by]));
+    select_set_scope(select, by);
     json_object_set_new(select, "monotonic", json_true());
     if (stat->of_machine)
         select_cpus_and_boxes(select);

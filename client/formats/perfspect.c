@@ -4,10 +4,10 @@
 
 #include "client/display/column_facts.h"
 #include "client/formats/perfspect_names.h"
+#include "client/select.h"
 #include "lib/cpuset.h"
 #include "lib/duration.h"
 #include "lib/log.h"
-#include "lib/nearest.h"
 #include "lib/text.h"
 #include "lib/timestamp.h"
 #include "proto/interface.h"
@@ -45,9 +45,10 @@ static int check_selection(const json_t *select, Error *error)
 
 static int choose_mode(PerfSpect *file, json_t *select, Error *error)
 {
-    int by = nearest_choose(recorded_scope(&file->recorded, select), scope_names, "scope", error);
-    if (by < 0)
-        return by;
+    Scope by;
+    int r = recorded_scope(&file->recorded, select, &by, error);
+    if (r < 0)
+        return r;
     if (by != SCOPE_SYSTEM && by != SCOPE_SOCKET && by != SCOPE_CPU && by != SCOPE_CGROUP)
         return error_set(error, ERROR_USAGE, "PerfSpect has no mode by %s; use --by system, socket, cpu or cgroup",
                          scope_names[by]);
@@ -59,7 +60,8 @@ static int choose_mode(PerfSpect *file, json_t *select, Error *error)
     file->by = by;
     json_object_del(select, "step");
     json_object_set_new(select, "monotonic", json_true());
-    json_object_set_new(select, "by", json_string("cgroup"));
+    select_set_scope(select, by);
+    file->counts.skips_late_targets = by == SCOPE_CGROUP;
     if (by != SCOPE_CGROUP)
         select_cpus_and_boxes(select);
     return 0;
@@ -161,33 +163,43 @@ static int count_intervals(PerfSpect *file, Error *error)
     return 0;
 }
 
+static int refuse_hole(const PerfSpect *file, const char *target, size_t column, size_t slice, Error *error)
+{
+    return error_set(error, ERROR_USAGE,
+                     "%s%s has no value of %s in the 5 s from %s, which PerfSpect would take for 0; choose other times "
+                     "with --since and --until, or other events with -e",
+                     file->by == SCOPE_CGROUP || strchr(target, '@') ? "" : "CPU ", target,
+                     file->counts.columns.items[column], timestamp_format(file->counts.starts_ns.items[slice]).text);
+}
+
 /* A cgroup must have every event, and a CPU or box those that it has at all. */
 static int check_target(const PerfSpect *file, const Sliced *target, Error *error)
 {
     ARRAY_FOREACH (event, file->events) {
         size_t hole = sliced_find_hole(target, event->column, file->intervals);
         if (hole < file->intervals && (file->by == SCOPE_CGROUP || target->columns[event->column].count > 0))
-            return error_set(error, ERROR_USAGE,
-                             "%s%s has no value of %s in the 5 s from %s, which PerfSpect would take for 0; choose "
-                             "other times with --since and --until, or other events with -e",
-                             file->by == SCOPE_CGROUP || strchr(target->name, '@') ? "" : "CPU ", target->name,
-                             file->counts.columns.items[event->column],
-                             timestamp_format(file->counts.starts_ns.items[hole]).text);
+            return refuse_hole(file, target->name, event->column, hole, error);
     }
     return 0;
 }
 
-/* Where cgroups come and go, those that were there throughout are still worth having. */
+/* Where cgroups come and go, those that were there throughout are still worth having. The last one that is left out
+ * serves as the example. */
 static int choose_cgroups(PerfSpect *file, Error *error)
 {
-    ARRAY_FOREACH (target, file->counts.targets)
-        if (check_target(file, *target, error) == 0)
+    const Resampler *counts = &file->counts;
+    ARRAY_FOREACH (target, counts->targets) {
+        int r = check_target(file, *target, error);
+        if (r == 0)
             ARRAY_PUSH(file->targets, *target);
-    size_t left_out = file->counts.targets.count - file->targets.count;
+    }
+    if (counts->last_late_target)
+        refuse_hole(file, counts->last_late_target, file->events.items[0].column, /* slice */ 0, error);
     if (file->targets.count == 0)
         return ERROR_USAGE;
-    if (left_out > 0)
-        log_warning("%zu of %zu cgroups left out: %s", left_out, file->counts.targets.count, error->message);
+    size_t all = counts->targets.count + counts->late_targets.count;
+    if (file->targets.count < all)
+        log_warning("%zu of %zu cgroups left out: %s", all - file->targets.count, all, error->message);
     return 0;
 }
 
@@ -226,7 +238,7 @@ static int read_pressure(PerfSpect *file, const Export *counts, Error *error)
     assert(json_array_size(names) == 3); /* The reader expects CPU, memory and I/O, in that order. */
     SCOPED(json_decref) json_t *select = json_copy(counts->select);
     json_object_del(select, "boxes");
-    json_object_set_new(select, "by", json_string("system"));
+    select_set_scope(select, SCOPE_SYSTEM);
     json_object_set(select, "events", names);
     Export export = *counts;
     export.select = select;
@@ -262,7 +274,10 @@ static int write_perfspect(const Export *given, Error *error)
     r = export_rows(&export, resampler_add, &file.counts, error);
     r = r ?: count_intervals(&file, error);
     r = r ?: name_events(&file, error);
-    r = r ?: file.by == SCOPE_CGROUP ? choose_cgroups(&file, error) : choose_cpus(&file, error);
+    if (r == 0 && file.by == SCOPE_CGROUP)
+        r = choose_cgroups(&file, error);
+    else if (r == 0)
+        r = choose_cpus(&file, error);
     r = r ?: read_pressure(&file, &export, error);
     return r ?: perfspect_write_file(&file, export.output, error);
 }

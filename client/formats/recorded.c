@@ -1,6 +1,7 @@
 #include "client/formats/recorded.h"
 
 #include "client/display/column_facts.h"
+#include "client/select.h"
 #include "client/session.h"
 #include "lib/text.h"
 
@@ -29,10 +30,11 @@ void recorded_done(Recorded *recorded)
     json_decref(recorded->shown);
 }
 
-const char *recorded_scope(const Recorded *recorded, const json_t *select)
+int recorded_scope(const Recorded *recorded, const json_t *select, Scope *ret, Error *error)
 {
     bool cgroups = json_object_get(select, "cgroups") || (recorded->has_cgroups && !recorded->has_cpus);
-    return json_get_string(select, "by") ?: cgroups ? "cgroup" : "system";
+    *ret = cgroups ? SCOPE_CGROUP : SCOPE_SYSTEM;
+    return select_read_scope(select, ret, error);
 }
 
 const json_t *recorded_column(const Recorded *recorded, const char *name)
@@ -72,7 +74,7 @@ json_t *recorded_events(const Recorded *recorded)
 
 void select_cpus_and_boxes(json_t *select)
 {
-    json_object_set_new(select, "by", json_string("cpu"));
+    select_set_scope(select, SCOPE_CPU);
     json_object_set_new(select, "boxes", json_true());
 }
 

@@ -16,7 +16,7 @@ void recorded_done(Recorded *recorded);
 DEFINE_SCOPED_VALUE(Recorded, recorded_done)
 
 /* The scope that the user named, else cgroup if they chose cgroups or the session has nothing else, else system. */
-const char *recorded_scope(const Recorded *recorded, const json_t *select);
+int recorded_scope(const Recorded *recorded, const json_t *select, Scope *ret, Error *error);
 /* Its events, each once, as an array of the varlink type Column: also those that only metrics read, and nothing that
  * was read from a file. */
 json_t *recorded_events(const Recorded *recorded);

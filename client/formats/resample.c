@@ -19,7 +19,23 @@ static Sliced *find_target(Resampler *resampler, const char *name)
     return target;
 }
 
-/* Of the records of one rollup, some may be shorter than it. */
+static bool is_late(const Resampler *resampler, const char *name)
+{
+    return resampler->skips_late_targets && resampler->interval_start_ns >= resampler->slice_ns &&
+           !map_get_named(&resampler->targets_by_name, name);
+}
+
+static void count_late(Resampler *resampler, const char *name)
+{
+    uint64_t hash = name_hash(name);
+    if (hash_set_has(&resampler->late_targets, hash))
+        return;
+    hash_set_add(&resampler->late_targets, hash);
+    free(resampler->last_late_target);
+    resampler->last_late_target = xstrdup(name);
+}
+
+/* An interval is as long as its longest record, since a target may have existed for only part of a rollup. */
 static void follow_time(Resampler *resampler, const Record *record)
 {
     if (record->monotonic_ns != resampler->monotonic_ns) {
@@ -30,7 +46,8 @@ static void follow_time(Resampler *resampler, const Record *record)
     }
     resampler->measured_ns = MAX(resampler->measured_ns, resampler->interval_start_ns + record->length_ns);
     resampler->longest_ns = MAX(resampler->longest_ns, record->length_ns);
-    for (int64_t cut_ns; (cut_ns = resampler->starts_ns.count * resampler->slice_ns) < resampler->measured_ns;)
+    for (int64_t cut_ns = resampler->starts_ns.count * resampler->slice_ns; cut_ns < resampler->measured_ns;
+         cut_ns += resampler->slice_ns)
         ARRAY_PUSH(resampler->starts_ns, record->time_ns - (resampler->measured_ns - cut_ns));
 }
 
@@ -64,6 +81,10 @@ int resampler_add(void *context, const RecordBatch *batch, Error *error)
             return error_set(error, ERROR_LIMIT, "that is over %d values; narrow it with --since, --until or -e",
                              MAX_SLICES_HELD);
         follow_time(resampler, record);
+        if (is_late(resampler, record->target)) {
+            count_late(resampler, record->target);
+            continue;
+        }
         Sliced *target = find_target(resampler, record->target);
         for (size_t i = 0; i < batch->column_count; i++)
             if (record->values[i].present && record->values[i].quality != QUALITY_UNSUPPORTED)
@@ -84,6 +105,8 @@ void resampler_done(Resampler *resampler)
     free(resampler->targets.items);
     free(resampler->starts_ns.items);
     map_done(&resampler->targets_by_name);
+    hash_set_done(&resampler->late_targets);
+    free(resampler->last_late_target);
     strings_done(&resampler->columns);
 }
 

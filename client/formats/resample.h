@@ -4,6 +4,7 @@
 
 #include "client/rows.h"
 #include "lib/map.h"
+#include "lib/name_hash.h"
 
 typedef struct {
     double count;
@@ -15,9 +16,11 @@ typedef struct {
     ARRAY(Slice) *columns; /* Empty for one that it never had. Slices past the end of one have no value. */
 } Sliced;
 
-/* All zero but for `slice_ns` to begin with. */
+/* Set the first two members, and leave the rest zero. */
 typedef struct {
     int64_t slice_ns;
+    bool skips_late_targets; /* Those that first come after the first slice are only counted. */
+
     Strings columns;
     ARRAY(Sliced *) targets; /* In the order in which they came. */
     Map targets_by_name;
@@ -25,6 +28,8 @@ typedef struct {
     int64_t measured_ns;      /* The length of all slices, of which the last may be short. */
     int64_t longest_ns;       /* Of the session's intervals. */
     bool has_gaps;
+    HashSet late_targets;
+    char *last_late_target;
 
     size_t slices_held;
     int64_t interval_start_ns, monotonic_ns;

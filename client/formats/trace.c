@@ -3,6 +3,7 @@
 #include "client/formats/trace_file.h"
 #include "client/formats/trace_profile.h"
 #include "client/formats/trace_writer.h"
+#include "client/select.h"
 #include "lib/log.h"
 #include "lib/map.h"
 #include "lib/text.h"
@@ -14,6 +15,8 @@
 #define FIRST_TARGET_PID (TRACE_OWN_PID + 1 + MAX_LANES)
 
 #define MIN_GAP_NS NS_PER_MS
+/* A target that returns after one to two times this many others gets a second process. */
+#define MAX_RECENT_PROCESSES 65536
 
 typedef struct {
     int pid;
@@ -28,18 +31,27 @@ typedef struct {
 typedef struct {
     const Export *export;
     TraceWriter writer;
-    Map processes;
+    /* Of the scope that is being written, by name. When the first map is full, it replaces the second. */
+    Map recent_processes, older_processes;
+    int process_count;
     ARRAY(TraceSpan) spans;
     int64_t since_ns, until_ns; /* Wall times. */
     int64_t first_ns, last_ns;  /* Of the counters; 0 if there are none. */
+    int64_t previous_ns;        /* Of the last record of this scope. */
     int64_t measured_until_ns;
 } TraceExport;
 
+static void forget_processes(Map *processes)
+{
+    MAP_FOREACH (entry, processes)
+        free(entry->value);
+    map_done(processes);
+}
+
 static void trace_export_done(TraceExport *trace)
 {
-    MAP_FOREACH (entry, &trace->processes)
-        free(entry->value);
-    map_done(&trace->processes);
+    forget_processes(&trace->recent_processes);
+    forget_processes(&trace->older_processes);
     ARRAY_FOREACH (span, trace->spans)
         free(span->label);
     free(trace->spans.items);
@@ -48,14 +60,11 @@ static void trace_export_done(TraceExport *trace)
 
 DEFINE_SCOPED_VALUE(TraceExport, trace_export_done)
 
-static int find_process(TraceExport *trace, const Record *record)
+static TargetProcess *add_process(TraceExport *trace, const Record *record)
 {
-    TargetProcess *process = map_get_named(&trace->processes, record->target);
-    if (process)
-        return process->pid;
-    process = xcalloc(1, sizeof(*process) + strlen(record->target) + 1);
-    process->pid = FIRST_TARGET_PID + trace->processes.count;
-    map_put_named(&trace->processes, strcpy(process->name, record->target), process);
+    TargetProcess *process = xcalloc(1, sizeof(*process) + strlen(record->target) + 1);
+    process->pid = FIRST_TARGET_PID + trace->process_count++;
+    strcpy(process->name, record->target);
 
     SCOPED(free) char *label = record->label ? xasprintf(" (%s)", record->label) : xstrdup("");
     SCOPED(free)
@@ -63,6 +72,22 @@ static int find_process(TraceExport *trace, const Record *record)
                      ? xstrdup("pmud: system")
                      : xasprintf("pmud: %s %s%s", scope_names[record->scope], record->target, label);
     trace_name_process(&trace->writer, process->pid, name);
+    return process;
+}
+
+static int find_process(TraceExport *trace, const Record *record)
+{
+    TargetProcess *process = map_get_named(&trace->recent_processes, record->target);
+    if (process)
+        return process->pid;
+    process = map_remove_named(&trace->older_processes, record->target);
+    if (!process)
+        process = add_process(trace, record);
+    if (trace->recent_processes.count == MAX_RECENT_PROCESSES) {
+        forget_processes(&trace->older_processes);
+        trace->older_processes = EXCHANGE(trace->recent_processes, (Map){0});
+    }
+    map_put_named(&trace->recent_processes, process->name, process);
     return process->pid;
 }
 
@@ -89,17 +114,47 @@ static int add_counters(void *context, const RecordBatch *batch, Error *error)
     trace->since_ns = batch->since_ns;
     trace->until_ns = batch->until_ns;
     for (const Record *record = batch->records; record < batch->records + batch->record_count; record++) {
-        if (record->monotonic_ns < trace->last_ns)
+        if (record->monotonic_ns < trace->previous_ns)
             return error_set(error, ERROR_USAGE,
                              "the machine restarted, and CLOCK_MONOTONIC with it; take one boot, as with --since %s",
                              timestamp_format(record->time_ns - record->length_ns).text);
-        trace->first_ns = trace->last_ns ? trace->first_ns : record->monotonic_ns - record->length_ns;
-        trace->last_ns = record->monotonic_ns;
+        if (trace->last_ns == 0)
+            trace->first_ns = record->monotonic_ns - record->length_ns;
+        trace->last_ns = MAX(trace->last_ns, record->monotonic_ns);
+        trace->previous_ns = record->monotonic_ns;
         int pid = find_process(trace, record);
         for (size_t i = 0; i < batch->column_count; i++)
             add_value(trace, pid, record, &batch->columns[i], &record->values[i]);
     }
     return output_write(trace->export->output, &trace->writer.text, error);
+}
+
+/* `by` is SCOPE_COUNT for the user's scope. */
+static int add_scope(TraceExport *trace, Scope by, Error *error)
+{
+    forget_processes(&trace->recent_processes);
+    forget_processes(&trace->older_processes);
+    trace->previous_ns = 0;
+    SCOPED(json_decref) json_t *select = json_copy(trace->export->select);
+    json_object_set_new(select, "monotonic", json_true());
+    if (by != SCOPE_COUNT)
+        select_set_scope(select, by);
+    Export export = *trace->export;
+    export.select = select;
+    return export_rows(&export, add_counters, trace, error);
+}
+
+static int add_devices(TraceExport *trace, ScopeSet scopes, Error *error)
+{
+    for (Scope scope = 0; scope < SCOPE_COUNT; scope++) {
+        if (!(scopes & SCOPE_BIT(scope)))
+            continue;
+        int r = add_scope(trace, scope, error);
+        bool has_none = r == ERROR_USAGE && trace->previous_ns == 0; /* The machine had no such device. */
+        if (r < 0 && !has_none)
+            return r;
+    }
+    return 0;
 }
 
 /* Only phases that are narrowed to one process overlap, so the span that an interval continues is a recent one. */
@@ -147,8 +202,9 @@ static void lay_out_spans(TraceExport *trace)
         while (lane < MAX_LANES - 1 && busy_until_ns[lane] > span->start_ns)
             lane++;
         TraceTrack track = {TRACE_OWN_PID, TRACE_OWN_PID + 1 + lane};
-        if (EXCHANGE(busy_until_ns[lane], span->end_ns) == 0)
+        if (busy_until_ns[lane] == 0)
             trace_name_thread(&trace->writer, track, "phases");
+        busy_until_ns[lane] = span->end_ns;
         trace_span(&trace->writer, track, span->label ? "phase" : "gap", span->label ?: "not measured", span->start_ns,
                    span->end_ns - span->start_ns);
     }
@@ -177,8 +233,9 @@ static void add_marks(TraceExport *trace, const json_t *marks)
         if ((json_object_get(select, "since") && wall_ns < trace->since_ns) ||
             (json_object_get(select, "until") && wall_ns > trace->until_ns))
             continue;
-        if (!EXCHANGE(named, true))
+        if (!named)
             trace_name_thread(&trace->writer, MARKS_TRACK, "marks");
+        named = true;
         trace_instant(&trace->writer, MARKS_TRACK, "mark", json_get_string(mark, "text"),
                       json_get_integer(mark, "monotonic_ns"));
     }
@@ -189,9 +246,9 @@ static int add_events(TraceExport *trace, const json_t *shown, Error *error)
 {
     SCOPED(free) char *title = xasprintf("pmud: session %s", trace->export->session);
     trace_name_process(&trace->writer, TRACE_OWN_PID, title);
-    json_object_set_new(trace->export->select, "monotonic", json_true());
-    int r = export_rows(trace->export, add_counters, trace, error);
-    json_object_del(trace->export->select, "monotonic");
+    int r = add_scope(trace, SCOPE_COUNT, error);
+    if (r == 0 && trace->last_ns)
+        r = add_devices(trace, select_device_scopes(trace->export->select, shown), error);
     if (r == 0 && trace->last_ns)
         r = add_phases(trace, error);
     if (r < 0)
@@ -226,14 +283,21 @@ static TraceFile empty_trace(void)
 static int write_trace(const Export *given, Error *error)
 {
     const char *path = json_get_string(given->invocation->options, "merge");
-    const char *by = json_get_string(given->select, "by");
-    if (text_equal(by, "phase") || text_equal(by, "repeat"))
+    Scope by = SCOPE_SYSTEM;
+    int r = select_read_scope(given->select, &by, error);
+    if (r < 0)
+        return r;
+    if (scope_infos[by].role == DIVIDES_TIME)
         return error_set(error, ERROR_USAGE, "a trace is laid out by time and shows phases itself; leave --by %s out",
-                         by);
-    SCOPED(trace_file_done) TraceFile base = path ? (TraceFile){0} : empty_trace();
+                         scope_names[by]);
+    SCOPED(trace_file_done) TraceFile base = {0};
     SCOPED(json_decref) json_t *shown = NULL;
-    int r = path ? trace_file_read(path, &base, error) : 0;
-    r = r ?: export_show(given, &shown, error);
+    if (path)
+        r = trace_file_read(path, &base, error);
+    else
+        base = empty_trace();
+    if (r == 0)
+        r = export_show(given, &shown, error);
     if (r < 0)
         return r;
 
@@ -245,7 +309,9 @@ static int write_trace(const Export *given, Error *error)
     r = r ?: output_write(export.output, &trace.writer.text, error);
     if (r == 0 && path)
         check_overlap(&trace, &base, path);
-    return r ?: copy_text(export.output, &base, base.events_end, base.text.count, error);
+    if (r < 0)
+        return r;
+    return copy_text(export.output, &base, base.events_end, base.text.count, error);
 }
 
 static const Option trace_options[] = {

@@ -1,5 +1,6 @@
 #include "client/measure/samples.h"
 
+#include "client/select.h"
 #include "lib/clock.h"
 #include "lib/text.h"
 
@@ -63,7 +64,7 @@ static int gather(void *context, const RecordBatch *batch, Error *error)
 static int query(Client *client, const char *session, json_t *select, Scope by, SampleLoader loader, Error *error)
 {
     SCOPED(json_decref) json_t *narrowed = select ? json_copy(select) : json_object();
-    json_object_set_new(narrowed, "by", json_string(scope_names[by]));
+    select_set_scope(narrowed, by);
     if (loader.overall || loader.interval_ns == 0)
         json_object_set_new(narrowed, "step", json_string("all"));
     return rows_query(client, session, narrowed, gather, &loader, error);

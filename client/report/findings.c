@@ -7,15 +7,17 @@
 
 static bool is_selected(const Report *report, const char *path)
 {
+    if (!json_object_get(report->asked, "cgroups"))
+        return true;
     const json_t *table = json_object_get(report->data, "table");
     for (size_t i = 0; i < sheet_target_count(table); i++)
         if (text_equal(sheet_target_name(table, i), path))
             return true;
-    return !json_object_get(report->asked, "cgroups");
+    return false;
 }
 
 /* Keeps the victim if it or one of its suspects is selected, and notes those suspects. */
-static void consider(const Report *report, json_t *victim, json_t *victims, Strings *suspects)
+static void keep_if_selected(const Report *report, json_t *victim, json_t *victims, Strings *suspects)
 {
     SCOPED(strings_done) Strings own = {0};
     json_to_strings(json_object_get(victim, "suspects"), "suspects", &own, NULL);
@@ -29,21 +31,46 @@ static void consider(const Report *report, json_t *victim, json_t *victims, Stri
         strings_add(suspects, own.items[i]);
 }
 
+static bool has_note(const NoteList *notes, const char *text)
+{
+    ARRAY_FOREACH (note, *notes)
+        if (text_equal(note->text, text))
+            return true;
+    return false;
+}
+
+/* Leaves `ret` NULL if there are no findings to show. */
+static int run_blame(Report *report, json_t **ret, Error *error)
+{
+    SheetSource *source = &report->source;
+    SCOPED(note_list_done) NoteList notes = {0};
+    int r = blame_analyze(source->client, source->session, report->since_ns, report->until_ns, &notes, ret, error);
+    if (r == ERROR_LIMIT)
+        note_add(&source->notes, NOTE_OTHER, "no noisy neighbour was looked for, as that needs a shorter range: %s",
+                 error->message);
+    if (r < 0)
+        return r == ERROR_UNMEASURABLE || r == ERROR_LIMIT ? 0 : r;
+    /* Blame also reads the time before the report, so these notes stay with its findings. */
+    ARRAY_FOREACH (note, notes)
+        if (!has_note(&source->notes, note->text))
+            json_array_append_new(json_object_get(*ret, "notes"), json_text(note->text));
+    return 0;
+}
+
 int gather_findings(Report *report, Error *error)
 {
-    if (!text_equal(json_get_string(json_object_get(report->data, "table"), "scope"), "cgroup"))
+    if (sheet_scope(json_object_get(report->data, "table")) != SCOPE_CGROUP)
         return 0;
     SCOPED(json_decref) json_t *blame = NULL;
-    int r =
-        blame_analyze(report->source.client, report->source.session, report->since_ns, report->until_ns, &blame, error);
-    if (r < 0)
-        return r == ERROR_UNMEASURABLE ? 0 : r;
+    int r = run_blame(report, &blame, error);
+    if (r < 0 || !blame)
+        return r;
 
     json_t *victims = json_array(), *suspects = json_array(), *entry;
     SCOPED(strings_done) Strings named = {0};
     size_t i;
     json_array_foreach (json_object_get(blame, "victims"), i, entry)
-        consider(report, entry, victims, &named);
+        keep_if_selected(report, entry, victims, &named);
     json_array_foreach (json_object_get(blame, "suspects"), i, entry)
         if (strings_contain(&named, json_get_string(entry, "target")))
             json_array_append(suspects, entry);

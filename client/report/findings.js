@@ -4,8 +4,11 @@
 const NOTABLE_PRESSURE = 10, NOTABLE_THROTTLING = 5, NOTABLE_IMBALANCE = 50;
 const RESOURCES = {cpu: "CPU", cache: "the last-level cache", memory: "memory", io: "I/O"};
 
-const blamedName = ({target, label}) =>
-    (target === "/" ? "the root cgroup's own work" : targetName({name: target, label}, "cgroup"));
+function blamedName({target, label, cgroups}) {
+    if (cgroups)
+        return `the sum of ${counted(cgroups, "short-lived cgroup")}`;
+    return target === "/" ? "the root cgroup's own work" : targetName({name: target, label}, "cgroup");
+}
 
 function victimFinding(victim) {
     const suspects = (victim.suspects ?? []).map(path => report.blame.suspects.find(
@@ -28,7 +31,8 @@ function blameFindings() {
         return [];
     if (blame.victims.length === 0)
         return [{kind: "neighbours", heading: "No noisy neighbour stands out.", evidence: blame.notes,
-                 text: "No cgroup's pressure or CPI rose clearly above its own earlier level."}];
+                 text: "No cgroup's pressure or CPI rose clearly above its own earlier level" +
+                       (report.damage.length > 0 ? ", in the time that is not lost." : ".")}];
     const found = blame.victims.map(victimFinding);
     found.findLast(finding => finding.kind === "contention")?.evidence.push(blame.caveat);
     if (blame.left_out > 0)
@@ -66,7 +70,7 @@ function throttlingFindings() {
 }
 
 function busiestFindings() {
-    const uses = ["cgroup", "pid"].includes(table.scope) ? table.target.map((target, record) => {
+    const uses = table.runs_tasks ? table.target.map((target, record) => {
         const use = useOf(record);
         return {...use, name: targetName(table.targets[target], table.scope) + (use.own ? " (own)" : "")};
     }) : [];
@@ -122,6 +126,9 @@ function dataFindings() {
         list("Unknown at times", marked("u")),
         list("This machine cannot measure", having(column => /n/.test(column.quality) && !measured.has(column.name))),
     ].filter(Boolean);
+    if (report.damage.length > 0)
+        return [{kind: "data", heading: "Part of this time is lost to damage in the store.",
+                 evidence: [...report.damage.map(note => `${capitalized(note)}.`), ...sentences]}];
     if (gaps.length > 0 || columns.some(column => /[spu]/.test(column.quality)))
         return [{kind: "data", heading: "Not everything is known exactly.", evidence: sentences}];
     return [{kind: "data", heading: "Every value was counted exactly.", text: sentences.join(" ")}];

@@ -4,7 +4,8 @@ pmuctl_SOURCES += \
 	client/report/html.c \
 	client/report/report.c client/report/report.h \
 	client/report/series.c \
-	client/report/sheet.c client/report/sheet.h
+	client/report/sheet.c client/report/sheet.h \
+	client/report/table.c
 
 # In the order in which they run.
 report_scripts = $(addprefix $(srcdir)/client/report/,values.js charts.js tables.js findings.js page.js)

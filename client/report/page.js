@@ -66,8 +66,8 @@ function findingElement({kind, heading, text, evidence = [], span}) {
 function addSummary() {
     const section = addSection("summary", "Summary", session.command && "Counts are means per run of the command.");
     const columns = inOrder(total.columns.filter(column => column.values && (report.named || !isTopdown(column.name))));
-    const lively = [...columns.filter(column => !isZero(column)), ...columns.filter(isZero)];
-    section.append(element("div.tiles", total.target.length > 0 && lively.slice(0, MAX_TILES).map(tile)),
+    const nonZeroFirst = [...columns.filter(column => !isZero(column)), ...columns.filter(isZero)];
+    section.append(element("div.tiles", total.target.length > 0 && nonZeroFirst.slice(0, MAX_TILES).map(tile)),
         element("ul.card.findings", findings().map(findingElement)));
 }
 
@@ -140,19 +140,37 @@ function addCpus() {
             element("select", {ariaLabel: "What the heat map shows"}, options));
 }
 
+function tableTitle(sheet) {
+    const noun = scopeNoun(sheet.scope);
+    return capitalized(noun) + (noun.endsWith("s") ? "es" : "s");
+}
+
+// Of tasks, pmuctl asks for no more rows than it needs, so it does not know how many others there are.
+function leftOutText({targets, left_out, runs_tasks, other}) {
+    if (!(left_out > 0))
+        return null;
+    if (!runs_tasks)
+        return `The first ${targets.length}; ${left_out} more are left out.`;
+    return `The first ${targets.length}; ${other ? "the rest is the row (other)" : "there are more"}.`;
+}
+
+function addDevices() {
+    for (const sheet of report.devices.map(data => new Sheet(data)))
+        addSection(sheet.scope, tableTitle(sheet), leftOutText(sheet) ?? "Over the whole range.")
+            .append(new SortableTable(sheet).node);
+}
+
 function addTable() {
     if (table.targets.length === 0 || table.scope === "phase")
         return;
-    const noun = scopeNoun(table.scope);
-    const title = noun[0].toUpperCase() + noun.slice(1) + (noun.endsWith("s") ? "es" : "s");
-    const lead = [table.left_out > 0 && `The first ${table.targets.length}; ${table.left_out} more are left out.`,
+    const lead = [leftOutText(table),
                   session.command && table.scope !== "repeat" ? "Means per run." : "Over the whole range.",
                   table.scope === "cgroup" && "A cgroup includes its descendants.",
                   hasOwnUse(table) && "Own CPUs leaves them out.",
                   table.targets.some(target => target.name === "/") && !table.ownColumn() &&
                       "The root's clock may include idle time."];
     const colours = new Map(sources.map(source => [source.path, source.colour]));
-    addSection("table", table.scope === "cpu" ? "CPU totals" : title, lead.filter(Boolean).join(" "))
+    addSection("table", table.scope === "cpu" ? "CPU totals" : tableTitle(table), lead.filter(Boolean).join(" "))
         .append(new SortableTable(table, colours).node);
 }
 
@@ -184,6 +202,7 @@ function machineFacts({hostname, kernel, model, cpuid, sockets, nodes, cores, cp
 function addMachine() {
     const selection = Object.entries(report.selection).filter(([name]) => name !== "since" && name !== "until")
         .map(([name, value]) => `${name} ${[value].flat().join(", ")}`);
+    const blameNotes = report.blame?.victims.length > 0 ? report.blame.notes : []; // Otherwise the summary has them.
     addSection("machine", "Machine").append(element("div.grid",
         layout?.machine?.kernel && element("div.card", machineFacts(layout.machine)),
         element("div.card", facts([
@@ -191,15 +210,15 @@ function addMachine() {
             ["Command", session.command?.join(" ")], ["Targets", report.targets],
             ["Interval", session.interval_ns && lengthText(interval)], ["Backend", session.backend],
             ["Selection", selection.join("; ")],
-            ...[...session.notes ?? [], ...report.notes].map(note => ["Note", note])]))));
+            ...[...session.notes ?? [], ...report.notes, ...blameNotes].map(note => ["Note", note])]))));
     const meanings = [..."spun"].map(letter => QUALITIES[letter]).map(q => `${q.mark} ${q.name}: ${q.meaning}.`);
     document.querySelector("footer").append(element("p", meanings.join(" ")), element("details",
         element("summary", `Written by pmuctl ${report.version}. Charts use dygraphs, under the MIT licence.`),
         element("pre", {textContent: report.licence})));
 }
 
-for (const add of [addHeader, addSummary, addTimeline, addTopdown, addCpus, addFigures, addTable, addPhasesAndMarks,
-                   addMachine])
+for (const add of [addHeader, addSummary, addTimeline, addTopdown, addCpus, addFigures, addTable, addDevices,
+                   addPhasesAndMarks, addMachine])
     add();
 // A scroll bar may have narrowed the page since the first chart was sized.
 charts.forEach(chart => chart.graph.resize());

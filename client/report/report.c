@@ -1,14 +1,10 @@
 #include "client/report/report.h"
 
-#include "client/display/column_facts.h"
 #include "client/display/session_text.h"
-#include "client/select.h"
 #include "client/session.h"
 #include "lib/duration.h"
 #include "lib/text.h"
 
-#define MAX_ROWS 2000
-#define MAX_TABLE_VALUES 100000
 #define MAX_MARKS 500
 
 static void report_done(Report *report)
@@ -21,12 +17,13 @@ static void report_done(Report *report)
 
 DEFINE_SCOPED_VALUE(Report, report_done)
 
-json_t *report_select(const Report *report, const char *by)
+json_t *report_select(const Report *report, Scope by)
 {
     json_t *select = json_copy(report->asked);
     json_object_del(select, "sort");
     json_object_del(select, "top");
-    json_object_update_new(select, json_pack("{ss ss sb}", "by", by, "step", "all", "own_use", true));
+    select_set_scope(select, by);
+    json_object_update_new(select, json_pack("{ss sb}", "step", "all", "own_use", true));
     return select;
 }
 
@@ -71,19 +68,28 @@ static int take_range(void *context, const RecordBatch *batch, Error *error)
     report->since_ns = batch->since_ns;
     report->until_ns = MAX(batch->until_ns, batch->since_ns);
     if (batch->record_count > 0)
-        json_object_set_new(report->data, "whole_machine", json_boolean(batch->records[0].scope == SCOPE_SYSTEM));
+        json_object_set_new(report->data, "whole_machine", json_boolean(batch->records[0].scope == SCOPE_SOCKET));
     return 0;
 }
 
-/* The daemon resolves marks and the session's ends. No part may see what a running session adds meanwhile. */
-static int read_range(Report *report, Error *error)
+static int query_range(Report *report, Scope by, Error *error)
 {
-    SCOPED(json_decref) json_t *select = report_select(report, "system");
-    json_object_del(select, "by");
+    SCOPED(json_decref) json_t *select = report_select(report, by);
     json_object_del(select, "events");
     json_object_del(select, "metrics");
-    int r = rows_query_noting(report->source.client, report->source.session, select, &report->source.notes, take_range,
-                              report, error);
+    SCOPED(note_list_done) NoteList notes = {0}; /* The parts get their own, for the scopes that they show. */
+    return rows_query_noting(report->source.client, report->source.session, select, &notes, take_range, report, error);
+}
+
+/* The daemon resolves marks and the session's ends. Rows by socket show that a total is the whole machine's. The range
+ * is then fixed, so that no part sees what a running session adds meanwhile. */
+static int read_range(Report *report, Error *error)
+{
+    int r = ERROR_USAGE;
+    if (!json_object_get(report->asked, "cgroups"))
+        r = query_range(report, SCOPE_SOCKET, error);
+    if (r == ERROR_USAGE)
+        r = query_range(report, SCOPE_SYSTEM, error);
     if (r < 0)
         return r;
     report->source.origin_ns = report->since_ns;
@@ -94,45 +100,6 @@ static int read_range(Report *report, Error *error)
                                                           "until_ns", (json_int_t)report->until_ns));
 }
 
-static int add_table(Report *report, const char *by, Error *error)
-{
-    SCOPED(json_decref) json_t *select = report_select(report, by);
-    json_object_set(select, "sort", json_object_get(report->asked, "sort"));
-    json_object_set(select, "top", json_object_get(report->asked, "top"));
-    if (!json_object_get(select, "sort") && (text_equal(by, "cgroup") || text_equal(by, "pid"))) {
-        /* Ancestors must not take the few places that --top leaves. */
-        bool own = text_equal(by, "cgroup") && json_object_get(select, "top") && !json_object_get(select, "cgroups");
-        const char *work =
-            report_names_series(report) ? NULL : layout_work_column(session_latest_layout(report->shown), own);
-        /* Any `top` ranks by the first name. */
-        json_object_update_missing_new(select,
-                                       work ? json_pack("{ss}", "sort", work) : json_pack("{si}", "top", INT32_MAX));
-    }
-    return report_add_sheet(report, "table", select, (SheetLimits){MAX_ROWS, MAX_TABLE_VALUES, .truncates = true},
-                            error);
-}
-
-static int gather_totals(Report *report, Error *error)
-{
-    const char *by = json_get_string(report->asked, "by");
-    SCOPED(json_decref) json_t *select = report_select(report, "system");
-    int total = report_add_sheet(report, "total", select, (SheetLimits){1, SIZE_MAX, .truncates = true}, error);
-    if (unless_absent(total) < 0 || text_equal(by, "system"))
-        return total;
-    if (by)
-        return add_table(report, by, error);
-
-    Error other;
-    int r = add_table(report, "cgroup", &other);
-    if (r == ERROR_USAGE)
-        r = add_table(report, "pid", &other);
-    if (r == ERROR_USAGE && (json_object_get(report->asked, "sort") || json_object_get(report->asked, "top")))
-        r = add_table(report, "cpu", &other);
-    if (unless_absent(r) < 0)
-        *error = other;
-    return r == ERROR_USAGE ? total : r;
-}
-
 static int gather_marks(Report *report, Error *error)
 {
     (void)error;
@@ -140,8 +107,11 @@ static int gather_marks(Report *report, Error *error)
     size_t i, count = 0;
     json_array_foreach (json_object_get(report->shown, "marks"), i, mark) {
         int64_t time_ns = json_get_integer(mark, "time_ns");
-        if (time_ns >= report->since_ns && time_ns <= report->until_ns && count++ < MAX_MARKS)
+        if (time_ns < report->since_ns || time_ns > report->until_ns)
+            continue;
+        if (count < MAX_MARKS)
             json_array_append(marks, mark);
+        count++;
     }
     if (count > MAX_MARKS)
         note_add(&report->source.notes, NOTE_OTHER, "the report shows the first %d of %zu marks", MAX_MARKS, count);
@@ -158,18 +128,22 @@ static bool is_about_shown_column(const Report *report, const Note *note)
 static int gather_notes(Report *report, Error *error)
 {
     (void)error;
-    json_t *notes = json_array();
-    ARRAY_FOREACH (note, report->source.notes)
+    json_t *notes = json_array(), *damage = json_array();
+    ARRAY_FOREACH (note, report->source.notes) {
         if (!is_about_shown_column(report, note))
             json_array_append_new(notes, json_text(note->text));
-    return json_object_set_new(report->data, "notes", notes);
+        if (note->code == NOTE_DAMAGED)
+            json_array_append_new(damage, json_text(note->text));
+    }
+    return json_object_update_new(report->data, json_pack("{so so}", "notes", notes, "damage", damage));
 }
 
 int report_gather(const Export *export, json_t **ret, Error *error)
 {
     static int (*const parts[])(Report *, Error *) = {
-        read_step,    read_session,    read_range,    gather_totals, gather_timeline, gather_findings,
-        gather_lines, gather_heat_map, gather_phases, gather_marks,  gather_notes,    gather_flame_graph,
+        read_step,      read_session,    read_range,      gather_totals,      gather_other_row,
+        gather_devices, gather_timeline, gather_findings, gather_lines,       gather_heat_map,
+        gather_phases,  gather_marks,    gather_notes,    gather_flame_graph,
     };
     SCOPED(report_done)
     Report report = {

@@ -3,6 +3,7 @@
 
 #include "client/formats/format.h"
 #include "client/report/sheet.h"
+#include "client/select.h"
 
 typedef struct {
     const Export *export;
@@ -19,7 +20,7 @@ typedef struct {
 int report_gather(const Export *export, json_t **ret, Error *error);
 
 /* The user's range, cgroups, events and metrics, by this scope and over the whole range. */
-json_t *report_select(const Report *report, const char *by);
+json_t *report_select(const Report *report, Scope by);
 /* Puts a sheet into the data. A scope that the session or the selection lacks gives ERROR_USAGE. */
 int report_add_sheet(Report *report, const char *key, json_t *select, SheetLimits limits, Error *error);
 bool report_names_series(const Report *report);
@@ -31,6 +32,9 @@ static inline int unless_absent(int result)
 }
 
 /* The parts. Each may read those before it in report.c. */
+int gather_totals(Report *report, Error *error);
+int gather_other_row(Report *report, Error *error);
+int gather_devices(Report *report, Error *error);
 int gather_findings(Report *report, Error *error);
 int gather_timeline(Report *report, Error *error);
 int gather_lines(Report *report, Error *error);

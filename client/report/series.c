@@ -86,7 +86,7 @@ static int add_series(Report *report, json_t *select, SheetPlan plan, Error *err
 int gather_timeline(Report *report, Error *error)
 {
     const json_t *total = json_object_get(report->data, "total");
-    SCOPED(json_decref) json_t *select = report_select(report, "system");
+    SCOPED(json_decref) json_t *select = report_select(report, SCOPE_SYSTEM);
     SheetPlan plan = {"timeline", sheet_target_count(total), sheet_column_count(total),
                       MAX_POINTS, TIMELINE_VALUES,           NULL};
     return add_series(report, select, plan, error);
@@ -100,62 +100,57 @@ static void add_leader(Strings *leaders, const char *name)
 
 static void add_blamed(Strings *leaders, const json_t *entries)
 {
-    for (size_t i = 0; i < MIN(json_array_size(entries), MAX_LINES / 4); i++)
-        add_leader(leaders, json_get_string(json_array_get(entries, i), "target"));
-}
-
-static bool has_child(const json_t *table, const char *path)
-{
-    for (size_t i = 0; i < sheet_target_count(table); i++) {
-        const char *rest = text_after(sheet_target_name(table, i), path);
-        if (rest && *rest && (*rest == '/' || text_equal(path, "/")))
-            return true;
+    for (size_t i = 0; i < MIN(json_array_size(entries), MAX_LINES / 4); i++) {
+        const json_t *entry = json_array_get(entries, i);
+        if (!json_object_get(entry, "cgroups")) /* The store has no series for a sum of short-lived ones. */
+            add_leader(leaders, json_get_string(entry, "target"));
     }
-    return false;
 }
 
-/* The CPUs that a row kept busy by the table's "clock" or "own_use", or 0 if it has no such value. */
-static double read_cpus(const json_t *table, size_t row, const char *purpose)
+/* A row's CPU time in seconds by the table's "clock" or "own_use", or 0 if it has no such value. */
+static double read_cpu_seconds(const json_t *table, size_t row, const char *purpose)
 {
     const char *name = json_get_string(table, purpose);
-    const json_t *value = json_array_get(sheet_values(table, name), row);
-    if (!json_is_number(value))
+    Value value = sheet_value(table, name, row);
+    if (!value_has_number(&value))
         return 0;
-    double row_ns = json_number_value(json_array_get(json_object_get(table, "seconds"), row)) * NS_PER_S;
-    return json_number_value(value) / (column_is(name, TRAIT_CPU_TIME) ? row_ns : 1);
+    return column_is(name, TRAIT_CPU_TIME) ? value.real / NS_PER_S : value.real * sheet_seconds(table, row);
 }
 
 typedef struct {
     size_t row;
-    double cpus;
+    double cpu_seconds;
     bool parent;
 } RankedCgroup;
 
-static int compare_contenders(const void *left, const void *right)
+static int compare_ranked(const void *left, const void *right)
 {
     const RankedCgroup *a = left, *b = right;
-    return (a->cpus < b->cpus) - (a->cpus > b->cpus) ?: (a->row > b->row) - (a->row < b->row);
+    if (a->cpu_seconds != b->cpu_seconds)
+        return a->cpu_seconds > b->cpu_seconds ? -1 : 1;
+    return (a->row > b->row) - (a->row < b->row);
 }
 
-/* A parent's whole line would repeat its children's, so it contends with its own use. */
+/* A parent's whole line would repeat its children's, so it is ranked and drawn by its own use. */
 static void add_cgroups(const Report *report, const json_t *table, Strings *leaders, Strings *own_lines)
 {
     size_t count = sheet_target_count(table);
     bool by_use = !json_object_get(report->asked, "sort") && !report_names_series(report);
-    SCOPED(free) RankedCgroup *contenders = xcalloc(count + 1, sizeof(RankedCgroup));
+    SCOPED(free) bool *is_parent = sheet_find_parents(table);
+    SCOPED(free) RankedCgroup *ranking = xcalloc(count + 1, sizeof(RankedCgroup));
     for (size_t row = 0; row < count; row++) {
-        const char *path = sheet_target_name(table, row);
-        bool parent = has_child(table, path) || (count > 1 && text_equal(path, "/"));
-        double cpus = read_cpus(table, row, parent ? "own_use" : "clock");
-        contenders[row] = (RankedCgroup){row, by_use ? cpus : 0, parent};
+        bool parent = is_parent[row] && count > 1;
+        double cpu_seconds = read_cpu_seconds(table, row, parent ? "own_use" : "clock");
+        ranking[row] = (RankedCgroup){row, by_use ? cpu_seconds : 0, parent};
     }
-    qsort(contenders, count, sizeof(RankedCgroup), compare_contenders);
-    for (const RankedCgroup *contender = contenders; contender < contenders + count; contender++) {
-        const char *path = sheet_target_name(table, contender->row);
-        bool own = contender->parent && read_cpus(table, contender->row, "own_use") >= MIN_OWN_CPUS;
+    qsort(ranking, count, sizeof(RankedCgroup), compare_ranked);
+    for (const RankedCgroup *ranked = ranking; ranked < ranking + count; ranked++) {
+        const char *path = sheet_target_name(table, ranked->row);
+        double own_cpus = read_cpu_seconds(table, ranked->row, "own_use") / sheet_seconds(table, ranked->row);
+        bool own = ranked->parent && own_cpus >= MIN_OWN_CPUS;
         if (own)
             strings_add(own_lines, path);
-        if (own || !contender->parent)
+        if (own || !ranked->parent)
             add_leader(leaders, path);
     }
 }
@@ -190,7 +185,7 @@ static void choose_leaders(Report *report, const json_t *table, bool cgroups, St
 static bool are_plain(const Strings *paths)
 {
     ARRAY_FOREACH (path, *paths)
-        if (strpbrk(*path, "*?[\\"))
+        if (strpbrk(*path, "*?["))
             return false;
     return true;
 }
@@ -198,16 +193,21 @@ static bool are_plain(const Strings *paths)
 int gather_lines(Report *report, Error *error)
 {
     const json_t *table = json_object_get(report->data, "table");
-    const char *by = json_get_string(table, "scope");
-    if (!by || text_equal(by, "phase") || text_equal(by, "repeat"))
+    Scope by = sheet_scope(table);
+    if (by == SCOPE_COUNT || scope_infos[by].role == DIVIDES_TIME)
         return 0;
     SCOPED(strings_done) Strings leaders = {0};
-    bool cgroups = text_equal(by, "cgroup");
-    choose_leaders(report, table, cgroups, &leaders);
+    choose_leaders(report, table, by == SCOPE_CGROUP, &leaders);
     SCOPED(json_decref) json_t *select = report_select(report, by);
-    if (cgroups && are_plain(&leaders))
-        json_object_set_new(select, "cgroups", json_from_strings(&leaders));
     SheetPlan plan = {"lines", leaders.count, sheet_column_count(table), MAX_POINTS, LINE_VALUES, &leaders};
+    if (by == SCOPE_CGROUP && are_plain(&leaders)) {
+        SCOPED(json_decref) json_t *narrowed = json_copy(select);
+        json_object_set_new(narrowed, "cgroups", json_from_strings(&leaders));
+        int r = add_series(report, narrowed, plan, error);
+        /* A path that is not UTF-8 arrives escaped, and the daemon does not know it in that form. */
+        if (r != ERROR_UNKNOWN_NAME)
+            return r;
+    }
     return add_series(report, select, plan, error);
 }
 
@@ -233,7 +233,7 @@ static void choose_heat_map_columns(const Report *report, const json_t *sheet, j
 
 int gather_heat_map(Report *report, Error *error)
 {
-    SCOPED(json_decref) json_t *select = report_select(report, "cpu"), *totals = NULL;
+    SCOPED(json_decref) json_t *select = report_select(report, SCOPE_CPU), *totals = NULL;
     int r = sheet_query(&report->source, select, (SheetLimits){SIZE_MAX, SIZE_MAX, .truncates = true}, &totals, error);
     if (r < 0)
         return unless_absent(r);
@@ -284,7 +284,7 @@ static int add_spans(void *context, const RecordBatch *batch, Error *error)
 
 int gather_phases(Report *report, Error *error)
 {
-    SCOPED(json_decref) json_t *select = report_select(report, "phase");
+    SCOPED(json_decref) json_t *select = report_select(report, SCOPE_PHASE);
     SheetLimits limits = {MAX_PHASES, TIMELINE_VALUES, .truncates = true};
     int r = report_add_sheet(report, "phases", select, limits, error);
     const json_t *phases = json_object_get(report->data, "phases");

@@ -22,10 +22,18 @@ typedef struct {
  * all. The members `clock`, `own_time`, `own_use`, `throttling` and `utilization` name the sheet's column of that sort.
  */
 int sheet_query(SheetSource *source, json_t *select, SheetLimits limits, json_t **ret, Error *error);
+/* The same, but if the session has no such rows it leaves `ret` NULL, succeeds and adds no note. */
+int sheet_query_if_present(SheetSource *source, json_t *select, SheetLimits limits, json_t **ret, Error *error);
 
-/* Each takes NULL as an empty sheet. */
+/* Each takes NULL as an empty sheet, whose scope is SCOPE_COUNT. */
+Scope sheet_scope(const json_t *sheet);
 size_t sheet_target_count(const json_t *sheet);
 const char *sheet_target_name(const json_t *sheet, size_t target);
 /* NULL unless the column has a number somewhere. */
 const json_t *sheet_values(const json_t *sheet, const char *column);
 size_t sheet_column_count(const json_t *sheet);
+/* Only `real` holds the number. It is not present if `column` is NULL or unknown. */
+Value sheet_value(const json_t *sheet, const char *column, size_t record);
+double sheet_seconds(const json_t *sheet, size_t record);
+/* For each cgroup, whether the sheet has one below it. The root always counts as a parent. The caller frees it. */
+bool *sheet_find_parents(const json_t *sheet);

@@ -96,7 +96,9 @@ class SortableTable {
                 withBars && element("th", "Top-down"))),
             element("tbody", shown.map(record => element("tr", nameCell(sheet, record, this.colours),
                 columns.map(column => element("td", valueElement(column.value(record), true))),
-                withBars && element("td", topdownBar(sheet, record)))))));
+                withBars && element("td", topdownBar(sheet, record))))),
+            sheet.other && element("tfoot", element("tr", element("th", "(other)"), columns.map(({name}) =>
+                element("td", Object.hasOwn(sheet.other, name) && valueElement(sheet.other[name], true)))))));
         this.more.hidden = shown.length === matching.length;
         this.more.textContent = `Show all ${matching.length}`;
     }

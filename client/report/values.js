@@ -42,6 +42,7 @@ function element(selector, ...children) {
 const sum = numbers => numbers.reduce((total, number) => total + number, 0);
 const highest = (items, size) => items.reduce((best, item) => (size(item) > size(best) ? item : best), items[0]);
 const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+const capitalized = text => text[0].toUpperCase() + text.slice(1);
 const someOf = (names, most) =>
     names.slice(0, most).join(", ") + (names.length > most ? ` and ${names.length - most} more` : "");
 
@@ -52,12 +53,13 @@ function rounded(number) {
     return String(size >= 100 ? Math.round(number) : Number(number.toFixed(size >= 10 ? 1 : size >= 1 ? 2 : 3)));
 }
 
-function climb(number, ladder, space) {
-    const [symbol, size] = ladder.findLast(rung => Math.abs(number) >= 0.9995 * rung[1]) ?? ladder[0];
+// In the largest of the units, each [symbol, size], of which it has at least one.
+function scaledText(number, units, space) {
+    const [symbol, size] = units.findLast(unit => Math.abs(number) >= 0.9995 * unit[1]) ?? units[0];
     return rounded(number / size) + space + symbol;
 }
 
-const lengthText = milliseconds => climb(milliseconds / 1000, TIMES, " ");
+const lengthText = milliseconds => scaledText(milliseconds / 1000, TIMES, " ");
 
 // With `bare`, a unit that does not change with the number's size is left to a heading.
 function numberText(number, unit, bare = false) {
@@ -66,12 +68,12 @@ function numberText(number, unit, bare = false) {
     if (number === 0 && (bare || unit in SECONDS_IN))
         return "0";
     if (unit in SECONDS_IN)
-        return climb(number * SECONDS_IN[unit], TIMES, " ");
+        return scaledText(number * SECONDS_IN[unit], TIMES, " ");
     if (unit === "B" || unit === "B/s")
-        return climb(number, SIZES, " ") + unit.slice(1);
+        return scaledText(number, SIZES, " ") + unit.slice(1);
     if (unit === "MB/s" && !bare && number >= 999.5)
         return `${rounded(number / 1000)} GB/s`;
-    return climb(number, MULTIPLES, "") + (bare || !unit ? "" : unit.startsWith("/") ? unit : ` ${unit}`);
+    return scaledText(number, MULTIPLES, "") + (bare || !unit ? "" : unit.startsWith("/") ? unit : ` ${unit}`);
 }
 
 function valueText({number, quality, unit}, bare = false) {
@@ -205,7 +207,7 @@ function targetName({name, label}, scope) {
     return `${scope === "pid" ? scope : scopeNoun(scope)} ${name}${label ? ` (${label})` : ""}`;
 }
 
-// A phase or a stop can cut off a sliver of an interval, whose rate says little.
+// A phase or a stop can cut an interval very short, and its rate is then mostly noise.
 function peakOf(segments) {
     const whole = segments.filter(segment => segment.number !== null && segment.measured >= interval / 2);
     return whole.length > 1 ? highest(whole, segment => segment.number) : null;

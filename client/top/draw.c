@@ -24,7 +24,7 @@ static const char *state_word(const Top *top)
         return "HISTORY";
     if (!fetcher->following)
         return "ENDED";
-    bool silent = clock_ns(CLOCK_MONOTONIC) - fetcher->heard_ns > 2 * top->focus.step_ns + 2 * NS_PER_S;
+    bool silent = clock_ns(CLOCK_MONOTONIC) - fetcher->received_ns > 2 * top->focus.step_ns + 2 * NS_PER_S;
     return silent ? "WAITING" : "LIVE";
 }
 
@@ -80,7 +80,7 @@ static void draw_load(const Top *top)
     }
 }
 
-static void draw_tabs(Top *top)
+static void draw_tabs(Top *top, const Moment *moment)
 {
     Pen pen = pen_at(2);
     for (TopView view = 0; view < VIEW_COUNT; view++) {
@@ -94,6 +94,8 @@ static void draw_tabs(Top *top)
     }
     if (*top_pane(top)->filter)
         pen_print(&pen, STYLE_KEY, "  filter: %s", top_pane(top)->filter);
+    if (moment->step && step_is_cut(moment->track, moment->step))
+        pen_print(&pen, STYLE_ESTIMATE, "  only the %zu busiest", moment->track->row_limit);
 }
 
 /* The last mark within the step. */
@@ -167,6 +169,9 @@ static char *explain_emptiness(const Top *top, const Moment *moment)
         return xstrdup(moment->problem ?: "Reading the store...");
     if (top->focus.at_ns == AT_LATEST && top->fetcher->following)
         return xstrdup("Waiting for an interval to end...");
+    if (moment->damage && moment->damage->count > 0)
+        return xstrdup(
+            "There are no values for this time, and the store is damaged around it. Press g to go elsewhere.");
     return xstrdup("Nothing was recorded at this time. Press + for longer steps, or g to go elsewhere.");
 }
 
@@ -181,6 +186,8 @@ static void draw_body(Top *top, const ViewContents *contents, Area area)
         draw_paragraphs(top->notes->sentences.count > 0 ? &top->notes->sentences : &text, &top->page_line, area);
     } else if (!contents->moment.step) {
         strings_take_unique(&text, explain_emptiness(top, &contents->moment));
+        for (size_t i = 0; contents->moment.damage && i < contents->moment.damage->count; i++)
+            strings_add(&text, contents->moment.damage->items[i]);
         draw_paragraphs(&text, &(int){0}, area);
     } else if (top->focus.view == VIEW_MACHINE) {
         draw_machine(top, contents, area);
@@ -201,7 +208,7 @@ void draw_screen(Top *top)
     if (head > 0) {
         draw_title(top, contents.moment.step);
         draw_load(top);
-        draw_tabs(top);
+        draw_tabs(top, &contents.moment);
     }
     draw_body(top, &contents, (Area){head, LINES - head - 1});
     draw_foot(top, contents.moment.step);

@@ -1,15 +1,21 @@
 #include "client/top/fetcher.h"
 
 #include <fcntl.h>
-#include <signal.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
 
+#include "client/select.h"
 #include "lib/duration.h"
+#include "lib/log.h"
+#include "lib/thread.h"
 #include "lib/timestamp.h"
 
+/* A fetch that meets more targets than this is made again, for only the busiest of each step. */
+#define MAX_UNCUT_TARGETS 30000
+#define MAX_ROWS_WHEN_CUT 500
+
 /* How far back a view's sparklines go. The machine is one row, so it can afford a wide screen's worth. */
-static int64_t reach_ns(Focus focus)
+static int64_t trend_span_ns(Focus focus)
 {
     return (focus.view == VIEW_MACHINE ? 240 : 60) * MIN(focus.step_ns, 30 * NS_PER_DAY);
 }
@@ -21,6 +27,7 @@ static json_t *select_step(const Origin *origin, int64_t step_ns)
 
 static void report_failure(Fetcher *fetcher, const Error *error)
 {
+    ASSERT_LOCKED(&fetcher->lock);
     if (!fetcher->closing && fetcher->failure.code == 0)
         fetcher->failure = *error;
 }
@@ -34,7 +41,7 @@ static int take_live(void *context, const RecordBatch *batch, Error *error)
         if (view_scopes[view] != batch->records->scope)
             continue;
         fetcher->last_ns = batch->records->time_ns;
-        fetcher->heard_ns = clock_ns(CLOCK_MONOTONIC);
+        fetcher->received_ns = clock_ns(CLOCK_MONOTONIC);
         track_drop_after(&fetcher->recent[view], fetcher->last_ns); /* The clock may have been set back. */
         track_add(&fetcher->recent[view], batch);
         track_trim(&fetcher->recent[view]);
@@ -62,12 +69,12 @@ static void *follow(void *context)
     Fetcher *fetcher = context;
     Error error = {0};
     int r;
-    int64_t heard_ns;
+    int64_t received_ns;
     /* pmud drops a reader that is far behind, as top is after a long Ctrl-Z. */
     do {
-        heard_ns = fetcher->heard_ns;
+        received_ns = fetcher->received_ns;
         r = call_live(fetcher, &error);
-    } while (r == ERROR_LIMIT && fetcher->heard_ns != heard_ns);
+    } while (r == ERROR_LIMIT && fetcher->received_ns != received_ns);
 
     LOCK_SCOPE(&fetcher->lock);
     fetcher->following = false;
@@ -84,22 +91,23 @@ static bool is_missing(const Fetcher *fetcher, Focus focus)
         return false;
     if (focus.at_ns == AT_LATEST)
         return !fetcher->filled_in[focus.view];
-    return past->step_ns != focus.step_ns || past->since_ns > focus.at_ns - reach_ns(focus) ||
+    return past->step_ns != focus.step_ns || past->since_ns > focus.at_ns - trend_span_ns(focus) ||
            past->until_ns < MIN(focus.at_ns, fetcher->last_ns);
 }
 
-/* Returns false when it is time to end. Every view has a line about the machine. */
+/* Waits until something has to be read: first the chosen view, then the machine, which every view has a line about.
+ * Returns false when it is time to end. */
 static bool await_work(Fetcher *fetcher, Focus *ret, int64_t *ret_last_ns)
 {
     LOCK_SCOPE(&fetcher->lock);
-    for (; !fetcher->closing && fetcher->failure.code == 0;
-         pthread_cond_wait(&fetcher->focus_changed, &fetcher->lock)) {
+    while (!fetcher->closing && fetcher->failure.code == 0) {
         *ret = fetcher->focus;
         *ret_last_ns = fetcher->last_ns;
         if (!is_missing(fetcher, *ret))
             ret->view = VIEW_MACHINE;
         if (ret->step_ns > 0 && is_missing(fetcher, *ret))
             return true;
+        pthread_cond_wait(&fetcher->focus_changed, &fetcher->lock);
     }
     return false;
 }
@@ -107,31 +115,64 @@ static bool await_work(Fetcher *fetcher, Focus *ret, int64_t *ret_last_ns)
 typedef struct {
     Fetcher *fetcher;
     Track *track;
+    size_t max_targets;
 } Destination;
 
 static int take_stored(void *context, const RecordBatch *batch, Error *error)
 {
-    (void)error;
     const Destination *destination = context;
     LOCK_SCOPE(&destination->fetcher->lock);
+    if (destination->track->subjects.count > destination->max_targets)
+        return error_set(error, ERROR_LIMIT, "these steps have too many targets");
     track_add(destination->track, batch);
     return 0;
 }
 
-static int query(Fetcher *fetcher, TopView view, const FetchedRange *range, Track *track, Error *error)
+static int query_store(Destination *destination, json_t *select, FetchedRange *range, Error *error)
 {
-    SCOPED(json_decref) json_t *select = select_step(fetcher->origin, range->step_ns);
-    json_object_set_new(select, "by", json_string(scope_names[view_scopes[view]]));
+    const Fetcher *fetcher = destination->fetcher;
+    SCOPED(note_list_done) NoteList notes = {0};
+    int r = rows_query_noting(fetcher->reader.client, fetcher->origin->session, select, &notes, take_stored,
+                              destination, error);
+    ARRAY_FOREACH (note, notes) {
+        log_warning("%s", note->text);
+        if (note->code == NOTE_DAMAGED)
+            strings_add_unique(&range->damage, "Note: %s.", note->text);
+    }
+    return r;
+}
+
+/* A track of recent steps keeps what it has, since the follower adds to it too. */
+static void begin_cut_fetch(Fetcher *fetcher, FetchedRange *range, Track *track)
+{
+    LOCK_SCOPE(&fetcher->lock);
+    track_done(&range->track);
+    track->row_limit = MAX_ROWS_WHEN_CUT;
+}
+
+static int fetch(Fetcher *fetcher, TopView view, FetchedRange *range, Track *track, Error *error)
+{
+    const Origin *origin = fetcher->origin;
+    SCOPED(json_decref) json_t *select = select_step(origin, range->step_ns);
+    select_set_scope(select, view_scopes[view]);
     json_object_set_new(select, "since", json_string(timestamp_format(MAX(range->since_ns, 0)).text));
     json_object_set_new(select, "until", json_string(timestamp_format(range->until_ns).text));
-    return rows_query(fetcher->reader.client, fetcher->origin->session, select, take_stored,
-                      &(Destination){fetcher, track}, error);
+    int r = query_store(&(Destination){fetcher, track, MAX_UNCUT_TARGETS}, select, range, error);
+    if (r != ERROR_LIMIT || !scope_infos[view_scopes[view]].runs_tasks)
+        return r;
+
+    begin_cut_fetch(fetcher, range, track);
+    /* Without a step, a query would rank the whole range and not each interval. */
+    json_object_update_new(select, json_pack("{ss si ss*}", "step", duration_format(range->step_ns).text, "top",
+                                             MAX_ROWS_WHEN_CUT, "sort", origin->work_column));
+    return query_store(&(Destination){fetcher, track, SIZE_MAX}, select, range, error);
 }
 
 static void fetched_range_done(FetchedRange *fetched)
 {
     track_done(&fetched->track);
     free(fetched->problem);
+    strings_done(&fetched->damage);
 }
 
 /* Whole steps, with some to spare on both sides, so that most key presses need no query. */
@@ -139,9 +180,9 @@ static FetchedRange plan_fetch(Focus focus, int64_t last_ns)
 {
     bool latest = focus.at_ns == AT_LATEST;
     int64_t at_ns = latest ? last_ns : focus.at_ns, aligned_ns = at_ns - at_ns % focus.step_ns;
-    int64_t spare_ns = latest ? 0 : reach_ns(focus) / 2;
+    int64_t spare_ns = latest ? 0 : trend_span_ns(focus) / 2;
     return (FetchedRange){.step_ns = focus.step_ns,
-                          .since_ns = aligned_ns - reach_ns(focus) - spare_ns,
+                          .since_ns = aligned_ns - trend_span_ns(focus) - spare_ns,
                           .until_ns = aligned_ns + spare_ns + (latest ? focus.step_ns : 0)};
 }
 
@@ -149,11 +190,12 @@ static void *read_store(void *context)
 {
     Fetcher *fetcher = context;
     Focus focus;
-    for (int64_t last_ns; await_work(fetcher, &focus, &last_ns);) {
+    int64_t last_ns;
+    while (await_work(fetcher, &focus, &last_ns)) {
         bool latest = focus.at_ns == AT_LATEST;
         FetchedRange fetched = plan_fetch(focus, last_ns);
         Error error = {0};
-        int r = query(fetcher, focus.view, &fetched, latest ? &fetcher->recent[focus.view] : &fetched.track, &error);
+        int r = fetch(fetcher, focus.view, &fetched, latest ? &fetcher->recent[focus.view] : &fetched.track, &error);
         fetched.until_ns = MIN(fetched.until_ns, last_ns);
         fetched.problem = r < 0 ? xstrdup(error.message) : NULL;
 
@@ -170,21 +212,20 @@ static void *read_store(void *context)
     return NULL;
 }
 
-static int start_worker(Fetcher *fetcher, FetchThread *worker, void *(*work)(void *), Error *error)
+static int start_worker(Fetcher *fetcher, FetchThread *worker, const char *name, void *(*work)(void *), Error *error)
 {
     worker->client = client_new(fetcher->address, NULL, PRIVATE_NEVER);
     int socket = client_connect(worker->client, PRIVATE_NEVER, error);
     if (socket < 0)
         return socket;
     worker->socket = fcntl(socket, F_DUPFD_CLOEXEC, 0);
-
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int r = worker->socket < 0 ? errno : pthread_create(&worker->thread, NULL, work, fetcher);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    worker->started = r == 0;
-    return r == 0 ? 0 : error_set(error, -r, "cannot start a thread: %s", strerror(r));
+    if (worker->socket < 0)
+        return error_set(error, -errno, "cannot start a thread: %m");
+    int r = thread_start(&worker->thread, name, work, fetcher);
+    if (r < 0)
+        return error_set(error, r, "cannot start a thread: %s", strerror(-r));
+    worker->started = true;
+    return 0;
 }
 
 static void end_worker(FetchThread *worker)
@@ -209,13 +250,15 @@ int fetcher_start(const Origin *origin, const char *address, Fetcher **ret, Erro
                          .focus_changed = PTHREAD_COND_INITIALIZER,
                          .focus.at_ns = AT_LATEST,
                          .last_ns = origin->last_ns,
-                         .heard_ns = clock_ns(CLOCK_MONOTONIC),
+                         .received_ns = clock_ns(CLOCK_MONOTONIC),
                          .following = origin->running};
-    int r = fetcher->wake_fd < 0 ? error_set(error, -errno, "cannot make an eventfd: %m") : 0;
-    if (r == 0 && origin->running)
-        r = start_worker(fetcher, &fetcher->follower, follow, error);
+    if (fetcher->wake_fd < 0)
+        return error_set(error, -errno, "cannot make an eventfd: %m");
+    int r = 0;
+    if (origin->running)
+        r = start_worker(fetcher, &fetcher->follower, "top-live", follow, error);
     if (r == 0 && origin->session)
-        r = start_worker(fetcher, &fetcher->reader, read_store, error);
+        r = start_worker(fetcher, &fetcher->reader, "top-store", read_store, error);
     if (r == 0)
         *ret = STEAL(fetcher);
     return r;
@@ -240,6 +283,7 @@ void fetcher_free(Fetcher *fetcher)
 
 void fetcher_focus(Fetcher *fetcher, Focus focus)
 {
+    ASSERT_LOCKED(&fetcher->lock);
     fetcher->focus = focus;
     pthread_cond_signal(&fetcher->focus_changed);
 }
@@ -256,15 +300,17 @@ static const Step *find_step(const Fetcher *fetcher, const Track *track, Focus f
     return step->time_ns - focus.at_ns <= MAX(step->length_ns, focus.step_ns) * 5 / 4 ? step : NULL;
 }
 
-Moment fetcher_moment(const Fetcher *fetcher, Focus focus)
+Moment fetcher_moment(Fetcher *fetcher, Focus focus)
 {
+    ASSERT_LOCKED(&fetcher->lock);
     const FetchedRange *past = &fetcher->past[focus.view];
     if (focus.at_ns != AT_LATEST && past->step_ns == focus.step_ns && past->since_ns <= focus.at_ns &&
         MIN(focus.at_ns, fetcher->last_ns) <= past->until_ns)
-        return (Moment){&past->track, find_step(fetcher, &past->track, focus), focus.step_ns, past->problem};
+        return (Moment){&past->track, find_step(fetcher, &past->track, focus), focus.step_ns, past->problem,
+                        &past->damage};
 
     const Track *recent = &fetcher->recent[focus.view];
     const Step *step = focus.step_ns == fetcher->origin->step_ns ? find_step(fetcher, recent, focus) : NULL;
     bool coming = fetcher->origin->session && (focus.at_ns == AT_LATEST ? !fetcher->filled_in[focus.view] : !step);
-    return coming ? (Moment){0} : (Moment){recent, step, focus.step_ns, NULL};
+    return coming ? (Moment){0} : (Moment){.track = recent, .step = step, .step_ns = focus.step_ns};
 }

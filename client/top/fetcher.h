@@ -17,7 +17,8 @@ typedef struct {
 typedef struct {
     Track track;
     int64_t step_ns, since_ns, until_ns;
-    char *problem; /* Why it could not be read. */
+    char *problem;  /* Why it could not be read. */
+    Strings damage; /* The daemon's notes on the times in it that are lost. */
 } FetchedRange;
 
 typedef struct {
@@ -39,8 +40,8 @@ typedef struct {
     Track recent[VIEW_COUNT];
     bool filled_in[VIEW_COUNT]; /* `recent` has been given what was stored before it. */
     FetchedRange past[VIEW_COUNT];
-    int64_t last_ns;  /* The latest time that has values. */
-    int64_t heard_ns; /* When the follower last got some, on the monotonic clock. */
+    int64_t last_ns;     /* The latest time that has values. */
+    int64_t received_ns; /* When the follower last got some, on the monotonic clock. */
     bool following, closing;
     Error failure; /* With a code, top must end. */
 } Fetcher;
@@ -50,7 +51,7 @@ int fetcher_start(const Origin *origin, const char *address, Fetcher **ret, Erro
 void fetcher_free(Fetcher *fetcher);
 DEFINE_SCOPED(Fetcher, fetcher_free)
 
-/* Has what is missing read in the background. */
+/* Starts reading what this focus lacks, in the background. */
 void fetcher_focus(Fetcher *fetcher, Focus focus);
 
 typedef struct {
@@ -58,7 +59,8 @@ typedef struct {
     const Step *step;   /* NULL if nothing was measured then. */
     int64_t step_ns;
     const char *problem;
+    const Strings *damage; /* May be NULL. */
 } Moment;
 
-/* It holds for as long as the lock. */
-Moment fetcher_moment(const Fetcher *fetcher, Focus focus);
+/* The result is valid until the lock is released. */
+Moment fetcher_moment(Fetcher *fetcher, Focus focus);

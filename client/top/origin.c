@@ -1,5 +1,6 @@
 #include "client/top/origin.h"
 
+#include "client/display/column_facts.h"
 #include "client/rows.h"
 #include "client/select.h"
 #include "client/session.h"
@@ -13,9 +14,9 @@ static void find_views(Origin *origin, bool command)
 {
     Counted counted = session_counted(origin->spec, command);
     for (TopView view = 0; view < VIEW_COUNT; view++)
-        origin->has_view[view] = view == VIEW_CGROUPS     ? counted.cgroups
-                                 : view == VIEW_PROCESSES ? counted.processes
-                                                          : counted.cpus;
+        origin->has_view[view] = counted.cpus && scope_divides_machine(view_scopes[view]);
+    origin->has_view[VIEW_CGROUPS] = counted.cgroups;
+    origin->has_view[VIEW_PROCESSES] = counted.processes;
 }
 
 /* Whether Live would have a session to follow. */
@@ -67,6 +68,7 @@ static int open_session(Client *client, const char *name, const json_t *options,
     origin->session = xstrdup(json_get_string(session, "name"));
     origin->spec = json_incref(json_object_get(session, "spec"));
     origin->marks = json_incref(json_object_get(reply, "marks"));
+    origin->work_column = xstrdup(layout_work_column(session_latest_layout(reply), /* own */ false));
     origin->running = !json_object_get(options, "db") && session_is_running(session);
     origin->interval_ns = MIN(MAX(json_get_integer(session, "interval_ns"), 0), NS_PER_DAY) ?: NS_PER_S;
     origin->step_ns = MAX(origin->interval_ns, origin->running ? NS_PER_S : 0);
@@ -79,6 +81,7 @@ static int open_session(Client *client, const char *name, const json_t *options,
         return 0;
     origin->last_ns = origin->first_ns;
     SCOPED(json_decref) json_t *everything = json_pack("{ss}", "step", "all");
+    select_set_scope(everything, SCOPE_SYSTEM);
     return rows_query(client, origin->session, everything, take_end, &origin->last_ns, error);
 }
 
@@ -94,7 +97,8 @@ static int plan_counting(const json_t *options, Origin *origin, Error *error)
         json_object_set_new(spec, "all_cgroups", json_true());
     }
     origin->running = true;
-    origin->step_ns = origin->interval_ns = json_get_integer(spec, "interval_ns") ?: NS_PER_S;
+    origin->interval_ns = json_get_integer(spec, "interval_ns") ?: NS_PER_S;
+    origin->step_ns = origin->interval_ns;
     find_views(origin, /* command */ false);
     return 0;
 }
@@ -139,13 +143,19 @@ void origin_update_marks(Origin *origin)
 {
     SCOPED(json_decref) json_t *reply = NULL;
     Error ignored;
-    if (origin->session && origin->running && session_show(origin->client, origin->session, &reply, &ignored) == 0)
-        json_decref(EXCHANGE(origin->marks, json_incref(json_object_get(reply, "marks"))));
+    if (!origin->session || !origin->running)
+        return;
+    int r = session_show(origin->client, origin->session, &reply, &ignored);
+    if (r < 0)
+        return;
+    json_decref(origin->marks);
+    origin->marks = json_incref(json_object_get(reply, "marks"));
 }
 
 void origin_done(Origin *origin)
 {
     free(origin->session);
+    free(origin->work_column);
     json_decref(origin->spec);
     json_decref(origin->marks);
 }

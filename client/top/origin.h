@@ -19,7 +19,8 @@ typedef struct {
     Client *client;
     char *session; /* NULL if top counts for itself. */
     json_t *spec;
-    json_t *marks; /* Of the varlink type Mark. */
+    json_t *marks;     /* Of the varlink type Mark. */
+    char *work_column; /* The column that best tells how much a target ran, or NULL. */
     bool running;
     bool has_view[VIEW_COUNT];
     int64_t interval_ns;

@@ -7,6 +7,8 @@
 #define MIN_STEPS 60
 #define MAX_STEPS 900
 #define MAX_CELLS (1 << 20)
+/* Long steps on a host with many short-lived cgroups reach this before MIN_STEPS. */
+#define MAX_SUBJECTS 100000
 
 size_t track_seek(const Track *track, int64_t time_ns)
 {
@@ -124,7 +126,9 @@ void track_add(Track *track, const RecordBatch *batch)
 static void step_done(Track *track, Step *step)
 {
     ARRAY_FOREACH (row, step->rows) {
-        if (--row->subject->rows > 0)
+        assert(row->subject->rows > 0);
+        row->subject->rows--;
+        if (row->subject->rows > 0)
             continue;
         map_remove_named(&track->subjects, row->subject->name);
         free(row->subject->name);
@@ -147,7 +151,8 @@ void track_trim(Track *track)
     ARRAY_FOREACH (step, track->steps)
         cells += step->cells.count;
     Step *steps = track->steps.items;
-    while (track->steps.count > (cells > MAX_CELLS ? MIN_STEPS : MAX_STEPS)) {
+    while (track->steps.count > (cells > MAX_CELLS ? MIN_STEPS : MAX_STEPS) ||
+           (track->steps.count > 1 && track->subjects.count > MAX_SUBJECTS)) {
         cells -= steps->cells.count;
         step_done(track, steps);
         ARRAY_REMOVE_AT(track->steps, steps);
@@ -163,5 +168,7 @@ void track_done(Track *track)
     }
     free(track->series.items);
     free(track->steps.items);
+    assert(track->subjects.count == 0);
     map_done(&track->subjects);
+    *track = (Track){0};
 }

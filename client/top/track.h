@@ -4,7 +4,7 @@
 #include "client/rows.h"
 #include "lib/map.h"
 
-/* A Value in a quarter of the room, which is still more digits than a screen shows. */
+/* A Value in a quarter of its size. A float still has more digits than a screen shows. */
 typedef struct {
     float number;
     uint8_t quality;
@@ -15,7 +15,7 @@ typedef struct {
     char *name;
     char *label; /* NULL unless it adds something to the name. */
     uint64_t serial;
-    size_t rows; /* It goes with the last of them. */
+    size_t rows; /* How many refer to it. It is freed with the last. */
 } Subject;
 
 typedef struct {
@@ -43,6 +43,7 @@ typedef struct {
     ARRAY(Step) steps;
     Map subjects;
     uint64_t serials;
+    size_t row_limit; /* If it is not 0, steps from the store have only this many of their busiest rows. */
 } Track;
 
 /* Of two rows for one time and target it keeps the longer. */
@@ -50,6 +51,7 @@ void track_add(Track *track, const RecordBatch *batch);
 void track_drop_after(Track *track, int64_t time_ns);
 /* Drops the oldest steps until it is within its share of memory. */
 void track_trim(Track *track);
+/* Leaves it empty. */
 void track_done(Track *track);
 DEFINE_SCOPED_VALUE(Track, track_done)
 
@@ -61,6 +63,11 @@ int track_find_series(const Track *track, const char *name);
 /* NULL if the subject was not measured in this step. */
 const TrackRow *step_find_row(const Step *step, const Subject *subject);
 TrackCell step_cell(const Step *step, const TrackRow *row, size_t series);
+
+static inline bool step_is_cut(const Track *track, const Step *step)
+{
+    return track->row_limit > 0 && step->rows.count == track->row_limit;
+}
 
 static inline bool track_cell_has_number(TrackCell cell)
 {
