@@ -6,11 +6,11 @@
 #include "proto/varlink.h"
 
 struct Client {
-    const char *socket; /* NULL for the default, the only one that a private pmud may stand in for. */
+    const char *socket; /* NULL for the default. Only then may a private pmud replace the service. */
     const char *db;
     PrivateUse private_use;
     PrivateDaemon private;
-    bool turned_away; /* By the service, so that it reads the user's own store. */
+    bool denied_by_service; /* The service refused this user, so a private pmud reads the user's own store. */
     VarlinkReader reader;
 };
 
@@ -64,16 +64,23 @@ static int connection_lost(Client *client, Error *error)
     return -ECONNRESET;
 }
 
+static StoreUse choose_store_use(const Client *client)
+{
+    if (client->private_use == PRIVATE_RECORDS)
+        return client->db ? STORE_TO_WRITE : STORE_TO_WRITE_OR_SCRATCH;
+    return client->private_use == PRIVATE_WRITES ? STORE_TO_WRITE : STORE_TO_READ;
+}
+
 static int connect_private(Client *client, const char *db, Error *error)
 {
-    StoreUse use = client->private_use == PRIVATE_WRITES    ? STORE_TO_WRITE
-                   : client->private_use != PRIVATE_RECORDS ? STORE_TO_READ
-                   : client->db                             ? STORE_TO_WRITE
-                                                            : STORE_TO_WRITE_OR_SCRATCH;
+    StoreUse use = choose_store_use(client);
     int r = private_start(client->private_use == PRIVATE_NO_STORE ? NULL : db, use, &client->private, error);
-    r = r ?: connect_socket(client, error);
+    if (r == 0)
+        r = connect_socket(client, error);
     /* It may have failed before we got to connect. */
-    return r == -ECONNREFUSED ? connection_lost(client, error) : r;
+    if (r == -ECONNREFUSED)
+        return connection_lost(client, error);
+    return r;
 }
 
 static int connect_somewhere(Client *client, Error *error)
@@ -93,7 +100,7 @@ static int connect_somewhere(Client *client, Error *error)
     if (client->private_use == PRIVATE_READS || client->private_use == PRIVATE_WRITES) {
         if (!own_db || access(own_db, F_OK) < 0)
             return r;
-        client->turned_away = r == -EACCES;
+        client->denied_by_service = r == -EACCES;
     }
     return connect_private(client, own_db, error);
 }
@@ -101,7 +108,10 @@ static int connect_somewhere(Client *client, Error *error)
 int client_connect(Client *client, PrivateUse private_use, Error *error)
 {
     client->private_use = private_use;
-    return connect_somewhere(client, error) ?: client->reader.socket;
+    int r = connect_somewhere(client, error);
+    if (r < 0)
+        return r;
+    return client->reader.socket;
 }
 
 static int send_call(Client *client, const char *method, json_t *parameters, bool more, Error *error)
@@ -109,7 +119,9 @@ static int send_call(Client *client, const char *method, json_t *parameters, boo
     SCOPED(json_decref)
     json_t *call = json_pack("{ss+ so sb}", "method", VARLINK_INTERFACE ".", method, "parameters",
                              parameters ?: json_object(), "more", more);
-    int r = client->reader.socket >= 0 ? 0 : connect_somewhere(client, error);
+    int r = 0;
+    if (client->reader.socket < 0)
+        r = connect_somewhere(client, error);
     /* If the write fails, the reason is in the reply: pmud answers a caller whom it refuses, and hangs up. */
     if (r == 0)
         varlink_write(client->reader.socket, STEAL(call));
@@ -124,7 +136,7 @@ static int receive_reply(Client *client, const char *method, json_t **ret, Error
         disconnect(client);
     if (r == -ECONNRESET)
         return connection_lost(client, error);
-    if (r != ERROR_UNKNOWN_NAME || !client->turned_away)
+    if (r != ERROR_UNKNOWN_NAME || !client->denied_by_service)
         return r;
     Error unknown = *error;
     return error_set(error, r, "%s (in your own store; the service's is for root and the group '%s')", unknown.message,
@@ -134,8 +146,9 @@ static int receive_reply(Client *client, const char *method, json_t **ret, Error
 int client_call(Client *client, const char *method, json_t *parameters, json_t **ret, Error *error)
 {
     SCOPED(json_decref) json_t *reply = NULL;
-    int r =
-        send_call(client, method, parameters, /* more */ false, error) ?: receive_reply(client, method, &reply, error);
+    int r = send_call(client, method, parameters, /* more */ false, error);
+    if (r == 0)
+        r = receive_reply(client, method, &reply, error);
     if (r > 0) {
         disconnect(client);
         return interface_malformed(error, "%s has more than one reply", method);

@@ -4,7 +4,7 @@
 #include "lib/option.h"
 #include "lib/registry.h"
 
-/* What a command needs when no service will have it, or --db is given. */
+/* What a command needs if the service is absent or refuses the user, or --db is given. */
 typedef enum {
     PRIVATE_NEVER,    /* It needs the service. */
     PRIVATE_NO_STORE, /* A private pmud, with no store. */
@@ -26,14 +26,14 @@ typedef struct {
 typedef struct {
     const char *name;
     const char *usage;           /* Its arguments. */
-    const char *summary;         /* NULL for one that is not for people. */
+    const char *summary;         /* NULL hides the command from the help. */
     const char *examples;        /* Lines for the help. */
     void (*print_details)(void); /* Optional: more help, before the options. */
     int min_arguments, max_arguments;
-    const Option
-        *options[4];    /* Lists of them. Where two have one name, the first holds. One with no help is refused. */
-    bool wraps_command; /* Its arguments are another program's, so its own options end at the first, and it fails with
-                           125. */
+    /* Lists of options. If two have one name, the first wins. One with no help is refused, which hides a later one. */
+    const Option *options[4];
+    /* Its arguments are another program's, so its own options end at the first argument, and it fails with 125. */
+    bool wraps_command;
     PrivateUse private_use;
     /* Returns the exit status, or a negative code with the error filled in. */
     int (*run)(const Invocation *invocation, Error *error);

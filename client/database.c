@@ -21,7 +21,7 @@ static int call_daemon(ViewSource *source, const char *method, json_t *parameter
     return socket;
 }
 
-/* A join would repeat it for each row. */
+/* A join scans a view many times, and would print its notes for each. */
 static void print_note_once(const char *text)
 {
     static Strings printed;
@@ -38,8 +38,11 @@ int database_open(Database *database, Client *client, const char *path, Error *e
     int r = client_call(client, "List", NULL, NULL, error);
     if (r < 0)
         return r;
-    if (sqlite3_open_v2(path, &database->sql, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX, NULL) ||
-        views_install(database->sql, &database->source, NULL))
+    int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
+    int result = sqlite3_open_v2(path, &database->sql, flags, NULL);
+    if (result == SQLITE_OK)
+        result = views_install(database->sql, &database->source, NULL);
+    if (result != SQLITE_OK)
         return database_failure(database, error);
     return 0;
 }
@@ -76,7 +79,9 @@ int database_failure(Database *database, Error *error)
         return error_set(error, failure->code, "%s", failure->message);
     const char *message = sqlite3_errmsg(database->sql);
     const char *table = text_after(message, "no such table: "), *column = text_after(message, "no such column: ");
-    if (table || column)
-        return table ? suggest_view(table, error) : suggest_column(column, error);
+    if (table)
+        return suggest_view(table, error);
+    if (column)
+        return suggest_column(column, error);
     return error_set(error, sqlite3_errcode(database->sql) == SQLITE_ERROR ? ERROR_USAGE : -EIO, "%s", message);
 }

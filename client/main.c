@@ -57,7 +57,8 @@ static int run_command(const Command *command, int argc, char **argv, json_t *op
     }
     if (r == 0 && json_get_bool(options, "version"))
         return print_version();
-    r = r ?: check_arguments(command, &invocation, error);
+    if (r == 0)
+        r = check_arguments(command, &invocation, error);
     if (r < 0)
         return r;
 
@@ -82,16 +83,18 @@ static int run(int argc, char **argv, const Command **ret_command, Error *error)
     }
     if (first < argc) {
         int r = command_find(argv[first], ret_command, error);
-        return *ret_command ? run_command(*ret_command, argc - first, argv + first, options, error) : r;
+        if (r < 0)
+            return r;
+        return run_command(*ret_command, argc - first, argv + first, options, error);
     }
     bool asked = json_get_bool(options, "help");
     help_print_overview(asked ? stdout : stderr);
     return asked ? 0 : EXIT_USAGE;
 }
 
-/* A socket or file would otherwise take a closed stream's number, and be written to. Each stand-in fails as the closed
- * stream would, and a command that pmuctl runs does not inherit it. */
-static void hold_closed_streams(void)
+/* If a standard stream is closed, the next socket or file would get its number and be written to. So open /dev/null
+ * there, in the wrong direction so that using it still fails, and close-on-exec so that no command inherits it. */
+static void reserve_closed_streams(void)
 {
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         if (fcntl(fd, F_GETFD) < 0)
@@ -100,17 +103,18 @@ static void hold_closed_streams(void)
 
 int main(int argc, char **argv)
 {
-    hold_closed_streams();
+    reserve_closed_streams();
     /* Only for the width of characters: numbers and dates read the same in every locale. */
     setlocale(LC_CTYPE, "C.UTF-8");
 
     Error error = {0};
     const Command *command = NULL;
     int r = run(argc, argv, &command, &error);
+    int status = r;
     if (r >= 0)
-        r = output_finish(&(Output){.stream = stdout}, &error) ?: r;
+        r = output_finish(&(Output){.stream = stdout}, &error);
     if (r >= 0)
-        return r;
+        return status;
     if (error.message[0])
         log_error("%s", error.message);
     return command && command->wraps_command ? EXIT_OWN_FAILURE : error_exit_status(r);

@@ -61,8 +61,11 @@ static const char *read_array(NumberArrays *arrays, const char *text)
     do {
         ARRAY_RESERVE(arrays->numbers, arrays->numbers.count + 1);
         text = read_number(skip_space(text + 1), &arrays->numbers.items[arrays->numbers.count++]);
-    } while (text && *(text = skip_space(text)) == ',');
-    return text && *text == ']' ? text + 1 : NULL;
+        if (!text)
+            return NULL;
+        text = skip_space(text);
+    } while (*text == ',');
+    return *text == ']' ? text + 1 : NULL;
 }
 
 static const char *skip_string(const char *text)
@@ -72,9 +75,11 @@ static const char *skip_string(const char *text)
     return text + (*text == '"');
 }
 
-void number_arrays_lift(NumberArrays *arrays, const char *text, Buffer *rest)
+void number_arrays_extract(NumberArrays *arrays, const char *text, Buffer *rest)
 {
-    arrays->numbers.count = arrays->ends.count = rest->count = 0;
+    arrays->numbers.count = 0;
+    arrays->ends.count = 0;
+    rest->count = 0;
     while (*text) {
         size_t before = arrays->numbers.count;
         const char *next = *text == '[' ? read_array(arrays, text) : NULL;

@@ -28,7 +28,7 @@ typedef struct {
 } Numbers;
 
 /* Sets `rest` to the text in which each array of numbers and nulls holds only its index into `arrays`. */
-void number_arrays_lift(NumberArrays *arrays, const char *text, Buffer *rest);
+void number_arrays_extract(NumberArrays *arrays, const char *text, Buffer *rest);
 /* The array that a value of the parsed rest stands for. Anything else gives an empty one. */
 Numbers number_arrays_get(const NumberArrays *arrays, const json_t *value);
 void number_arrays_done(NumberArrays *arrays);

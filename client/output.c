@@ -8,6 +8,7 @@
 
 #define FULL_BYTES (1 << 16)
 
+/* The temporary file that a fatal signal must remove. */
 static const char *volatile unfinished;
 
 static void remove_unfinished(int signal_number)
@@ -20,6 +21,7 @@ static void remove_unfinished(int signal_number)
 static void remove_on_signals(const char *path)
 {
     static const int fatal[] = {SIGHUP, SIGINT, SIGPIPE, SIGQUIT, SIGTERM, SIGXFSZ};
+    assert(!unfinished);
     unfinished = path;
     for (size_t i = 0; i < LENGTH_OF(fatal); i++) {
         struct sigaction old, action = {.sa_handler = remove_unfinished, .sa_flags = SA_RESETHAND};
@@ -104,7 +106,9 @@ int output_write(Output *output, Buffer *buffer, Error *error)
 
 int output_write_if_full(Output *output, Buffer *buffer, Error *error)
 {
-    return buffer->count >= FULL_BYTES ? output_write(output, buffer, error) : 0;
+    if (buffer->count < FULL_BYTES)
+        return 0;
+    return output_write(output, buffer, error);
 }
 
 int output_finish(Output *output, Error *error)

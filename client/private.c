@@ -26,13 +26,13 @@ static int listen_anywhere(char **ret_name)
     return STEAL_FD(fd);
 }
 
-static int spawn(char *const *argv, int lifeline, int listener, pid_t *ret)
+static int spawn(char *const *argv, int stdin_pipe, int listener, pid_t *ret)
 {
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, lifeline, STDIN_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, stdin_pipe, STDIN_FILENO);
     posix_spawn_file_actions_adddup2(&actions, listener, LISTENER_FD);
-    posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDERR_FILENO); /* Keeps a stand-in open too. */
+    posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDERR_FILENO); /* Clears any close-on-exec flag. */
     posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
     posix_spawn_file_actions_addclosefrom_np(&actions, LISTENER_FD + 1);
     /* In a session of its own, Ctrl-C reaches only pmuctl, which then ends it in good order. */
@@ -57,13 +57,14 @@ int private_start(const char *db, StoreUse use, PrivateDaemon *ret, Error *error
 
     SCOPED(free) char *program = program_find("pmud", "../sbin", SBINDIR);
     SCOPED(free) char *descriptor = xasprintf("%d", LISTENER_FD);
-    char *flag = use == STORE_TO_READ ? "--read-only" : use == STORE_TO_WRITE_OR_SCRATCH ? "--or-scratch" : NULL;
+    static char *const flags[] = {[STORE_TO_READ] = "--read-only", [STORE_TO_WRITE_OR_SCRATCH] = "--or-scratch"};
+    char *flag = flags[use];
     char *const argv[] = {program, "--private", descriptor, db ? "--db" : flag, (char *)db, flag, NULL};
     pid_t pid;
     int r = spawn(argv, their_end, listener, &pid);
     if (r < 0)
         return error_set(error, r, "cannot start %s: %s", program, strerror(-r));
-    *ret = (PrivateDaemon){.pid = pid, .lifeline = STEAL_FD(our_end), .socket = STEAL(name)};
+    *ret = (PrivateDaemon){.pid = pid, .stdin_pipe = STEAL_FD(our_end), .socket = STEAL(name)};
     return 0;
 }
 
@@ -71,7 +72,7 @@ int private_stop(PrivateDaemon *daemon)
 {
     if (daemon->pid == 0)
         return 0;
-    close(daemon->lifeline);
+    close(daemon->stdin_pipe);
     int status = 0;
     TEMP_FAILURE_RETRY(waitpid(daemon->pid, &status, 0));
     free(daemon->socket);

@@ -7,15 +7,15 @@
 #include "lib/error.h"
 
 typedef struct {
-    pid_t pid; /* 0 if there is none. */
-    int lifeline;
+    pid_t pid;      /* 0 if there is none. */
+    int stdin_pipe; /* pmud exits when this is closed, so also if pmuctl is killed. */
     char *socket;
 } PrivateDaemon;
 
 typedef enum {
     STORE_TO_READ,
     STORE_TO_WRITE,
-    STORE_TO_WRITE_OR_SCRATCH, /* If it is taken or cannot be made, what is recorded lasts only as long as pmuctl. */
+    STORE_TO_WRITE_OR_SCRATCH, /* Falls back to a temporary store if it is locked or cannot be made. */
 } StoreUse;
 
 /* `db` may be NULL. Its socket takes connections at once. */

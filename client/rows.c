@@ -11,7 +11,7 @@
 /* Leaves room for sums. */
 #define MAX_DURATION_NS (INT64_MAX / 4)
 
-/* Its arrays are used again for each reply. */
+/* Its arrays are reused for each reply. The read_ functions return false for a malformed one. */
 typedef struct {
     BatchHandler *handler;
     void *context;
@@ -28,7 +28,7 @@ typedef struct {
 static json_t *parse(void *context, const char *text, json_error_t *cause)
 {
     ReplyDecoder *decoder = context;
-    number_arrays_lift(&decoder->arrays, text, &decoder->rest);
+    number_arrays_extract(&decoder->arrays, text, &decoder->rest);
     return json_loadb(decoder->rest.items, decoder->rest.count, 0, cause);
 }
 
@@ -52,6 +52,7 @@ static bool read_targets(ReplyDecoder *decoder, const json_t *targets)
     return true;
 }
 
+/* Whether there are `count` integers, each from 0 to `highest`. */
 static bool are_within(Numbers numbers, size_t count, int64_t highest)
 {
     for (size_t i = 0; i < numbers.count; i++)
@@ -82,10 +83,13 @@ static bool read_records(ReplyDecoder *decoder, const json_t *reply)
 /* `coverage` may be NULL. */
 static Value read_value(const Number *number, char letter, const Number *coverage)
 {
+    if (letter == NO_VALUE_LETTER)
+        return (Value){0};
     Value value = {.present = true};
-    while (QUALITY_LETTERS[value.quality] != letter)
-        if (value.quality++ == QUALITY_UNSUPPORTED)
-            return (Value){0};
+    while (QUALITY_LETTERS[value.quality] != letter) {
+        assert(value.quality < QUALITY_UNSUPPORTED); /* read_headings() has checked the letters. */
+        value.quality++;
+    }
     if (number->kind == NUMBER_NULL) {
         value.quality = MAX(value.quality, QUALITY_UNKNOWN);
         return value;
@@ -116,8 +120,9 @@ static bool read_values(const ReplyDecoder *decoder, const json_t *column, const
 
 static bool read_headings(ReplyDecoder *decoder, const json_t *columns)
 {
-    if (decoder->replies++ > 0 && !decoder->columns_vary && json_array_size(columns) != decoder->columns.count)
+    if (decoder->replies > 0 && !decoder->columns_vary && json_array_size(columns) != decoder->columns.count)
         return false;
+    decoder->replies++;
     decoder->columns.count = 0;
     for (size_t i = 0; i < json_array_size(columns); i++) {
         const json_t *column = json_array_get(columns, i);
@@ -162,8 +167,14 @@ static int decode(void *context, json_t *reply, Error *error)
         note_add_from_reply(decoder->notes, reply);
     else
         print_notes(json_object_get(reply, "notes"));
-    if (!read_targets(decoder, json_object_get(reply, "targets")) || !read_records(decoder, reply) ||
-        !read_headings(decoder, columns) || !read_columns(decoder, columns))
+    bool valid = read_targets(decoder, json_object_get(reply, "targets"));
+    if (valid)
+        valid = read_records(decoder, reply);
+    if (valid)
+        valid = read_headings(decoder, columns);
+    if (valid)
+        valid = read_columns(decoder, columns);
+    if (!valid)
         return interface_malformed(error, "its rows do not fit together");
     RecordBatch batch = {.session = json_get_string(reply, "session"),
                          .since_ns = json_get_integer(reply, "since_ns"),

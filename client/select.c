@@ -30,7 +30,9 @@ int select_find_moment(const json_t *marks, const char *text, int64_t *ret, Erro
         nearest_offer(&nearest, json_get_string(mark, "text") ?: "");
     }
     int r = timestamp_parse(text, clock_ns(CLOCK_REALTIME), ret, error);
-    return r == ERROR_UNKNOWN_NAME && nearest.choice[0] ? nearest_error(&nearest, "time or mark", error) : r;
+    if (r == ERROR_UNKNOWN_NAME && nearest.choice[0])
+        return nearest_error(&nearest, "time or mark", error);
+    return r;
 }
 
 char *select_time_text(int64_t ns)

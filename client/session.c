@@ -19,7 +19,9 @@ int session_show_for(Client *client, const char *name, SessionCriteria need, jso
 int session_choose(Client *client, const char *name, SessionCriteria need, char **ret, Error *error)
 {
     SCOPED(json_decref) json_t *shown = NULL;
-    int r = name ? 0 : session_show_for(client, NULL, need, &shown, error);
+    int r = 0;
+    if (!name)
+        r = session_show_for(client, NULL, need, &shown, error);
     if (r < 0)
         return r;
     print_notes(json_object_get(shown, "notes"));

@@ -6,7 +6,7 @@
 /* The reply of Show. `name` may be NULL, for pmud to choose. */
 int session_show(Client *client, const char *name, json_t **ret, Error *error);
 
-/* What pmud goes by if no session is named. */
+/* How pmud chooses a session if none is named. */
 typedef struct {
     json_t *select; /* The varlink type Selection, or NULL. */
     bool running, profile;

@@ -2,9 +2,10 @@
 
 #include <math.h>
 
+#include "client/display/column_facts.h"
+#include "client/select.h"
 #include "proto/interface.h"
 
-#define BUSY_METRIC "cpu_utilization"
 /* A CPU is not one of a workload's usual ones if it ran there in this many times fewer steps than on another. */
 #define RARE_CPU_RATIO 4
 
@@ -38,7 +39,8 @@ static int take_step(void *context, json_t *reply, Error *error)
         if (!workload || step == timeline->steps.count)
             continue;
         CpuSet cpus;
-        if (cpuset_parse(json_string_value(list), &cpus, NULL) < 0)
+        int r = cpuset_parse(json_string_value(list), &cpus, NULL);
+        if (r < 0)
             return interface_malformed(error, "a cgroup has no list of CPUs");
         if (!workload->cpus)
             workload->cpus = xcalloc(timeline->steps.count * placement->words, sizeof(uint64_t));
@@ -68,9 +70,11 @@ static int take_busy(void *context, const RecordBatch *batch, Error *error)
 static int load_busy(Placement *placement, Error *error)
 {
     const Timeline *timeline = placement->timeline;
-    if (!layouts_have_metric(timeline->layouts, BUSY_METRIC))
+    const char *metric = column_with(TRAIT_UTILIZATION);
+    if (!layouts_have_metric(timeline->layouts, metric))
         return 0;
-    SCOPED(json_decref) json_t *select = json_pack("{ss s[s]}", "by", "cpu", "metrics", BUSY_METRIC);
+    SCOPED(json_decref) json_t *select = json_pack("{s[s]}", "metrics", metric);
+    select_set_scope(select, SCOPE_CPU);
     json_object_update(select, timeline->range);
     int r =
         rows_query_noting(timeline->client, timeline->session, select, timeline->notes, take_busy, placement, error);

@@ -27,31 +27,30 @@ const SignalInfo signal_infos[SIGNAL_COUNT] = {
     [SIGNAL_IO_BYTES] = {"I/O", "B/s", {256 << 10, 1.1, SUSPECT_Z_SCORE}, 5},
 };
 
-/* One summand of a signal: the first column that the session has, of those with the traits or else of the events. */
+/* One summand of a signal. It is the named value, or else the best column with these traits that the session has. */
 typedef struct {
     Signal signal;
     double factor;
+    const char *value;
     ColumnTraits traits;
-    const char *events[6];
 } SignalTerm;
 
 static const SignalTerm terms[] = {
-    {SIGNAL_CPU_STALL, 1e-6, .events = {"psi.cpu.some"}},
-    {SIGNAL_CPU_FULL_STALL, 1e-6, .events = {"psi.cpu.full"}},
-    {SIGNAL_MEMORY_STALL, 1e-6, .events = {"psi.memory.some"}},
-    {SIGNAL_IO_STALL, 1e-6, .events = {"psi.io.some"}},
-    {SIGNAL_THROTTLED, 1e-6, .events = {"cpu.throttled"}},
-    {SIGNAL_OWN_QUOTA, 1e-6, .events = {"cpu.throttled_own"}},
+    {SIGNAL_CPU_STALL, 1e-6, .value = "psi.cpu.some"},
+    {SIGNAL_CPU_FULL_STALL, 1e-6, .value = "psi.cpu.full"},
+    {SIGNAL_MEMORY_STALL, 1e-6, .value = "psi.memory.some"},
+    {SIGNAL_IO_STALL, 1e-6, .value = "psi.io.some"},
+    {SIGNAL_THROTTLED, 1e-6, .value = "cpu.throttled"},
+    {SIGNAL_OWN_QUOTA, 1e-6, .value = "cpu.throttled_own"},
     {SIGNAL_CPU_TIME, 1e-9, .traits = TRAIT_CLOCK},
     {SIGNAL_OWN_CPU_TIME, 1e-9, .traits = TRAITS_OWN_TIME},
-    {SIGNAL_CYCLES, 1, .events = {"cycles", "cpu-cycles", "cpu_cycles"}},
-    {SIGNAL_INSTRUCTIONS, 1, .events = {"instructions", "inst_retired"}},
-    {SIGNAL_CACHE_MISSES, 1,
-     .events = {"cache-misses", "LLC-load-misses", "longest_lat_cache.miss", "ll_cache_miss_rd"}},
-    {SIGNAL_MEMORY, 1, .events = {"memory.current"}},
-    {SIGNAL_MINOR_FAULTS, 1, .events = {"minor-faults", "page-faults", "faults"}},
-    {SIGNAL_IO_BYTES, 1, .events = {"io.read"}},
-    {SIGNAL_IO_BYTES, 1, .events = {"io.write"}},
+    {SIGNAL_CYCLES, 1, .traits = TRAIT_CYCLES},
+    {SIGNAL_INSTRUCTIONS, 1, .traits = TRAIT_INSTRUCTIONS},
+    {SIGNAL_CACHE_MISSES, 1, .traits = TRAIT_CACHE_MISSES},
+    {SIGNAL_MEMORY, 1, .value = "memory.current"},
+    {SIGNAL_MINOR_FAULTS, 1, .traits = TRAIT_MINOR_FAULTS},
+    {SIGNAL_IO_BYTES, 1, .value = "io.read"},
+    {SIGNAL_IO_BYTES, 1, .value = "io.write"},
 };
 
 typedef ARRAY(const char *) Names;
@@ -101,8 +100,8 @@ static void add_term(SignalInputs *inputs, const Names *columns, const SignalTer
     for (const ColumnFacts *facts = column_facts; term->traits && facts->name && inputs->count == before; facts++)
         if (column_is(facts->name, term->traits))
             add_event(inputs, columns, facts->name, term->signal, term->factor);
-    for (const char *const *event = term->events; *event && inputs->count == before; event++)
-        add_event(inputs, columns, *event, term->signal, term->factor);
+    if (term->value)
+        add_event(inputs, columns, term->value, term->signal, term->factor);
 }
 
 static const SignalInput *find_input(const SignalInputs *inputs, Signal signal)
@@ -120,9 +119,11 @@ SignalInputs signal_inputs_choose(const json_t *layouts, json_t *select)
     for (size_t i = 0; i < LENGTH_OF(terms); i++)
         add_term(&inputs, &columns, &terms[i]);
     /* Major faults are taken out, since they show a victim of reclaim and not its cause. */
-    const SignalInput *faults = find_input(&inputs, SIGNAL_MINOR_FAULTS);
-    if (faults && !strstr(faults->column, "minor"))
-        add_event(&inputs, &columns, "major-faults", SIGNAL_MINOR_FAULTS, -1);
+    if (!find_input(&inputs, SIGNAL_MINOR_FAULTS)) {
+        add_term(&inputs, &columns, &(SignalTerm){SIGNAL_MINOR_FAULTS, 1, .traits = TRAIT_ALL_FAULTS});
+        if (find_input(&inputs, SIGNAL_MINOR_FAULTS))
+            add_term(&inputs, &columns, &(SignalTerm){SIGNAL_MINOR_FAULTS, -1, .traits = TRAIT_MAJOR_FAULTS});
+    }
     free(columns.items);
 
     json_t *events = json_array();

@@ -19,7 +19,8 @@ static int write_piece(void *context, json_t *reply, Error *error)
     Copy *copy = context;
     SCOPED(buffer_done) Buffer bytes = {0};
     const char *data = json_get_string(reply, "data");
-    if (!base64_decode(data, &bytes))
+    bool valid = base64_decode(data, &bytes);
+    if (!valid)
         return interface_malformed(error, "the copy is not in base64");
     copy->bytes += bytes.count;
     return output_write(copy->output, &bytes, error);
@@ -44,7 +45,8 @@ static int run_backup(const Invocation *invocation, Error *error)
     r = client_stream(invocation->client, "Backup", NULL, write_piece, &copy, error);
     if (r == 0 && (copy.bytes == 0 || copy.bytes % MIN_PAGE_BYTES != 0))
         return interface_malformed(error, "the copy is cut short");
-    r = r ?: output_finish(&output, error);
+    if (r == 0)
+        r = output_finish(&output, error);
     if (r == 0 && invocation->json && output.stream != stdout) {
         SCOPED(json_decref) json_t *report = json_pack("{so sI}", "path", json_text(path), "bytes", copy.bytes);
         print_json(report);

@@ -1,5 +1,6 @@
 #include "client/blame/blame.h"
 #include "client/display/captions.h"
+#include "client/display/column_facts.h"
 #include "client/display/json.h"
 #include "client/display/terminal.h"
 #include "client/select.h"
@@ -30,7 +31,9 @@ static int choose_window(const json_t *options, const json_t *shown, BlameWindow
     if (length_ns <= 0 || length_ns > MAX_WINDOW_NS)
         return error_set(error, ERROR_USAGE, "the window must be longer than 0, and at most 3650d");
     int64_t end_ns = json_get_integer(session, "ended_ns") ?: clock_ns(CLOCK_REALTIME), middle_ns = end_ns;
-    int r = at ? select_find_moment(json_object_get(shown, "marks"), at, &middle_ns, error) : 0;
+    int r = 0;
+    if (at)
+        r = select_find_moment(json_object_get(shown, "marks"), at, &middle_ns, error);
     if (r < 0)
         return r;
     /* A window that would reach past the session's end ends with it. */
@@ -110,7 +113,8 @@ static int show_session(const Invocation *invocation, json_t **ret, Error *error
     int r = select_moment(json_get_string(invocation->options, "at") ?: "now", &select, error);
     if (r < 0)
         return r;
-    json_object_update_new(select, json_pack("{ss s[s]}", "by", "cgroup", "events", "psi.cpu.some"));
+    json_object_update_new(select, json_pack("{s[s]}", "events", column_of_pressure("cpu")));
+    select_set_scope(select, SCOPE_CGROUP);
     r = session_show_for(invocation->client, invocation_session(invocation, 0), (SessionCriteria){.select = select},
                          ret, error);
     if (r == 0 && invocation->json) /* Otherwise the heading says which. */

@@ -3,7 +3,7 @@
 
 #include "client/client.h"
 
-/* For commands whose arguments are something else. */
+/* --session, for commands whose arguments are not a session's name. */
 extern const Option session_option[];
 /* Calls a method with one text, on the session of --session, else of $PMUD_SESSION, else of pmud's choice. */
 int session_annotate(const Invocation *invocation, const char *method, const char *member, const char *text,

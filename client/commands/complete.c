@@ -11,7 +11,7 @@ typedef struct {
     const Option *pending; /* The last word is its value. */
     bool past_options;
     const char *word;
-    size_t kept; /* How much of it is settled: --option=, and the earlier items of a list. */
+    size_t kept; /* How many bytes of it stay as they are: --option=, and the earlier items of a list. */
 } CommandLine;
 
 static void offer(const CommandLine *line, const char *candidate)

@@ -84,17 +84,23 @@ static int choose_sides(const Invocation *invocation, Side *before, Side *after,
         return error_set(error, ERROR_USAGE, "give two things to compare, or --around MARK and at most a session");
     if (!around && json_object_get(invocation->options, "window"))
         return error_set(error, ERROR_USAGE, "--window goes with --around; write other ranges as NAME@FROM..TO");
-    if (!around)
-        return read_operand(invocation->arguments[0], before, error)
-                   ?: read_operand(invocation->arguments[1], after, error);
+    if (!around) {
+        int r = read_operand(invocation->arguments[0], before, error);
+        if (r < 0)
+            return r;
+        return read_operand(invocation->arguments[1], after, error);
+    }
 
     SCOPED(json_decref) json_t *shown = NULL, *select = NULL;
     int64_t moment = 0, window = json_get_integer(invocation->options, "window") ?: DEFAULT_WINDOW_NS;
     SCOPED(free) char *session = NULL;
-    int r = select_moment(around, &select, error)
-                ?: choose_session(invocation, invocation_session(invocation, 0), select, &session, error)
-                ?: session_show(invocation->client, session, &shown, error)
-                ?: select_find_moment(json_object_get(shown, "marks"), around, &moment, error);
+    int r = select_moment(around, &select, error);
+    if (r == 0)
+        r = choose_session(invocation, invocation_session(invocation, 0), select, &session, error);
+    if (r == 0)
+        r = session_show(invocation->client, session, &shown, error);
+    if (r == 0)
+        r = select_find_moment(json_object_get(shown, "marks"), around, &moment, error);
     if (r < 0)
         return r;
     *before = (Side){
@@ -147,7 +153,7 @@ static int load_session(const Invocation *invocation, Side *side, Error *error)
         warn_if_cut_short(session);
         return samples_of_repeats(invocation->client, name, select, &side->samples, error);
     }
-    /* A recording is all one repeat, and that total, unlike the system's, has the pressure of a single cgroup. */
+    /* By repeat, a recording has one total as it does by system, but that keeps the pressure of a single cgroup. */
     Scope by = session_is_command(session) ? SCOPE_SYSTEM : SCOPE_REPEAT;
     return samples_of_intervals(invocation->client, name, select, by, json_get_integer(session, "interval_ns"),
                                 &side->samples, error);
@@ -163,8 +169,10 @@ static int load_side(const Invocation *invocation, Side *side, Error *error)
     /* A session is often named after the program that it measured, which may be in this folder. */
     Error as_session;
     side->session = xstrdup(STEAL(side->file));
-    return load_session(invocation, side, &as_session) < 0 ? error_prefix(error, "%s; as a file, ", as_session.message)
-                                                           : 0;
+    r = load_session(invocation, side, &as_session);
+    if (r < 0)
+        return error_prefix(error, "%s; as a file, ", as_session.message);
+    return 0;
 }
 
 static json_t *overall_or_null(const Samples *samples)
@@ -219,13 +227,13 @@ static void print_for_people(const Changes *changes, const char *verdict)
 }
 
 /* With no changes, it only checks how the limits are written. */
-static int apply_gates(const json_t *options, const Changes *changes, Error *error)
+static int check_limits(const json_t *options, const Changes *changes, Error *error)
 {
     int status = 0;
     for (int falls = 0; falls <= 1; falls++) {
         const json_t *limits = json_object_get(options, falls ? "fail-below" : "fail-above");
         for (size_t i = 0; i < json_array_size(limits); i++) {
-            int r = changes_gate(changes, json_string_value(json_array_get(limits, i)), falls, error);
+            int r = changes_check_limit(changes, json_string_value(json_array_get(limits, i)), falls, error);
             if (r < 0)
                 return r;
             status = MAX(status, r);
@@ -237,8 +245,9 @@ static int apply_gates(const json_t *options, const Changes *changes, Error *err
 static int run_diff(const Invocation *invocation, Error *error)
 {
     SCOPED(side_done) Side before = {0}, after = {0};
-    int r =
-        apply_gates(invocation->options, /* changes */ NULL, error) ?: choose_sides(invocation, &before, &after, error);
+    int r = check_limits(invocation->options, /* changes */ NULL, error);
+    if (r == 0)
+        r = choose_sides(invocation, &before, &after, error);
     bool one_session = !before.file && !before.session && !after.file && !after.session;
     if (r == 0)
         r = load_side(invocation, &before, error);
@@ -256,9 +265,12 @@ static int run_diff(const Invocation *invocation, Error *error)
 
     Changes changes = changes_between(&before.samples, &after.samples);
     SCOPED(free) char *verdict = changes_verdict(&changes, &after.topdown);
-    (invocation->json ? print_as_json : print_for_people)(&changes, verdict);
+    if (invocation->json)
+        print_as_json(&changes, verdict);
+    else
+        print_for_people(&changes, verdict);
     fflush(stdout);
-    r = apply_gates(invocation->options, &changes, error);
+    r = check_limits(invocation->options, &changes, error);
     free(changes.items);
     return r;
 }

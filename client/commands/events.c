@@ -35,7 +35,10 @@ static int list_events(const Invocation *invocation, Error *error)
         client_call(invocation->client, "ListEvents", json_pack("{so}", "pattern", json_text(pattern)), &reply, error);
     if (r < 0)
         return r;
-    (invocation->json ? print_json : print_events)(json_object_get(reply, "events"));
+    if (invocation->json)
+        print_json(json_object_get(reply, "events"));
+    else
+        print_events(json_object_get(reply, "events"));
     return 0;
 }
 
@@ -102,10 +105,11 @@ static int encode_events(const Invocation *invocation, const char *list, Error *
         print_encodings(encodings);
 
     size_t i, unencoded = 0;
-    const json_t *lack;
-    json_array_foreach (json_object_get(reply, "unsupported"), i, lack) {
-        log_warning("%s is unsupported: %s", json_get_string(lack, "event"), json_get_string(lack, "reason"));
-        unencoded += !json_get_bool(lack, "encoded");
+    const json_t *unsupported;
+    json_array_foreach (json_object_get(reply, "unsupported"), i, unsupported) {
+        log_warning("%s is unsupported: %s", json_get_string(unsupported, "event"),
+                    json_get_string(unsupported, "reason"));
+        unencoded += !json_get_bool(unsupported, "encoded");
     }
     return unencoded > 0 ? error_set(error, ERROR_UNMEASURABLE, "events with no encoding here: %zu", unencoded) : 0;
 }
@@ -115,7 +119,9 @@ static int run_events(const Invocation *invocation, Error *error)
     const char *list = json_get_string(invocation->options, "encode");
     if (list && invocation->argument_count > 0)
         return error_set(error, ERROR_USAGE, "--encode takes one list of events, with commas between");
-    return list ? encode_events(invocation, list, error) : list_events(invocation, error);
+    if (list)
+        return encode_events(invocation, list, error);
+    return list_events(invocation, error);
 }
 
 static const Option events_options[] = {

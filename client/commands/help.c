@@ -17,7 +17,8 @@ static void print_options(const Option *const *lists, FILE *out)
     arguments_print_help(lists, lines);
     fflush(lines);
     fputs("\nOptions:\n", out);
-    for (char *rest = text, *line; (line = strsep(&rest, "\n")) && *line;) {
+    char *rest = text;
+    for (char *line = strsep(&rest, "\n"); line && *line; line = strsep(&rest, "\n")) {
         fprintf(out, "%.*s", OPTION_HELP_COLUMN, line);
         terminal_print_rest(out, OPTION_HELP_COLUMN, line + strnlen(line, OPTION_HELP_COLUMN));
     }

@@ -60,7 +60,9 @@ static int print_array(const Invocation *invocation, json_t *select, Error *erro
 {
     SCOPED(lines_done) LineWriter writer = {.syntax = &json_array_syntax, .output = &(Output){.stream = stdout}};
     int r = rows_query(invocation->client, invocation_session(invocation, 0), select, lines_write, &writer, error);
-    return r < 0 ? r : lines_finish(&writer, error);
+    if (r < 0)
+        return r;
+    return lines_finish(&writer, error);
 }
 
 static int run_query(const Invocation *invocation, Error *error)
@@ -71,7 +73,9 @@ static int run_query(const Invocation *invocation, Error *error)
         return r;
     if (json_get_bool(invocation->options, "summary"))
         json_object_set_new(select, "summary", json_true());
-    return (invocation->json ? print_array : print_table)(invocation, select, error);
+    if (invocation->json)
+        return print_array(invocation, select, error);
+    return print_table(invocation, select, error);
 }
 
 static const Option query_options[] = {

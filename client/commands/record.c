@@ -46,7 +46,9 @@ static int choose_event(json_t *spec, Error *error)
 static int run_record(const Invocation *invocation, Error *error)
 {
     SCOPED(json_decref) json_t *spec = NULL;
-    int r = spec_from_options(invocation->options, &spec, error) ?: choose_event(spec, error);
+    int r = spec_from_options(invocation->options, &spec, error);
+    if (r == 0)
+        r = choose_event(spec, error);
     if (r < 0)
         return r;
     json_object_set_new(spec, "profile", json_true());
@@ -60,11 +62,16 @@ static int run_record(const Invocation *invocation, Error *error)
                           .phase_dir = json_get_string(invocation->options, "phase-dir")};
     SCOPED(run_result_done) RunResult result = {0};
     r = runner_run(invocation->client, &request, &result, error);
-    if (r < 0 || result.runs == 0)
-        return r ?: result.status;
+    if (r < 0)
+        return r;
+    if (result.runs == 0)
+        return result.status;
     /* Standard output is the command's. */
     ProfileQuery query = {.client = invocation->client, .session = json_get_string(result.session, "name")};
-    return hot_print(&query, (HotView){.json = invocation->json}, stderr, error) ?: result.status;
+    r = hot_print(&query, (HotView){.json = invocation->json}, stderr, error);
+    if (r < 0)
+        return r;
+    return result.status;
 }
 
 static const Command command_record = {

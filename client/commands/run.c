@@ -21,7 +21,7 @@ static const Option run_options[] = {
     {"topic", 0, OPTION_TEXTS, "T", "The topic of those lines; may be repeated"},
     {"append", 0, OPTION_FLAG, NULL, "Add them to the file"},
     {"allow-failure", 0, OPTION_FLAG, NULL, "Go on, and write them, even if the command fails"},
-    /* A command brings its own process and its own end. */
+    /* Refused: the command is the process, and its exit ends the session. */
     {.name = "pid", .type = OPTION_TEXTS},
     {.name = "duration", .type = OPTION_DURATION},
     {0},
@@ -62,7 +62,7 @@ static void choose_events(RunRequest *request, bool for_measurements, Strings *n
             strings_add(&counted, for_measurements ? measurement_event(*name) : *name);
     request->lenient = for_measurements || counted.count < named->count;
     if (counted.count == 0)
-        strings_add(&counted, "task-clock"); /* An empty list would mean the default set. */
+        strings_add(&counted, column_with(TRAIT_CLOCK)); /* An empty list would mean the default set. */
     json_object_set_new(request->spec, "events", json_from_strings(&counted));
 }
 
@@ -102,7 +102,8 @@ static int read_request(const Invocation *invocation, RunRequest *request, Error
 {
     const json_t *options = invocation->options;
     int64_t warmups = 0;
-    if (number_parse(json_get_string(options, "warmup") ?: "0", 0, INT32_MAX, &warmups, error) < 0)
+    int r = number_parse(json_get_string(options, "warmup") ?: "0", 0, INT32_MAX, &warmups, error);
+    if (r < 0)
         return error_prefix(error, "--warmup: ");
     *request = (RunRequest){
         .argv = invocation->arguments,
@@ -127,27 +128,40 @@ DEFINE_SCOPED_VALUE(Measurements, measurements_done)
 static int print_summary(const Invocation *invocation, const RunResult *result, const SampleSet *set, Error *error)
 {
     const char *path = json_get_string(invocation->options, "output");
+    if (!path)
+        return summary_print(invocation->client, result, set, invocation->json, stderr, error);
     SCOPED(output_done) Output output = {0};
-    int r = path ? output_open(path, &output, error) : 0;
+    int r = output_open(path, &output, error);
     if (r == 0)
-        r = summary_print(invocation->client, result, set, invocation->json, path ? output.stream : stderr, error);
-    return r < 0 || !path ? r : output_finish(&output, error);
+        r = summary_print(invocation->client, result, set, invocation->json, output.stream, error);
+    if (r < 0)
+        return r;
+    return output_finish(&output, error);
 }
 
 /* Before the command runs, which may take long. */
 static int check_output(const Invocation *invocation, const char *option, Error *error)
 {
     const char *path = json_get_string(invocation->options, option);
-    return path ? output_check(path, error) ?: overwrite_check(invocation->client, path, error) : 0;
+    if (!path)
+        return 0;
+    int r = output_check(path, error);
+    if (r < 0)
+        return r;
+    return overwrite_check(invocation->client, path, error);
 }
 
 static int run_run(const Invocation *invocation, Error *error)
 {
     RunRequest request = {0};
     SCOPED(measurements_done) Measurements measurements = {0};
-    int r = read_measurements_options(invocation->options, &measurements, error)
-                ?: read_request(invocation, &request, error);
-    r = r ?: check_output(invocation, "measurements", error) ?: check_output(invocation, "output", error);
+    int r = read_measurements_options(invocation->options, &measurements, error);
+    if (r == 0)
+        r = read_request(invocation, &request, error);
+    if (r == 0)
+        r = check_output(invocation, "measurements", error);
+    if (r == 0)
+        r = check_output(invocation, "output", error);
     SCOPED(json_decref) json_t *spec = request.spec;
     if (r < 0)
         return r;
@@ -156,14 +170,18 @@ static int run_run(const Invocation *invocation, Error *error)
 
     SCOPED(run_result_done) RunResult result = {0};
     r = runner_run(invocation->client, &request, &result, error);
-    if (r < 0 || result.runs == 0)
-        return r < 0 ? r : result.status;
+    if (r < 0)
+        return r;
+    if (result.runs == 0)
+        return result.status;
     SCOPED(sample_set_done) SampleSet set = {0};
     r = samples_of_repeats(invocation->client, json_get_string(result.session, "name"), NULL, &set, error);
     if (r == 0)
         r = print_summary(invocation, &result, &set, error);
-    if (r < 0 || !measurements.path)
-        return r < 0 ? r : result.status;
+    if (r < 0)
+        return r;
+    if (!measurements.path)
+        return result.status;
 
     if (!result.complete && result.status == 0)
         return error_set(error, -EINTR, "the runs were cut short, so nothing is written to %s", measurements.path);
@@ -172,7 +190,10 @@ static int run_run(const Invocation *invocation, Error *error)
         return result.status;
     }
     name_measurements(&named, &set, spec, &measurements.names);
-    return measurements_write(&measurements, &set, error) ?: result.status;
+    r = measurements_write(&measurements, &set, error);
+    if (r < 0)
+        return r;
+    return result.status;
 }
 
 static const Command command_run = {

@@ -29,7 +29,7 @@ static char *cell_text(sqlite3_stmt *row, int column)
     return text;
 }
 
-/* Both return the result of the last sqlite3_step(), and are given that of the first. */
+/* This and print_as_json() are given the result of the first sqlite3_step(), and return that of the last. */
 static int print_as_table(sqlite3_stmt *row, int result)
 {
     int columns = sqlite3_column_count(row);
@@ -70,7 +70,8 @@ static int print_as_json(sqlite3_stmt *row, int result)
     SCOPED(buffer_done) Buffer line = {0};
     bool empty = true;
     for (; result == SQLITE_ROW && !ferror(stdout); result = sqlite3_step(row), line.count = 0) {
-        buffer_add(&line, EXCHANGE(empty, false) ? "[\n  {" : ",\n  {");
+        buffer_add(&line, empty ? "[\n  {" : ",\n  {");
+        empty = false;
         for (int i = 0; i < sqlite3_column_count(row); i++) {
             buffer_add(&line, i > 0 ? ", " : "");
             add_member(&line, row, i);
@@ -95,9 +96,13 @@ static int run_statements(Database *database, const char *text, bool json, Error
         statements++;
         int result = sqlite3_step(statement);
         if (sqlite3_column_count(statement) > 0 && (result == SQLITE_ROW || result == SQLITE_DONE)) {
-            if (!json && tables++ > 0)
+            if (!json && tables > 0)
                 putchar('\n');
-            result = json ? print_as_json(statement, result) : print_as_table(statement, result);
+            tables++;
+            if (json)
+                result = print_as_json(statement, result);
+            else
+                result = print_as_table(statement, result);
         }
         if (result != SQLITE_DONE && result != SQLITE_ROW)
             return database_failure(database, error);

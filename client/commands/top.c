@@ -14,10 +14,10 @@
 
 static int choose_view(const Origin *origin, const char *by, Error *error)
 {
+    if (!by && origin->has_view[VIEW_CGROUPS])
+        return VIEW_CGROUPS;
     if (!by)
-        return origin->has_view[VIEW_CGROUPS]   ? VIEW_CGROUPS
-               : origin->has_view[VIEW_MACHINE] ? VIEW_MACHINE
-                                                : VIEW_PROCESSES;
+        return origin->has_view[VIEW_MACHINE] ? VIEW_MACHINE : VIEW_PROCESSES;
     const char *names[VIEW_COUNT + 1] = {0};
     for (TopView view = 0; view < VIEW_COUNT; view++)
         names[view] = scope_names[view_scopes[view]];
@@ -30,11 +30,14 @@ static int apply_options(Top *top, const json_t *options, Error *error)
     if (view < 0)
         return view;
     top->focus = (Focus){view, top->origin->step_ns, top->origin->running ? AT_LATEST : top->origin->last_ns};
-    top->panes[VIEW_SOCKETS].by_name = top->panes[VIEW_CPUS].by_name = true;
+    top->panes[VIEW_SOCKETS].by_name = true;
+    top->panes[VIEW_CPUS].by_name = true;
 
     LOCK_SCOPE(&top->fetcher->lock);
     const char *at = json_get_string(options, "at");
-    return at ? navigate_to_text(top, at, error) : 0;
+    if (!at)
+        return 0;
+    return navigate_to_text(top, at, error);
 }
 
 /* Returns 1 to go on, and 0 to quit. */
@@ -45,7 +48,8 @@ static int update(Top *top, Notes *notes, Error *error)
     if (failure->code != 0)
         return error_set(error, failure->code, "%s", failure->message);
     notes_collect(notes);
-    if (!keys_handle(top))
+    bool go_on = keys_handle(top);
+    if (!go_on)
         return 0;
     fetcher_focus(top->fetcher, top->focus);
     draw_screen(top);
@@ -60,7 +64,7 @@ static int interact(Top *top, Notes *notes, Error *error)
         return r;
     struct pollfd watched[] = {
         {STDIN_FILENO, POLLIN, 0}, {screen.signal_fd, POLLIN, 0}, {top->fetcher->wake_fd, POLLIN, 0}};
-    while ((r = update(top, notes, error)) > 0) {
+    for (r = update(top, notes, error); r > 0; r = update(top, notes, error)) {
         refresh();
         if (poll(watched, LENGTH_OF(watched) - 1, MIN_FRAME_MS) == 0)
             poll(watched, LENGTH_OF(watched), MAX_FRAME_MS);
@@ -79,13 +83,20 @@ static int run_top(const Invocation *invocation, Error *error)
     SCOPED(notes_done) Notes notes = {0};
     SCOPED(origin_done) Origin origin = {0};
     SCOPED(fetcher_free) Fetcher *fetcher = NULL;
-    int r = screen_check(error) ?: notes_catch(&notes, error) ?: origin_choose(invocation, &origin, error);
+    int r = screen_check(error);
+    if (r == 0)
+        r = notes_catch(&notes, error);
+    if (r == 0)
+        r = origin_choose(invocation, &origin, error);
     if (r == 0)
         r = fetcher_start(&origin, client_socket(invocation->client), &fetcher, error);
     if (r != 0)
         return r;
     SCOPED(top_done) Top top = {.origin = &origin, .fetcher = fetcher, .notes = &notes};
-    return apply_options(&top, invocation->options, error) ?: interact(&top, &notes, error);
+    r = apply_options(&top, invocation->options, error);
+    if (r < 0)
+        return r;
+    return interact(&top, &notes, error);
 }
 
 static const Option top_options[] = {

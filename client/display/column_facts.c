@@ -46,10 +46,20 @@ const ColumnFacts column_facts[] = {
     {"memory_pressure", .shown_by = "psi.memory.some"},
     {"io_pressure", .shown_by = "psi.io.some"},
     {"context-switches", .heading = "CSW/s", .shown_by = "context_switch_rate"},
-    {"page-faults", .heading = "FAULT/s", .shown_by = "page_fault_rate"},
+    {"page-faults", TRAIT_ALL_FAULTS, .heading = "FAULT/s", .shown_by = "page_fault_rate"},
+    {"faults", .traits = TRAIT_ALL_FAULTS},
+    {"minor-faults", .traits = TRAIT_MINOR_FAULTS},
     {"cpu-migrations", .heading = "MIGR/s", .shown_by = "cpu_migration_rate"},
-    {"major-faults", .heading = "MAJFL/s", .shown_by = "major_fault_rate"},
-    {"cycles", .alias = "cpu-cycles"},
+    {"major-faults", TRAIT_MAJOR_FAULTS, .heading = "MAJFL/s", .shown_by = "major_fault_rate"},
+    {"cycles", TRAIT_CYCLES, .alias = "cpu-cycles"},
+    {"cpu-cycles", .traits = TRAIT_CYCLES},
+    {"cpu_cycles", .traits = TRAIT_CYCLES},
+    {"instructions", .traits = TRAIT_INSTRUCTIONS},
+    {"inst_retired", .traits = TRAIT_INSTRUCTIONS},
+    {"cache-misses", .traits = TRAIT_CACHE_MISSES},
+    {"LLC-load-misses", .traits = TRAIT_CACHE_MISSES},
+    {"longest_lat_cache.miss", .traits = TRAIT_CACHE_MISSES},
+    {"ll_cache_miss_rd", .traits = TRAIT_CACHE_MISSES},
     {"branches", .alias = "branch-instructions"},
 
     {"wall-clock", .traits = TRAIT_NOT_PERF | TRAIT_OF_RUN},
@@ -69,6 +79,29 @@ const char *const minor_columns[] = {
     "cpu-clock", "task-clock", "context-switches", "page-faults", "cpu-migrations", "major-faults", "cpu.busy",
     "cpu.throttled_own", "psi.cpu.full", "psi.memory.full", "psi.io.full", NULL};
 /* clang-format on */
+
+const SummaryColumn summary_columns[] = {
+    {"cpu_utilization", " busy"}, {"ipc", " IPC"},       {"psi.cpu.some", " waiting: cpu"},
+    {"psi.memory.some", "mem"},   {"psi.io.some", "io"}, {0},
+};
+
+const char *column_with(ColumnTraits traits)
+{
+    const ColumnFacts *facts = column_facts;
+    while (facts->name && (facts->traits & traits) != traits)
+        facts++;
+    assert(facts->name);
+    return facts->name;
+}
+
+const char *column_of_pressure(const char *resource)
+{
+    const ColumnFacts *facts = column_facts;
+    while (facts->name && !text_equal(facts->resource, resource))
+        facts++;
+    assert(facts->name);
+    return facts->name;
+}
 
 /* Only the first `length` bytes of the name count. */
 static const ColumnFacts *find_facts(const char *name, size_t length)
@@ -130,7 +163,7 @@ const char *layout_work_column(const json_t *layout, bool own)
             own_time = name;
         if (column_is_better(name, clock, TRAIT_CLOCK))
             clock = name;
-        if (text_equal(name, "cycles"))
+        if (column_is_better(name, cycles, TRAIT_CYCLES))
             cycles = name;
     }
     return own_time ?: clock ?: cycles;

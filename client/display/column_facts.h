@@ -15,6 +15,12 @@ typedef enum {
     TRAIT_NOT_PERF = 1 << 8, /* It is stored as a software event, but perf has no such event. */
     TRAIT_OF_RUN = 1 << 9,   /* pmuctl itself measures it of a command. */
     TRAIT_OF_EXIT = 1 << 10, /* It is known only once the command has exited. */
+    TRAIT_CYCLES = 1 << 11,
+    TRAIT_INSTRUCTIONS = 1 << 12,
+    TRAIT_CACHE_MISSES = 1 << 13, /* Of the last level. */
+    TRAIT_MINOR_FAULTS = 1 << 14,
+    TRAIT_MAJOR_FAULTS = 1 << 15,
+    TRAIT_ALL_FAULTS = 1 << 16,
 
     TRAITS_OWN_TIME = TRAIT_OWN_USE | TRAIT_CPU_TIME,
 } ColumnTraits;
@@ -36,6 +42,19 @@ extern const ColumnFacts column_facts[];
 /* For a screen that has no room for all columns: those that come first, and those that come last. Both end with NULL.
  */
 extern const char *const leading_columns[], *const minor_columns[];
+
+typedef struct {
+    const char *name;
+    const char *label; /* Goes before its value. */
+} SummaryColumn;
+
+/* What one line says about the machine's load. Ends with an entry that has no name. */
+extern const SummaryColumn summary_columns[];
+
+/* The name of the best column that has these traits. There must be one. */
+const char *column_with(ColumnTraits traits);
+/* The name of the column that best shows the pressure on "cpu", "memory" or "io". */
+const char *column_of_pressure(const char *resource);
 
 /* By the exact name, since a heading must not hide a modifier. An unknown name gives the empty entry, never NULL. */
 const ColumnFacts *column_facts_of(const char *name);

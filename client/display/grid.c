@@ -41,7 +41,7 @@ typedef struct {
     QuantityText *cells;
 } GridLine;
 
-typedef ARRAY(GridColumn *) Band;
+typedef ARRAY(GridColumn *) GridColumns;
 
 struct Grid {
     GridStyle style;
@@ -128,9 +128,10 @@ static void add_line(Grid *grid, const Record *record)
 
 void grid_add(Grid *grid, const RecordBatch *batch)
 {
+    assert(batch->column_count == grid->columns.count);
     for (size_t i = 0; i < batch->record_count; i++)
         add_line(grid, &batch->records[i]);
-    /* The first and last frames of a session may be cut short, so it takes two in a row. */
+    /* Times get milliseconds after two short intervals in a row, since a first or last one may just be cut short. */
     for (size_t i = 0; i < batch->record_count; i++)
         grid->milliseconds |= batch->records[i].length_ns < 900 * NS_PER_MS &&
                               (grid->style.live ? grid->last_heading.count == 0
@@ -200,10 +201,10 @@ static void write_heading(GridColumn *column, bool narrow)
     column->width = MAX(column->width, terminal_width(column->unit_text));
 }
 
-static size_t write_headings(const Band *band, bool narrow)
+static size_t write_headings(const GridColumns *chosen, bool narrow)
 {
     size_t total = 0;
-    ARRAY_FOREACH (column, *band) {
+    ARRAY_FOREACH (column, *chosen) {
         write_heading(*column, narrow);
         total += GAP + (*column)->width;
     }
@@ -282,7 +283,7 @@ static void print_heading(Grid *grid, GridColumn **columns, size_t count)
     grid->lines_since_heading = 0;
 }
 
-static void print_band(Grid *grid, GridColumn **columns, size_t count)
+static void print_columns(Grid *grid, GridColumn **columns, size_t count)
 {
     print_heading(grid, columns, count);
     SCOPED(buffer_done) Buffer text = {0};
@@ -305,36 +306,42 @@ static bool is_unsupported(const GridColumn *column)
 
 /* Unless the user chose the order, metrics come first: they say more. A live table may drop its last columns, so it
  * ends with the counts that the usual metrics repeat. */
-static Band choose_columns(const Grid *grid)
+static GridColumns choose_columns(const Grid *grid)
 {
-    Band band = {0};
-    bool choosy = false;
+    GridColumns chosen = {0};
+    bool may_drop_columns = false;
     for (int round = 0; round < 3; round++)
         ARRAY_FOREACH (column, grid->columns) {
-            int rank = grid->style.named || column->metric ? 0 : 1 + (choosy && column_is_minor(column->name));
+            int rank =
+                grid->style.named || column->metric ? 0 : 1 + (may_drop_columns && column_is_minor(column->name));
             if (rank == round && column->qualities && (grid->style.named || !is_unsupported(column))) {
-                ARRAY_PUSH(band, column);
-                choosy |= grid->style.live && column->metric;
+                ARRAY_PUSH(chosen, column);
+                may_drop_columns |= grid->style.live && column->metric;
             }
         }
-    return band;
+    return chosen;
 }
 
-/* At least one. */
+/* Returns at least 1, unless there are no columns. */
 static size_t count_fitting(GridColumn **columns, size_t count, size_t room)
 {
     size_t fitting = 0;
-    for (size_t used = 0; fitting < count && (used += GAP + columns[fitting]->width) <= room;)
-        fitting++;
+    for (size_t used = 0; fitting < count; fitting++) {
+        used += GAP + columns[fitting]->width;
+        if (used > room)
+            break;
+    }
     return MIN(MAX(fitting, 1), count);
 }
 
 static void explain_overflow(GridColumn **columns, size_t count)
 {
     SCOPED(strings_done) Strings names = {0};
-    for (size_t i = 0; i < count; i++)
-        if (!EXCHANGE(columns[i]->explained, true))
+    for (size_t i = 0; i < count; i++) {
+        if (!columns[i]->explained)
             strings_add(&names, columns[i]->name);
+        columns[i]->explained = true;
+    }
     SCOPED(free) char *list = strings_join(&names, ", ");
     SCOPED(free) char *sentence = xasprintf("no room for %s; choose with -e and -M", list);
     if (names.count > 0)
@@ -349,35 +356,38 @@ void grid_print(Grid *grid)
     write_times(grid);
     size_t keys_width = measure_keys(grid), columns = grid->terminal.columns;
     size_t room = columns == 0 ? SIZE_MAX : columns - MIN(keys_width, columns);
-    Band band = choose_columns(grid);
-    if (write_headings(&band, /* narrow */ false) > room)
-        write_headings(&band, /* narrow */ true);
+    GridColumns chosen = choose_columns(grid);
+    if (write_headings(&chosen, /* narrow */ false) > room)
+        write_headings(&chosen, /* narrow */ true);
 
-    size_t shown = band.count;
+    size_t shown = chosen.count;
     if (grid->style.live && !grid->style.named) {
-        shown = count_fitting(band.items, band.count, room);
-        explain_overflow(band.items + shown, band.count - shown);
+        shown = count_fitting(chosen.items, chosen.count, room);
+        explain_overflow(chosen.items + shown, chosen.count - shown);
     }
-    size_t done = count_fitting(band.items, shown, room);
-    print_band(grid, band.items, done);
+    size_t done = count_fitting(chosen.items, shown, room);
+    print_columns(grid, chosen.items, done);
 
     /* The tables that follow need not repeat the lengths. */
     char *length_heading = STEAL(grid->key_headings[KEY_LENGTH]);
     for (size_t count; done < shown; done += count) {
-        count = count_fitting(band.items + done, shown - done, columns - MIN(measure_keys(grid), columns));
-        print_band(grid, band.items + done, count);
+        count = count_fitting(chosen.items + done, shown - done, columns - MIN(measure_keys(grid), columns));
+        print_columns(grid, chosen.items + done, count);
     }
     grid->key_headings[KEY_LENGTH] = length_heading;
-    free(band.items);
+    free(chosen.items);
     drop_lines(grid);
 }
 
 void grid_explain(Grid *grid)
 {
     SCOPED(strings_done) Strings names = {0};
-    ARRAY_FOREACH (column, grid->columns)
-        if (!grid->style.named && is_unsupported(column) && !EXCHANGE(column->explained, true))
-            strings_add(&names, column->name);
+    ARRAY_FOREACH (column, grid->columns) {
+        if (grid->style.named || !is_unsupported(column) || column->explained)
+            continue;
+        strings_add(&names, column->name);
+        column->explained = true;
+    }
     print_unsupported(&names);
     print_legend(grid->qualities_shown & ~grid->qualities_explained);
     grid->qualities_explained = grid->qualities_shown;

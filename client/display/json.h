@@ -3,7 +3,7 @@
 
 #include "lib/json.h"
 
-/* In ASCII, no control character of someone's name reaches the terminal. */
+/* It writes ASCII, so that no control character in a name reaches the terminal. */
 static inline void write_json(const json_t *value, FILE *out)
 {
     json_dumpf(value, out, JSON_INDENT(2) | JSON_ENCODE_ANY | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15));

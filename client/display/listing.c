@@ -77,8 +77,10 @@ void listing_add(Listing *listing, const RecordBatch *batch)
 {
     for (size_t r = 0; r < batch->record_count; r++) {
         const Record *record = &batch->records[r];
-        if (!listing->table)
-            (record->statistics[0] ? begin_summary : begin_lone_record)(listing, record);
+        if (!listing->table && record->statistics[0])
+            begin_summary(listing, record);
+        else if (!listing->table)
+            begin_lone_record(listing, record);
         for (size_t i = 0; i < batch->column_count; i++) {
             const Value *value = &record->values[i];
             if (value->present && value->quality == QUALITY_UNSUPPORTED && !listing->named)

@@ -37,8 +37,8 @@ QuantityUnit quantity_unit(const char *unit)
     return (QuantityUnit){multiples, 1, NULL};
 }
 
-/* `digits` over ten to the power of `decimals`. printf() would take most of a long table's time. */
-static QuantityText spell(const char *mark, int64_t digits, int decimals, bool commas, const char *suffix)
+/* Writes `digits` with a point before the last `decimals`. printf() would take most of a long table's time. */
+static QuantityText format_decimal(const char *mark, int64_t digits, int decimals, bool commas, const char *suffix)
 {
     char reversed[32], *end = reversed;
     uint64_t rest = digits < 0 ? -(uint64_t)digits : (uint64_t)digits;
@@ -62,7 +62,7 @@ static QuantityText round_off(const char *mark, double number, const char *suffi
     double size = fabs(number);
     int decimals = size == 0 || size >= 99.95 ? 0 : size >= 9.995 ? 1 : size >= 0.9995 ? 2 : 3;
     if (size == 0 || (size >= 0.0005 && size < 1e12))
-        return spell(mark, llround(number * factors[decimals]), decimals, /* commas */ false, suffix);
+        return format_decimal(mark, llround(number * factors[decimals]), decimals, /* commas */ false, suffix);
 
     QuantityText quantity;
     if (size < 1)
@@ -72,7 +72,7 @@ static QuantityText round_off(const char *mark, double number, const char *suffi
     return quantity;
 }
 
-static QuantityText climb(const char *mark, double number, const UnitStep *unit_step)
+static QuantityText format_scaled(const char *mark, double number, const UnitStep *unit_step)
 {
     while (unit_step[1].symbol && fabs(number) >= 999.5 * unit_step->size)
         unit_step++;
@@ -91,10 +91,10 @@ QuantityText quantity_format_in(const Value *value, QuantityUnit unit)
     if (unit.unit_steps == percents)
         return round_off(mark, value->real, unit.symbol);
     if (size == 0 || (value->whole && size < (unit.symbol ? 999.5 : MAX_PLAIN_NUMBER)))
-        return spell(mark, value->integer, 0, /* commas */ false, size > 0 && unit.symbol ? unit.symbol : "");
+        return format_decimal(mark, value->integer, 0, /* commas */ false, size > 0 && unit.symbol ? unit.symbol : "");
     if (!unit.symbol && size < MAX_PLAIN_NUMBER)
         return round_off(mark, value->real, "");
-    return climb(mark, value->real * unit.size, unit.unit_steps);
+    return format_scaled(mark, value->real * unit.size, unit.unit_steps);
 }
 
 QuantityText quantity_format(const Value *value, const char *unit)
@@ -106,7 +106,7 @@ QuantityText quantity_format_in_full(const Value *value, const char *unit)
 {
     if (!value_has_number(value) || !value->whole || quantity_shows_unit(unit))
         return quantity_format(value, unit);
-    return spell(marks[value->quality], value->integer, 0, /* commas */ true, "");
+    return format_decimal(marks[value->quality], value->integer, 0, /* commas */ true, "");
 }
 
 QuantityText quantity_format_ns(int64_t ns)
@@ -115,7 +115,7 @@ QuantityText quantity_format_ns(int64_t ns)
     for (size_t i = LENGTH_OF(spans); i-- > 0;)
         if (ns >= 2 * spans[i].size)
             return round_off("", ns / spans[i].size, spans[i].symbol);
-    return climb("", ns, times);
+    return format_scaled("", ns, times);
 }
 
 QuantityText quantity_format_age(int64_t ns)

@@ -6,7 +6,7 @@
 #include "lib/text.h"
 
 #define GAP 2
-/* On a narrow terminal, the room that the last column asks for, and that the widest of the others keeps. */
+/* On a narrow terminal, the width that the last column should get, and the least for the column that is narrowed. */
 #define ROOM_FOR_THE_LAST 30
 #define ROOM_FOR_NAMES 22
 
@@ -18,6 +18,7 @@ struct Table {
 
 Table *table_new(const char *alignments)
 {
+    assert(*alignments);
     Table *table = xcalloc(1, sizeof(*table));
     table->alignments = alignments;
     return table;
@@ -53,8 +54,8 @@ void table_set_abbreviator(Table *table, Abbreviator *abbreviate)
     table->abbreviate = abbreviate;
 }
 
-/* Where a table ends in text and is too wide, that column gets what is left once the widest other one has given way.
- * Returns false for a table that stays as it is. */
+/* If a table is too wide and its last column is text, narrows the widest other column, so that the last has room to
+ * wrap in. Returns false if the table stays as it is. */
 static bool fit(const char *alignments, int *widths, int room)
 {
     int last = strlen(alignments) - 1, start = 0, widest = 0;
@@ -99,7 +100,9 @@ void table_print(const Table *table, FILE *out)
         const char *cell = table->cells.items[i];
         bool last = (i + 1) % columns == 0;
         if (*cell && last && fitted) {
-            print_last(table, cell, EXCHANGE(column, 0), EXCHANGE(start, 0), room, out);
+            print_last(table, cell, column, start, room, out);
+            start = 0;
+            column = 0;
             continue;
         }
         int width = terminal_width(cell), place = start;
@@ -113,7 +116,8 @@ void table_print(const Table *table, FILE *out)
         start += widths[i % columns] + GAP;
         if (last || i + 1 == table->cells.count) {
             fputc('\n', out);
-            start = column = 0;
+            start = 0;
+            column = 0;
         }
     }
 }

@@ -20,7 +20,7 @@ char *terminal_shorten(const char *text, size_t width);
 /* Adds at least one line. It breaks at spaces, so a long word makes a line that is too wide. */
 void terminal_wrap(const char *text, size_t width, Strings *lines);
 
-/* Prints anyone's text as a paragraph that fits. It goes on from column `indent` of the line that is begun. */
+/* Prints anyone's text as a paragraph that fits. The cursor must be at column `indent` already. */
 void terminal_print_rest(FILE *out, size_t indent, const char *text);
 /* The same as whole lines of standard output. */
 void terminal_print_paragraph(size_t indent, const char *text);

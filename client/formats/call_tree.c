@@ -58,6 +58,7 @@ static int last_label_first(const void *a, const void *b)
     return strcmp((*(CallNode *const *)b)->label, (*(CallNode *const *)a)->label);
 }
 
+/* Lists the calls depth first, and gives each its place. It uses no recursion, as stacks can be very deep. */
 static void lay_out(CallTree *tree, CallNode *root)
 {
     ARRAY(CallNode *) pending = {0};
@@ -87,7 +88,9 @@ static int choose_source(CallTree *tree, const char *name, Error *error)
         if (name)
             nearest_offer(&nearest, source->name);
     }
-    return name ? nearest_error(&nearest, "sampled event", error) : 0;
+    if (!name)
+        return 0;
+    return nearest_error(&nearest, "sampled event", error);
 }
 
 int call_tree_read(const Export *export, const char *source, CallTree *ret, Error *error)

@@ -15,7 +15,7 @@ static bool is_negative_number(const char *text)
     return text[0] == '-' && text[1 + strspn(text + 1, "0123456789.")] == '\0';
 }
 
-/* A spreadsheet would run it. The phase "-" and a node of -1 it would not. */
+/* Whether a spreadsheet would run it as a formula. It would not run the phase "-" or a node of -1. */
 static bool looks_like_formula(const char *text)
 {
     text += strspn(text, " ");

@@ -34,7 +34,9 @@ static int write_folded(const Export *export, Error *error)
             add_line(&text, labels, call->depth, own_number(&tree, call));
         r = output_write_if_full(export->output, &text, error);
     }
-    return r < 0 ? r : output_write(export->output, &text, error);
+    if (r < 0)
+        return r;
+    return output_write(export->output, &text, error);
 }
 
 static const Format format_folded = {

@@ -67,8 +67,9 @@ static void add_line(LineWriter *writer, const Pieces *pieces, const Record *rec
     const LineSyntax *syntax = writer->syntax;
     const Value *value = &record->values[column];
     Buffer *text = &writer->text;
-    if (EXCHANGE(writer->has_lines, true) && syntax->between)
+    if (writer->has_lines && syntax->between)
         buffer_add(text, syntax->between);
+    writer->has_lines = true;
     buffer_add_buffer(text, &pieces->record);
     buffer_add_buffer(text, &pieces->before_value[column]);
     buffer_add_value(text, value, syntax->no_number);
@@ -84,8 +85,9 @@ static void add_line(LineWriter *writer, const Pieces *pieces, const Record *rec
 int lines_write(void *context, const RecordBatch *batch, Error *error)
 {
     LineWriter *writer = context;
-    if (!EXCHANGE(writer->opened, true) && writer->syntax->opening)
+    if (!writer->opened && writer->syntax->opening)
         buffer_add(&writer->text, writer->syntax->opening);
+    writer->opened = true;
     Pieces pieces = pieces_make(writer->syntax, batch);
     for (size_t i = 0; i < batch->record_count; i++) {
         const Record *record = &batch->records[i];

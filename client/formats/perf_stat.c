@@ -325,8 +325,10 @@ static int write_perf(const Export *given, bool json, Error *error)
         json_object_set_new(given->select, "step", json_string("all"));
     SCOPED(recorded_done) Recorded recorded = {0};
     int r = recorded_read(given, &recorded, error);
-    r = r ?: choose_scope(&stat, &recorded, given->select, error);
-    r = r ?: choose_events(&recorded, given->select, error);
+    if (r == 0)
+        r = choose_scope(&stat, &recorded, given->select, error);
+    if (r == 0)
+        r = choose_events(&recorded, given->select, error);
     if (r < 0)
         return r;
 

@@ -1,4 +1,4 @@
-/* PerfSpect's reader checks almost nothing: it takes a missing value for 0, and matches rows by their place. So
+/* PerfSpect checks almost nothing: it takes a missing value for 0, and matches rows by their place. So
  * whatever would mislead it is refused here, or left out with a note. */
 #include "client/formats/perfspect.h"
 
@@ -12,7 +12,7 @@
 #include "lib/timestamp.h"
 #include "proto/interface.h"
 
-/* The reader throws a shorter one away. */
+/* PerfSpect throws a shorter one away. */
 #define MIN_INTERVAL_NS (4500 * NS_PER_MS)
 #define HOW_TO_RECORD "record with 'pmuctl start -I 5s -M basic,cache,topdown,memory,power'"
 
@@ -173,7 +173,7 @@ static int refuse_hole(const PerfSpect *file, const char *target, size_t column,
 }
 
 /* A cgroup must have every event, and a CPU or box those that it has at all. */
-static int check_target(const PerfSpect *file, const Sliced *target, Error *error)
+static int check_target(const PerfSpect *file, const SlicedTarget *target, Error *error)
 {
     ARRAY_FOREACH (event, file->events) {
         size_t hole = sliced_find_hole(target, event->column, file->intervals);
@@ -203,7 +203,7 @@ static int choose_cgroups(PerfSpect *file, Error *error)
     return 0;
 }
 
-/* The reader works the number of CPUs out from the cores, and divides by it. */
+/* PerfSpect works the number of CPUs out from the cores, and divides by it. */
 static int choose_cpus(PerfSpect *file, Error *error)
 {
     const json_t *machine = file->recorded.machine;
@@ -235,7 +235,7 @@ static int read_pressure(PerfSpect *file, const Export *counts, Error *error)
             return 0;
         json_array_append_new(names, json_string(facts->name));
     }
-    assert(json_array_size(names) == 3); /* The reader expects CPU, memory and I/O, in that order. */
+    assert(json_array_size(names) == 3); /* PerfSpect expects CPU, memory and I/O, in that order. */
     SCOPED(json_decref) json_t *select = json_copy(counts->select);
     json_object_del(select, "boxes");
     select_set_scope(select, SCOPE_SYSTEM);
@@ -261,9 +261,12 @@ static int write_perfspect(const Export *given, Error *error)
     SCOPED(perfspect_done)
     PerfSpect file = {.counts.slice_ns = PERFSPECT_INTERVAL_NS, .pressure.slice_ns = PERFSPECT_INTERVAL_NS};
     int r = check_selection(given->select, error);
-    r = r ?: recorded_read(given, &file.recorded, error);
-    r = r ?: check_machine(&file, error);
-    r = r ?: choose_mode(&file, given->select, error);
+    if (r == 0)
+        r = recorded_read(given, &file.recorded, error);
+    if (r == 0)
+        r = check_machine(&file, error);
+    if (r == 0)
+        r = choose_mode(&file, given->select, error);
     if (r < 0)
         return r;
     if (!json_object_get(given->select, "events"))
@@ -272,14 +275,19 @@ static int write_perfspect(const Export *given, Error *error)
     Export export = *given;
     export.session = file.recorded.name;
     r = export_rows(&export, resampler_add, &file.counts, error);
-    r = r ?: count_intervals(&file, error);
-    r = r ?: name_events(&file, error);
+    if (r == 0)
+        r = count_intervals(&file, error);
+    if (r == 0)
+        r = name_events(&file, error);
     if (r == 0 && file.by == SCOPE_CGROUP)
         r = choose_cgroups(&file, error);
     else if (r == 0)
         r = choose_cpus(&file, error);
-    r = r ?: read_pressure(&file, &export, error);
-    return r ?: perfspect_write_file(&file, export.output, error);
+    if (r == 0)
+        r = read_pressure(&file, &export, error);
+    if (r < 0)
+        return r;
+    return perfspect_write_file(&file, export.output, error);
 }
 
 static const Format perfspect_format = {

@@ -8,7 +8,7 @@
 #define PERFSPECT_INTERVAL_NS (5 * NS_PER_S)
 
 typedef struct {
-    char *name;    /* The reader's. */
+    char *name;    /* PerfSpect's. */
     size_t column; /* Of `counts`. */
     bool uncore;
     bool by_box;  /* Its rows are NAME.BOX, and raw counts. */
@@ -22,8 +22,8 @@ typedef struct {
     Scope by;
     Resampler counts, pressure; /* The second has no columns if it is not known throughout. */
     size_t intervals;
-    ARRAY(PerfSpectEvent) events;  /* Core events first. */
-    ARRAY(const Sliced *) targets; /* Each has a value in every interval, for the events that it has at all. */
+    ARRAY(PerfSpectEvent) events;        /* Core events first. */
+    ARRAY(const SlicedTarget *) targets; /* Each has a value in every interval, for the events that it has at all. */
 } PerfSpect;
 
 int perfspect_write_file(const PerfSpect *file, Output *output, Error *error);

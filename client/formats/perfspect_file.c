@@ -12,7 +12,7 @@
 typedef struct {
     const PerfSpectEvent *event;
     char *name, *id; /* The second is a CPU or cgroup, or NULL. */
-    ARRAY(const Sliced *) targets;
+    ARRAY(const SlicedTarget *) targets;
 } PerfSpectLine;
 
 typedef ARRAY(PerfSpectLine) PerfSpectLines;
@@ -70,23 +70,23 @@ static void print_machine(const PerfSpect *file, FILE *out)
     fprintf(out, "Perf event mux Interval ms,%" PRId64 ",\n", (int64_t)json_get_integer(intervals, "cpu") ?: asked_ms);
 }
 
-static char *cgroup_id(const Sliced *target)
+static char *cgroup_id(const SlicedTarget *target)
 {
     return perf_escape(perf_cgroup_name(target->name), ",=#");
 }
 
-/* The reader names its files after these, so each is free of slashes and unlike the others. */
+/* PerfSpect names its files after these, so each is free of slashes and unlike the others. */
 static char *cgroup_alias(const char *id, const Strings *taken)
 {
     char *alias = xstrdup(text_equal(id, "/") ? "root" : id);
-    for (char *slash = alias; (slash = strchr(slash, '/'));)
+    for (char *slash = strchr(alias, '/'); slash; slash = strchr(slash, '/'))
         *slash = '-';
     while (strings_contain(taken, alias))
         free(EXCHANGE(alias, xasprintf("%s_", alias)));
     return alias;
 }
 
-/* The reader takes one range, or single CPUs. */
+/* PerfSpect takes one range, or single CPUs. */
 static void print_cpuset(const CpuSet *cpus, FILE *out)
 {
     SCOPED(free) char *list = cpuset_format(cpus);
@@ -108,7 +108,9 @@ static void print_cgroups(const PerfSpect *file, FILE *out)
     fputs("cgroups=enabled,", out);
     ARRAY_FOREACH (target, file->targets) {
         SCOPED(free) char *id = cgroup_id(*target);
-        fprintf(out, "%s=%s,", id, *ARRAY_PUSH(aliases, cgroup_alias(id, &aliases)));
+        char *alias = cgroup_alias(id, &aliases);
+        ARRAY_PUSH(aliases, alias);
+        fprintf(out, "%s=%s,", id, alias);
     }
     fputs("\ncpusets,", out);
     CpuSet cpus = find_cpus(file->recorded.machine, -1);
@@ -117,7 +119,7 @@ static void print_cgroups(const PerfSpect *file, FILE *out)
     fputc('\n', out);
 }
 
-/* The reader divides by 5 s, so a last interval that is shorter is scaled to that. */
+/* PerfSpect divides by 5 s, so a last interval that is shorter is scaled to that. */
 static void print_pressure(const PerfSpect *file, FILE *out)
 {
     fputs("PSI,[", out);
@@ -148,7 +150,7 @@ static void print_metadata(const PerfSpect *file, FILE *out)
     fprintf(out, "FixedTMASupported,%s,\nPerfSpect version,1.3.8,\n", has_slots ? "True" : "False");
 }
 
-static const Sliced *first_with(const PerfSpect *file, const PerfSpectEvent *event)
+static const SlicedTarget *first_with(const PerfSpect *file, const PerfSpectEvent *event)
 {
     ARRAY_FOREACH (target, file->targets)
         if ((*target)->columns[event->column].count > 0)
@@ -156,7 +158,7 @@ static const Sliced *first_with(const PerfSpect *file, const PerfSpectEvent *eve
     return file->targets.items[0];
 }
 
-/* The values are scaled already, so core events can be one group, in which the reader finds all that a formula needs.
+/* The values are scaled already, so core events can be one group, in which PerfSpect finds all that a formula needs.
  * Each event is listed once, so no group starts with an event of the one before it. */
 static void print_events(const PerfSpect *file, FILE *out)
 {
@@ -173,15 +175,24 @@ static void print_events(const PerfSpect *file, FILE *out)
 }
 
 /* A box's number is the one in its PMU's name, as in uncore_imc_2@0. */
-static char *name_row(const PerfSpectEvent *event, const Sliced *target)
+static char *name_row(const PerfSpectEvent *event, const SlicedTarget *target)
 {
     const char *last = strrchr(target->name, '_');
     return event->by_box ? xasprintf("%s.%ld", event->name, last ? strtol(last + 1, NULL, 10) : 0)
                          : xstrdup(event->name);
 }
 
+static char *line_id(const PerfSpect *file, const SlicedTarget *target)
+{
+    if (file->by == SCOPE_SYSTEM)
+        return NULL;
+    if (file->by == SCOPE_CGROUP)
+        return cgroup_id(target);
+    return xasprintf("%d", target_cpu(target->name));
+}
+
 static void add_to_lines(const PerfSpect *file, PerfSpectLines *lines, const PerfSpectEvent *event,
-                         const Sliced *target)
+                         const SlicedTarget *target)
 {
     if (target->columns[event->column].count == 0)
         return;
@@ -190,12 +201,7 @@ static void add_to_lines(const PerfSpect *file, PerfSpectLines *lines, const Per
     for (size_t i = 0; file->by == SCOPE_SYSTEM && i < lines->count; i++)
         line = text_equal(lines->items[i].name, name) ? &lines->items[i] : line;
     if (!line)
-        line = ARRAY_PUSH(*lines, (PerfSpectLine){.event = event,
-                                                  .name = STEAL(name),
-                                                  .id = file->by == SCOPE_SYSTEM ? NULL
-                                                        : file->by == SCOPE_CGROUP
-                                                            ? cgroup_id(target)
-                                                            : xasprintf("%d", target_cpu(target->name))});
+        line = ARRAY_PUSH(*lines, (PerfSpectLine){.event = event, .name = STEAL(name), .id = line_id(file, target)});
     ARRAY_PUSH(line->targets, target);
 }
 
@@ -252,6 +258,7 @@ static void add_row(const PerfSpect *file, const PerfSpectLine *line, size_t int
 
 int perfspect_write_file(const PerfSpect *file, Output *output, Error *error)
 {
+    assert(file->intervals > 0 && file->events.count > 0 && file->targets.count > 0);
     print_metadata(file, output->stream);
     print_events(file, output->stream);
     time_t start = file->counts.starts_ns.items[0] / NS_PER_S;

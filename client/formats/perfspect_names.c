@@ -52,7 +52,7 @@ const char *perfspect_architecture(const char *cpuid)
     return NULL;
 }
 
-/* The reader takes a final .NUMBER for a box, and a final :u or :c for the kind of event. */
+/* PerfSpect takes a final .NUMBER for a box, and a final :u or :c for the kind of event. */
 static bool is_vendor_name(const char *name)
 {
     const char *dot = strrchr(name, '.');

@@ -4,12 +4,12 @@
 
 #define MAX_SLICES_HELD (16 << 20)
 #define MIN_GAP_NS NS_PER_MS
-/* What summing times as floats may lose. */
+/* The relative error of times that were summed as floats. */
 #define ROUNDING 1e-4
 
-static Sliced *find_target(Resampler *resampler, const char *name)
+static SlicedTarget *find_target(Resampler *resampler, const char *name)
 {
-    Sliced *target = map_get_named(&resampler->targets_by_name, name);
+    SlicedTarget *target = map_get_named(&resampler->targets_by_name, name);
     if (target)
         return target;
     target = *ARRAY_PUSH(resampler->targets, xcalloc(1, sizeof(*target)));
@@ -51,7 +51,7 @@ static void follow_time(Resampler *resampler, const Record *record)
         ARRAY_PUSH(resampler->starts_ns, record->time_ns - (resampler->measured_ns - cut_ns));
 }
 
-static void share_out(Resampler *resampler, Sliced *target, size_t column, const Record *record)
+static void share_out(Resampler *resampler, SlicedTarget *target, size_t column, const Record *record)
 {
     const Value *value = &record->values[column];
     int64_t end_ns = resampler->interval_start_ns + record->length_ns;
@@ -85,7 +85,7 @@ int resampler_add(void *context, const RecordBatch *batch, Error *error)
             count_late(resampler, record->target);
             continue;
         }
-        Sliced *target = find_target(resampler, record->target);
+        SlicedTarget *target = find_target(resampler, record->target);
         for (size_t i = 0; i < batch->column_count; i++)
             if (record->values[i].present && record->values[i].quality != QUALITY_UNSUPPORTED)
                 share_out(resampler, target, i, record);
@@ -110,7 +110,7 @@ void resampler_done(Resampler *resampler)
     strings_done(&resampler->columns);
 }
 
-size_t sliced_find_hole(const Sliced *target, size_t column, size_t count)
+size_t sliced_find_hole(const SlicedTarget *target, size_t column, size_t count)
 {
     size_t index = 0;
     while (index < MIN(count, target->columns[column].count) && target->columns[column].items[index].known_s > 0)
@@ -120,6 +120,7 @@ size_t sliced_find_hole(const Sliced *target, size_t column, size_t count)
 
 double slice_estimate(const Slice *slice, int64_t length_ns)
 {
+    assert(slice->known_s > 0);
     double known = slice->known_s * (double)NS_PER_S / length_ns;
     return known < 1 - ROUNDING ? slice->count / known : slice->count;
 }

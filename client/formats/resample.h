@@ -14,7 +14,7 @@ typedef struct {
 typedef struct {
     char *name;
     ARRAY(Slice) *columns; /* Empty for one that it never had. Slices past the end of one have no value. */
-} Sliced;
+} SlicedTarget;
 
 /* Set the first two members, and leave the rest zero. */
 typedef struct {
@@ -22,7 +22,7 @@ typedef struct {
     bool skips_late_targets; /* Those that first come after the first slice are only counted. */
 
     Strings columns;
-    ARRAY(Sliced *) targets; /* In the order in which they came. */
+    ARRAY(SlicedTarget *) targets; /* In the order in which they came. */
     Map targets_by_name;
     ARRAY(int64_t) starts_ns; /* The wall time at which each slice begins. */
     int64_t measured_ns;      /* The length of all slices, of which the last may be short. */
@@ -41,6 +41,6 @@ void resampler_done(Resampler *resampler);
 DEFINE_SCOPED_VALUE(Resampler, resampler_done)
 
 /* The first of `count` slices in which the column has no value, or `count`. */
-size_t sliced_find_hole(const Sliced *target, size_t column, size_t count);
+size_t sliced_find_hole(const SlicedTarget *target, size_t column, size_t count);
 /* The count over `length_ns`, scaled up if part of that time has no value. The slice must have one. */
 double slice_estimate(const Slice *slice, int64_t length_ns);

@@ -27,7 +27,7 @@ static int copy_view(Database *database, const char *name, const char *session, 
                       columns, name, name, session);
 }
 
-/* A scratch file loses its name as soon as SQLite has it open, so that no signal can leave it behind. */
+/* A scratch file is unlinked as soon as SQLite has it open, so that no signal can leave it behind. */
 static int write_tables(const Export *export, const char *path, bool scratch, Error *error)
 {
     Client *client = export->invocation->client;
@@ -48,21 +48,27 @@ static int write_tables(const Export *export, const char *path, bool scratch, Er
     r = run_script(&database, error, "PRAGMA main.journal_mode = OFF; PRAGMA main.synchronous = OFF; BEGIN");
     for (size_t i = 0; r == 0 && i < LENGTH_OF(exported); i++)
         r = copy_view(&database, exported[i], session, error);
-    return r
-               ?: run_script(&database, error,
-                             "CREATE INDEX main.samples_by_time ON samples (time);"
-                             "CREATE INDEX main.samples_by_target ON samples (target, name, time);"
-                             "CREATE INDEX main.samples_by_name ON samples (name, time); COMMIT");
+    if (r < 0)
+        return r;
+    return run_script(&database, error,
+                      "CREATE INDEX main.samples_by_time ON samples (time);"
+                      "CREATE INDEX main.samples_by_target ON samples (target, name, time);"
+                      "CREATE INDEX main.samples_by_name ON samples (name, time); COMMIT");
 }
 
 static int copy_out(FILE *from, Output *output, Error *error)
 {
     SCOPED(buffer_done) Buffer piece = {0};
     ARRAY_RESERVE(piece, 64 << 10);
-    int r = 0;
-    while (r == 0 && (piece.count = fread(piece.items, 1, piece.capacity, from)) > 0)
-        r = output_write(output, &piece, error);
-    return r == 0 && ferror(from) ? error_set(error, -errno, "cannot read the tables back: %m") : r;
+    while (!feof(from)) {
+        piece.count = fread(piece.items, 1, piece.capacity, from);
+        if (ferror(from))
+            return error_set(error, -errno, "cannot read the tables back: %m");
+        int r = output_write(output, &piece, error);
+        if (r < 0)
+            return r;
+    }
+    return 0;
 }
 
 static int write_sqlite(const Export *export, Error *error)
@@ -71,8 +77,10 @@ static int write_sqlite(const Export *export, Error *error)
     if (isatty(fileno(output->stream)))
         return error_set(error, ERROR_USAGE, "a database is not text; name a file with -o");
     int r = overwrite_check(export->invocation->client, output->path ?: "/dev/stdout", error);
-    if (r < 0 || output->temporary)
-        return r ?: write_tables(export, output->temporary, /* scratch */ false, error);
+    if (r < 0)
+        return r;
+    if (output->temporary)
+        return write_tables(export, output->temporary, /* scratch */ false, error);
 
     /* SQLite cannot write to a pipe. */
     SCOPED(free) char *scratch = xasprintf("%s/pmuctl-XXXXXX", environment_get("TMPDIR") ?: "/var/tmp");
@@ -80,7 +88,10 @@ static int write_sqlite(const Export *export, Error *error)
     if (fd < 0)
         return error_set(error, -errno, "cannot create %s: %m; name a file with -o", scratch);
     SCOPED(fclose) FILE *tables = fdopen(fd, "r");
-    return write_tables(export, scratch, /* scratch */ true, error) ?: copy_out(tables, output, error);
+    r = write_tables(export, scratch, /* scratch */ true, error);
+    if (r < 0)
+        return r;
+    return copy_out(tables, output, error);
 }
 
 static const Format sqlite_format = {

@@ -305,8 +305,10 @@ static int write_trace(const Export *given, Error *error)
     export.session = json_get_string(json_object_get(shown, "session"), "name");
     SCOPED(trace_export_done) TraceExport trace = {.export = &export, .writer.has_events = base.has_events};
     r = copy_text(export.output, &base, base.start, base.events_end, error);
-    r = r ?: add_events(&trace, shown, error);
-    r = r ?: output_write(export.output, &trace.writer.text, error);
+    if (r == 0)
+        r = add_events(&trace, shown, error);
+    if (r == 0)
+        r = output_write(export.output, &trace.writer.text, error);
     if (r == 0 && path)
         check_overlap(&trace, &base, path);
     if (r < 0)

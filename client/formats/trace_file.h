@@ -8,7 +8,8 @@
 
 typedef struct {
     Buffer text;
-    size_t start, events_end; /* After a byte order mark; after the last event, or else after the opening bracket. */
+    size_t start;      /* After any byte order mark. */
+    size_t events_end; /* After the last event, or with none after the opening bracket. */
     bool has_events;
     double first_us, last_us; /* The first is the greater if no event has a time. */
 } TraceFile;

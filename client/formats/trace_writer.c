@@ -5,7 +5,8 @@
 static void begin_event(TraceWriter *writer, char phase, TraceTrack track, const char *name)
 {
     Buffer *text = &writer->text;
-    buffer_add(text, EXCHANGE(writer->has_events, true) ? ",\n{\"ph\":\"" : "\n{\"ph\":\"");
+    buffer_add(text, writer->has_events ? ",\n{\"ph\":\"" : "\n{\"ph\":\"");
+    writer->has_events = true;
     buffer_add_char(text, phase);
     buffer_add(text, "\",\"pid\":");
     buffer_add_integer(text, track.pid);

@@ -20,7 +20,7 @@ int relay_open(SignalRelay *ret, Error *error)
     sigaddset(&signals, SIGCHLD);
     for (size_t i = 0; i < LENGTH_OF(relayed); i++) {
         struct sigaction action;
-        /* What the caller ignores, as nohup does, interrupts nothing. */
+        /* A signal that pmuctl was started to ignore, as by nohup, stays ignored. */
         if (sigaction(relayed[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN)
             sigaddset(&signals, relayed[i]);
     }
@@ -98,6 +98,7 @@ int child_fork(char *const *argv, const SignalRelay *relay, Child *ret, Error *e
 
 void child_release(Child *child)
 {
+    assert(child->pid > 0 && child->started_ns == 0);
     child->started_ns = clock_ns(CLOCK_MONOTONIC);
     send(child->start_socket, "", 1, MSG_NOSIGNAL);
 }
@@ -117,6 +118,7 @@ static int64_t timeval_ns(struct timeval time)
 
 bool child_wait(Child *child, SignalRelay *relay, int other_fd, ChildExit *ret)
 {
+    assert(child->pid > 0 && child->started_ns > 0);
     int status = 0;
     struct rusage usage = {0};
     while (wait4(child->pid, &status, WNOHANG, &usage) == 0) {

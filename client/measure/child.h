@@ -17,14 +17,14 @@ typedef struct {
 } SignalRelay;
 
 int relay_open(SignalRelay *ret, Error *error);
-/* Whether one has come, also while no command ran. */
+/* Whether such a signal has come, also while no command ran. */
 bool relay_interrupted(SignalRelay *relay);
 void relay_done(SignalRelay *relay);
 DEFINE_SCOPED_VALUE(SignalRelay, relay_done)
 
 typedef struct {
     pid_t pid;        /* 0 once it has been waited for. */
-    int start_socket; /* A socket: a byte lets it go, and an errno comes back if it cannot execute the command. */
+    int start_socket; /* A byte sent here starts the command. An errno comes back if exec fails. */
     int64_t started_ns;
 } Child;
 

@@ -112,7 +112,7 @@ char *changes_verdict(const Changes *changes, const Strings *topdown)
     return xasprintf("Changed: %s.%s", list, category);
 }
 
-/* A regression is a sure change whose best estimate is past the limit; a pass is one that surely is not. */
+/* A regression is a significant change whose estimate is past the limit. A pass needs the whole interval within it. */
 static int judge(const Change *change, double limit, bool falls)
 {
     double moved = falls ? -change->change : change->change, at_most = falls ? -change->low : change->high;
@@ -128,11 +128,12 @@ static int judge(const Change *change, double limit, bool falls)
     return EXIT_UNMEASURABLE;
 }
 
-int changes_gate(const Changes *changes, const char *limit, bool falls, Error *error)
+int changes_check_limit(const Changes *changes, const char *limit, bool falls, Error *error)
 {
     const char *equals = strrchr(limit, '='), *rest = equals ? equals + 1 : "";
     long double percent;
-    if (!decimal_read(&rest, &percent) || !text_equal(rest, "%"))
+    bool has_number = decimal_read(&rest, &percent);
+    if (!has_number || !text_equal(rest, "%"))
         return error_set(error, ERROR_USAGE, "write the limit '%s' as NAME=PERCENT, such as instructions=2%%", limit);
     if (!changes)
         return 0;
@@ -151,7 +152,7 @@ int changes_gate(const Changes *changes, const char *limit, bool falls, Error *e
     }
     if (status >= 0)
         return status;
-    /* Not bad usage: a machine without the event leaves it out of its measurements, and a gate must say so. */
+    /* Not bad usage: a machine without the event leaves it out of its measurements, and CI must hear of that. */
     if (nearest.choice[0] && 2 * nearest.distance <= strlen(name))
         log_error("cannot tell: neither side has '%s'; did you mean '%s'?", name, nearest.choice);
     else

@@ -29,4 +29,4 @@ char *changes_verdict(const Changes *changes, const Strings *topdown);
 
 /* Applies NAME=PERCENT to the rise, or with `falls` the fall, of that name. Returns 0, EXIT_UNMEASURABLE if it
  * cannot tell, or EXIT_REGRESSION, and says why on standard error. Without `changes` it only checks the limit. */
-int changes_gate(const Changes *changes, const char *limit, bool falls, Error *error);
+int changes_check_limit(const Changes *changes, const char *limit, bool falls, Error *error);

@@ -11,7 +11,9 @@
 
 const char *measurement_event(const char *name)
 {
-    return text_equal(name, "instructions") ? "instructions:u" : text_equal(name, "cycles") ? "cycles:u" : name;
+    if (text_equal(name, "instructions"))
+        return "instructions:u";
+    return text_equal(name, "cycles") ? "cycles:u" : name;
 }
 
 /* Without root an event gets the suffix :u. A clock is the same either way, and keeps its plain name. */
@@ -62,7 +64,12 @@ static int append_lines(const char *path, Buffer *lines, Error *error)
     if (writev(fd, parts, LENGTH_OF(parts)) == (ssize_t)(unended + lines->count))
         return 0;
     int r = error_set(error, -errno, "cannot write %s: %m", path);
-    return size >= 0 && ftruncate(fd, size) < 0 ? error_prefix(error, "its last line may be cut short: ") : r;
+    if (size < 0) /* A pipe or device. */
+        return r;
+    int truncated = ftruncate(fd, size);
+    if (truncated < 0)
+        return error_prefix(error, "its last line may be cut short: ");
+    return r;
 }
 
 int measurements_write(const Measurements *measurements, const SampleSet *set, Error *error)
@@ -93,8 +100,12 @@ int measurements_write(const Measurements *measurements, const SampleSet *set, E
     if (measurements->append && !text_equal(measurements->path, "-"))
         return append_lines(measurements->path, &lines, error);
     SCOPED(output_done) Output output = {0};
-    int r = output_open(measurements->path, &output, error) ?: output_write(&output, &lines, error);
-    return r < 0 ? r : output_finish(&output, error);
+    int r = output_open(measurements->path, &output, error);
+    if (r == 0)
+        r = output_write(&output, &lines, error);
+    if (r < 0)
+        return r;
+    return output_finish(&output, error);
 }
 
 static int read_line(const char *line, size_t length, SampleSet *set, Error *error)
@@ -118,11 +129,17 @@ int measurements_read(const char *path, SampleSet *ret, Error *error)
     SCOPED(fclose) FILE *file = fopen(path, "re");
     SCOPED(free) char *line = NULL;
     size_t capacity = 0, number = 0;
-    for (ssize_t length; file && (length = getline(&line, &capacity, file)) > 0;) {
+    while (file) {
+        ssize_t length = getline(&line, &capacity, file);
+        if (length <= 0)
+            break;
         const char *start = text_after(line, UTF8_MARK) ?: line;
         start += strspn(start, " \t\r\n");
         number++;
-        if (start < line + length && read_line(start, line + length - start, ret, error) < 0)
+        if (start == line + length)
+            continue;
+        int r = read_line(start, line + length - start, ret, error);
+        if (r < 0)
             return error_prefix(error, "%s:%zu: ", path, number);
     }
     if (!file || ferror(file))

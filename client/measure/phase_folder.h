@@ -9,7 +9,7 @@ typedef struct {
     int fd;           /* Readable when phase_folder_follow() has work. */
     Client *client;
     const char *session;
-    Strings plain, narrowed;
+    Strings plain, narrowed; /* The open phases without a pid, oldest first, and those with one. */
 } PhaseFolder;
 
 int phase_folder_open(const char *path, Client *client, PhaseFolder *ret, Error *error);

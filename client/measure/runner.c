@@ -20,7 +20,7 @@ typedef struct {
     json_int_t runs_left;
 } Runner;
 
-/* The cursor goes back, so that whatever the command prints takes the line over. */
+/* The cursor goes back, so that whatever the command prints overwrites the line. */
 static void show_progress(const Runner *runner, const char *what, unsigned done, json_int_t total)
 {
     if (isatty(STDERR_FILENO) && (total > 1 || runner->request->warmups > 0))
@@ -51,7 +51,7 @@ static bool interrupted(const Runner *runner)
     return true;
 }
 
-/* These two return 1 to go on. */
+/* Returns 1 to go on. */
 static int warm_up(const Runner *runner, Error *error)
 {
     SCOPED(child_done) Child child = {0};
@@ -81,30 +81,35 @@ static int count_run(Runner *runner, const json_t *outcome, Error *error)
     return 0;
 }
 
-/* A session that was stopped is no failure of pmuctl's: the command's status stands, with what was counted so far. */
-static bool was_stopped(const Runner *runner)
+/* Returns 0 if a call failed only because someone stopped the session, and otherwise the failure. The command's status
+ * then stands, with what was counted so far. */
+static int unless_stopped(const Runner *runner, int failure)
 {
+    if (failure != -EREMOTEIO)
+        return failure;
     SCOPED(json_decref) json_t *shown = NULL;
     Error ignored;
-    if (session_show(runner->client, runner->session, &shown, &ignored) < 0)
-        return false;
+    int r = session_show(runner->client, runner->session, &shown, &ignored);
     const json_t *session = json_object_get(shown, "session");
-    if (!text_equal(json_get_string(session, "state"), "stopped"))
-        return false;
+    if (r < 0 || !text_equal(json_get_string(session, "state"), "stopped"))
+        return failure;
     const char *reason = json_get_string(session, "reason");
     log_warning("session '%s' was stopped before the command had ended%s%s", runner->session, reason ? ": " : "",
                 reason ?: "");
-    return true;
+    return 0;
 }
 
+/* Returns 1 to go on. */
 static int measure(Runner *runner, Error *error)
 {
     SCOPED(child_done) Child child = {0};
     int r = child_fork(runner->request->argv, runner->relay, &child, error);
     if (r == 0)
         r = client_call(runner->client, "BeginRun", json_pack("{si}", "pid", child.pid), NULL, error);
+    if (r < 0 && runner->result->runs > 0)
+        return unless_stopped(runner, r);
     if (r < 0)
-        return r == -EREMOTEIO && runner->result->runs > 0 && was_stopped(runner) ? 0 : r;
+        return r;
     phase_folder_start(runner->folder, runner->session);
     child_release(&child);
     ChildExit exit = {0};
@@ -120,11 +125,15 @@ static int measure(Runner *runner, Error *error)
                               "user_ns", (json_int_t)exit.user_ns, "system_ns", (json_int_t)exit.system_ns,
                               "maxrss_bytes", (json_int_t)exit.maxrss_bytes, "setuid", runner->setuid);
     r = client_call(runner->client, "EndRun", usage, &outcome, error);
-    if (r == -EREMOTEIO && was_stopped(runner)) {
-        runner->result->runs++;
-        return 0;
+    if (r < 0) {
+        r = unless_stopped(runner, r);
+        runner->result->runs += r == 0;
+        return r;
     }
-    return r ?: count_run(runner, outcome, error) ?: go_on;
+    r = count_run(runner, outcome, error);
+    if (r < 0)
+        return r;
+    return go_on;
 }
 
 static int run_all(Runner *runner, Error *error)
@@ -171,8 +180,9 @@ int runner_run(Client *client, const RunRequest *request, RunResult *ret, Error 
     SCOPED(relay_done) SignalRelay relay = {.fd = -1};
     int r = phase_folder_open(request->phase_dir, client, &folder, error);
     if (r == 0)
-        r = call_for_session(client, "StartCommand", start_parameters(request), ret, error)
-                ?: relay_open(&relay, error);
+        r = call_for_session(client, "StartCommand", start_parameters(request), ret, error);
+    if (r == 0)
+        r = relay_open(&relay, error);
     if (r < 0)
         return r;
 
@@ -189,7 +199,9 @@ int runner_run(Client *client, const RunRequest *request, RunResult *ret, Error 
         .setuid = command_is_setuid(request->argv[0]),
         .runs_left = request->repeats,
     };
-    r = run_all(&runner, error) ?: call_for_session(client, "FinishCommand", NULL, ret, error);
+    r = run_all(&runner, error);
+    if (r == 0)
+        r = call_for_session(client, "FinishCommand", NULL, ret, error);
     /* A session with nothing in it would only take up its name. */
     if (r == 0 && ret->runs == 0)
         r = client_call(client, "Delete", json_pack("{ss}", "session", session), NULL, error);

@@ -14,8 +14,10 @@ const Samples *samples_find(const SampleSet *set, const char *name)
 
 Samples *samples_named(SampleSet *set, const char *name, const char *unit)
 {
-    return (Samples *)samples_find(set, name)
-               ?: ARRAY_PUSH(*set, (Samples){.name = xstrdup(name), .unit = xstrdup(unit)});
+    const Samples *found = samples_find(set, name);
+    if (found)
+        return (Samples *)found;
+    return ARRAY_PUSH(*set, (Samples){.name = xstrdup(name), .unit = xstrdup(unit)});
 }
 
 void sample_set_done(SampleSet *set)
@@ -73,7 +75,9 @@ static int query(Client *client, const char *session, json_t *select, Scope by, 
 int samples_of_repeats(Client *client, const char *session, json_t *select, SampleSet *ret, Error *error)
 {
     int r = query(client, session, select, SCOPE_SYSTEM, (SampleLoader){.set = ret, .overall = true}, error);
-    return r < 0 ? r : query(client, session, select, SCOPE_REPEAT, (SampleLoader){.set = ret}, error);
+    if (r < 0)
+        return r;
+    return query(client, session, select, SCOPE_REPEAT, (SampleLoader){.set = ret}, error);
 }
 
 int samples_of_intervals(Client *client, const char *session, json_t *select, Scope by, int64_t interval_ns,
@@ -82,5 +86,7 @@ int samples_of_intervals(Client *client, const char *session, json_t *select, Sc
     SampleLoader loader = {.set = ret, .interval_ns = interval_ns, .overall = true};
     int r = query(client, session, select, by, loader, error);
     loader.overall = false;
-    return r < 0 ? r : query(client, session, select, by, loader, error);
+    if (r < 0)
+        return r;
+    return query(client, session, select, by, loader, error);
 }

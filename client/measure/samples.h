@@ -8,7 +8,7 @@ typedef struct {
     char *name, *unit;
     bool per_second;      /* A count was divided by the time that it took. */
     Value overall;        /* Over all of it: a metric is the formula of the sums, not the mean of `values`. */
-    ARRAY(double) values; /* Of each repeat or interval that has a whole one. */
+    ARRAY(double) values; /* Of each repeat or interval whose value is exact or scaled. */
 } Samples;
 
 typedef ARRAY(Samples) SampleSet;

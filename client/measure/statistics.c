@@ -26,8 +26,9 @@ static double lag_one_correlation(const double *values, const Estimate *estimate
     return MAX(0, MIN(correlation + (1 + 3 * correlation) / count, MAX_CORRELATION));
 }
 
-/* A mean is as uncertain as its series is variable at the lowest frequencies, so this averages the power of the
- * slowest cosine waves in it. Each is raised by what a series of this correlation loses at its frequency. */
+/* For correlated values, the variance of the mean is the series' spectral density at frequency 0 over their number.
+ * This estimates that density as the mean power of the slowest few cosine waves. An AR(1) series has less power at
+ * those frequencies than at 0, so each is multiplied by that ratio, for the correlation that was measured. */
 static void allow_for_correlation(const double *values, Estimate *estimate)
 {
     double count = estimate->count, correlation = lag_one_correlation(values, estimate), power = 0;

@@ -12,8 +12,8 @@ typedef struct {
     double freedom; /* Degrees of freedom of that variance. */
 } Estimate;
 
-/* The values are in the order of their measuring. Where there are enough to tell, it allows for each being like the
- * last, as the intervals of a recording are. */
+/* The values are in the order in which they were measured. If there are enough, it allows for autocorrelation, which
+ * the intervals of a recording have. */
 Estimate estimate_mean(const double *values, size_t count);
 
 /* Half the width of the interval of a mean, and of the difference of two. NaN if there is none. */

@@ -8,7 +8,7 @@
 #include "client/display/table.h"
 #include "lib/text.h"
 
-/* What a run has only as a whole, at its exit. */
+/* Such as maxrss, which is known only for the whole run and not for a phase. */
 static bool is_of_whole_run(const BatchColumn *column)
 {
     return column->gauge && column_is(column->name, TRAIT_OF_EXIT);
@@ -16,9 +16,9 @@ static bool is_of_whole_run(const BatchColumn *column)
 
 static json_t *describe_value(const char *name, const char *unit, const Value *value)
 {
-    json_t *number = !value_has_number(value) ? json_null()
-                     : value->whole           ? json_integer(value->integer)
-                                              : json_real(value->real);
+    json_t *number = json_null();
+    if (value_has_number(value))
+        number = value->whole ? json_integer(value->integer) : json_real(value->real);
     return json_pack("{ss so ss ss}", "name", name, "value", number, "unit", unit, "quality",
                      quality_names[value->quality]);
 }

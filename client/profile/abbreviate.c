@@ -23,8 +23,10 @@ static char *keep_levels(const char *name, int kept)
         depth -= (*c == '>' || *c == ')') && depth > 0;
         if (depth <= kept)
             buffer_add_bytes(&text, c, next - c);
-        if ((*c == '<' || *c == '(') && depth++ == kept && *next != '>' && *next != ')')
+        bool opens = *c == '<' || *c == '(';
+        if (opens && depth == kept && *next != '>' && *next != ')')
             buffer_add(&text, ELLIPSIS);
+        depth += opens;
     }
     buffer_add_char(&text, '\0');
     return text.items;

@@ -3,5 +3,5 @@
 
 #include <stddef.h>
 
-/* What is in brackets gives way, from the innermost on, and then the start of the name. */
+/* Leaves out what is in brackets, innermost first, and then the start of the name. */
 char *function_abbreviate(const char *name, size_t room);

@@ -17,15 +17,15 @@ typedef struct {
     const ProfileFrame *frame;
     int64_t self, total; /* Weights on a CPU: in it, and in it or what it called. */
     int64_t samples, interpreter_ns, native_ns, waiting_ns;
-    const ProfileSample *last; /* So that recursion counts once. */
+    const ProfileSample *last; /* The last one added to `total`, so that recursion counts once. */
 } HotSpot;
 
 typedef struct {
     ARRAY(HotSpot *) spots;
     int64_t weight;
-} Ranking;
+} HotSpots;
 
-static void ranking_done(Ranking *ranking)
+static void hot_spots_done(HotSpots *ranking)
 {
     ARRAY_FOREACH (spot, ranking->spots) {
         free((*spot)->key);
@@ -33,9 +33,9 @@ static void ranking_done(Ranking *ranking)
     }
     free(ranking->spots.items);
 }
-DEFINE_SCOPED_VALUE(Ranking, ranking_done)
+DEFINE_SCOPED_VALUE(HotSpots, hot_spots_done)
 
-static HotSpot *hot_spot_for(Ranking *ranking, Map *by_key, const ProfileFrame *frame, bool lines)
+static HotSpot *hot_spot_for(HotSpots *ranking, Map *by_key, const ProfileFrame *frame, bool lines)
 {
     const char *file = lines || text_equal(frame->kind, "python") ? frame->file : NULL;
     SCOPED(free)
@@ -73,9 +73,9 @@ static int hottest_first(const void *left, const void *right)
     return order ?: descending(a->total, b->total) ?: strcmp(a->key, b->key);
 }
 
-static Ranking rank(const Profile *profile, size_t source, bool lines)
+static HotSpots rank(const Profile *profile, size_t source, bool lines)
 {
-    Ranking ranking = {0};
+    HotSpots ranking = {0};
     SCOPED(map_done) Map by_key = {0};
     SCOPED(free) HotSpot **by_frame = xcalloc(profile->frames.count + 1, sizeof(HotSpot *));
     ARRAY_FOREACH (sample, profile->samples) {
@@ -86,10 +86,12 @@ static Ranking rank(const Profile *profile, size_t source, bool lines)
         ranking.weight += busy;
         for (size_t level = 0; level < stack->depth; level++) {
             size_t frame = stack->frames[level];
-            HotSpot *spot = by_frame[frame] ?: hot_spot_for(&ranking, &by_key, &profile->frames.items[frame], lines);
-            by_frame[frame] = spot;
-            if (EXCHANGE(spot->last, sample) != sample)
+            if (!by_frame[frame])
+                by_frame[frame] = hot_spot_for(&ranking, &by_key, &profile->frames.items[frame], lines);
+            HotSpot *spot = by_frame[frame];
+            if (spot->last != sample)
                 spot->total += busy;
+            spot->last = sample;
             if (level == stack->depth - 1)
                 charge_innermost(spot, sample);
         }
@@ -99,12 +101,12 @@ static Ranking rank(const Profile *profile, size_t source, bool lines)
     return ranking;
 }
 
-static double percent(const Ranking *ranking, int64_t weight)
+static double percent(const HotSpots *ranking, int64_t weight)
 {
     return ranking->weight > 0 ? 100.0 * weight / ranking->weight : 0;
 }
 
-static bool waits_long(const Ranking *ranking, const HotSpot *spot)
+static bool waits_long(const HotSpots *ranking, const HotSpot *spot)
 {
     size_t longer = 0;
     for (size_t i = 0; spot->waiting_ns > 0 && i < ranking->spots.count && longer < WAITING_ROWS; i++)
@@ -117,7 +119,7 @@ static void add_time(Table *table, int64_t ns)
     table_add(table, "%s", ns ? quantity_format_ns(ns).text : "-");
 }
 
-static void add_row(Table *table, const Ranking *ranking, const HotSpot *spot, bool python, bool lines)
+static void add_row(Table *table, const HotSpots *ranking, const HotSpot *spot, bool python, bool lines)
 {
     const ProfileFrame *frame = spot->frame;
     table_add(table, "%.1f%%", percent(ranking, spot->self));
@@ -137,7 +139,7 @@ static void add_row(Table *table, const Ranking *ranking, const HotSpot *spot, b
 static void write_table(const Profile *profile, size_t source, HotView view, FILE *out)
 {
     bool python = source_is_python(&profile->sources.items[source]);
-    SCOPED(ranking_done) Ranking ranking = rank(profile, source, view.lines);
+    SCOPED(hot_spots_done) HotSpots ranking = rank(profile, source, view.lines);
     if (ranking.spots.count == 0)
         return;
 
@@ -172,7 +174,7 @@ static void write_tables(const Profile *profile, HotView view, FILE *out)
     }
 }
 
-static json_t *hot_spot_to_json(const Ranking *ranking, const HotSpot *spot, bool python, bool lines)
+static json_t *hot_spot_to_json(const HotSpots *ranking, const HotSpot *spot, bool python, bool lines)
 {
     const ProfileFrame *frame = spot->frame;
     json_t *row =
@@ -195,7 +197,7 @@ static json_t *to_json(const Profile *profile, HotView view)
     json_t *sources = json_array();
     for (size_t i = 0; i < profile->sources.count; i++) {
         const ProfileSource *source = &profile->sources.items[i];
-        SCOPED(ranking_done) Ranking ranking = rank(profile, i, view.lines);
+        SCOPED(hot_spots_done) HotSpots ranking = rank(profile, i, view.lines);
         json_t *rows = json_array();
         for (size_t row = 0; row < MIN(ranking.spots.count, view.top ?: SIZE_MAX); row++)
             json_array_append_new(

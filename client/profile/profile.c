@@ -73,8 +73,8 @@ static int64_t cell(const json_t *columns, const char *name, size_t row)
     return json_integer_value(json_array_get(json_object_get(columns, name), row));
 }
 
-/* Whether each column of numbers has one, that can be summed, for each letter. */
-static bool are_whole(json_t *columns, const char *letters)
+/* Whether each array has a number for each letter, and none so large that a sum could overflow. */
+static bool columns_are_valid(json_t *columns, const char *letters)
 {
     const char *name;
     json_t *column;
@@ -91,7 +91,7 @@ static bool are_whole(json_t *columns, const char *letters)
 static bool read_samples(Profile *profile, json_t *columns)
 {
     const char *categories = json_get_string(columns, "category");
-    if (!are_whole(columns, categories))
+    if (!columns_are_valid(columns, categories))
         return false;
     for (size_t i = 0; categories[i]; i++) {
         ProfileSample sample = {.source = cell(columns, "source", i),
@@ -112,7 +112,7 @@ static bool read_samples(Profile *profile, json_t *columns)
 static bool read_states(Profile *profile, json_t *columns)
 {
     const char *letters = json_get_string(columns, "state");
-    if (!are_whole(columns, letters))
+    if (!columns_are_valid(columns, letters))
         return false;
     for (size_t i = 0; letters[i]; i++) {
         ThreadState state = {cell(columns, "thread", i), letters[i], cell(columns, "cpu", i),
@@ -130,9 +130,14 @@ static int on_reply(void *context, json_t *reply, Error *error)
     print_notes(json_object_get(reply, "notes"));
     size_t sources = profile->sources.count;
     read_names(profile, reply);
-    if (profile->sources.count < sources || !read_stacks(profile, json_object_get(reply, "stacks")) ||
-        !read_samples(profile, json_object_get(reply, "samples")) ||
-        !read_states(profile, json_object_get(reply, "states")))
+    bool valid = profile->sources.count >= sources;
+    if (valid)
+        valid = read_stacks(profile, json_object_get(reply, "stacks"));
+    if (valid)
+        valid = read_samples(profile, json_object_get(reply, "samples"));
+    if (valid)
+        valid = read_states(profile, json_object_get(reply, "states"));
+    if (!valid)
         return interface_malformed(error, "the parts of the profile do not fit together");
     return 0;
 }

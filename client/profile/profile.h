@@ -55,7 +55,7 @@ typedef struct {
     ARRAY(ProfileThread) threads;
     ARRAY(ProfileSample) samples;
     ARRAY(ThreadState) states;
-    json_t *texts; /* What the strings belong to. */
+    json_t *texts; /* Owns the strings. */
 } Profile;
 
 void profile_done(Profile *profile);

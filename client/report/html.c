@@ -43,11 +43,12 @@ static int write_html(const Export *export, Error *error)
                        JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(SIGNIFICANT_DIGITS));
     buffer_add_char(&encoded, '\0');
 
-    const char *fillings[] = {report_style, encoded.items, chart_library, report_script}, *rest = report_page;
-    for (size_t i = 0; i < LENGTH_OF(fillings); i++) {
+    const char *contents[] = {report_style, encoded.items, chart_library, report_script}, *rest = report_page;
+    for (size_t i = 0; i < LENGTH_OF(contents); i++) {
         const char *slot = strstr(rest, SLOT);
+        assert(slot);
         buffer_add_bytes(&page, rest, slot - rest);
-        buffer_add(&page, fillings[i]);
+        buffer_add(&page, contents[i]);
         rest = slot + strlen(SLOT);
     }
     buffer_add(&page, rest);

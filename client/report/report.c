@@ -31,7 +31,9 @@ int report_add_sheet(Report *report, const char *key, json_t *select, SheetLimit
 {
     json_t *sheet = NULL;
     int r = sheet_query(&report->source, select, limits, &sheet, error);
-    return r < 0 ? r : json_object_set_new(report->data, key, sheet);
+    if (r < 0)
+        return r;
+    return json_object_set_new(report->data, key, sheet);
 }
 
 bool report_names_series(const Report *report)
@@ -42,7 +44,9 @@ bool report_names_series(const Report *report)
 static int read_step(Report *report, Error *error)
 {
     const char *step = json_get_string(report->asked, "step");
-    return step && !text_equal(step, "all") ? duration_parse(step, &report->step_ns, error) : 0;
+    if (!step || text_equal(step, "all"))
+        return 0;
+    return duration_parse(step, &report->step_ns, error);
 }
 
 static int read_session(Report *report, Error *error)

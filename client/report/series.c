@@ -38,7 +38,7 @@ static int64_t shortest_step(const Report *report, size_t points)
     return (report->until_ns - report->since_ns) / (int64_t)(points - 2);
 }
 
-/* 0 for each interval, which a command's session without one of its own also gets. */
+/* Returns 0 for a point at each interval: if those are few enough, or for a command that was run without -I. */
 static int64_t choose_step(const Report *report, size_t points)
 {
     int64_t shortest_ns = shortest_step(report, points);

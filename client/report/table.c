@@ -53,7 +53,9 @@ static int add_default_table(Report *report, Error *error)
             return r;
     }
     bool ranked = json_object_get(report->asked, "sort") || json_object_get(report->asked, "top");
-    return ranked ? add_table(report, SCOPE_CPU, error) : ERROR_USAGE;
+    if (!ranked)
+        return ERROR_USAGE;
+    return add_table(report, SCOPE_CPU, error);
 }
 
 int gather_totals(Report *report, Error *error)

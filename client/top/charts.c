@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-static const struct Part {
+static const struct TopdownPart {
     const char *metric, *title, *unicode, *ascii;
     Style style;
 } parts[] = {
@@ -57,12 +57,13 @@ void chart_sparkline(Pen pen, Trend trend, double ceiling)
 }
 
 /* -1 where the machine lacks it. */
-static int find_part(const Track *track, const struct Part *part)
+static int find_part(const Track *track, const struct TopdownPart *part)
 {
     int series = track_find_series(track, part->metric);
     return series >= 0 && track->series.items[series].supported ? series : -1;
 }
 
+/* The last part exists only on some CPUs. */
 bool chart_has_topdown(const Track *track)
 {
     for (size_t i = 0; i + 1 < LENGTH_OF(parts); i++)
@@ -80,7 +81,8 @@ void chart_topdown_bar(Pen pen, const Moment *moment, const TrackRow *row)
         int series = find_part(moment->track, &parts[i]);
         TrackCell cell = series < 0 ? (TrackCell){.present = true} : step_cell(moment->step, row, series);
         worst = MAX(worst, cell.present ? cell.quality : QUALITY_UNKNOWN);
-        ends[i] = total += fmax(cell.number, 0);
+        total += fmax(cell.number, 0);
+        ends[i] = total;
     }
     pen_put(&pen,
             worst == QUALITY_EXACT    ? STYLE_PLAIN
@@ -95,7 +97,7 @@ void chart_topdown_bar(Pen pen, const Moment *moment, const TrackRow *row)
 
 void chart_topdown_legend(Pen pen, const Moment *moment, const TrackRow *row)
 {
-    for (const struct Part *part = parts; part < parts + LENGTH_OF(parts); part++) {
+    for (const struct TopdownPart *part = parts; part < parts + LENGTH_OF(parts); part++) {
         int series = find_part(moment->track, part);
         if (series < 0)
             continue;

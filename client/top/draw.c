@@ -1,6 +1,7 @@
 /* What surrounds every view: the time, the machine's load, the tabs and the keys. */
 #include "client/top/draw.h"
 
+#include "client/display/column_facts.h"
 #include "client/top/charts.h"
 #include "lib/duration.h"
 #include "lib/timestamp.h"
@@ -55,28 +56,24 @@ static void draw_title(const Top *top, const Step *step)
 
 static void draw_load(const Top *top)
 {
-    static const char *const shown[][2] = {{"cpu_utilization", " busy"},
-                                           {"ipc", " IPC"},
-                                           {"psi.cpu.some", " waiting: cpu"},
-                                           {"psi.memory.some", "mem"},
-                                           {"psi.io.some", "io"}};
     Moment moment = fetcher_moment(top->fetcher, (Focus){VIEW_MACHINE, top->focus.step_ns, top->focus.at_ns});
     if (!moment.step)
         return;
     SCOPED(measures_done) Measures measures = measures_list(moment.track);
     const TrackRow *row = moment.step->rows.items;
     Pen pen = pen_at(1);
-    for (size_t i = 0; i < LENGTH_OF(shown); i++) {
-        const Measure *measure = measures_find(&measures, shown[i][0]);
+    for (const SummaryColumn *column = summary_columns; column->name; column++) {
+        const Measure *measure = measures_find(&measures, column->name);
         if (!measure)
             continue;
         TrackCell cell = measure_read(measure, moment.step, row);
-        pen_print(&pen, STYLE_FAINT, "%s ", shown[i][1]);
-        Pen value = pen_take(&pen, 7 + (i > 1));
+        pen_print(&pen, STYLE_FAINT, "%s ", column->label);
+        Pen value = pen_take(&pen, column_is(column->name, TRAIT_PRESSURE) ? 8 : 7);
         pen_put(&value, measure_style(measure, cell), measure_text(measure, cell).text);
-        if (i == 0)
+        if (column_is(column->name, TRAIT_UTILIZATION)) {
             chart_sparkline(pen_take(&pen, MIN(COLS - 70, 60)), (Trend){&moment, row->subject, measure}, 100);
-        pen_take(&pen, i == 0);
+            pen_take(&pen, 1);
+        }
     }
 }
 
@@ -84,13 +81,10 @@ static void draw_tabs(Top *top, const Moment *moment)
 {
     Pen pen = pen_at(2);
     for (TopView view = 0; view < VIEW_COUNT; view++) {
-        bool there = top->origin->has_view[view], chosen = view == top->focus.view;
-        if (there || chosen || view != VIEW_PROCESSES)
-            pen_print(&pen,
-                      chosen  ? STYLE_CHOSEN
-                      : there ? STYLE_PLAIN
-                              : STYLE_FAINT,
-                      " %d %s ", view + 1, tabs[view].title);
+        bool counted = top->origin->has_view[view], chosen = view == top->focus.view;
+        Style style = counted ? STYLE_PLAIN : STYLE_FAINT;
+        if (counted || chosen || view != VIEW_PROCESSES)
+            pen_print(&pen, chosen ? STYLE_CHOSEN : style, " %d %s ", view + 1, tabs[view].title);
     }
     if (*top_pane(top)->filter)
         pen_print(&pen, STYLE_KEY, "  filter: %s", top_pane(top)->filter);
@@ -198,6 +192,7 @@ static void draw_body(Top *top, const ViewContents *contents, Area area)
 
 void draw_screen(Top *top)
 {
+    ASSERT_LOCKED(&top->fetcher->lock);
     erase();
     if (COLS < MIN_COLUMNS || LINES < MIN_LINES) {
         pen_print(&(Pen){.end = COLS}, STYLE_PLAIN, "top needs %dx%d", MIN_COLUMNS, MIN_LINES);

@@ -59,6 +59,7 @@ static bool draw_unsupported(Pen pen, const Track *track)
 void draw_machine(Top *top, const ViewContents *contents, Area area)
 {
     const Moment *moment = &contents->moment;
+    assert(moment->step && moment->step->rows.count > 0);
     const TrackRow *row = moment->step->rows.items;
     Pane *pane = top_pane(top);
     area.height -= draw_unsupported(pen_at(area.y + area.height - 1), moment->track);

@@ -34,12 +34,12 @@ static const char *name_suffix(const OutlineEntry *entry)
 }
 
 /* Sets where the columns end, and returns the room that they leave. */
-static int fit_columns(TableGeometry *plan, int room)
+static int fit_columns(TableGeometry *geometry, int room)
 {
-    const Measures *measures = &plan->contents->measures;
-    int *end = &plan->end_column;
-    for (*end = plan->first_column; *end < (int)measures->count; ++*end) {
-        if (column_width(&measures->items[*end]) > room && *end > plan->first_column)
+    const Measures *measures = &geometry->contents->measures;
+    int *end = &geometry->end_column;
+    for (*end = geometry->first_column; *end < (int)measures->count; ++*end) {
+        if (column_width(&measures->items[*end]) > room && *end > geometry->first_column)
             break;
         room -= column_width(&measures->items[*end]);
     }
@@ -47,45 +47,45 @@ static int fit_columns(TableGeometry *plan, int room)
 }
 
 /* The columns scroll sideways to keep the one that is sorted by in sight. */
-static TableGeometry make_plan(const ViewContents *contents, int first_column)
+static TableGeometry fit_table(const ViewContents *contents, int first_column)
 {
-    TableGeometry plan = {
+    TableGeometry geometry = {
         .contents = contents, .name_width = MIN_NAME_WIDTH, .first_column = MIN(first_column, MAX(contents->sort, 0))};
     if (contents->measures.count > 0) {
-        plan.charted = &contents->measures.items[MAX(contents->sort, 0)];
-        plan.own_charted = own_use_measure(contents->moment.track, plan.charted);
+        geometry.charted = &contents->measures.items[MAX(contents->sort, 0)];
+        geometry.own_charted = own_use_measure(contents->moment.track, geometry.charted);
     }
     ARRAY_FOREACH (entry, contents->outline)
-        plan.name_width =
-            MAX(plan.name_width, 2 * entry->depth + pen_width(entry->name) + pen_width(name_suffix(entry)) + 2);
-    plan.name_width = MIN(plan.name_width, COLS * 3 / 8);
-    plan.bar_width = COLS >= 60 && chart_has_topdown(contents->moment.track) ? MIN(COLS / 7, 26) : 0;
+        geometry.name_width =
+            MAX(geometry.name_width, 2 * entry->depth + pen_width(entry->name) + pen_width(name_suffix(entry)) + 2);
+    geometry.name_width = MIN(geometry.name_width, COLS * 3 / 8);
+    geometry.bar_width = COLS >= 60 && chart_has_topdown(contents->moment.track) ? MIN(COLS / 7, 26) : 0;
 
-    int trend = MAX(COLS / 7, MIN_TREND_WIDTH), room = COLS - plan.name_width - plan.bar_width - trend - 2;
-    int left = fit_columns(&plan, room);
-    for (; contents->sort >= plan.end_column; left = fit_columns(&plan, room))
-        plan.first_column++;
-    plan.trend_width = MIN(trend + left, MAX_TREND_WIDTH);
-    return plan;
+    int trend = MAX(COLS / 7, MIN_TREND_WIDTH), room = COLS - geometry.name_width - geometry.bar_width - trend - 2;
+    int left = fit_columns(&geometry, room);
+    for (; contents->sort >= geometry.end_column; left = fit_columns(&geometry, room))
+        geometry.first_column++;
+    geometry.trend_width = MIN(trend + left, MAX_TREND_WIDTH);
+    return geometry;
 }
 
-static void draw_heading(Pen pen, const TableGeometry *plan, Scope scope, bool reversed)
+static void draw_heading(Pen pen, const TableGeometry *geometry, Scope scope, bool reversed)
 {
-    const ViewContents *contents = plan->contents;
+    const ViewContents *contents = geometry->contents;
     const char *arrow = (contents->sort >= 0) != reversed ? glyph("▼", "v") : glyph("▲", "^");
     pen_fill(&(Pen){pen.y, 0, pen.end}, STYLE_BAR);
     SCOPED(free) char *caption = caption_scope(scope);
-    Pen name = pen_take(&pen, plan->name_width);
+    Pen name = pen_take(&pen, geometry->name_width);
     pen_print(&name, contents->sort < 0 ? STYLE_CHOSEN : STYLE_BAR, " %s%s", caption, contents->sort < 0 ? arrow : "");
-    for (int i = plan->first_column; i < plan->end_column; i++) {
+    for (int i = geometry->first_column; i < geometry->end_column; i++) {
         const Measure *measure = &contents->measures.items[i];
         SCOPED(free) char *text = xasprintf("%s%s", i == contents->sort ? arrow : "", measure->heading);
         Pen field = pen_take(&pen, column_width(measure));
         field.x = MAX(field.x + 1, field.end - pen_width(text));
         pen_put_name(&field, i == contents->sort ? STYLE_CHOSEN : STYLE_BAR, text);
     }
-    pen_put(&pen, STYLE_BAR, plan->end_column < (int)contents->measures.count ? glyph("›", ">") : " ");
-    Pen trend = pen_take(&pen, plan->trend_width), bar = pen_take(&pen, plan->bar_width);
+    pen_put(&pen, STYLE_BAR, geometry->end_column < (int)contents->measures.count ? glyph("›", ">") : " ");
+    Pen trend = pen_take(&pen, geometry->trend_width), bar = pen_take(&pen, geometry->bar_width);
     pen_put_right(&trend, STYLE_BAR, "TREND");
     pen_put(&bar, STYLE_BAR, "  TOP-DOWN");
 }
@@ -94,7 +94,7 @@ static void draw_name(Pen pen, const OutlineEntry *entry, bool selected)
 {
     Style lines = selected ? STYLE_CHOSEN : STYLE_FAINT;
     pen_put(&pen, lines, " ");
-    /* In a deep tree the outer levels give way to the name. */
+    /* In a deep tree the outer levels are left out, to leave room for the name. */
     for (int depth = MAX(entry->depth - (pen.end - pen.x) / 4, 0) + 1; depth <= entry->depth; depth++) {
         bool continues = entry->continuing >> depth & 1;
         if (depth < entry->depth)
@@ -110,17 +110,18 @@ static void draw_name(Pen pen, const OutlineEntry *entry, bool selected)
     pen_fill(&pen, lines);
 }
 
-static Trend trend_of(const TableGeometry *plan, const OutlineEntry *entry)
+static Trend trend_of(const TableGeometry *geometry, const OutlineEntry *entry)
 {
-    return (Trend){&plan->contents->moment, entry->row->subject, entry->own ? &plan->own_charted : plan->charted};
+    return (Trend){&geometry->contents->moment, entry->row->subject,
+                   entry->own ? &geometry->own_charted : geometry->charted};
 }
 
-static void draw_line(Pen pen, const TableGeometry *plan, int index)
+static void draw_line(Pen pen, const TableGeometry *geometry, int index)
 {
-    const ViewContents *contents = plan->contents;
+    const ViewContents *contents = geometry->contents;
     const OutlineEntry *entry = &contents->outline.items[index];
-    draw_name(pen_take(&pen, plan->name_width), entry, index == contents->selected);
-    for (int i = plan->first_column; i < plan->end_column; i++) {
+    draw_name(pen_take(&pen, geometry->name_width), entry, index == contents->selected);
+    for (int i = geometry->first_column; i < geometry->end_column; i++) {
         const Measure *measure = &contents->measures.items[i];
         Measure source = entry->own ? own_use_measure(contents->moment.track, measure) : *measure;
         TrackCell cell = measure_read(&source, contents->moment.step, entry->row);
@@ -128,17 +129,17 @@ static void draw_line(Pen pen, const TableGeometry *plan, int index)
         pen_put_right(&field, measure_style(measure, cell), measure_text(measure, cell).text);
     }
     pen_take(&pen, 1);
-    if (plan->charted)
-        chart_sparkline(pen_take(&pen, plan->trend_width), trend_of(plan, entry), plan->ceiling);
+    if (geometry->charted)
+        chart_sparkline(pen_take(&pen, geometry->trend_width), trend_of(geometry, entry), geometry->ceiling);
     pen_take(&pen, 1);
-    if (plan->bar_width > 0 && !entry->own)
-        chart_topdown_bar(pen_take(&pen, plan->bar_width), &contents->moment, entry->row);
+    if (geometry->bar_width > 0 && !entry->own)
+        chart_topdown_bar(pen_take(&pen, geometry->bar_width), &contents->moment, entry->row);
 }
 
 /* The selected row's whole name, and its sparkline on a scale of its own. */
-static void draw_details(int y, const TableGeometry *plan, Scope scope)
+static void draw_details(int y, const TableGeometry *geometry, Scope scope)
 {
-    const ViewContents *contents = plan->contents;
+    const ViewContents *contents = geometry->contents;
     const OutlineEntry *entry = &contents->outline.items[contents->selected];
     SCOPED(free) char *place = xasprintf(" %d of %zu ", contents->selected + 1, contents->outline.count);
     Pen pen = pen_at(y);
@@ -148,40 +149,43 @@ static void draw_details(int y, const TableGeometry *plan, Scope scope)
     pen_put_name(&name, STYLE_BAR, entry->row->subject->name);
     pen_put(&name, STYLE_BAR, entry->own ? ", without its children" : "");
     pen_put(&pen, STYLE_BAR, place);
-    if (plan->bar_width > 0 && !entry->own)
+    if (geometry->bar_width > 0 && !entry->own)
         chart_topdown_legend(pen_at(y + 2), &contents->moment, entry->row);
-    if (!plan->charted)
+    if (!geometry->charted)
         return;
 
     pen = pen_at(y + 1);
-    pen_print(&pen, STYLE_PLAIN, " %s ", plan->charted->name);
+    pen_print(&pen, STYLE_PLAIN, " %s ", geometry->charted->name);
     int width = MIN(pen.end - pen.x - 15, MAX_TREND_WIDTH);
-    TrackCell peak = trend_peak(trend_of(plan, entry), width);
-    chart_sparkline(pen_take(&pen, width), trend_of(plan, entry), peak.number);
+    TrackCell peak = trend_peak(trend_of(geometry, entry), width);
+    chart_sparkline(pen_take(&pen, width), trend_of(geometry, entry), peak.number);
     pen_put(&pen, STYLE_FAINT, peak.present ? " peak " : "");
-    pen_put(&pen, measure_style(plan->charted, peak), measure_text(plan->charted, peak).text);
+    pen_put(&pen, measure_style(geometry->charted, peak), measure_text(geometry->charted, peak).text);
 }
 
 void draw_table(Top *top, const ViewContents *contents, Area area)
 {
+    assert(contents->moment.step);
     Pane *pane = top_pane(top);
     Scope scope = view_scopes[top->focus.view];
-    TableGeometry plan = make_plan(contents, pane->first_column);
-    pane->first_column = plan.first_column;
-    draw_heading(pen_at(area.y), &plan, scope, pane->reversed);
+    TableGeometry geometry = fit_table(contents, pane->first_column);
+    pane->first_column = geometry.first_column;
+    draw_heading(pen_at(area.y), &geometry, scope, pane->reversed);
     if (contents->outline.count == 0) {
         pen_put(&(Pen){area.y + 2, 1, COLS}, STYLE_PLAIN, "Nothing matches the filter. Esc clears it.");
         return;
     }
 
-    int height = area.height - (plan.bar_width > 0 ? 4 : 3), count = contents->outline.count;
+    int height = area.height - (geometry.bar_width > 0 ? 4 : 3), count = contents->outline.count;
     int first = MIN(MAX(pane->first_row, contents->selected - height + 1), contents->selected);
-    first = pane->first_row = scroll_within(first, count, height);
+    first = scroll_within(first, count, height);
+    pane->first_row = first;
     int end = MIN(first + height, count);
-    for (int i = first; plan.charted && i < end; i++)
-        plan.ceiling =
-            fmax(plan.ceiling, trend_peak(trend_of(&plan, &contents->outline.items[i]), plan.trend_width).number);
+    for (int i = first; geometry.charted && i < end; i++)
+        geometry.ceiling =
+            fmax(geometry.ceiling,
+                 trend_peak(trend_of(&geometry, &contents->outline.items[i]), geometry.trend_width).number);
     for (int i = first; i < end; i++)
-        draw_line(pen_at(area.y + 1 + i - first), &plan, i);
-    draw_details(area.y + 1 + height, &plan, scope);
+        draw_line(pen_at(area.y + 1 + i - first), &geometry, i);
+    draw_details(area.y + 1 + height, &geometry, scope);
 }

@@ -14,7 +14,7 @@
 #define MAX_UNCUT_TARGETS 30000
 #define MAX_ROWS_WHEN_CUT 500
 
-/* How far back a view's sparklines go. The machine is one row, so it can afford a wide screen's worth. */
+/* How far back a view's sparklines go. The machine is one row, so it gets enough for a wide screen. */
 static int64_t trend_span_ns(Focus focus)
 {
     return (focus.view == VIEW_MACHINE ? 240 : 60) * MIN(focus.step_ns, 30 * NS_PER_DAY);
@@ -288,7 +288,7 @@ void fetcher_focus(Fetcher *fetcher, Focus focus)
     pthread_cond_signal(&fetcher->focus_changed);
 }
 
-/* A session starts a moment before its first interval and ends after its last, so at its ends the nearest will do. */
+/* A session starts a moment before its first interval and ends after its last, so there it takes the nearest step. */
 static const Step *find_step(const Fetcher *fetcher, const Track *track, Focus focus)
 {
     size_t index = track_seek(track, focus.at_ns);

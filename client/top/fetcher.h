@@ -6,7 +6,7 @@
 
 #define AT_LATEST INT64_MAX
 
-/* What is being looked at. */
+/* The view and time that the user has chosen. */
 typedef struct {
     TopView view;
     int64_t step_ns;
@@ -43,7 +43,7 @@ typedef struct {
     int64_t last_ns;     /* The latest time that has values. */
     int64_t received_ns; /* When the follower last got some, on the monotonic clock. */
     bool following, closing;
-    Error failure; /* With a code, top must end. */
+    Error failure; /* If its code is not 0, top must exit. */
 } Fetcher;
 
 /* The threads take no signal. */
@@ -54,6 +54,7 @@ DEFINE_SCOPED(Fetcher, fetcher_free)
 /* Starts reading what this focus lacks, in the background. */
 void fetcher_focus(Fetcher *fetcher, Focus focus);
 
+/* The values that a Focus points at. */
 typedef struct {
     const Track *track; /* NULL while it is being read. */
     const Step *step;   /* NULL if nothing was measured then. */

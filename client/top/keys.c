@@ -6,12 +6,12 @@
 #include "client/top/navigate.h"
 #include "lib/text.h"
 
-/* The codes of function keys overlap those of characters. */
+/* The codes of function keys overlap those of characters, so they are negated. */
 #define SPECIAL(code) (-(code))
 #define CONTROL(letter) ((letter) - 'A' + 1)
 #define ESCAPE 27
-#define RUBOUT 127
-#define LEAP 30
+#define DELETE 127
+#define LONG_JUMP_STEPS 30
 
 /* How many lines the key moves by, or 0. */
 static int scroll_distance(int key)
@@ -76,9 +76,10 @@ static void edit_text(char *text, int key)
     size_t length = strlen(text);
     if (key == ESCAPE || key == CONTROL('U')) {
         length = 0;
-    } else if (key == SPECIAL(KEY_BACKSPACE) || key == RUBOUT || key == '\b') {
-        while (length > 0 && (text[--length] & 0xc0) == 0x80)
-            continue;
+    } else if (key == SPECIAL(KEY_BACKSPACE) || key == DELETE || key == '\b') {
+        length -= length > 0;
+        while (length > 0 && (text[length] & 0xc0) == 0x80) /* A continuation byte of UTF-8. */
+            length--;
     } else if (key >= ' ' && length + MB_LEN_MAX < MAX_INPUT_BYTES) {
         int size = wctomb(text + length, key);
         length += MAX(size, 0);
@@ -102,7 +103,7 @@ static void time_key(Top *top, int key)
     if (key == SPECIAL(KEY_LEFT) || key == SPECIAL(KEY_RIGHT))
         navigate_steps(top, key == SPECIAL(KEY_LEFT) ? -1 : 1);
     else if (key == '[' || key == ']')
-        navigate_steps(top, key == '[' ? -LEAP : LEAP);
+        navigate_steps(top, key == '[' ? -LONG_JUMP_STEPS : LONG_JUMP_STEPS);
     else if (key == '-' || key == '+' || key == '=')
         navigate_zoom(top, key == '-' ? -1 : 1);
     else if (key == 'm' || key == 'M')
@@ -154,8 +155,9 @@ static void page_key(Top *top, int key)
 
 bool keys_handle(Top *top)
 {
+    ASSERT_LOCKED(&top->fetcher->lock);
     wint_t code;
-    for (int kind; (kind = get_wch(&code)) != ERR;) {
+    for (int kind = get_wch(&code); kind != ERR; kind = get_wch(&code)) {
         int key = kind == KEY_CODE_YES ? SPECIAL((int)code) : (int)code;
         if (key == SPECIAL(KEY_RESIZE))
             continue;

@@ -1,4 +1,4 @@
-/* Events and metrics as top shows them: the telling ones first, with short headings, and counts as rates. */
+/* Events and metrics as top shows them: the most useful first, with short headings, and counts as rates. */
 #pragma once
 
 #include "client/display/quantity.h"
@@ -9,12 +9,12 @@ typedef struct {
     size_t series;
     const char *name;
     char heading[48];
-    char unit[32]; /* For people, unless the values name it. */
+    char unit[32]; /* Empty if each value's text has it. */
     QuantityUnit scale;
     double per_second;  /* What a count over seconds is multiplied by; 0 for what is not a count. */
     bool share;         /* Of the time, so at most 100%. */
     bool waiting;       /* Time that was lost, so a high value is shown as an alarm. */
-    const Step *oldest; /* For a gauge, as far as its last reading may be sought. */
+    const Step *oldest; /* For a gauge, the earliest step in which to look for its last reading. */
 } Measure;
 
 typedef ARRAY(Measure) Measures;

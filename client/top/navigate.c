@@ -42,7 +42,7 @@ void navigate_hold(Top *top)
         navigate_to_end(top);
 }
 
-/* By the steps in memory, which skips gaps; beyond those, by the clock. */
+/* Counts the steps that are in memory, which skips gaps. Beyond those it adds the step's length. */
 static int64_t destination_ns(const Top *top, int count)
 {
     Moment moment = fetcher_moment(top->fetcher, top->focus);

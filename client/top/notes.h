@@ -1,4 +1,4 @@
-/* Catches what pmuctl and a private pmud write to standard error, which would otherwise land all over the screen. */
+/* Catches what pmuctl and a private pmud write to standard error, which would otherwise corrupt the screen. */
 #pragma once
 
 #include "lib/error.h"

@@ -38,7 +38,9 @@ static int show_session(Client *client, const char *name, const json_t *options,
 {
     const char *at = json_get_string(options, "at");
     SCOPED(json_decref) json_t *select = NULL;
-    int r = name ? 0 : select_moment(at ?: "now", &select, error);
+    int r = 0;
+    if (!name)
+        r = select_moment(at ?: "now", &select, error);
     if (r < 0)
         return r;
     for (TopView view = 0; select && view < VIEW_COUNT; view++)
@@ -57,7 +59,7 @@ static int take_end(void *context, const RecordBatch *batch, Error *error)
     return 0;
 }
 
-/* In a file, a session that is said to be running was so when the file was copied. */
+/* With --db no session runs, though the file may say that one did when it was copied. */
 static int open_session(Client *client, const char *name, const json_t *options, Origin *origin, Error *error)
 {
     SCOPED(json_decref) json_t *reply = NULL;

@@ -115,7 +115,8 @@ static size_t list_nodes(const Track *track, const Step *step, const Arrangement
         bool root = text_equal(row->subject->name, "/");
         if (root ? own_cpus.present : children->count > 0 && own_cpus.number >= MIN_OWN_CPUS)
             nodes[count++] = own;
-        /* The machine's line stands for the whole root. In a list a parent would outrank the rows that make it up. */
+        /* The root has no row, as the machine's line shows the same. A list by CPU time also leaves out a parent that
+         * other rows add up to, since it would outrank them. */
         bool repeats_others = ranks_cpu_time && children->count > 0 && track_cell_has_number(own.key) &&
                               own.key.number + children->total >= MIN_ACCOUNTED_SHARE * whole.key.number;
         if (root ? step->rows.count == 1 : !repeats_others)
@@ -126,6 +127,7 @@ static size_t list_nodes(const Track *track, const Step *step, const Arrangement
 
 Outline outline_make(const Track *track, const Step *step, const Arrangement *arrangement)
 {
+    assert(arrangement->filter && arrangement->folded);
     SCOPED(free) OutlineNode *nodes = xcalloc(2 * step->rows.count + 1, sizeof(OutlineNode));
     size_t count = list_nodes(track, step, arrangement, nodes);
     qsort_r(nodes, count, sizeof(OutlineNode), compare_nodes, (void *)arrangement);

@@ -14,7 +14,7 @@
 
 /* Each style must stand out without colour too. */
 static const struct {
-    short ink, paper;
+    short foreground, background;
     attr_t with_colour, without;
 } styles[] = {
     [STYLE_PLAIN] = {DEFAULT_COLOUR, DEFAULT_COLOUR, A_NORMAL, A_NORMAL},
@@ -50,7 +50,7 @@ static void restore_and_die(int signal_number)
     raise(signal_number);
 }
 
-/* Before ncurses starts, which would handle some of them itself. It keeps Ctrl-Z. */
+/* Call it before ncurses starts, which would handle some of these signals itself. Ctrl-Z is left to ncurses. */
 static int take_over_signals(void)
 {
     static const int awaited[] = {SIGWINCH, SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGALRM};
@@ -63,6 +63,16 @@ static int take_over_signals(void)
         sigaddset(&set, awaited[i]);
     pthread_sigmask(SIG_BLOCK, &set, NULL);
     return signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
+}
+
+static bool start_colours(void)
+{
+    if (environment_get("NO_COLOR") || !has_colors())
+        return false;
+    int result = start_color();
+    if (result == OK)
+        result = use_default_colors();
+    return result == OK;
 }
 
 int screen_open(Screen *screen, Error *error)
@@ -86,9 +96,9 @@ int screen_open(Screen *screen, Error *error)
 
     const char *locale = environment_get("LC_ALL") ?: environment_get("LC_CTYPE") ?: environment_get("LANG") ?: "C";
     unicode_locale = strcasestr(locale, "utf-8") || strcasestr(locale, "utf8");
-    coloured = !environment_get("NO_COLOR") && has_colors() && start_color() == OK && use_default_colors() == OK;
+    coloured = start_colours();
     for (size_t style = 1; coloured && style < LENGTH_OF(styles); style++)
-        init_pair(style, styles[style].ink, styles[style].paper);
+        init_pair(style, styles[style].foreground, styles[style].background);
     return 0;
 }
 

@@ -60,9 +60,9 @@ void pen_print(Pen *pen, Style style, const char *format, ...) __attribute__((fo
 void pen_fill(Pen *pen, Style style);
 /* Moves past the next columns, and returns a pen for them. */
 Pen pen_take(Pen *pen, int width);
-/* Against the end. */
+/* Aligned to the right. */
 void pen_put_right(Pen *pen, Style style, const char *text);
-/* If it is too long, its middle gives way, since names differ at both ends. */
+/* If it is too long, its middle is left out, since names differ at both ends. */
 void pen_put_name(Pen *pen, Style style, const char *name);
 /* The columns that pen_put() would take. */
 int pen_width(const char *text);

@@ -47,7 +47,7 @@ static inline Pane *top_pane(Top *top)
     return &top->panes[top->focus.view];
 }
 
-/* The current view's contents. They hold for as long as the fetcher's lock. */
+/* The current view's contents. They are valid until the fetcher's lock is released. */
 typedef struct {
     Moment moment;
     Measures measures;

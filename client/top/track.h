@@ -11,6 +11,7 @@ typedef struct {
     bool present;
 } TrackCell;
 
+/* A target, shared by its rows in all steps. */
 typedef struct {
     char *name;
     char *label; /* NULL unless it adds something to the name. */

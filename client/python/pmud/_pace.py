@@ -1,7 +1,7 @@
-"""When samples are taken, and the cheapest of them: glances, while one thread interprets and the others sleep.
+"""When samples are taken. While one thread interprets and the others sleep, a quick sample reads just that thread.
 
 The program stands still during a sample, and code that runs once in 10 ms finds every cache cold. Each call and each
-attribute then costs microseconds, so glances are one loop on local names, and what they read is accounted for later.
+attribute then costs microseconds, so quick samples are one loop on local names, and are accounted for later.
 """
 
 from __future__ import annotations
@@ -13,16 +13,16 @@ import threading
 import time
 from typing import NamedTuple
 
-from ._stacks import EVENT_LOOP_MODULE, Trail, trail_of
+from ._stacks import EVENT_LOOP_MODULE, RawStack, raw_stack_of
 
 GOLDEN_RATIO = 0.6180339887
 LATE_NS = 400_000  # The interpreter hands the GIL over sooner than this.
 SAMPLE_BUDGET_NS = 125_000  # Samples that take longer, as with many threads or tasks, become rarer in proportion.
-MAX_SLEEPERS, MAX_FRAMES = 32, 100  # Beyond these a glance is not cheap.
+MAX_SLEEPERS, MAX_FRAMES = 32, 100  # Beyond these a quick sample is not cheap.
 
 
-class Scene(NamedTuple):
-    """What must stay as it is for a glance to do."""
+class SteadyState(NamedTuple):
+    """What must stay as it is for quick samples to be enough."""
 
     ident: int  # Of the thread that interprets.
     clock: int
@@ -31,10 +31,11 @@ class Scene(NamedTuple):
     thread_count: int
 
 
-Glance = tuple[int, int, Trail]  # When it was taken, what the thread's CPU clock read, and where the thread was.
+# When it was taken, what the thread's CPU clock read, and where the thread was.
+QuickSample = tuple[int, int, RawStack]
 
 
-class Moment(NamedTuple):
+class GilHandover(NamedTuple):
     """When this thread got the GIL for a full sample."""
 
     now_ns: int
@@ -59,16 +60,16 @@ class Pace:
         """The pace changes slowly. If it followed what the program does, it would favour some of that."""
         self._cost_ns += (cost_ns / samples - self._cost_ns) * (1 - (31 / 32) ** samples)
 
-    def wait(self, scene: Scene | None, until_ns: int, glances: list[Glance]) -> Moment | None:
-        """Returns when a full sample is due, or None once stopped. While the scene lasts, but not beyond `until_ns`,
-        it adds glances instead."""
+    def wait(self, steady: SteadyState | None, until_ns: int, quick_samples: list[QuickSample]) -> GilHandover | None:
+        """Returns when a full sample is due, or None once stopped. While the steady state lasts, but not beyond
+        `until_ns`, it adds quick samples instead."""
         monotonic, read, current_frames = time.monotonic_ns, time.clock_gettime_ns, sys._current_frames
         usage, own, stopped_within, tasks = resource.getrusage, resource.RUSAGE_THREAD, self._going.acquire, self._tasks
         stretch, switch_ns = max(self._cost_ns / SAMPLE_BUDGET_NS, 1), sys.getswitchinterval() * 1e9
-        ident, clock, cpu_ns, sleepers, thread_count = scene or (0, 0, 0, [], 0)
+        ident, clock, cpu_ns, sleepers, thread_count = steady or (0, 0, 0, [], 0)
         last_ns, blockings = self._last_ns, self._blockings
         # The last sample may have lost the GIL, and even been kept from it for a whole interval.
-        passed_ns, earlier_waits = monotonic() - last_ns, usage(own).ru_nvcsw - blockings if scene else 0
+        passed_ns, earlier_waits = monotonic() - last_ns, usage(own).ru_nvcsw - blockings if steady else 0
 
         for interval_ns in self._intervals:
             interval_ns *= stretch
@@ -77,7 +78,7 @@ class Pace:
                 return None
             now_ns, before, blockings = monotonic(), blockings, usage(own).ru_nvcsw
             gil_waits = blockings - before - sleeps
-            if not scene or gil_waits <= earlier_waits or now_ns > until_ns:
+            if not steady or gil_waits <= earlier_waits or now_ns > until_ns:
                 break
             try:
                 used_ns = read(clock) - cpu_ns
@@ -88,12 +89,12 @@ class Pace:
             if not (now_ns - last_ns) * 0.75 < used_ns < interval_ns + switch_ns + LATE_NS:
                 break
             frames = current_frames()
-            trail = trail_of(frames.get(ident)) if len(frames) == thread_count else None
+            raw_stack = raw_stack_of(frames.get(ident)) if len(frames) == thread_count else None
             del frames  # This frame is among them, and would keep the program's objects alive.
-            if not trail or len(trail) > 3 * MAX_FRAMES or (tasks and EVENT_LOOP_MODULE in trail):
+            if not raw_stack or len(raw_stack) > 3 * MAX_FRAMES or (tasks and EVENT_LOOP_MODULE in raw_stack):
                 break
             last_ns, cpu_ns, passed_ns, earlier_waits = now_ns, cpu_ns + used_ns, 0, 0
-            glances.append((now_ns, cpu_ns, trail))
+            quick_samples.append((now_ns, cpu_ns, raw_stack))
 
         self._last_ns, self._blockings = now_ns, blockings
-        return Moment(now_ns, round(interval_ns + switch_ns), round(switch_ns), gil_waits)
+        return GilHandover(now_ns, round(interval_ns + switch_ns), round(switch_ns), gil_waits)

@@ -1,4 +1,4 @@
-"""A pmud of this process's own, with its rights, for when no service will have it."""
+"""A pmud of this process's own, with its rights, for when the service is absent or refuses the user."""
 
 from __future__ import annotations
 
@@ -26,23 +26,23 @@ def _own_store() -> Path:
     return (state if state.is_absolute() else Path.home() / ".local/state") / "pmud/pmud.db"
 
 
-def _stop(lifeline: socket.socket, owner: int) -> None:
-    with lifeline:
+def _stop(stdin_socket: socket.socket, owner: int) -> None:
+    with stdin_socket:
         if os.getpid() == owner:
-            lifeline.shutdown(socket.SHUT_WR)
-            lifeline.recv(1)  # Returns when pmud has exited.
+            stdin_socket.shutdown(socket.SHUT_WR)
+            stdin_socket.recv(1)  # Returns when pmud has exited.
 
 
 @functools.cache
 def socket_path() -> str:
     """Starts it, once. It ends when its standard input does, so also if this process is killed."""
     command = [_find_program(), "--private", "3", "--db", str(_own_store()), "--or-scratch"]
-    lifeline, its_end = socket.socketpair()
+    stdin_socket, its_end = socket.socketpair()
     with its_end, socket.socket(socket.AF_UNIX) as listener:
         listener.bind("")
         listener.listen()
-        # The shell leaves it behind, so that the program never meets it among its own children.
+        # The shell exits at once, so that pmud is no child of the program, whose wait() might otherwise find it.
         subprocess.run(["/bin/sh", "-c", 'exec 4<&0; "$@" 3>&1 >/dev/null <&4 4<&- &', "sh", *command],
                        stdin=its_end.fileno(), stdout=listener.fileno(), start_new_session=True)
-        atexit.register(_stop, lifeline, os.getpid())
+        atexit.register(_stop, stdin_socket, os.getpid())
         return "@" + os.fsdecode(listener.getsockname()[1:])

@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterator
 
 from . import _session
 from ._connection import Error, Json
-from ._pace import Glance, Pace
+from ._pace import QuickSample, Pace
 from ._sampler import Sample, Sampler
 from ._stacks import Line, Stacks
 from ._summary import Summary, printable
@@ -99,17 +99,17 @@ class Profile:
         send_ns = time.monotonic_ns() + SEND_EVERY_NS
         try:
             while True:
-                glances: list[Glance] = []
-                moment = self._pace.wait(self._sampler.scene(), send_ns, glances)
+                quick_samples: list[QuickSample] = []
+                handover = self._pace.wait(self._sampler.steady_state(), send_ns, quick_samples)
                 before_ns = time.thread_time_ns()
-                self._sampler.charge_glances(glances)
-                if not moment:
+                self._sampler.charge_quick_samples(quick_samples)
+                if not handover:
                     return
-                self._sampler.sample(moment)
-                self._pace.spent(time.thread_time_ns() - before_ns, samples=1 + len(glances))
-                if moment.now_ns > send_ns:
+                self._sampler.sample(handover)
+                self._pace.spent(time.thread_time_ns() - before_ns, samples=1 + len(quick_samples))
+                if handover.now_ns > send_ns:
                     self._batches.put(self._sampler.take())
-                    send_ns = moment.now_ns + SEND_EVERY_NS
+                    send_ns = handover.now_ns + SEND_EVERY_NS
         finally:
             self._batches.put(self._sampler.take())
             self._batches.put(None)

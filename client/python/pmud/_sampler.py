@@ -13,8 +13,8 @@ from dataclasses import dataclass
 from types import FrameType
 from typing import NamedTuple
 
-from ._pace import LATE_NS, MAX_FRAMES, MAX_SLEEPERS, Glance, Moment, Scene
-from ._stacks import Stack, Stacks, event_loop, trail_of, waiting_tasks
+from ._pace import LATE_NS, MAX_FRAMES, MAX_SLEEPERS, QuickSample, GilHandover, SteadyState
+from ._stacks import Stack, Stacks, event_loop, raw_stack_of, waiting_tasks
 from ._threads import State, SwitchInterval, blockings, cpu_clock, cpu_ns, is_on_cpu, queued_ns, state_of
 
 INTERPRETER, NATIVE, WAITING = "i", "n", "w"
@@ -70,7 +70,8 @@ class Sampler:
         self._since_ns = self._now_ns = time.monotonic_ns()
         self._in_time_ns = self._switch_ns = self._gil_waits = self._queued_ns = self._queue_read_ns = 0
         self._samples: list[Sample] = []
-        self._glanced: list[tuple[_Thread, int, int, list[Glance]]] = []  # With the time and CPU time before them.
+        # Quick samples in a row, with their thread and the time and CPU time before them.
+        self._quick_runs: list[tuple[_Thread, int, int, list[QuickSample]]] = []
         self._lone: _Thread | None = None
         self._frame_count = 0
         self.switch_interval = SwitchInterval()
@@ -79,42 +80,42 @@ class Sampler:
     def take(self) -> list[Sample]:
         """What has been found since the last call."""
         samples, self._samples = self._samples, []
-        for thread, since_ns, before_ns, glances in self._glanced:
-            for now_ns, total_ns, trail in glances:
-                if (stack := self._stacks.of(trail)).lines:
+        for thread, since_ns, before_ns, quick_samples in self._quick_runs:
+            for now_ns, total_ns, raw_stack in quick_samples:
+                if (stack := self._stacks.of(raw_stack)).lines:
                     samples.append(Sample(thread.tid, thread.name, stack, INTERPRETER, total_ns - before_ns, since_ns,
                                           now_ns - since_ns))
                 since_ns, before_ns = now_ns, total_ns
-        self._glanced.clear()
+        self._quick_runs.clear()
         return samples
 
-    def scene(self) -> Scene | None:
+    def steady_state(self) -> SteadyState | None:
         """None unless the last sample found one thread interpreting, and all others asleep."""
         lone = self._lone
         if not lone or lone.depth > MAX_FRAMES or len(self._threads) > 1 + MAX_SLEEPERS:
             return None
         sleepers = [(cpu_clock(tid), other.total_cpu_ns) for tid, other in self._threads.items() if other is not lone]
-        return Scene(lone.ident, cpu_clock(lone.tid), lone.total_cpu_ns, sleepers, self._frame_count)
+        return SteadyState(lone.ident, cpu_clock(lone.tid), lone.total_cpu_ns, sleepers, self._frame_count)
 
-    def charge_glances(self, glances: list[Glance]) -> None:
+    def charge_quick_samples(self, quick_samples: list[QuickSample]) -> None:
         """Leaves their stacks to take(), since the full sample that follows must find the threads where they are."""
         lone = self._lone
-        if not lone or not glances:
+        if not lone or not quick_samples:
             return
-        self._glanced.append((lone, self._now_ns, lone.total_cpu_ns, glances))
+        self._quick_runs.append((lone, self._now_ns, lone.total_cpu_ns, quick_samples))
         self._since_ns = self._now_ns
-        self._now_ns, lone.total_cpu_ns, trail = glances[-1]
-        lone.stack = lone.interpreted_in = self._stacks.of(trail)
+        self._now_ns, lone.total_cpu_ns, raw_stack = quick_samples[-1]
+        lone.stack = lone.interpreted_in = self._stacks.of(raw_stack)
         self._charge_work(lone, INTERPRETER, 0)
         for other in self._threads.values():
             if other is not lone:
                 self._add(other, other.stack, WAITING, self._now_ns - self._since_ns)
 
-    def sample(self, moment: Moment) -> None:
+    def sample(self, handover: GilHandover) -> None:
         self._since_ns = self._now_ns
-        self._now_ns, self._in_time_ns, self._switch_ns, self._gil_waits = moment
+        self._now_ns, self._in_time_ns, self._switch_ns, self._gil_waits = handover
         self.switch_interval.shorten(False)  # Or a long sample would lose the GIL again and again.
-        frames = self._look()
+        frames = self._read_threads()
         if self._gil_waits > 0:
             self._find_holder()
 
@@ -125,18 +126,18 @@ class Sampler:
         for thread in self._threads.values():
             tasks_wait = self._tasks and self._charge_tasks(thread, frames[thread.tid])
             if thread.state == State.INTERPRETING:
-                self._charge_interpreting(thread, rivals_ns=interpreting_ns - thread.cpu_ns)
+                self._charge_interpreting(thread, others_ns=interpreting_ns - thread.cpu_ns)
             elif thread.state == State.RUNNABLE and (thread.calls_without_gil() or is_on_cpu(thread.tid)):
                 self._charge_work(thread, NATIVE, thread.cpu_ns)
             else:
-                self._charge_resting(thread, tasks_wait)
+                self._charge_inactive(thread, tasks_wait)
         if self._now_ns - self._queue_read_ns > RECENT_NS:
             self._queued_lately_ns()
         # Threads that compete for the GIL would be slowed by changing places more often.
         self.switch_interval.shorten(len(interpreting) <= 1)
 
-    def _look(self) -> dict[int, FrameType]:
-        # Clocks first: a thread that gets the GIL in between then counts as having run, and is looked at again.
+    def _read_threads(self) -> dict[int, FrameType]:
+        # Clocks first: a thread that gets the GIL in between then counts as having run, and is read again.
         clocks = [(found, tid, cpu_ns(tid)) for found in threading.enumerate() if (tid := found.native_id)]
         by_ident = sys._current_frames()
         self._frame_count = len(by_ident)
@@ -154,8 +155,8 @@ class Sampler:
         return frames
 
     def _update(self, thread: _Thread, frame: FrameType) -> None:
-        thread.state, trail = state_of(thread.tid, frame), trail_of(frame)
-        thread.depth, stack = len(trail) // 3, self._stacks.of(trail)
+        thread.state, raw_stack = state_of(thread.tid, frame), raw_stack_of(frame)
+        thread.depth, stack = len(raw_stack) // 3, self._stacks.of(raw_stack)
         count = blockings(thread.tid) if thread.state == State.RUNNABLE else thread.blockings
         unbroken = thread.state == State.RUNNABLE and count == thread.blockings
         same_call = (stack, frame.f_lasti) == (thread.stack, thread.instruction)
@@ -190,12 +191,12 @@ class Sampler:
         self._add(thread, thread.stack, category, weight_ns)
 
     def _queued_lately_ns(self) -> int:
-        """How long this thread has waited for a CPU since it last looked, which is too dear for every sample."""
+        """How long this thread has waited for a CPU since it last looked, which is too costly for every sample."""
         before_ns = self._queued_ns
         self._queued_ns, self._queue_read_ns = queued_ns(threading.get_native_id()), self._now_ns
         return self._queued_ns - before_ns
 
-    def _held_on(self, overrun_ns: int) -> bool:
+    def _kept_gil(self, overrun_ns: int) -> bool:
         """A thread that ran on after it was asked for the GIL was in native code that holds it."""
         if overrun_ns < LATE_NS or self._gil_waits > MANY_WAITS:
             return overrun_ns >= LATE_NS
@@ -204,8 +205,8 @@ class Sampler:
         unanswered_ns = (self._gil_waits - 2) * self._switch_ns
         return unanswered_ns > overrun_ns / 4 and overrun_ns - self._queued_lately_ns() > LATE_NS
 
-    def _charge_interpreting(self, thread: _Thread, rivals_ns: int) -> None:
-        if not self._held_on(thread.cpu_ns - rivals_ns - self._in_time_ns):
+    def _charge_interpreting(self, thread: _Thread, others_ns: int) -> None:
+        if not self._kept_gil(thread.cpu_ns - others_ns - self._in_time_ns):
             self._charge_work(thread, INTERPRETER, thread.cpu_ns)
             return
         earlier_ns = 0
@@ -214,7 +215,7 @@ class Sampler:
             self._add(thread, thread.worked_in, INTERPRETER, earlier_ns, at_start=True)
         self._charge_work(thread, NATIVE, thread.cpu_ns - earlier_ns)
 
-    def _charge_resting(self, thread: _Thread, tasks_wait: bool) -> None:
+    def _charge_inactive(self, thread: _Thread, tasks_wait: bool) -> None:
         """What CPU time it used, it used before it came to this line."""
         if self._since_ns - thread.worked_ns < RECENT_NS:
             self._add(thread, thread.worked_in, thread.worked_as, thread.cpu_ns, at_start=True)
@@ -227,7 +228,7 @@ class Sampler:
         """Returns whether the thread is in its event loop, and not in a task, while tasks of the user's wait."""
         if not (loop := event_loop(frame)):
             return False
-        self._lone = None  # A glance does not see tasks.
+        self._lone = None  # A quick sample does not see tasks.
         stacks = collections.Counter(map(self._stacks.of, waiting_tasks(loop)))
         for stack, count in stacks.items():
             self._add(thread, stack, WAITING, count * (self._now_ns - self._since_ns))

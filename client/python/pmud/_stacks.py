@@ -24,7 +24,7 @@ class Stack(NamedTuple):
 
 # The code, line and module's name of each frame in turn, innermost first. It is quick to make, and unlike the frames
 # it stays as it is and keeps none of the program's objects alive.
-Trail = list[Any]
+RawStack = list[Any]
 
 
 def _line_before(frame: FrameType) -> int:
@@ -33,12 +33,12 @@ def _line_before(frame: FrameType) -> int:
     return earlier[-1] if earlier else frame.f_code.co_firstlineno
 
 
-def trail_of(frame: FrameType | None) -> Trail:
-    trail: Trail = []
+def raw_stack_of(frame: FrameType | None) -> RawStack:
+    raw_stack: RawStack = []
     while frame:
-        trail += frame.f_code, frame.f_lineno or _line_before(frame), frame.f_globals.get("__name__", "")
+        raw_stack += frame.f_code, frame.f_lineno or _line_before(frame), frame.f_globals.get("__name__", "")
         frame = frame.f_back
-    return trail
+    return raw_stack
 
 
 class Stacks:
@@ -57,10 +57,10 @@ class Stacks:
             return True
         return not (file.startswith(_STANDARD_LIBRARY) or "/site-packages/" in file or "/dist-packages/" in file)
 
-    def of(self, trail: Trail) -> Stack:
+    def of(self, raw_stack: RawStack) -> Stack:
         own: list[Line] = []
         others: list[Line] = []
-        parts = reversed(trail)
+        parts = reversed(raw_stack)
         for module, number, code in zip(parts, parts, parts):
             file, module = code.co_filename, str(module)
             if file not in self._own_files:
@@ -72,12 +72,12 @@ class Stacks:
         return Stack(tuple((own or others)[-MAX_STACK_DEPTH:]), bool(own))
 
 
-def _awaiting(coroutine: Any) -> Trail:
-    trail: Trail = []
+def _awaiting(coroutine: Any) -> RawStack:
+    raw_stack: RawStack = []
     while frame := getattr(coroutine, "cr_frame", None) or getattr(coroutine, "gi_frame", None):
-        trail = trail_of(frame) + trail  # A suspended frame has no caller.
+        raw_stack = raw_stack_of(frame) + raw_stack  # A suspended frame has no caller.
         coroutine = getattr(coroutine, "cr_await", None) or getattr(coroutine, "gi_yieldfrom", None)
-    return trail
+    return raw_stack
 
 
 def event_loop(frame: FrameType | None) -> Any:
@@ -91,6 +91,6 @@ def event_loop(frame: FrameType | None) -> Any:
     return None
 
 
-def waiting_tasks(loop: Any) -> list[Trail]:
+def waiting_tasks(loop: Any) -> list[RawStack]:
     coroutines = [task.get_coro() for task in sys.modules["asyncio"].all_tasks(loop)]
     return [_awaiting(coroutine) for coroutine in coroutines if not getattr(coroutine, "cr_running", False)]
