@@ -1,4 +1,4 @@
-/* Sets of names that keep only their hashes, for queries that meet millions of targets. */
+/* Sets of names that keep only their hashes, for work that meets millions of targets. */
 #pragma once
 
 #include <stdbool.h>

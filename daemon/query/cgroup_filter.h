@@ -2,9 +2,9 @@
 #pragma once
 
 #include "lib/map.h"
+#include "lib/name_hash.h"
 #include "lib/nearest.h"
 #include "model/target.h"
-#include "query/name_hash.h"
 
 typedef struct {
     Nearest nearest; /* Its `typed` is the pattern. */

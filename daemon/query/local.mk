@@ -11,7 +11,6 @@ libdaemon_a_SOURCES += \
 	daemon/query/live.c daemon/query/live.h \
 	daemon/query/match.c daemon/query/match.h \
 	daemon/query/members.c daemon/query/members.h \
-	daemon/query/name_hash.c daemon/query/name_hash.h \
 	daemon/query/query.c daemon/query/query.h \
 	daemon/query/range.c daemon/query/range.h \
 	daemon/query/ranking.c daemon/query/ranking.h \
