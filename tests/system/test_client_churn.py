@@ -8,8 +8,7 @@ import pytest
 from pytest import approx
 
 from support.recording import SECOND, Recording, column, metric
-from test_report import browser, chromium, data_of, export, names  # noqa: F401
-from test_top import top  # noqa: F401
+from support.report import data_of, names
 
 SECONDS, JOBS_A_SECOND, JOB_SECONDS = 300, 10, 2
 JOBS = SECONDS * JOBS_A_SECOND
@@ -133,9 +132,9 @@ def busy(request, build, tmp_path_factory):
 
 
 @pytest.mark.parametrize("selection, rows", [((), 2000), (("--top", 3), 3), (("--cgroup", "/ci/*", "--top", 3), 3)])
-def test_the_reports_table_and_its_row_for_the_rest_add_up(export, busy, selection, rows):  # noqa: F811
+def test_the_reports_table_and_its_row_for_the_rest_add_up(export_html, busy, selection, rows):
     host, pmuctl = busy
-    data = data_of(export(pmuctl, *selection))
+    data = data_of(export_html(pmuctl, *selection))
     table = data["table"]
     own, = (entry["values"] for entry in table["columns"] if entry["name"] == "cpu.own")
     whole_ns = host.cpu_ns - 0.3 * SECONDS * SECOND * ("--cgroup" in selection)
@@ -143,10 +142,10 @@ def test_the_reports_table_and_its_row_for_the_rest_add_up(export, busy, selecti
     assert [entry["target"] for entry in data["blame"]["suspects"]] == ["/ci/culprit"]
 
 
-def test_the_page_shows_the_rest_and_gives_lines_by_cpu_time(browser, export, build, tmp_path):  # noqa: F811
+def test_the_page_shows_the_rest_and_gives_lines_by_cpu_time(browser, export_html, build, tmp_path):
     host = Host(job_use=0.5, parents=False)
     host.add("/steady", use=0.1)
-    page = export(host.write(build, tmp_path / "db"))
+    page = export_html(host.write(build, tmp_path / "db"))
     assert names(data_of(page)["lines"])[0] == "/steady"
     browser.open(page)
     assert "The first 2000; the rest is the row (other)." in browser.texts("#table h2")[0]
@@ -154,7 +153,7 @@ def test_the_page_shows_the_rest_and_gives_lines_by_cpu_time(browser, export, bu
     assert browser.texts("#table tfoot tr > *")[:2] == ["(other)", f"{(5 + 991) / SECONDS:.2f}"]
 
 
-def test_top_keeps_the_busiest_of_each_step_and_says_so(top, build, tmp_path):  # noqa: F811
+def test_top_keeps_the_busiest_of_each_step_and_says_so(top, build, tmp_path):
     recording = Recording(COLUMNS, METRICS)
     for second in range(60):
         recording.roster = set()

@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime
+import json
 import sqlite3
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,13 +31,17 @@ class Damaged:
 
 @pytest.fixture(scope="module")
 def damaged(build, tmp_path_factory):
-    """Each second a CPU has 7 faults, /web 5 and /db 2. The second chunk has a flipped bit in both of its blocks."""
-    recording = Recording([column("page-faults"), column("cpu-clock", unit="ns")],
+    """Each second a CPU has 7 faults, /web 5 and /db 2. The second chunk has a flipped bit in both of its blocks.
+    /web waits for a CPU in the last ten minutes."""
+    recording = Recording([column("page-faults"), column("cpu-clock", unit="ns"),
+                           column("psi.cpu.some", "pressure", unit="us", scope="system")],
                           [metric("fault_rate", r"page\-faults / duration_time")])
     cpu, = recording.add_cpus(None, sockets=1, cores=1, threads=1)
     web, db = recording.add("cgroup", "/web"), recording.add("cgroup", "/db")
-    for _ in range(SECONDS):
-        recording.tick({target: {"page-faults": count, "cpu-clock": count * 10**8}
+    for second in range(SECONDS):
+        stalls = {web: 400_000 * (second >= SECONDS - 600)}
+        recording.tick({target: {"page-faults": count, "cpu-clock": count * 10**8,
+                                 "psi.cpu.some": stalls.get(target, 0)}
                         for target, count in ((cpu, 7), (web, 5), (db, 2))}, ran_on={web: [0]}, phase="serving")
     path = tmp_path_factory.mktemp("damaged") / "pmud.db"
     pmuctl = recording.write(build, path)
@@ -129,3 +134,31 @@ def test_the_note_has_its_code_and_the_times(damaged, start_daemon, tmp_path, me
                     for word in last["notes"][0].split()[3:6:2])
     assert (since, until) == pytest.approx((damaged.lost.start, damaged.lost.stop), abs=0.6)
     assert last.get("partial", False) == (method == "CpusUsed")
+
+
+def test_blame_judges_the_rest_and_says_so(damaged):
+    result = damaged.pmuctl.run("blame", "--window", "3h", "--json")
+    victim, = json.loads(result.stdout)["victims"]
+    assert (victim["target"], victim["lost_seconds"]) == ("/web", pytest.approx(240))
+    assert result.stderr.count(NOTE) == 1
+
+    at, lost = damaged.recording.at, damaged.lost
+    around = damaged.pmuctl.run("blame", "--at", at(lost.start), "--window", "10m").stdout
+    assert "Nothing stands out in the time that is not lost" in around and NOTE in around
+    within = damaged.pmuctl.run("blame", "--at", at(lost.start + 30), "--window", "10s").stdout
+    assert "Nothing stands out" not in within and NOTE in within
+
+
+def test_the_report_has_a_gap_and_says_why(damaged, browser, export_html):
+    browser.open(export_html(damaged.pmuctl))
+    finding = browser.texts(".findings li")[-1]
+    assert "Part of this time is lost to damage in the store." in finding and finding.count(NOTE) == 1
+    (start, end), = browser.evaluate("gaps.map(gap => [gap.start, gap.end].map(time => (time - since) / 1000))")
+    assert (start, end) == pytest.approx((damaged.lost.start, damaged.lost.stop), abs=10)
+    assert all(text.startswith("*") for text in browser.texts(".tile b"))
+
+
+def test_top_shows_no_values_for_the_lost_time_and_says_why(damaged, top):
+    screen = top(damaged.pmuctl, "--at", damaged.recording.at((damaged.lost.start + damaged.lost.stop) // 2))
+    screen.shows("There are no values for this time", "are lost", without="/web")
+    screen.press("+", "+", "+", "+", "+").shows("step 1d", r"/web .*\*5\.00")

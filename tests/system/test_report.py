@@ -1,6 +1,5 @@
 """`export html`, as a reader sees it in headless Chromium."""
 
-import json
 import random
 import re
 import subprocess
@@ -8,52 +7,16 @@ import subprocess
 import pytest
 from pytest import approx
 
-from support.browser import CHROMIUM, Browser
 from support.daemon import Pmuctl
 from support.own_use import record_own_use
 from support.recording import SECOND, UNKNOWN, Recording, Sample, column, metric
+from support.report import data_of, names
 from support.simulation import Simulation
 
 MINUTE = 60 * SECOND
 MAX_BYTES = 5_000_000
 FIRST_PLOT = "#timeline .plot"
 CPU_COLUMNS = ["task-clock", "faults"]
-
-
-@pytest.fixture(scope="module")
-def chromium(tmp_path_factory):
-    if not CHROMIUM:
-        pytest.skip("Chromium is not installed")
-    started = Browser(tmp_path_factory.mktemp("chromium"))
-    yield started
-    started.close()
-
-
-@pytest.fixture
-def browser(chromium):
-    """Whatever a test does, the page must log nothing and request nothing."""
-    yield chromium
-    assert chromium.complaints() == []
-
-
-@pytest.fixture
-def export(tmp_path):
-    def write(pmuctl, *arguments):
-        page = tmp_path / f"{len(list(tmp_path.iterdir()))}.html"
-        result = pmuctl.run("export", "html", *arguments, "-o", page, status=None)
-        if "built without dygraphs" in result.stderr:
-            pytest.skip("pmuctl was built without dygraphs")
-        assert result.returncode == 0, result.stderr
-        return page
-    return write
-
-
-def data_of(page):
-    return json.loads(re.search(r'<script id="data"[^>]*>(.*?)</script>', page.read_text())[1])
-
-
-def names(sheet):
-    return [target["name"] for target in sheet["targets"]]
 
 
 def shop():
@@ -81,8 +44,8 @@ def store(build, tmp_path_factory):
 
 
 @pytest.fixture
-def page(browser, export, store):
-    browser.open(export(store[1]))
+def page(browser, export_html, store):
+    browser.open(export_html(store[1]))
     return browser
 
 
@@ -91,14 +54,14 @@ def windows(browser):
     return browser.evaluate("charts.map(chart => chart.graph.xAxisRange().map(time => (time - since) / 1000))")
 
 
-def test_the_main_job_a_real_recording_opens_with_every_section(browser, export, daemon, cgroup, start_workload):
+def test_the_main_job_a_real_recording_opens_with_every_section(browser, export_html, daemon, cgroup, start_workload):
     workload = start_workload(cgroup.child("web.service"))
     name = daemon.start("--system", "--cgroup", f"{cgroup.path}/*", "-I", "50ms")
     daemon.run("phase", "load", "--session", name)
     daemon.run("mark", "deploy", "--session", name)
     workload.do("spin", 100)
     daemon.wait_ticks(name, 4)
-    browser.open(export(daemon, name))
+    browser.open(export_html(daemon, name))
     sections = [title for title in browser.texts("nav a") if title != "Disks"]  # A container may see none.
     assert sections == "Summary Timeline Top-down CPUs Cgroups Phases Marks Machine".split()
     assert browser.texts("#table .target") == [f"{cgroup.path}/web.service"]
@@ -106,9 +69,9 @@ def test_the_main_job_a_real_recording_opens_with_every_section(browser, export,
     assert "Permission is hereby granted" in browser.texts("footer pre")[0]
 
 
-def test_parents_rank_by_their_own_use(browser, export, build, tmp_path):
+def test_parents_rank_by_their_own_use(browser, export_html, build, tmp_path):
     pmuctl = record_own_use(seconds=10).write(build, tmp_path / "db")
-    browser.open(export(pmuctl))
+    browser.open(export_html(pmuctl))
     assert browser.texts("#table .target") == ["/shop/web", "/", "/shop", "/pool/job", "/shop/db", "/pool"]
     assert browser.texts("#table thead th")[1:3] == ["CPUs busy", "Own CPUs"]
     assert browser.texts("#table tbody tr:nth-child(3) td")[:2] == ["1.2", "0.4"]
@@ -118,12 +81,12 @@ def test_parents_rank_by_their_own_use(browser, export, build, tmp_path):
     drawn = "sources.filter(line => line.own).map(line => lines.ownSegments('cpus_busy', line.target)[0].number)"
     assert browser.evaluate(drawn) == approx([0.6, 0.4])
     assert browser.evaluate("segmentsOf(sources.find(line => line.own), {name: 'faults'})") == []
-    browser.open(export(pmuctl, "--top", 2))
+    browser.open(export_html(pmuctl, "--top", 2))
     assert browser.texts(".legend .source") == ["total", "web", "/ (own)"]
 
 
-def test_the_root_of_an_old_recording_is_no_user_of_cpu(browser, export, build, tmp_path):
-    browser.open(export(record_own_use(old=True).write(build, tmp_path / "db")))
+def test_the_root_of_an_old_recording_is_no_user_of_cpu(browser, export_html, build, tmp_path):
+    browser.open(export_html(record_own_use(old=True).write(build, tmp_path / "db")))
     assert browser.texts("#table .target")[-1] == "/" and "Own" not in browser.texts("#table")[0]
     assert "web used the most CPU time: 3.5 s, ahead of job (1 s) and db" in browser.texts(".findings")[0]
     assert browser.texts(".legend .source") == ["total", "web", "job", "db"]
@@ -173,16 +136,16 @@ def test_the_findings_name_victim_and_suspect_and_lead_to_their_time(page):
     assert all(start <= 30 and end == approx(60) for start, end in windows(page))
 
 
-def test_throttling_that_was_summed_over_cpus_is_at_most_all_the_time(browser, export, build, tmp_path):
+def test_throttling_that_was_summed_over_cpus_is_at_most_all_the_time(browser, export_html, build, tmp_path):
     recording = Recording([column("cpu.throttled", "cgroup_file", unit="us", scope="cgroup")])
     pod = recording.add("cgroup", "/pod")
     for _ in range(5):
         recording.tick({pod: {"cpu.throttled": 2_400_000}})
-    browser.open(export(recording.write(build, tmp_path / "db")))
+    browser.open(export_html(recording.write(build, tmp_path / "db")))
     assert "It was throttled for 100% of the time." in " ".join(browser.texts(".findings"))
 
 
-def test_estimates_unknowns_and_gaps_are_not_drawn_as_exact_values_or_zeros(browser, export, build, tmp_path):
+def test_estimates_unknowns_and_gaps_are_not_drawn_as_exact_values_or_zeros(browser, export_html, build, tmp_path):
     recording = Recording([column("cycles", "core")])
     web = recording.add("cgroup", "/web")
     for sample in (Sample(100), Sample(100, "scaled", 0.5), UNKNOWN, None, Sample(0)):
@@ -192,7 +155,7 @@ def test_estimates_unknowns_and_gaps_are_not_drawn_as_exact_values_or_zeros(brow
             else:
                 recording.wall_ns += SECOND
                 recording.monotonic_ns += SECOND
-    browser.open(export(recording.write(build, tmp_path / "db")))
+    browser.open(export_html(recording.write(build, tmp_path / "db")))
 
     def inked(second, height):
         """The share of the columns of pixels in the middle of these ten seconds that have the line at this height."""
@@ -218,26 +181,26 @@ def test_estimates_unknowns_and_gaps_are_not_drawn_as_exact_values_or_zeros(brow
     assert "Nothing is stored for 10 s, in 1 gap" in browser.texts(".findings li")[-1]
 
 
-def test_top_down_on_the_simulated_pmu(browser, export, start_daemon, tmp_path):
+def test_top_down_on_the_simulated_pmu(browser, export_html, start_daemon, tmp_path):
     daemon = start_daemon(sim=(sim := Simulation(tmp_path)))
     name = daemon.start("-M", "topdown", "-I", "1h")
     sim.stall(1000)
     daemon.run("stop", name)
-    browser.open(export(daemon, name))
+    browser.open(export_html(daemon, name))
     parts = [text.replace("~", "") for text in browser.texts(".topdown .main")]
     assert parts == ["Retiring30%", "Bad speculation10%", "Front-end bound20%", "Back-end bound40%"]
     assert "Back-end bound is the largest loss:" in browser.texts(".findings b")
     assert len(browser.texts("#topdown .plot")) == 1
 
 
-def test_names_are_text_on_the_page(browser, export, build, tmp_path):
+def test_names_are_text_on_the_page(browser, export_html, build, tmp_path):
     name = "<img src=x onerror=alert(1)><!--<script>\x1b[31m"
     recording = Recording([column("faults")])
     target = recording.add("cgroup", f"/{name}", label=f"</script>{name}")
     for _ in range(4):
         recording.tick({target: {"faults": 1}}, phase=name)
         recording.mark(f"</script>{name}")
-    browser.open(export(recording.write(build, tmp_path / "db")))
+    browser.open(export_html(recording.write(build, tmp_path / "db")))
     browser.mouse("Moved", FIRST_PLOT)
     for selector in ("#table .target", "#phases .target", "#marks dd", ".source", ".labels .mark", ".tooltip .name"):
         assert name.replace("\x1b", "\\x1b") in browser.texts(selector)[0]
@@ -247,43 +210,43 @@ def test_names_are_text_on_the_page(browser, export, build, tmp_path):
 @pytest.mark.parametrize("selection", [
     ("--step", "all"), ("--by", "cpu"), ("--by", "phase"), ("--by", "system"), ("--since", "-1m"),
     ("--cgroup", "web", "-e", "psi.cpu.some"), ("--cgroup", "nothing*")], ids=" ".join)
-def test_every_kind_of_selection_gives_a_whole_page(selection, browser, export, store):
-    browser.open(export(store[1], *selection))
+def test_every_kind_of_selection_gives_a_whole_page(selection, browser, export_html, store):
+    browser.open(export_html(store[1], *selection))
     assert browser.texts("nav a")[-1] == "Machine"
     assert not re.search("NaN|undefined|null", browser.texts("main")[0])
 
 
-def test_it_honours_select(export, store):
+def test_it_honours_select(export_html, store):
     recording, pmuctl = store
-    data = data_of(export(pmuctl, "--since", "deploy", "--until", recording.at(50), "--step", "5s", "-e", "faults",
-                          "--cgroup", "db", "--cgroup", "web"))
+    data = data_of(export_html(pmuctl, "--since", "deploy", "--until", recording.at(50), "--step", "5s", "-e", "faults",
+                               "--cgroup", "db", "--cgroup", "web"))
     assert data["until_ns"] - data["since_ns"] == 20 * SECOND and "cpus" not in data
     assert names(data["table"]) == names(data["lines"]) == ["/db", "/web"]
     assert [(entry["name"], entry["values"]) for entry in data["timeline"]["columns"]] == [("faults", [5 * 29] * 4)]
-    assert names(data_of(export(pmuctl, "--sort", "faults", "--top", "2"))["table"]) == ["/batch", "/db"]
-    assert names(data_of(export(pmuctl, "--by", "cpu"))["lines"]) == ["0", "1"]
-    assert data_of(export(pmuctl, "-e", "faults,psi.cpu.some"))["notes"] == []
+    assert names(data_of(export_html(pmuctl, "--sort", "faults", "--top", "2"))["table"]) == ["/batch", "/db"]
+    assert names(data_of(export_html(pmuctl, "--by", "cpu"))["lines"]) == ["0", "1"]
+    assert data_of(export_html(pmuctl, "-e", "faults,psi.cpu.some"))["notes"] == []
 
 
 @pytest.mark.parametrize("selection, message", [
     (("-e", "fault"), "did you mean 'faults'"), (("--cgroup", "wob"), "did you mean 'web'"),
     (("--by", "pid"), "stores nothing by pid"), (("--since", "deplyo"), "did you mean 'deploy'"),
     (("--step", "5x"), "5x"), (("--sort", "fault"), "did you mean 'faults'")])
-def test_a_bad_selection_is_refused_and_leaves_no_file(selection, message, export, store, tmp_path):
-    export(store[1]).unlink()
+def test_a_bad_selection_is_refused_and_leaves_no_file(selection, message, export_html, store, tmp_path):
+    export_html(store[1]).unlink()
     assert message in store[1].run("export", "html", *selection, "-o", tmp_path / "page", status=2).stderr
     assert list(tmp_path.iterdir()) == []
 
 
-def test_a_repeated_command_has_a_row_for_each_repeat(browser, export, daemon, build):
+def test_a_repeated_command_has_a_row_for_each_repeat(browser, export_html, daemon, build):
     daemon.run("run", "--name", "bench", "-r", "3", "--", build / "tests/tools/workload", "touch", "100")
-    browser.open(export(daemon, "bench", "--by", "repeat"))
+    browser.open(export_html(daemon, "bench", "--by", "repeat"))
     assert browser.texts("#table .target") == ["repeat 1", "repeat 2", "repeat 3"]
     assert any(text.endswith("workload touch 100") for text in browser.texts("#machine dd"))
 
 
 @pytest.mark.slow
-def test_a_week_of_500_busy_cgroups_stays_under_5_mb(browser, export, build, tmp_path):
+def test_a_week_of_500_busy_cgroups_stays_under_5_mb(browser, export_html, build, tmp_path):
     """Values are noise, and there are more of them than any budget holds. Most cgroups are busy in turns."""
     events = [f"event{number}" for number in range(8)]
     ratios = [metric(f"ratio_{a}_{b}", f"{a} / {b}") for a in events for b in events if a != b]
@@ -294,7 +257,7 @@ def test_a_week_of_500_busy_cgroups_stays_under_5_mb(browser, export, build, tmp
         busy = [*cgroups[:8], cgroups[tick % 500]]
         recording.tick({target: {event: noise.randrange(10**11) for event in events[:2 if target in cpus else 8]}
                         for target in cpus + busy}, length_ns=10 * MINUTE)
-    page = export(recording.write(build, tmp_path / "db"))
+    page = export_html(recording.write(build, tmp_path / "db"))
     assert page.stat().st_size < MAX_BYTES
     data = data_of(page)
     assert [len(data[sheet]["targets"]) for sheet in ("table", "lines", "cpus")] == [500, 8, 64]
@@ -303,9 +266,9 @@ def test_a_week_of_500_busy_cgroups_stays_under_5_mb(browser, export, build, tmp
     assert len(browser.texts("#table tbody tr")) == 500
 
 
-def test_a_step_that_gives_too_many_points_is_lengthened_with_a_note(export, build, tmp_path):
+def test_a_step_that_gives_too_many_points_is_lengthened_with_a_note(export_html, build, tmp_path):
     subprocess.run([build / "tests/bench/history", tmp_path / "db", "5", "software"], check=True, capture_output=True)
-    data = data_of(export(Pmuctl(build / "pmuctl", "--db", tmp_path / "db"), "generated", "--step", "1s", "-e",
-                          "page-faults", "--cgroup", "/fleet/1"))
+    data = data_of(export_html(Pmuctl(build / "pmuctl", "--db", tmp_path / "db"), "generated", "--step", "1s", "-e",
+                               "page-faults", "--cgroup", "/fleet/1"))
     assert data["timeline"]["step_ms"] == 2000
     assert data["notes"] == ["--step 1s gives too many points, so some charts have steps of 2s"]

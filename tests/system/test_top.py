@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import signal
 import unicodedata
 from pathlib import Path
@@ -13,25 +12,11 @@ from support.daemon import Pmuctl
 from support.own_use import move_to_root, record_own_use
 from support.recording import SECOND, UNKNOWN, Recording, Sample, column, metric
 from support.simulation import Simulation
-from support.tmux import Tmux
 from support.waiting import wait_for
 
 COLUMNS = [column("task-clock", unit="ns"), column("faults")]
 METRICS = [metric("cpus_busy", r"task\-clock / 1e9 / duration_time")]
 COLOUR = r"\x1b\[(\d+;)*([34][0-8]|9\d)[;m]"
-
-
-@pytest.fixture
-def top(new_folder, cleanup):
-    """top(pmuctl, *arguments, columns=80, lines=24, VARIABLE=value)"""
-    if not shutil.which("tmux"):
-        pytest.skip("tmux is not installed")
-
-    def start(pmuctl, *arguments, **options):
-        screen = Tmux(new_folder(), [*pmuctl.command, "top", *arguments], TZ="UTC", **options)
-        cleanup.callback(screen.end)
-        return screen
-    return start
 
 
 @pytest.fixture
