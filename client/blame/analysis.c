@@ -258,12 +258,11 @@ static Contenders credible_contenders(const Analysis *analysis, const Victim *vi
 static void drop_weak_contenders(Analysis *analysis)
 {
     SCOPED(free) Contenders *credible = xcalloc(analysis->victims.count, sizeof(*credible));
-    for (size_t i = 0; i < analysis->victims.count; i++)
-        credible[i] = credible_contenders(analysis, &analysis->victims.items[i]);
-    for (size_t i = 0; i < analysis->victims.count; i++) {
-        Victim *victim = &analysis->victims.items[i];
+    ARRAY_FOREACH (victim, analysis->victims)
+        credible[victim - analysis->victims.items] = credible_contenders(analysis, victim);
+    ARRAY_FOREACH (victim, analysis->victims) {
         free(victim->contenders.items);
-        victim->contenders = credible[i];
+        victim->contenders = credible[victim - analysis->victims.items];
         if (victim->cause == CAUSE_UNEXPLAINED && victim->contenders.count > 0)
             victim->cause = CAUSE_CROWDED;
     }
