@@ -46,8 +46,10 @@ int log_parse_level(const char *name, Error *error)
 {
     static const char *const names[] = {"error", "warning", "info", "debug", NULL};
     static const int priorities[] = {LOG_ERR, LOG_WARNING, LOG_INFO, LOG_DEBUG};
-    int r = nearest_choose(name, names, "log level", error);
-    return r < 0 ? r : priorities[r];
+    for (size_t i = 0; names[i]; i++)
+        if (strcasecmp(name, names[i]) == 0)
+            return priorities[i];
+    return nearest_choose(name, names, "log level", error);
 }
 
 /* The variable is inherited by children whose standard error goes elsewhere, so compare the inode. */

@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 
 from support.daemon import clean_environment
+from support.simulation import Simulation
 from support.waiting import wait_for
 
 STANDING = "[session system]\nsystem = yes\nevents = cs\ninterval = 20ms\n"
@@ -27,8 +28,34 @@ def test_a_reload_sets_the_level_and_the_flag_overrides_it(root, start_daemon):
     daemon.reload("")
     assert not explains(daemon)
 
-    assert explains(start_daemon(config="[daemon]\nlog-level = debug\n"))
+    assert explains(start_daemon(config="[daemon]\nlog-level = DEBUG\n"))
     assert not explains(start_daemon("--log-level", "info", config="[daemon]\nlog-level = debug\n"))
+
+
+def test_debug_says_why_and_info_does_not(root, start_daemon, tmp_path):
+    daemon = start_daemon(sim=Simulation(tmp_path, "zen3"))
+    too_many = ",".join(f"cpu/event=0xd1,umask={umask},name=e{umask}/" for umask in range(1, 9))
+
+    def start_and_stop(name):
+        daemon.start("--name", name, "-e", f"{too_many},topdown-retiring", "-M", "ipc", "-I", "5s")
+        daemon.run("stop", name)
+
+    start_and_stop("quiet")
+    assert "debug:" not in daemon.log()
+    daemon.reload("[daemon]\nlog-level = debug\n")
+    start_and_stop("explained")
+    lines = re.findall(r"debug: (.*)", daemon.log())
+    groups = [match[1] for line in lines if (match := re.match(r"planned a group on cpu, multiplexed: {(.*)}", line))]
+    assert len(groups) == 2 and {f"e{umask}" for umask in range(1, 9)} <= set(",".join(groups).split(","))
+    for expected in ["planning session 'explained' for uid 0",
+                     r"probe: a group of \d+ on cpu ",
+                     "event topdown-retiring is unsupported: it needs Intel Ice Lake",
+                     "metric ipc = instructions / cycles",
+                     "turning the NMI watchdog off, since the events need its counter",
+                     r".*/nmi_watchdog is leased at 0, the lowest of 1 leases; it was 1 before pmud",
+                     "cpu should rotate its groups every 125 ms: 2 take turns",
+                     r"session 'explained' has \d+ columns, an interval of 5s and the perf backend"]:
+        assert any(re.match(expected, line) for line in lines), (expected, lines)
 
 
 def test_a_wrong_level_is_named(build):
