@@ -1,6 +1,9 @@
 /* Root pays from its reserve first. Everything else comes from a common pool, of which a user may hold no more than
  * stays free. So the first user can take half of the pool, the next a quarter, and so on: a user who is alone gets
- * much, and something is always left for a newcomer. Nothing is ever taken back from whoever holds it. */
+ * much, and something is always left for a newcomer. Nothing is ever taken back from whoever holds it.
+ *
+ * Calls grow their charges step by step, so several can each hold a part and wait for the rest. They give up at the
+ * timeout, except the one that holds the most: it outwaits the others, so that at least one call gets its answer. */
 #include "lib/budget.h"
 
 #include "lib/array.h"
@@ -8,6 +11,7 @@
 #include "lib/log.h"
 
 #define GRAIN_BYTES ((size_t)64 << 10)
+#define MAX_TIMEOUTS 10
 
 typedef struct {
     uid_t user;
@@ -18,7 +22,8 @@ struct MemoryBudget {
     MemoryLimits limits;
     pthread_mutex_t lock;
     pthread_cond_t on_release;
-    ARRAY(UserMemory) users; /* Those who hold any. */
+    ARRAY(UserMemory) users;              /* Those who hold any. */
+    ARRAY(const MemoryAccount *) waiters; /* Oldest first. */
 };
 
 static _Thread_local MemoryAccount *thread_account;
@@ -39,6 +44,7 @@ void memory_budget_free(MemoryBudget *budget)
         return;
     assert(budget->users.count == 0);
     free(budget->users.items);
+    free(budget->waiters.items);
     free(budget);
 }
 
@@ -92,25 +98,59 @@ static bool take_if_free(MemoryBudget *budget, uid_t user, size_t bytes)
     return true;
 }
 
-static bool take_within(MemoryBudget *budget, uid_t user, size_t bytes, int64_t timeout_ns)
+static bool take_now(MemoryBudget *budget, uid_t user, size_t bytes)
 {
-    struct timespec deadline = timespec_from_ns(clock_ns(CLOCK_MONOTONIC) + timeout_ns);
     LOCK_SCOPE(&budget->lock);
-    for (;;) {
-        bool taken = take_if_free(budget, user, bytes);
-        if (taken || timeout_ns == 0)
-            return taken;
-        int r = pthread_cond_clockwait(&budget->on_release, &budget->lock, CLOCK_MONOTONIC, &deadline);
-        if (r != 0)
-            return false;
+    return take_if_free(budget, user, bytes);
+}
+
+/* Whether it holds the most among the waiters, and others hold something that they will give up. */
+static bool may_outwait_others(MemoryBudget *budget, const MemoryAccount *account)
+{
+    ASSERT_LOCKED(&budget->lock);
+    const MemoryAccount *largest = account;
+    size_t holders = 0;
+    for (size_t i = budget->waiters.count; i-- > 0;) {
+        const MemoryAccount *waiter = budget->waiters.items[i];
+        holders += waiter->bytes > 0;
+        if (waiter->bytes >= largest->bytes)
+            largest = waiter;
     }
+    return largest == account && holders > 1;
+}
+
+static bool take_until_timeout(MemoryBudget *budget, uid_t user, size_t bytes)
+{
+    struct timespec deadline = timespec_from_ns(clock_ns(CLOCK_MONOTONIC) + budget->limits.timeout_ns);
+    for (int r = 0;; r = pthread_cond_clockwait(&budget->on_release, &budget->lock, CLOCK_MONOTONIC, &deadline)) {
+        bool taken = take_if_free(budget, user, bytes);
+        if (taken || r != 0)
+            return taken;
+    }
+}
+
+static bool take_when_free(const MemoryAccount *account, size_t bytes)
+{
+    MemoryBudget *budget = account->budget;
+    LOCK_SCOPE(&budget->lock);
+    ARRAY_PUSH(budget->waiters, account);
+    bool taken = false;
+    for (int timeouts = 0; !taken && timeouts < MAX_TIMEOUTS; timeouts++) {
+        /* Asked before the wait too, since others that have just given up may not have released yet. */
+        bool outwaits = may_outwait_others(budget, account);
+        taken = take_until_timeout(budget, account->user, bytes);
+        if (!outwaits && !may_outwait_others(budget, account))
+            break;
+    }
+    ARRAY_REMOVE(budget->waiters, account);
+    return taken;
 }
 
 static bool wait_and_take(const MemoryAccount *account, size_t bytes)
 {
     if (account->on_wait)
         account->on_wait(account->context, true);
-    bool taken = take_within(account->budget, account->user, bytes, account->budget->limits.timeout_ns);
+    bool taken = take_when_free(account, bytes);
     if (account->on_wait)
         account->on_wait(account->context, false);
     return taken;
@@ -124,7 +164,7 @@ static int account_take(MemoryAccount *account, size_t bytes, Error *error)
         return error_set(error, ERROR_LIMIT,
                          "this needs over the %zu MiB of memory that one caller may use; ask for less at once",
                          max_bytes >> 20);
-    bool taken = take_within(account->budget, account->user, bytes, 0);
+    bool taken = take_now(account->budget, account->user, bytes);
     if (!taken && !account->never_waits)
         taken = wait_and_take(account, bytes);
     if (!taken) {

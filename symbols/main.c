@@ -7,12 +7,14 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
+#include "lib/file.h"
 #include "lib/log.h"
 #include "symbols/image.h"
 #include "symbols/table.h"
 
 #define NOBODY 65534
 #define MAX_FILES 128
+/* MemoryMax in units/pmud.service.in allows for this. */
 #define MAX_DATA_BYTES (UINT64_C(4) << 30)
 
 typedef struct {
@@ -154,6 +156,9 @@ static int give_up_rights(void)
 
 int main(void)
 {
+    /* If the unit reaches its memory limit, the kernel should kill this process, which costs one binary's names, and
+     * not pmud. */
+    file_write("/proc/self/oom_score_adj", "1000");
     if (give_up_rights() < 0) {
         log_error("cannot give up its rights: %s", strerror(errno));
         return EXIT_FAILED;

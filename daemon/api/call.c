@@ -148,8 +148,10 @@ static int run_answer(const Method *method, Call *call, Error *error)
         r = run_on_cpu(method, call, error);
     /* Methods report any failure to send as a caller who has gone. If the budget refused the reply, say that instead.
      */
-    if (r < 0 && call->refusal.code)
+    if (r < 0 && call->refusal.code) {
         *error = call->refusal;
+        r = error->code;
+    }
     memory_charge_done(&call->answer_charge);
     fair_semaphore_release(call->quotas->answers, call->caller.uid);
     return r;

@@ -10,7 +10,7 @@
 #define MAX_ANSWERS_PER_USER 32
 #define MAX_ANSWERS 64
 /* MemoryMax in units/pmud.service.in allows for this. */
-#define MAX_CALLERS_BYTES ((size_t)512 << 20)
+#define MAX_CALLERS_BYTES ((size_t)640 << 20)
 #define ROOT_RESERVE_BYTES ((size_t)128 << 20)
 #define MIN_PROCESSORS 2
 #define MAX_PROCESSORS 8

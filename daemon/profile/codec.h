@@ -30,6 +30,7 @@ typedef struct {
 typedef struct {
     StoredProfileSource source;
     Strings strings;
+    size_t string_bytes;
     ARRAY(StoredProfileFrame) frames;
     ARRAY(StackNode) stacks;
     ARRAY(StoredProfileThread) threads;
@@ -41,6 +42,8 @@ typedef struct {
 } SegmentDecoder;
 
 int segment_decoder_load(SegmentDecoder *decoder, const ProfileBlock *block, Error *error);
+/* Roughly the bytes that it holds. */
+size_t segment_decoder_memory(const SegmentDecoder *decoder);
 void segment_decoder_done(SegmentDecoder *decoder);
 DEFINE_SCOPED_VALUE(SegmentDecoder, segment_decoder_done)
 

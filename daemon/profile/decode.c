@@ -7,6 +7,8 @@
 #define MAX_ROWS (1 << 20)
 #define MAX_TIME_NS (INT64_C(1) << 62)
 
+#define ALLOCATION_OVERHEAD 24
+
 /* The length of an entry's array gives its type. */
 enum {
     STACK_FIELDS = 2,
@@ -42,6 +44,7 @@ static bool add_entry(SegmentDecoder *decoder, const json_t *entry)
 {
     if (json_is_string(entry)) {
         strings_add(&decoder->strings, json_string_value(entry));
+        decoder->string_bytes += json_string_length(entry) + ALLOCATION_OVERHEAD;
         return true;
     }
     uint32_t field[FRAME_FIELDS];
@@ -130,6 +133,13 @@ int segment_decoder_load(SegmentDecoder *decoder, const ProfileBlock *block, Err
     bool sound = (block->names.count == 0 || load_names(decoder, &block->names)) && decoder->source.name &&
                  decoder->source.unit && (block->samples.count == 0 || load_rows(decoder, &block->samples));
     return sound ? 0 : error_set(error, -EBADMSG, "a block of the profile is damaged");
+}
+
+size_t segment_decoder_memory(const SegmentDecoder *decoder)
+{
+    return decoder->string_bytes + decoder->strings.capacity * sizeof(char *) +
+           decoder->frames.capacity * sizeof(StoredProfileFrame) + decoder->stacks.capacity * sizeof(StackNode) +
+           decoder->threads.capacity * sizeof(StoredProfileThread) + decoder->rows.capacity * sizeof(ProfileRow);
 }
 
 void segment_decoder_done(SegmentDecoder *decoder)

@@ -1,8 +1,11 @@
 #include "profile/reader.h"
 
+#include "lib/budget.h"
 #include "profile/answer.h"
 
 #define MAX_SUMS 16384
+/* The sums, and their map, which is at most half full. */
+#define SUMS_BYTES (MAX_SUMS * (sizeof(ProfileRow) + 2 * sizeof(MapEntry)))
 
 typedef struct {
     ProfileFilter *filter;
@@ -15,6 +18,7 @@ typedef struct {
     ARRAY(bool) wanted_threads;
     ARRAY(ProfileRow) sums; /* It never moves, since `by_key` points into it. */
     Map by_key;
+    MemoryCharge charge;
 } ProfileReader;
 
 static int send_sums(ProfileReader *reader)
@@ -82,6 +86,8 @@ static int visit_block(void *context, const ProfileBlock *block)
     }
     if (r == 0)
         r = segment_decoder_load(segment, block, reader->error);
+    if (r == 0)
+        r = memory_charge_set(&reader->charge, SUMS_BYTES + segment_decoder_memory(segment), reader->error);
     if (r < 0)
         return r;
     if (block->part == 0)
@@ -101,6 +107,7 @@ static int visit_block(void *context, const ProfileBlock *block)
 static void profile_reader_done(ProfileReader *reader)
 {
     answer_free(reader->answer);
+    memory_charge_done(&reader->charge);
     segment_decoder_done(&reader->segment);
     free(reader->wanted_threads.items);
     free(reader->sums.items);

@@ -98,7 +98,7 @@ static void choose_counted(const Members *members)
         set_counted(members, member, member->wanted && !lies_within(&by_path, member->target));
 }
 
-void members_use_roster(Members *members, Roster *roster)
+int members_use_roster(Members *members, Roster *roster, Error *error)
 {
     assert(roster != members->roster);
     Member *carried = carry_over(members, roster);
@@ -107,7 +107,14 @@ void members_use_roster(Members *members, Roster *roster)
     members->items = carried;
     members->count = roster->count;
     members->roster = roster_ref(roster);
-    choose_counted(members);
+
+    size_t joining = 0;
+    for (size_t i = 0; i < members->count; i++)
+        joining += carried[i].wanted && !carried[i].counted;
+    int r = members->listener.reserve(members->listener.context, joining, error);
+    if (r == 0)
+        choose_counted(members);
+    return r;
 }
 
 void members_clear(Members *members)

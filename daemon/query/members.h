@@ -22,6 +22,8 @@ typedef struct {
 } Member;
 
 typedef struct {
+    /* Called before a roster's members join, with how many may. If it fails, none does. */
+    int (*reserve)(void *context, size_t joining, Error *error);
     void (*join)(void *context, Member *member);
     void (*leave)(void *context, Member *member);
     /* A counted member has a new Target, which may have another label. */
@@ -41,7 +43,7 @@ typedef struct {
 } Members;
 
 /* Ids mean nothing across layouts, so call members_clear() before the first roster of another one. */
-void members_use_roster(Members *members, Roster *roster);
+int members_use_roster(Members *members, Roster *roster, Error *error);
 /* Lets all leave. */
 void members_clear(Members *members);
 

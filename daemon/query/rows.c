@@ -467,6 +467,24 @@ static void discount_absences(Rows *rows, const Frame *frame)
     }
 }
 
+static int charge_rows(Rows *rows, size_t count, Error *error)
+{
+    size_t row_bytes = sizeof(Row) + sums_size(rows) + rows->inputs * sizeof(ColumnPresence) + ROW_OVERHEAD_BYTES;
+    return memory_charge_set(&rows->charge, count * row_bytes + rows->name_bytes + rows->members.count * sizeof(Member),
+                             error);
+}
+
+/* Rows are charged before they are made, so that a query that waits for memory does not hold it already. */
+static int reserve(void *context, size_t joining, Error *error)
+{
+    Rows *rows = context;
+    if (joining == 0 || grouping_is_total(rows->grouping))
+        return 0;
+    /* Past MAX_BYTES rows_add() refuses the step, with better advice. */
+    size_t max_rows = MAX_BYTES / (sizeof(Row) + sums_size(rows));
+    return charge_rows(rows, MIN(rows->all.count + joining, max_rows), error);
+}
+
 Rows *rows_new(const SeriesSet *series, const Grouping *grouping, bool per_run)
 {
     Rows *rows = xcalloc(1, sizeof(*rows));
@@ -474,8 +492,9 @@ Rows *rows_new(const SeriesSet *series, const Grouping *grouping, bool per_run)
     rows->grouping = grouping;
     rows->inputs = series->inputs.count;
     rows->bindings = xcalloc(rows->inputs + 1, sizeof(InputBinding));
-    rows->members = (Members){.grouping = grouping,
-                              .listener = {.join = join, .leave = leave, .update = take_label, .context = rows}};
+    rows->members = (Members){
+        .grouping = grouping,
+        .listener = {.reserve = reserve, .join = join, .leave = leave, .update = take_label, .context = rows}};
     rows->per_run = per_run;
     return rows;
 }
@@ -511,8 +530,7 @@ static int charge_memory(Rows *rows, size_t count, Error *error)
         return error_set(error, ERROR_LIMIT,
                          "one step would take over %d MiB; narrow it with %s--cgroup, -e or a shorter --step",
                          MAX_BYTES >> 20, advice_on_top(rows->grouping->selection, count));
-    size_t other_bytes = count * (rows->inputs * sizeof(ColumnPresence) + ROW_OVERHEAD_BYTES) + rows->name_bytes;
-    return memory_charge_set(&rows->charge, sums_bytes + other_bytes, error);
+    return charge_rows(rows, count, error);
 }
 
 int rows_add(Rows *rows, const Frame *frame, Error *error)
@@ -522,8 +540,11 @@ int rows_add(Rows *rows, const Frame *frame, Error *error)
     follow_run(rows, frame);
     if (frame->layout != rows->layout)
         use_layout(rows, frame->layout);
+    int r = 0;
     if (frame->roster != rows->members.roster)
-        members_use_roster(&rows->members, frame->roster);
+        r = members_use_roster(&rows->members, frame->roster, error);
+    if (r < 0)
+        return r;
 
     size_t count = rows->all.count;
     if (count > 0 && grouping_by_span(rows->grouping)) {
@@ -531,7 +552,7 @@ int rows_add(Rows *rows, const Frame *frame, Error *error)
         follow_span(rows, rows->all.items[0], frame);
         count = rows->all.items[0]->spans.count;
     }
-    int r = charge_memory(rows, count, error);
+    r = charge_memory(rows, count, error);
     if (r < 0)
         return r;
 

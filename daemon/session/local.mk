@@ -12,3 +12,6 @@ libdaemon_a_SOURCES += \
 	daemon/session/spec.c daemon/session/spec.h \
 	daemon/session/standing.c daemon/session/standing.h \
 	daemon/session/ticker.c daemon/session/ticker.h
+
+check_PROGRAMS += tests/unit/test_frame_queue
+tests_unit_test_frame_queue_SOURCES = tests/unit/test_frame_queue.c daemon/session/frame_queue.c

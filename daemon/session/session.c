@@ -223,13 +223,13 @@ int session_add_mark(Session *session, const char *text, Error *error)
     return 0;
 }
 
-int session_follow(Session *session, FrameQueue **ret, Strings *notes, Error *error)
+int session_follow(Session *session, uid_t reader, FrameQueue **ret, Strings *notes, Error *error)
 {
     LOCK_SCOPE(&session->lock);
     int r = require_not_ended(session, error);
     if (r < 0)
         return r;
-    FrameQueue *frame_queue = frame_queue_new(collector_layout(session->collector));
+    FrameQueue *frame_queue = frame_queue_new(collector_layout(session->collector), session->daemon->memory, reader);
     if (!frame_queue)
         return error_set(error, -errno, "cannot follow the session: %m");
     ARRAY_PUSH(session->frame_queues, frame_queue_ref(frame_queue));

@@ -48,7 +48,7 @@ void session_suspend_hardware(Session *session, int64_t until_ns);
 /* `label` is NULL to leave the phase. */
 int session_set_phase(Session *session, const char *label, Error *error);
 int session_add_mark(Session *session, const char *text, Error *error);
-int session_follow(Session *session, FrameQueue **ret, Strings *notes, Error *error);
+int session_follow(Session *session, uid_t reader, FrameQueue **ret, Strings *notes, Error *error);
 
 /* These never wait for the session's thread. Of the record, only id, name, owner and standing may be read. */
 const SessionRecord *session_identity(const Session *session);

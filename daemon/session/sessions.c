@@ -318,7 +318,7 @@ static int follow_new(Sessions *sessions, const Caller *caller, json_t *spec, Fr
     SCOPED(session_unref) Session *session = NULL;
     r = session_start(sessions->daemon, &request, &session, error);
     if (r == 0)
-        r = session_follow(session, ret, notes, error);
+        r = session_follow(session, caller->uid, ret, notes, error);
     fill_slot(sessions, slot, r < 0 ? NULL : session, r < 0 ? NULL : *ret);
     return r;
 }
@@ -331,7 +331,7 @@ int sessions_follow(Sessions *sessions, const Caller *caller, const char *name, 
                          name);
     SCOPED(session_unref) Session *session = name ? sessions_get(sessions, name) : NULL;
     if (session)
-        return session_follow(session, ret, notes, error);
+        return session_follow(session, caller->uid, ret, notes, error);
     if (!name)
         return follow_new(sessions, caller, spec ?: fallback, ret, notes, error);
     SCOPED(session_record_done) SessionRecord record = {0};
@@ -355,6 +355,7 @@ void sessions_unfollow(Sessions *sessions, FrameQueue *frame_queue)
 {
     if (!frame_queue)
         return;
+    frame_queue_close(frame_queue);
     session_unref(remove_watched(sessions, frame_queue));
     frame_queue_unref(frame_queue);
 }

@@ -5,6 +5,9 @@
 #include "lib/cpuset.h"
 #include "lib/text.h"
 
+/* What a target takes in rosters and the allocator, beside its own bytes. */
+#define TARGET_OVERHEAD_BYTES 96
+
 /* A target of the block. */
 typedef struct {
     uint32_t id;    /* First, for compare_ids(). */
@@ -40,6 +43,9 @@ struct Decoder {
     ARRAY(Target *) listed;
     ARRAY(Spread) spreads;
     ARRAY(int64_t) present_ns;
+
+    size_t targets, target_bytes; /* Of those that are not left out. */
+    MemoryCharge charge;
 };
 
 static int damaged(Error *error, const char *part)
@@ -85,6 +91,7 @@ void decoder_free(Decoder *decoder)
     forget_block(decoder);
     frame_unref(decoder->frame);
     members_done(&decoder->members);
+    memory_charge_done(&decoder->charge);
     ZSTD_freeDCtx(decoder->decompressor);
     bytes_done(&decoder->payload);
     free(decoder->series.items);
@@ -93,6 +100,43 @@ void decoder_free(Decoder *decoder)
     free(decoder->spreads.items);
     free(decoder->present_ns.items);
     free(decoder);
+}
+
+static int charge_memory(Decoder *decoder, size_t series, Error *error)
+{
+    if (!decoder->key.charged)
+        return 0;
+    size_t series_bytes = sizeof(DecodedSeries) + sizeof(uint64_t) + sizeof(Sample);
+    if (decoder->rollups)
+        series_bytes += sizeof(Spread) + sizeof(DetailState);
+    size_t bytes = decoder->payload.capacity + decoder->members.count * sizeof(BlockTarget) + decoder->target_bytes;
+    return memory_charge_set(&decoder->charge, bytes + MAX(series, decoder->series.capacity) * series_bytes, error);
+}
+
+static void count_target(Decoder *decoder, const Target *target)
+{
+    if (!target)
+        return;
+    decoder->targets++;
+    decoder->target_bytes +=
+        sizeof(*target) + TARGET_OVERHEAD_BYTES + strlen(target->name) + strlen(target->label ?: "");
+    ARRAY_FOREACH (alias, target->aliases)
+        decoder->target_bytes += sizeof(*alias) + strlen(*alias);
+}
+
+/* Charges for a block's series before they are allocated. `directory` starts with their number. */
+static int charge_series(Decoder *decoder, BitReader directory, Error *error)
+{
+    if (!decoder->key.charged)
+        return 0;
+    decoder->targets = decoder->target_bytes = 0;
+    ARRAY_FOREACH (member, decoder->members)
+        count_target(decoder, member->target);
+    size_t columns = 1; /* For the CPUs that a cgroup used. */
+    for (size_t column = 0; column < decoder->key.layout->columns.count; column++)
+        columns += columns_have(&decoder->key.columns, column);
+    uint64_t series = number_get(&directory);
+    return charge_memory(decoder, MIN(series, decoder->targets * columns), error);
 }
 
 static BlockTarget *find_member(const Decoder *decoder, uint64_t id)
@@ -135,6 +179,10 @@ static int load_members(Decoder *decoder, BitReader *bits, Error *error)
                 decoder->members.count--;
                 return r;
             }
+            count_target(decoder, member->target);
+            r = charge_memory(decoder, 0, error);
+            if (r < 0)
+                return r;
         }
     }
     return more == 0 ? 0 : damaged(error, "list of targets");
@@ -210,6 +258,9 @@ int decoder_load(Decoder *decoder, const void *block, size_t size, Error *error)
     decoder->rollups = bits_get(&bits, 1);
     uint64_t frames = number_get(&bits), timeline_size = number_get(&bits);
     r = load_members(decoder, &bits, error);
+    if (r < 0)
+        return r;
+    r = charge_series(decoder, bits, error);
     if (r < 0)
         return r;
     int64_t series_size = load_directory(decoder, &bits);

@@ -1,6 +1,7 @@
 /* Blocks in, frames out, one at a time. Any bytes are safe to give it: what makes no sense is -EBADMSG. */
 #pragma once
 
+#include "lib/budget.h"
 #include "store/block.h"
 
 typedef struct Decoder Decoder;
@@ -13,6 +14,9 @@ typedef struct {
     void *context;
     Layout *layout;
     ColumnSet columns; /* The others are not decoded. */
+    /* Charge its memory to the calling thread's account. decoder_load() may then fail with ERROR_LIMIT, which is not
+     * damage. */
+    bool charged;
 } BlockKey;
 
 /* For any number of blocks of one layout. Frames share a roster across blocks until it changes. */

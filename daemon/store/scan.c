@@ -214,7 +214,7 @@ static int use_layout(Cursor *cursor, int64_t id, Error *error)
             return r;
         map_put(&cursor->layouts, id, layout);
     }
-    BlockKey key = {.find_target = find_target, .context = cursor, .layout = layout};
+    BlockKey key = {.find_target = find_target, .context = cursor, .layout = layout, .charged = true};
     for (size_t i = 0; i < layout->columns.count; i++)
         if (!cursor->scan.wants_column || cursor->scan.wants_column(cursor->scan.context, &layout->columns.items[i]))
             columns_add(&key.columns, i);

@@ -4,6 +4,7 @@ How short an interval stays on time is a figure, and so is in the benchmark."""
 import contextlib
 import json
 import os
+import re
 import resource
 import shutil
 import signal
@@ -13,6 +14,7 @@ from pathlib import Path
 
 import pytest
 
+from support import wide_store
 from support.daemon import all_replies, encode_call, read_reply
 from support.interface import every_call
 from support.prometheus import free_port, get
@@ -23,6 +25,7 @@ from support.waiting import wait_for
 MIB = 1 << 20
 STANDING = "[session system]\nsystem = yes\nevents = cpu-clock\ninterval = 500ms\n"
 EXPORT = {"session": "made-up"}
+SOURCE = Path(__file__).parents[2]
 QUIET = {"events": ["cpu-clock"], "no_psi": True, "cpus": "0"}
 
 
@@ -198,6 +201,40 @@ def test_readers_that_never_read(daemon):
     while (reply := read_reply(stalled[0])).get("continues"):
         records += len(reply["parameters"]["target"])
     assert records + len(reply["parameters"]["target"]) == 300 * 600
+
+
+def stated_budget():
+    return int(re.search(r"one budget of (\d+) MiB", (SOURCE / "docs/limits.md").read_text())[1]) * MIB
+
+
+def test_the_units_memory_limit_is_the_manuals_and_leaves_room():
+    gib = int(re.search(r"^MemoryMax=(\d+)G$", (SOURCE / "units/pmud.service.in").read_text(), re.MULTILINE)[1])
+    assert f"`MemoryMax={gib}G`" in (SOURCE / "docs/limits.md").read_text()
+    assert gib << 30 > stated_budget() + (4 << 30)  # What pmud-symbols may take.
+
+
+@pytest.mark.slow
+def test_stalled_readers_of_the_largest_export_stay_within_the_budget(build, start_shared_daemon, tmp_path, cleanup,
+                                                                      sanitized):
+    def is_answered(reply):
+        assert "error" not in reply or "wait for one to end and try again" in refusal(reply)
+        return "error" not in reply
+
+    daemon = start_shared_daemon(config=STANDING, db=wide_store.write_wide_store(build, tmp_path / "wide.db"))
+    users = [MEMBER, ROOT, member(5), member(6)]
+    export = encode_call("Query", EXPORT, more=True)
+    with contextlib.ExitStack() as daemon.clients:
+        readers = [hold(daemon, users[number % len(users)], export) for number in range(32)]
+        answered = [is_answered(read_reply(reader)) for reader in readers]
+        assert 0 < sum(answered) < 32
+        assert "error" not in call_as(daemon, OWNER, "Query", {"session": "system"})
+        assert "error" not in call_as(daemon, users[0], "Status", {})
+        is_answered(read_reply(hold(daemon, users[0], export)))
+        assert sanitized or process_status(daemon, "VmHWM") * 1024 < stated_budget()
+
+    replies = all_replies(cleanup.enter_context(connect_as(daemon, users[0])), "Query", EXPORT)
+    assert sum(len(reply["parameters"]["target"]) for reply in replies) == wide_store.TICKS * wide_store.CGROUPS
+    assert daemon.session("system")["late_ticks"] == 0
 
 
 @pytest.mark.slow

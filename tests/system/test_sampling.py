@@ -219,6 +219,7 @@ def test_binaries_are_read_without_rights_by_a_process_that_may_die(daemon, prog
     (reader,) = children(daemon.pid)
     status = dict(line.split(":\t", 1) for line in Path(f"/proc/{reader}/status").read_text().splitlines())
     assert (set(status["Uid"].split()), status["Groups"].strip(), int(status["CapPrm"], 16)) == ({"65534"}, "", 0)
+    assert int(Path(f"/proc/{reader}/oom_score_adj").read_text()) == 1000
     assert "libdw" not in Path(f"/proc/{daemon.pid}/maps").read_text()
 
     os.kill(reader, signal.SIGKILL)

@@ -12,6 +12,7 @@
 #include "lib/nearest.h"
 #include "lib/number.h"
 #include "lib/text.h"
+#include "lib/thread.h"
 
 static void durations_read_as_people_write_them(void **state)
 {
@@ -179,6 +180,43 @@ static void a_charge_goes_to_its_thread_and_waits_for_room(void **state)
     memory_budget_free(budget);
 }
 
+typedef struct {
+    MemoryCharge charge;
+    pthread_t thread;
+} Rival;
+
+static void *grow_or_give_up(void *charge)
+{
+    int r = memory_charge_set(charge, 4 * MIB, NULL);
+    if (r < 0)
+        memory_charge_done(charge);
+    return NULL;
+}
+
+static void start_rival_on_wait(void *rival, bool waiting)
+{
+    if (waiting)
+        assert_int_equal(thread_start(&((Rival *)rival)->thread, "rival", grow_or_give_up, &((Rival *)rival)->charge),
+                         0);
+}
+
+/* The larger one begins to wait first, and so would be the first to time out. */
+static void of_calls_that_wait_for_each_other_the_largest_succeeds(void **state)
+{
+    (void)state;
+    MemoryBudget *budget = memory_budget_new((MemoryLimits){.total_bytes = 8 * MIB, .timeout_ns = NS_PER_S / 2});
+    Rival rival = {.charge.account = &(MemoryAccount){.budget = budget}};
+    MemoryCharge larger = {.account =
+                               &(MemoryAccount){.budget = budget, .on_wait = start_rival_on_wait, .context = &rival}};
+    assert_int_equal(memory_charge_set(&larger, 3 * MIB, NULL), 0);
+    assert_int_equal(memory_charge_set(&rival.charge, MIB, NULL), 0);
+    assert_int_equal(memory_charge_set(&larger, 4 * MIB, NULL), 0);
+    pthread_join(rival.thread, NULL);
+    assert_int_equal(rival.charge.bytes, 0);
+    memory_charge_done(&larger);
+    memory_budget_free(budget);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -191,6 +229,7 @@ int main(void)
         cmocka_unit_test(a_map_agrees_with_an_array),
         cmocka_unit_test(each_user_leaves_memory_for_the_next_and_for_root),
         cmocka_unit_test(a_charge_goes_to_its_thread_and_waits_for_room),
+        cmocka_unit_test(of_calls_that_wait_for_each_other_the_largest_succeeds),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
