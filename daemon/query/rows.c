@@ -186,6 +186,7 @@ static void settle(const Rows *rows, Row *row)
     row->settled = rows->now;
     if (elapsed.frames == 0 || row->members == 0)
         return;
+    assert(row->sums); /* A row by span gets its first Sums in the frame in which it joins. */
     row->sums->length_ns += elapsed.ns;
     row->sums->cpu_ns += (double)row->cpus * elapsed.ns;
     row->sums->intermittent |= row->intermittents > 0;

@@ -107,7 +107,8 @@ static void only_arrays_of_numbers_are_lifted(void **state)
     (void)state;
     NumberArrays arrays = {0};
     SCOPED(buffer_done) Buffer rest = {0};
-    number_arrays_lift(&arrays, "[\"[1]\\\"[2]\",[],[3,\"x\"],[9223372036854775807,null, -0.1 ,2.5e-9,1e19],[4", &rest);
+    number_arrays_extract(&arrays, "[\"[1]\\\"[2]\",[],[3,\"x\"],[9223372036854775807,null, -0.1 ,2.5e-9,1e19],[4",
+                          &rest);
     assert_string_equal(take_text(&rest), "[\"[1]\\\"[2]\",[],[3,\"x\"],[0],[4");
 
     SCOPED(json_decref) json_t *index = json_pack("[i]", 0);
