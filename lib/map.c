@@ -1,15 +1,8 @@
 #include "lib/map.h"
 
 #include "lib/memory.h"
+#include "lib/name_hash.h"
 #include "lib/text.h"
-
-static uint64_t hash_name(const char *name)
-{
-    uint64_t hash = UINT64_C(0xcbf29ce484222325); /* FNV-1a */
-    for (; *name; name++)
-        hash = (hash ^ (unsigned char)*name) * UINT64_C(0x100000001b3);
-    return hash;
-}
 
 static size_t home_slot(const Map *map, uint64_t key)
 {
@@ -78,17 +71,17 @@ void *map_remove(Map *map, uint64_t key)
 
 void *map_get_named(const Map *map, const char *name)
 {
-    return map->count ? probe(map, hash_name(name), name)->value : NULL;
+    return map->count ? probe(map, name_hash(name), name)->value : NULL;
 }
 
 void map_put_named(Map *map, const char *name, void *value)
 {
-    put(map, (MapEntry){.key = hash_name(name), .name = name, .value = value});
+    put(map, (MapEntry){.key = name_hash(name), .name = name, .value = value});
 }
 
 void *map_remove_named(Map *map, const char *name)
 {
-    return take(map, hash_name(name), name);
+    return take(map, name_hash(name), name);
 }
 
 MapEntry *map_next(const Map *map, MapEntry *previous)

@@ -43,8 +43,24 @@ static char *escape(const char *text, bool controls)
     return xreallocarray(escaped, out - escaped + 1, 1);
 }
 
+static bool is_ascii(const char *text, size_t length)
+{
+    uint64_t bits = 0, word;
+    for (; length >= sizeof(word); length -= sizeof(word), text += sizeof(word)) {
+        memcpy(&word, text, sizeof(word));
+        bits |= word;
+    }
+    for (size_t i = 0; i < length; i++)
+        bits |= (unsigned char)text[i];
+    return (bits & UINT64_C(0x8080808080808080)) == 0;
+}
+
 char *text_utf8(const char *text)
 {
+    /* A query may read millions of names, and nearly all are ASCII. */
+    size_t length = strlen(text);
+    if (is_ascii(text, length))
+        return xmemdup(text, length + 1);
     return escape(text, /* controls */ false);
 }
 

@@ -31,7 +31,6 @@ Aggregator *aggregator_new(const Aggregation *aggregation)
     aggregator->rows = rows_new(aggregation->series, aggregation->grouping, aggregation->step_ns == STEP_ALL);
     aggregator->evaluator = evaluator_new(aggregation->series, aggregation->grouping);
     aggregator->ranking = (Ranking){.series = aggregation->series,
-                                    .grouping = aggregation->grouping,
                                     .evaluator = aggregator->evaluator,
                                     .top = aggregation->top,
                                     .pruning = aggregation->pruning};

@@ -1,7 +1,7 @@
 /* A row whose targets have all departed is usually final, so the ranking prunes it if it is far from the top. But the
- * same name may come back days later, and is then the same series. So a Bloom filter remembers the pruned names, and
- * any name that it seems to have is put on a list of returners, and ignored for the rest of the pass. After the pass
- * every name is in one of three states:
+ * same name may come back days later, and is then the same series. So a Bloom filter remembers the pruned names. When a
+ * row is pruned, or its step ends, and the filter seems to have its name, that name goes on a list of returners. After
+ * the pass every name is in one of three states:
  *
  * - It was summed whole. The top ones of those are leaders.
  * - It was pruned for good, and the ranking has checked that it is below those.
@@ -16,7 +16,7 @@
 #include "lib/log.h"
 
 /* A small batch stays in the CPU's cache. A search that had to be split takes a large one, to need fewer parts. */
-#define SMALL_BATCH 8192
+#define SMALL_BATCH 4096
 #define LARGE_BATCH 65536
 #define MAX_RETURNERS 65536
 #define MAX_UNRANKED_RETURNERS 2048
@@ -47,32 +47,39 @@ static bool has_too_many_returners(const PartSearch *pass)
     return pass->returners.count > MAX_RETURNERS;
 }
 
-static bool admit(void *context, const char *name)
+static bool is_in_part(void *context, const char *name)
 {
-    PartSearch *pass = context;
-    if (pass->part.count == 1 && !pass->has_pruned)
-        return true;
-    uint64_t hash = name_hash(name);
-    if (!hash_part_has(pass->part, hash) || hash_set_has(&pass->returners, hash))
-        return false;
-    if (!bloom_filter_may_have(&pass->pruned, hash))
-        return true;
-    if (!has_too_many_returners(pass))
-        hash_set_add(&pass->returners, hash);
-    return false;
+    const PartSearch *pass = context;
+    return hash_part_has(pass->part, name_hash(name));
 }
 
-static int remember_pruned(void *context, const char *name, Error *error)
+/* Returns whether the name seems to have been pruned earlier in the step. */
+static bool check_return(PartSearch *pass, uint64_t hash)
+{
+    bool returned = bloom_filter_may_have(&pass->pruned, hash);
+    if (returned)
+        hash_set_add(&pass->returners, hash);
+    return returned;
+}
+
+static bool may_have_returned(void *pass, const char *name)
+{
+    return check_return(pass, name_hash(name));
+}
+
+static int remember_pruned(void *context, const uint64_t *hashes, size_t count, Error *error)
 {
     PartSearch *pass = context;
-    if (has_too_many_returners(pass))
-        return RANKING_UNSURE;
     int r = memory_charge_set(&pass->charge, BLOOM_FILTER_BYTES + hash_set_bytes(&pass->returners), error);
     if (r < 0)
         return r;
     pass->has_pruned = true;
-    bloom_filter_add(&pass->pruned, name_hash(name));
-    return 0;
+    /* Nearly each look-up misses the cache. In a loop of their own, the misses overlap. */
+    for (size_t i = 0; i < count; i++)
+        check_return(pass, hashes[i]);
+    for (size_t i = 0; i < count; i++)
+        bloom_filter_add(&pass->pruned, hashes[i]);
+    return has_too_many_returners(pass) ? RANKING_UNSURE : 0;
 }
 
 static int end_step(void *context, Error *error)
@@ -121,8 +128,12 @@ static int run_pass(PartSearch *pass, RowFilter only, const Pruning *pruning, Er
 static int search_part(const LeaderSearch *search, HashPart part, Leaders *leaders, Error *error)
 {
     SCOPED(part_search_done) PartSearch pass = {.search = search, .leaders = leaders, .part = part};
-    Pruning pruning = {part.count == 1 ? SMALL_BATCH : LARGE_BATCH, remember_pruned, &pass};
-    int r = run_pass(&pass, (RowFilter){admit, &pass}, part.count < MAX_HASH_PARTS ? &pruning : NULL, error);
+    Pruning pruning = {.batch = part.count == 1 ? SMALL_BATCH : LARGE_BATCH,
+                       .pruned = remember_pruned,
+                       .may_have_returned = may_have_returned,
+                       .context = &pass};
+    RowFilter only = {part.count == 1 ? NULL : is_in_part, &pass};
+    int r = run_pass(&pass, only, part.count < MAX_HASH_PARTS ? &pruning : NULL, error);
     log_debug("query: ranked part %u of %u, %s pruning; %zu names may have come back%s", part.index + 1, part.count,
               pass.has_pruned ? "with" : "without", pass.returners.count, r == RANKING_UNSURE ? "; splitting it" : "");
     if (r != 0)

@@ -3,6 +3,7 @@
 #include <assert.h>
 
 #include "lib/ancestor.h"
+#include "lib/name_hash.h"
 
 /* Pruning keeps more rows than --top needs, since one that returns can fall in the ranking if that is by a ratio. */
 #define MIN_SPARE_ROWS 1024
@@ -72,11 +73,11 @@ static void raise_cutoff(Ranking *ranking, const RankedRow *ranked)
     ranking->cutoff = (RankedRow){&ranking->cutoff_row, ranked->key};
 }
 
-static int prune_row(Ranking *ranking, const QueryRow *row, Error *error)
+static void prune_row(Ranking *ranking, const QueryRow *row)
 {
     ranking->has_pruned = true;
+    ARRAY_PUSH(ranking->pruned, name_hash(row->name));
     rows_discard(row);
-    return ranking->pruning->pruned(ranking->pruning->context, row->name, error);
 }
 
 int ranking_prune(Ranking *ranking, Rows *rows, Error *error)
@@ -87,11 +88,10 @@ int ranking_prune(Ranking *ranking, Rows *rows, Error *error)
     if (rows_in_run(rows))
         return rows_count_departed(rows) < kept + MAX_DEPARTED_IN_RUN ? 0 : RANKING_UNSURE;
 
-    int r = 0;
     ranking->order.count = 0;
+    ranking->pruned.count = 0;
     const QueryRowList *departed = rows_list_departed(rows);
-    for (size_t i = 0; r == 0 && i < departed->count; i++) {
-        const QueryRow *row = &departed->items[i];
+    ARRAY_FOREACH (row, *departed) {
         if (is_root(row)) /* Its key depends on the step's last layout. */
             continue;
         RankedRow ranked;
@@ -99,31 +99,27 @@ int ranking_prune(Ranking *ranking, Rows *rows, Error *error)
         if (shown && beats_cutoff(ranking, &ranked))
             ARRAY_PUSH(ranking->order, ranked);
         else
-            r = prune_row(ranking, row, error);
+            prune_row(ranking, row);
     }
     sort_order(ranking);
     if (ranking->order.count > kept)
         raise_cutoff(ranking, &ranking->order.items[kept]);
-    for (size_t i = kept; r == 0 && i < ranking->order.count; i++)
-        r = prune_row(ranking, ranking->order.items[i].row, error);
+    for (size_t i = kept; i < ranking->order.count; i++)
+        prune_row(ranking, ranking->order.items[i].row);
     rows_sweep(rows);
-    return r;
-}
-
-/* Grouping.only may have begun to refuse a name after its row was made, and that row then lacks some of its frames. */
-static bool is_whole(const Ranking *ranking, const QueryRow *row)
-{
-    const RowFilter *only = &ranking->grouping->only;
-    return !ranking->pruning || only->wants(only->context, row->name);
+    return ranking->pruning->pruned(ranking->pruning->context, ranking->pruned.items, ranking->pruned.count, error);
 }
 
 int ranking_finish(Ranking *ranking, const QueryRowList *rows)
 {
     ranking->order.count = 0;
     ARRAY_FOREACH (row, *rows) {
+        bool returned = false;
+        if (ranking->has_pruned)
+            returned = ranking->pruning->may_have_returned(ranking->pruning->context, row->name);
         RankedRow ranked;
         bool shown = rank_row(ranking, row, &ranked);
-        if (shown && is_whole(ranking, row))
+        if (shown && !returned)
             ARRAY_PUSH(ranking->order, ranked);
     }
     sort_order(ranking);
@@ -140,6 +136,7 @@ int ranking_finish(Ranking *ranking, const QueryRowList *rows)
 void ranking_done(Ranking *ranking)
 {
     free(ranking->order.items);
+    free(ranking->pruned.items);
     free(ranking->values);
     free(ranking->cutoff_name);
 }

@@ -3,12 +3,14 @@
 
 #include "query/rows.h"
 
-/* Asks a ranking to bound its memory. A pruned row's name may come back later in the step, and its row would then start
- * from nothing, so the caller must refuse such names in Grouping.only. */
+/* Asks a ranking to bound its memory. A pruned row's name may come back later in the step, and its row then starts from
+ * nothing, so the caller must keep track of such names. */
 typedef struct {
     size_t batch; /* How many departed rows may pile up between prunings. */
-    /* A result other than 0 ends the aggregation. */
-    int (*pruned)(void *context, const char *name, Error *error);
+    /* Gets the name_hash() of each row that was pruned. A result other than 0 ends the aggregation. */
+    int (*pruned)(void *context, const uint64_t *hashes, size_t count, Error *error);
+    /* Asked about each row that is left when a step ends. One that may have been pruned before is not ranked. */
+    bool (*may_have_returned)(void *context, const char *name);
     void *context;
 } Pruning;
 
@@ -23,7 +25,6 @@ typedef struct {
 
 typedef struct {
     const SeriesSet *series;
-    const Grouping *grouping;
     Evaluator *evaluator;
     size_t top;             /* 0 for all. */
     const Pruning *pruning; /* May be NULL. */
@@ -32,7 +33,8 @@ typedef struct {
     ARRAY(RankedRow) order;
     Value *values;
 
-    bool has_pruned; /* In this step. */
+    ARRAY(uint64_t) pruned; /* Scratch space for Pruning.pruned. */
+    bool has_pruned;        /* In this step. */
     /* The highest of the rows that were pruned in this step, if `cutoff.row` is set. */
     RankedRow cutoff;
     QueryRow cutoff_row;

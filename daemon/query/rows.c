@@ -55,7 +55,7 @@ struct Row {
     __int128 absent_ns; /* Scratch space for discount_absences(). */
 
     Sums *sums;          /* Where frames go at present. */
-    ARRAY(Sums *) spans; /* Just `sums`, or one for each phase or repeat. */
+    ARRAY(Sums *) spans; /* One for each phase or repeat, where rows are those. Otherwise there is only `sums`. */
     RunCount runs;
     ColumnPresence presences[]; /* One for each input. */
 };
@@ -112,17 +112,27 @@ static void drop_spans(Row *row)
     row->sums = NULL;
 }
 
+/* A query may make millions, so a row shares one allocation with its sums and its name. */
+static Row *new_row(const Rows *rows, const RowKey *key)
+{
+    const char *name = row_key_name(key);
+    size_t sums_offset = roundup(sizeof(Row) + rows->inputs * sizeof(ColumnPresence), _Alignof(Sums));
+    size_t name_offset = sums_offset + sums_size(rows), name_size = strlen(name) + 1;
+    Row *row = xcalloc(1, name_offset + name_size);
+    row->scope = key->scope;
+    row->number = key->number;
+    row->name = memcpy((char *)row + name_offset, name, name_size);
+    if (!grouping_by_span(rows->grouping))
+        row->sums = (Sums *)((char *)row + sums_offset);
+    return row;
+}
+
 static Row *find_or_add_row(Rows *rows, const RowKey *key)
 {
     Row *row = map_get_named(&rows->by_name, row_key_name(key));
     if (row)
         return row;
-    row = xcalloc(1, sizeof(*row) + rows->inputs * sizeof(ColumnPresence));
-    row->scope = key->scope;
-    row->number = key->number;
-    row->name = xstrdup(row_key_name(key));
-    if (!grouping_by_span(rows->grouping))
-        add_span(rows, row, NULL);
+    row = new_row(rows, key);
     ARRAY_PUSH(rows->all, row);
     map_put_named(&rows->by_name, row->name, row);
     rows->departed++;
@@ -140,7 +150,6 @@ static void free_row(Rows *rows, Row *row)
     map_remove_named(&rows->by_name, row->name);
     drop_spans(row);
     free(row->spans.items);
-    free(row->name);
     free(row->label);
     free(row->first_cgroup);
     free(row);
@@ -597,6 +606,12 @@ static QueryRow describe_row(const Rows *rows, Row *row, const Sums *sums)
     };
 }
 
+static void list_sums(Rows *rows, Row *row, const Sums *sums)
+{
+    if (sums->length_ns > 0)
+        ARRAY_PUSH(rows->finished, describe_row(rows, row, sums));
+}
+
 /* A phase is averaged over all runs, also those that lacked it, so that the phases add up to the total. */
 static void share_runs(const Rows *rows, Row *row)
 {
@@ -617,9 +632,10 @@ const QueryRowList *rows_finish(Rows *rows)
     ARRAY_FOREACH (row, rows->all) {
         if ((*row)->scope == SCOPE_PHASE)
             share_runs(rows, *row);
+        if (!grouping_by_span(rows->grouping))
+            list_sums(rows, *row, (*row)->sums);
         ARRAY_FOREACH (sums, (*row)->spans)
-            if ((*sums)->length_ns > 0)
-                ARRAY_PUSH(rows->finished, describe_row(rows, *row, *sums));
+            list_sums(rows, *row, *sums);
     }
     return &rows->finished;
 }

@@ -85,6 +85,16 @@ def test_a_ratio_is_ranked_right_when_all_that_led_fall_back(build, tmp_path):
     assert rows[0]["target"] == "/pods/2000"
 
 
+def test_a_formula_that_changes_ranks_the_whole_range_by_its_last_form(build, tmp_path):
+    churn = Churn()
+    churn.live(pods(range(10000), lambda number: 100000 - number))
+    churn.recording.restart([column("work"), column("tries")], [metric("yield", "tries / work")])
+    churn.live([("/late", 10**6, 1)])
+    rows = churn.recording.write(build, tmp_path / "pmud.db").rows("-e", "work", "--sort", "yield", "--top", 3)
+    assert work_of(rows) == churn.top(3, key=lambda work, tries: tries / work)
+    assert rows[0]["target"] == "/pods/9999"
+
+
 def test_top_answers_what_is_too_large_without_it(build, tmp_path):
     churn = Churn(extra_columns=300)
     churn.live(pods(range(6000), lambda number: 1 + number * 7919 % 6000))
