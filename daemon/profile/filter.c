@@ -12,9 +12,11 @@ typedef struct {
     uint32_t pid; /* Of a phase that was narrowed to one process, else 0. */
 } PhaseSpan;
 
+typedef ARRAY(PhaseSpan) PhaseSpans;
+
 struct ProfileFilter {
     TimeRange range;
-    ARRAY(PhaseSpan) spans; /* By their start. */
+    PhaseSpans spans; /* By their start. */
     bool overlapping;
     Nearest phase;
     LostTimes lost; /* Where it is not known which phase ran. */
@@ -24,6 +26,12 @@ struct ProfileFilter {
     MemoryCharge charge;
 };
 
+/* A frame's length is monotonic and its end is wall time, so neighbours do not meet exactly. */
+static bool span_continues(const PhaseSpan *last, const PhaseSpan *next)
+{
+    return last->pid == next->pid && llabs(next->range.since_ns - last->range.until_ns) < 10 * NS_PER_US;
+}
+
 static void add_span(ProfileFilter *filter, PhaseSpan span)
 {
     span.range =
@@ -31,12 +39,11 @@ static void add_span(ProfileFilter *filter, PhaseSpan span)
     if (span.range.since_ns >= span.range.until_ns)
         return;
     filter->overlapping |= span.pid != 0;
-    PhaseSpan *last = filter->spans.count > 0 ? &filter->spans.items[filter->spans.count - 1] : NULL;
-    /* A frame's length is monotonic and its end is wall time, so neighbours do not meet exactly. */
-    if (last && last->pid == span.pid && llabs(span.range.since_ns - last->range.until_ns) < 10 * NS_PER_US)
-        last->range.until_ns = span.range.until_ns;
+    PhaseSpans *spans = &filter->spans;
+    if (spans->count > 0 && span_continues(&spans->items[spans->count - 1], &span))
+        spans->items[spans->count - 1].range.until_ns = span.range.until_ns;
     else
-        ARRAY_PUSH(filter->spans, span);
+        ARRAY_PUSH(*spans, span);
 }
 
 static int visit_frame(void *context, const Frame *frame)
@@ -163,8 +170,9 @@ int profile_filter_wants_thread(ProfileFilter *filter, const StoredProfileThread
     if (!thread->cgroup)
         return 0;
     bool wanted = wants_cgroup(filter, thread->cgroup);
-    size_t bytes = hash_set_bytes(&filter->named) + hash_set_bytes(&filter->cgroups.matched_by_name);
-    int r = memory_charge_set(&filter->charge, bytes, error);
+    int r = memory_charge_set(&filter->charge, hash_set_bytes(&filter->named), error);
+    if (r == 0)
+        r = cgroup_filter_charge(&filter->cgroups, error);
     return r < 0 ? r : wanted;
 }
 

@@ -16,6 +16,7 @@ CgroupFilter cgroup_filter_begin(const Strings *patterns)
 void cgroup_filter_done(CgroupFilter *filter)
 {
     hash_set_done(&filter->matched_by_name);
+    memory_charge_done(&filter->charge);
     free(filter->searches);
     free(filter->first_match);
 }
@@ -52,6 +53,11 @@ void cgroup_filter_inspect(CgroupFilter *filter, const Target *cgroup)
         else if (search == filter->misspelt)
             offer_names(&search->nearest, cgroup);
     }
+}
+
+int cgroup_filter_charge(CgroupFilter *filter, Error *error)
+{
+    return memory_charge_set(&filter->charge, hash_set_bytes(&filter->matched_by_name), error);
 }
 
 bool cgroup_filter_has_only_paths(const CgroupFilter *filter)

@@ -1,6 +1,7 @@
 /* Which targets a query's --cgroup arguments select: the cgroups that match, and what runs in those. */
 #pragma once
 
+#include "lib/budget.h"
 #include "lib/map.h"
 #include "lib/name_hash.h"
 #include "lib/nearest.h"
@@ -21,6 +22,7 @@ typedef struct {
     /* The paths that matched only by a label or an alias. A container gets its name some time after its cgroup
      * appears, so its first frames may lack it. */
     HashSet matched_by_name;
+    MemoryCharge charge;
 
     bool saw_any;             /* It has inspected some cgroup. */
     bool saw_whole_range;     /* It has inspected every cgroup of the query's range. */
@@ -34,6 +36,8 @@ DEFINE_SCOPED_VALUE(CgroupFilter, cgroup_filter_done)
 
 /* Call it with the session's cgroups before the first frame. */
 void cgroup_filter_inspect(CgroupFilter *filter, const Target *cgroup);
+/* Charges what it has gathered to the memory budget. */
+int cgroup_filter_charge(CgroupFilter *filter, Error *error);
 /* Whether no pattern can match by a label or an alias. */
 bool cgroup_filter_has_only_paths(const CgroupFilter *filter);
 /* The first pattern that has matched nothing, or NULL. With `globs` false it skips those. */

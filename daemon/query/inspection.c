@@ -1,6 +1,5 @@
 #include "query/inspection.h"
 
-#include "lib/budget.h"
 #include "lib/log.h"
 
 /* These bound what a pattern that matches nothing can cost: about a tenth of a second each. */
@@ -35,7 +34,6 @@ typedef struct {
     size_t max_cgroups;
 
     size_t cgroups, comparisons;
-    MemoryCharge *charge;
     Error *error;
 } CgroupSearch;
 
@@ -45,7 +43,7 @@ static int inspect_cgroup(void *context, Target *cgroup)
     CgroupFilter *filter = search->filter;
     int r = reply_writer_poll(search->history->reply_writer, &search->comparisons, filter->count, search->error);
     if (r == 0)
-        r = memory_charge_set(search->charge, hash_set_bytes(&filter->matched_by_name), search->error);
+        r = cgroup_filter_charge(filter, search->error);
     if (r < 0)
         return r;
     cgroup_filter_inspect(filter, cgroup);
@@ -80,12 +78,10 @@ static TimeRange range_to_inspect(const History *history)
 int inspect_cgroups(const History *history, CgroupFilter *filter, InspectionPurpose purpose, Error *error)
 {
     TimeRange range = range_to_inspect(history);
-    SCOPED(memory_charge_done) MemoryCharge charge = {0};
     CgroupSearch search = {.history = history,
                            .filter = filter,
                            .until_matched = purpose == INSPECT_TO_MATCH || cgroup_filter_has_only_paths(filter),
                            .max_cgroups = SIZE_MAX,
-                           .charge = &charge,
                            .error = error};
     int r = search_range(search, range);
     filter->saw_whole_range = r > 0;

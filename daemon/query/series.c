@@ -161,7 +161,7 @@ static Wanted kind_of(const SeriesCandidate *candidate)
     return candidate->metric ? WANT_METRIC : WANT_EVENT;
 }
 
-static int unknown_name(const SeriesCandidates *candidates, const char *typed, unsigned wanted, Error *error)
+static void explain_unknown_name(const SeriesCandidates *candidates, const char *typed, unsigned wanted, Error *error)
 {
     Nearest nearest = {.typed = typed};
     ARRAY_FOREACH (candidate, *candidates) {
@@ -170,14 +170,15 @@ static int unknown_name(const SeriesCandidates *candidates, const char *typed, u
             for (size_t i = 0; wanted == WANT_METRIC && i < candidate->metric->sets.count; i++)
                 nearest_offer(&nearest, candidate->metric->sets.items[i]);
         } else if (matches(typed, candidate, MATCH_ANY_CASE)) {
-            return error_set(error, ERROR_UNKNOWN_NAME, "'%s' is %s; select it with %s", typed,
-                             candidate->metric ? "a metric" : "an event", candidate->metric ? "-M" : "-e");
+            error_write(error, ERROR_UNKNOWN_NAME, "'%s' is %s; select it with %s", typed,
+                        candidate->metric ? "a metric" : "an event", candidate->metric ? "-M" : "-e");
+            return;
         }
     }
     static const char *const nouns[] = {
         [WANT_EVENT] = "event", [WANT_METRIC] = "metric", [WANT_EVENT | WANT_METRIC] = "event or metric"};
     nearest_error(&nearest, nouns[wanted], error);
-    return error_prefix(error, "not recorded in this session: ");
+    error_prefix(error, "not recorded in this session: ");
 }
 
 /* Adds the strictest matches that there are, and fails if there is none. */
@@ -191,9 +192,10 @@ static int find_matches(const SeriesCandidates *candidates, const char *typed, u
                 candidate->named |= strictness != MATCH_LOOSELY;
                 ARRAY_PUSH(*found, candidate);
             }
-    if (found->count == before)
-        return unknown_name(candidates, typed, wanted, error);
-    return 0;
+    if (found->count > before)
+        return 0;
+    explain_unknown_name(candidates, typed, wanted, error);
+    return ERROR_UNKNOWN_NAME;
 }
 
 static int find_all(const SeriesCandidates *candidates, const Strings *names, Wanted wanted, SeriesMatches *found,
