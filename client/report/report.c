@@ -65,20 +65,23 @@ static int read_session(Report *report, Error *error)
     return 0;
 }
 
+/* Every reply has the range, so this ends the query at its first record. */
 static int take_range(void *context, const RecordBatch *batch, Error *error)
 {
     (void)error;
     Report *report = context;
     report->since_ns = batch->since_ns;
     report->until_ns = MAX(batch->until_ns, batch->since_ns);
-    if (batch->record_count > 0)
-        json_object_set_new(report->data, "whole_machine", json_boolean(batch->records[0].scope == SCOPE_SOCKET));
-    return 0;
+    if (batch->record_count == 0)
+        return 0;
+    json_object_set_new(report->data, "whole_machine", json_boolean(batch->records[0].scope == SCOPE_SOCKET));
+    return 1;
 }
 
 static int query_range(Report *report, Scope by, Error *error)
 {
     SCOPED(json_decref) json_t *select = report_select(report, by);
+    json_object_del(select, "step");
     json_object_del(select, "events");
     json_object_del(select, "metrics");
     SCOPED(note_list_done) NoteList notes = {0}; /* The parts get their own, for the scopes that they show. */
