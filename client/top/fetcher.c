@@ -13,6 +13,8 @@
 /* A fetch that meets more targets than this is made again, for only the busiest of each step. */
 #define MAX_UNCUT_TARGETS 30000
 #define MAX_ROWS_WHEN_CUT 500
+/* The daemon holds all rows of a step unless it is given a limit, so steps of over an hour always have one. */
+#define MAX_ROWS_OF_LONG_STEP 5000
 
 /* How far back a view's sparklines go. The machine is one row, so it gets enough for a wide screen. */
 static int64_t trend_span_ns(Focus focus)
@@ -142,12 +144,15 @@ static int query_store(Destination *destination, json_t *select, FetchedRange *r
     return r;
 }
 
-/* A track of recent steps keeps what it has, since the follower adds to it too. */
-static void begin_cut_fetch(Fetcher *fetcher, FetchedRange *range, Track *track)
+/* Empties the range's own track. A track of recent steps keeps what it has, since the follower adds to it too. */
+static void limit_rows(Fetcher *fetcher, FetchedRange *range, Track *track, json_t *select, int limit)
 {
+    /* Without a step, a query would rank the whole range and not each interval. */
+    json_object_update_new(select, json_pack("{ss si ss*}", "step", duration_format(range->step_ns).text, "top", limit,
+                                             "sort", fetcher->origin->work_column));
     LOCK_SCOPE(&fetcher->lock);
     track_done(&range->track);
-    track->row_limit = MAX_ROWS_WHEN_CUT;
+    track->row_limit = limit;
 }
 
 static int fetch(Fetcher *fetcher, TopView view, FetchedRange *range, Track *track, Error *error)
@@ -157,14 +162,15 @@ static int fetch(Fetcher *fetcher, TopView view, FetchedRange *range, Track *tra
     select_set_scope(select, view_scopes[view]);
     json_object_set_new(select, "since", json_string(timestamp_format(MAX(range->since_ns, 0)).text));
     json_object_set_new(select, "until", json_string(timestamp_format(range->until_ns).text));
-    int r = query_store(&(Destination){fetcher, track, MAX_UNCUT_TARGETS}, select, range, error);
-    if (r != ERROR_LIMIT || !scope_infos[view_scopes[view]].runs_tasks)
-        return r;
+    if (!scope_infos[view_scopes[view]].runs_tasks)
+        return query_store(&(Destination){fetcher, track, SIZE_MAX}, select, range, error);
 
-    begin_cut_fetch(fetcher, range, track);
-    /* Without a step, a query would rank the whole range and not each interval. */
-    json_object_update_new(select, json_pack("{ss si ss*}", "step", duration_format(range->step_ns).text, "top",
-                                             MAX_ROWS_WHEN_CUT, "sort", origin->work_column));
+    if (range->step_ns > NS_PER_HOUR)
+        limit_rows(fetcher, range, track, select, MAX_ROWS_OF_LONG_STEP);
+    int r = query_store(&(Destination){fetcher, track, MAX_UNCUT_TARGETS}, select, range, error);
+    if (r != ERROR_LIMIT)
+        return r;
+    limit_rows(fetcher, range, track, select, MAX_ROWS_WHEN_CUT);
     return query_store(&(Destination){fetcher, track, SIZE_MAX}, select, range, error);
 }
 

@@ -162,6 +162,7 @@ def test_top_keeps_the_busiest_of_each_step_and_says_so(top, build, tmp_path):
     screen = top(recording.write(build, tmp_path / "db"))
     screen.shows("only the 500 busiest", r"/job59-599 +0\.600", "1 of 500")
     screen.press("Left").shows(r"/job58-599 +0\.600", "1 of 500")
+    screen.press(*"+++++").shows("step 1d", "only the 5000 busiest", r"/job0-599 +0\.600")
 
 
 def test_a_trace_has_one_process_for_each_cgroup(build, tmp_path):
