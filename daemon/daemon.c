@@ -9,6 +9,7 @@
 #include "api/socket.h"
 #include "daemon/notifier.h"
 #include "daemon/settings.h"
+#include "host/sysroot.h"
 #include "lib/clock.h"
 #include "lib/file.h"
 #include "lib/log.h"
@@ -227,7 +228,12 @@ static int open_store_at(Daemon *daemon, const char *path, Error *error)
     if (!options->read_only && directory_create_for(path, options->is_private ? 0700 : 0755) < 0)
         return error_set(error, -errno, "cannot create the folder for %s: %m", path);
     StoreMode mode = options->read_only ? STORE_READ_ONLY : options->is_private ? STORE_PRIVATE : STORE_SERVICE;
-    return store_open(path, mode, daemon->settings.retention, &daemon->context.store, error);
+    int r = store_open(path, mode, daemon->settings.retention, &daemon->context.store, error);
+    if (r < 0)
+        return r;
+    SCOPED(free) char *pressure = sysroot_path("/proc/pressure");
+    store_watch_pressure(daemon->context.store, pressure);
+    return 0;
 }
 
 static int open_store(Daemon *daemon, Error *error)

@@ -15,6 +15,28 @@ static void add_history(Table *table, const json_t *store, const char *key, cons
                         timestamp_format_local(oldest).text);
 }
 
+static void add_damage(Table *table, const json_t *store)
+{
+    const json_t *times = json_object_get(store, "lost");
+    for (size_t i = 0; i < json_array_size(times); i++) {
+        const json_t *lost = json_array_get(times, i);
+        table_add_field(table, "Lost", "%s from %s to %s, to damage in the store%s", json_get_string(lost, "session"),
+                        timestamp_format_local(json_get_integer(lost, "since_ns")).text,
+                        timestamp_format_local(json_get_integer(lost, "until_ns")).text,
+                        json_get_bool(lost, "rollups_left") ? "; its one-minute rollups are left" : "");
+    }
+    if (json_get_integer(store, "lost_records") > 0)
+        table_add_field(table, "Lost", "%lld sessions, marks or parts of profiles, to damage in the store",
+                        json_get_integer(store, "lost_records"));
+    if (json_get_integer(store, "lost_before_ns") > 0)
+        table_add_field(table, "Lost", "all history before %s, to damage in the store",
+                        timestamp_format_local(json_get_integer(store, "lost_before_ns")).text);
+    if (json_get_string(store, "set_aside"))
+        table_add_field(table, "Note", "a corrupt store was moved to %s; %s", json_get_string(store, "set_aside"),
+                        json_get_bool(store, "salvaging") ? "keep it, as history is still read from it"
+                                                          : "pmud no longer needs it");
+}
+
 static void add_store(Table *table, const json_t *store)
 {
     int64_t cap = json_get_integer(store, "max_bytes");
@@ -28,8 +50,10 @@ static void add_store(Table *table, const json_t *store)
                         json_get_integer(store, "dropped_frames"), json_get_integer(store, "dropped_marks"),
                         timestamp_format_local(json_get_integer(store, "dropped_since_ns")).text,
                         timestamp_format_local(json_get_integer(store, "dropped_until_ns")).text);
-    if (json_get_string(store, "set_aside"))
-        table_add_field(table, "Note", "a corrupt store was moved to %s", json_get_string(store, "set_aside"));
+    if (json_get_integer(store, "volume_max_bytes") > 0)
+        table_add_field(table, "Note", "the store's volume has room for only %s of it",
+                        size_format(json_get_integer(store, "volume_max_bytes")).text);
+    add_damage(table, store);
 }
 
 static void add_session(Table *table, const json_t *session)

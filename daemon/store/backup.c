@@ -3,7 +3,10 @@
 #include <fcntl.h>
 #include <poll.h>
 
+#include "lib/log.h"
 #include "lib/text.h"
+#include "store/read_tables.h"
+#include "store/salvage.h"
 #include "store/shared.h"
 
 #define BACKUP_SUFFIX "-unfinished-copy-"
@@ -21,19 +24,46 @@ static int create_scratch(const Store *store, char **ret, Error *error)
     return fd;
 }
 
-static int copy_store(Store *store, const char *path, Error *error)
+static int salvage_into(Db *from, const char *path, Error *error)
 {
-    ReadConnection connection;
-    int r = read_connection_open(&connection, store, error);
-    if (r > 0) {
-        db_script(&connection.db, "PRAGMA synchronous = OFF");
-        db_run(&connection.db, "VACUUM INTO ?", DB_TEXT(path));
-        Error cause;
-        r = db_check(&connection.db, &cause);
-        if (r < 0)
-            error_write(error, r, "cannot copy the store to %s: %s", path, cause.message);
+    if (truncate(path, 0) < 0)
+        return error_set(error, -errno, "%m");
+    WriterDb writer_db = {.fd = -1, .retention = RETENTION_DEFAULT};
+    int r = writer_db_open(&writer_db, path, error);
+    if (r < 0)
+        return r;
+    SCOPED(sqlite3_reset) sqlite3_stmt *transaction = db_query(from, "SELECT 1 FROM sqlite_schema");
+    db_next(from, transaction);
+    UpkeepCursor blocks = {0}, conversion = {0};
+    r = salvage_rows(&writer_db, &(SalvageSource){.from = from, .name = ""}, error) ?: 1;
+    while (r > 0)
+        r = salvage_step(&writer_db, from, &blocks, error) ?: convert_step(&writer_db, &conversion, error);
+    db_script(&writer_db.db, "PRAGMA incremental_vacuum; PRAGMA journal_mode = DELETE");
+    r = r ?: db_check(&writer_db.db, error);
+    writer_db_close(&writer_db, /* merge_wal */ true);
+    return r;
+}
+
+/* A store that is damaged, or has blocks in a file that was set aside, is salvaged into the copy. */
+static int copy_store(Db *db, void *path, Error *error)
+{
+    SCOPED(session_records_done) SessionRecords sessions = {0};
+    Error cause;
+    int r = read_sessions(db, /* writer_alive */ true, &sessions, &cause);
+    bool is_whole = db->damage.code == 0 && state_read(db).to_salvage == 0;
+    if (r == 0 && is_whole) {
+        db_script(db, "PRAGMA synchronous = OFF");
+        db_run(db, "VACUUM INTO ?", DB_TEXT(path));
+        r = db_check(db, &cause);
     }
-    return read_connection_close(&connection, r, error);
+    if (r == -EBADMSG)
+        db->damage = cause;
+    if (db->damage.code < 0)
+        log_warning("the store is corrupt (%s); the copy has what is sound in it, and its status says what is lost",
+                    db->damage.message);
+    if (r == -EBADMSG || (r == 0 && !is_whole))
+        r = salvage_into(db, path, &cause);
+    return r < 0 ? error_set(error, r, "cannot copy the store to %s: %s", (const char *)path, cause.message) : 0;
 }
 
 static int write_all(int fd, const char *data, size_t size)
@@ -56,7 +86,7 @@ int store_backup(Store *store, int fd, Error *error)
     SCOPED(close) int copy = create_scratch(store, &path, error);
     if (copy < 0)
         return copy;
-    int r = copy_store(store, path, error);
+    int r = store_read(store, copy_store, path, error);
     unlink(path);
     if (r < 0)
         return r;

@@ -2,6 +2,8 @@
  * each series that has a sample, in a zstd frame with a checksum. This is what its encoder and decoder share. */
 #pragma once
 
+#include <zstd.h>
+
 #include "lib/clock.h"
 #include "model/frame.h"
 #include "store/bits.h"
@@ -10,6 +12,30 @@
 #define BLOCK_MAX_BYTES (256 << 20)
 #define BLOCK_MAX_TARGETS (1 << 20)
 #define BLOCK_MAX_LENGTH_NS (INT64_C(1) << 60)
+
+static inline Bytes block_compress(ZSTD_CCtx *compressor, const Bytes *payload)
+{
+    Bytes block = {0};
+    ARRAY_RESERVE(block, ZSTD_compressBound(payload->count));
+    block.count = ZSTD_compress2(compressor, block.items, block.capacity, payload->items, payload->count);
+    if (ZSTD_isError(block.count))
+        abort(); /* With room for the worst case, only memory can have run out. */
+    return block;
+}
+
+/* Appends the payload, and leaves BITS_PADDING zeros after it. False if the block does not match its checksum. */
+static inline bool block_decompress(ZSTD_DCtx *decompressor, const void *block, size_t size, Bytes *out)
+{
+    unsigned long long expected = ZSTD_getFrameContentSize(block, size);
+    if (expected > BLOCK_MAX_BYTES)
+        return false;
+    ARRAY_RESERVE(*out, out->count + expected + BITS_PADDING);
+    if (ZSTD_decompressDCtx(decompressor, out->items + out->count, expected, block, size) != expected)
+        return false;
+    out->count += expected;
+    memset(out->items + out->count, 0, BITS_PADDING);
+    return true;
+}
 
 typedef ARRAY(uint32_t) TargetIds;
 

@@ -21,12 +21,21 @@ void db_open(Db *db, const char *name, int flags)
     db_script(db, "PRAGMA cell_size_check = ON");
 }
 
+void db_close_set_aside(Db *db)
+{
+    if (db->set_aside)
+        db_close(db->set_aside);
+    free(STEAL(db->set_aside));
+}
+
 void db_close(Db *db)
 {
     MAP_FOREACH (entry, &db->statements)
         sqlite3_finalize(entry->value);
     map_done(&db->statements);
     sqlite3_close(db->sql);
+    db_close_set_aside(db);
+    free(db->bad_chunks.items);
     *db = (Db){0};
 }
 
@@ -41,6 +50,23 @@ void db_note_damage(Db *db, const char *damage)
         error_write(&db->failure, -EBADMSG, "%s", damage);
 }
 
+bool db_pass_damage(Db *db)
+{
+    if (db->failure.code != -EBADMSG)
+        return false;
+    if (db->damage.code == 0)
+        db->damage = db->failure;
+    db->failure.code = 0;
+    return true;
+}
+
+void db_note_bad_chunk(Db *db, ChunkKey chunk)
+{
+    size_t count = db->bad_chunks.count;
+    if (count == 0 || db->bad_chunks.items[count - 1].position != chunk.position)
+        ARRAY_PUSH(db->bad_chunks, chunk);
+}
+
 void db_expect_change(Db *db)
 {
     if (!db_failed(db) && sqlite3_changes(db->sql) == 0)
@@ -50,7 +76,8 @@ void db_expect_change(Db *db)
 static bool is_about_schema(const char *message)
 {
     return text_after(message, "no such ") || text_after(message, "unsupported file") ||
-           text_after(message, "access to view ") || text_after(message, "table ");
+           text_after(message, "access to view ") || text_after(message, "table ") ||
+           text_after(message, "no query solution");
 }
 
 bool db_note_result(Db *db, int result)
@@ -60,7 +87,7 @@ bool db_note_result(Db *db, int result)
     int kind = result & 0xff;
     bool of_system = (kind == SQLITE_IOERR || kind == SQLITE_CANTOPEN) && errno != 0;
     const char *message = sqlite3_errcode(db->sql) == SQLITE_OK ? sqlite3_errstr(result) : sqlite3_errmsg(db->sql);
-    if (kind == SQLITE_CORRUPT || kind == SQLITE_NOTADB || kind == SQLITE_CONSTRAINT ||
+    if (kind == SQLITE_CORRUPT || kind == SQLITE_NOTADB || kind == SQLITE_CONSTRAINT || kind == SQLITE_MISMATCH ||
         (kind == SQLITE_ERROR && is_about_schema(message)))
         db_note_damage(db, message);
     else if (kind == SQLITE_FULL || (of_system && (errno == ENOSPC || errno == EDQUOT)))
@@ -116,8 +143,9 @@ bool db_next(Db *db, sqlite3_stmt *statement)
 {
     if (db_failed(db))
         return false;
-    int result;
-    return db_note(db, result = sqlite3_step(statement)) && result == SQLITE_ROW;
+    errno = 0;
+    int result = sqlite3_step(statement);
+    return db_note_result(db, result) && result == SQLITE_ROW;
 }
 
 int64_t db_finish(Db *db, sqlite3_stmt *statement)
@@ -135,6 +163,14 @@ void db_script(Db *db, const char *sql)
         db_note(db, sqlite3_exec(db->sql, sql, NULL, NULL, NULL));
 }
 
+sqlite3_stmt *db_hold_snapshot(Db *db)
+{
+    sqlite3_stmt *row = db_query(db, "SELECT count(*) FROM sqlite_schema WHERE name = 'targets'");
+    if (db_next(db, row))
+        db->converting = sqlite3_column_int(row, 0);
+    return row;
+}
+
 int db_commit(Db *db, Error *error)
 {
     db_run(db, "COMMIT");
@@ -147,6 +183,14 @@ char *db_text(sqlite3_stmt *row, int column)
 {
     const char *text = (const char *)sqlite3_column_text(row, column);
     return text ? text_utf8(text) : NULL;
+}
+
+Bytes db_blob(sqlite3_stmt *row, int column)
+{
+    Bytes bytes = {0};
+    const void *data = sqlite3_column_blob(row, column);
+    bytes_append(&bytes, data, sqlite3_column_bytes(row, column));
+    return bytes;
 }
 
 json_t *db_json(sqlite3_stmt *row, int column)

@@ -170,7 +170,8 @@ static int load_members(Decoder *decoder, BitReader *bits, Error *error)
             BlockTarget *member = ARRAY_PUSH(decoder->members, (BlockTarget){.id = id});
             while (known < old.count && old.items[known].id < id)
                 known++;
-            if (known < old.count && old.items[known].id == id) {
+            if (known < old.count && old.items[known].id == id &&
+                !(decoder->key.has_changed && decoder->key.has_changed(decoder->key.context, id))) {
                 member->target = STEAL(old.items[known].target);
                 continue;
             }
@@ -208,7 +209,8 @@ static int64_t load_directory(Decoder *decoder, BitReader *bits)
             size > decoder->payload.count - offset)
             return -1;
         if (advance > 0) {
-            member = find_member(decoder, target += advance);
+            target += advance;
+            member = find_member(decoder, target);
             column = 0;
         }
         column += skipped;
@@ -226,38 +228,44 @@ static int64_t load_directory(Decoder *decoder, BitReader *bits)
 /* The frame of a series' next sample, given the first that it could be in. */
 static uint64_t get_due(DecodedSeries *series, uint64_t earliest)
 {
-    if (series->samples_left-- == 0)
+    if (series->samples_left == 0)
         return UINT64_MAX;
+    series->samples_left--;
     uint64_t step = predicted_get(&series->bits, &series->state.step);
     series->detailed = step & 1;
     return earliest + (step >> 1);
 }
 
-static int decompress(Decoder *decoder, const void *block, size_t size, Error *error)
+bool block_list_targets(ZSTD_DCtx *decompressor, const void *block, size_t size, TargetIds *ids)
 {
-    unsigned long long expected = ZSTD_getFrameContentSize(block, size);
-    if (expected > BLOCK_MAX_BYTES)
-        return damaged(error, "size");
-    ARRAY_RESERVE(decoder->payload, expected + BITS_PADDING);
-    if (ZSTD_decompressDCtx(decoder->decompressor, decoder->payload.items, expected, block, size) != expected)
-        return damaged(error, "bytes, which do not match their checksum");
-    memset(decoder->payload.items + expected, 0, BITS_PADDING);
-    decoder->payload.count = expected;
-    return 0;
+    SCOPED(bytes_done) Bytes payload = {0};
+    if (!block_decompress(decompressor, block, size, &payload))
+        return false;
+    BitReader bits = {.data = payload.items, .position = 1, .end = 8 * payload.count};
+    number_get(&bits); /* The frames. */
+    number_get(&bits); /* The size of the timeline. */
+    for (uint64_t id = 0, end = 0; ids->count <= BLOCK_MAX_TARGETS;) {
+        int more = get_run(&bits, &id, &end);
+        if (more <= 0)
+            return more == 0;
+        for (; id < end; id++)
+            ARRAY_PUSH(*ids, id);
+    }
+    return false;
 }
 
 int decoder_load(Decoder *decoder, const void *block, size_t size, Error *error)
 {
     forget_block(decoder);
-    int r = decompress(decoder, block, size, error);
-    if (r < 0)
-        return r;
+    decoder->payload.count = 0;
+    if (!block_decompress(decoder->decompressor, block, size, &decoder->payload))
+        return damaged(error, "bytes, which do not match their checksum");
 
     const Bytes *payload = &decoder->payload;
     BitReader bits = {.data = payload->items, .end = 8 * payload->count};
     decoder->rollups = bits_get(&bits, 1);
     uint64_t frames = number_get(&bits), timeline_size = number_get(&bits);
-    r = load_members(decoder, &bits, error);
+    int r = load_members(decoder, &bits, error);
     if (r < 0)
         return r;
     r = charge_series(decoder, bits, error);

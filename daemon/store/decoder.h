@@ -11,6 +11,8 @@ typedef struct {
     /* Gives a reference to the target, or NULL to leave it and its samples out. The answer is kept for as long as the
      * id is in one block after another. */
     int (*find_target)(void *context, uint32_t id, Target **ret, Error *error);
+    /* Optional. Whether find_target must be asked again about an id that the last block had too. */
+    bool (*has_changed)(void *context, uint32_t id);
     void *context;
     Layout *layout;
     ColumnSet columns; /* The others are not decoded. */
@@ -26,5 +28,7 @@ DEFINE_SCOPED(Decoder, decoder_free)
 
 /* Starts on a block, which it copies. Only this calls find_target. */
 int decoder_load(Decoder *decoder, const void *block, size_t size, Error *error);
+/* Appends the ids of the targets that a block mentions. False if it is damaged. */
+bool block_list_targets(ZSTD_DCtx *decompressor, const void *block, size_t size, TargetIds *ids);
 /* 1 with a frame that is good until the next call, or 0 at the end of the block. */
 int decoder_next(Decoder *decoder, const Frame **ret, Error *error);

@@ -97,7 +97,8 @@ static void put_context(Encoder *encoder, const Frame *frame)
     bits_put(bits, changed, 1);
     if (!changed)
         return;
-    number_put(bits, encoder->repeat = frame->repeat);
+    encoder->repeat = frame->repeat;
+    number_put(bits, frame->repeat);
     bits_put(bits, new_phase, 1);
     if (new_phase) {
         free(EXCHANGE(encoder->phase, xstrdup(frame->phase)));
@@ -121,10 +122,12 @@ static void put_times(Encoder *encoder, const Frame *frame)
 
     /* The first offset stands alone, so that its size does not teach the predictor to expect wide misses. */
     uint64_t offset = frame->wall_ns - monotonic;
-    if (encoder->frames == 1)
-        number_put(&encoder->timeline, times->first_offset = offset);
-    else
+    if (encoder->frames == 1) {
+        times->first_offset = offset;
+        number_put(&encoder->timeline, offset);
+    } else {
         predicted_put(&encoder->timeline, &times->offset, zigzag(offset - times->first_offset));
+    }
 }
 
 /* The targets that were there for only part of a rollup. */
@@ -252,6 +255,14 @@ ZSTD_CCtx *compressor_new(void)
     return compressor;
 }
 
+ZSTD_CCtx *text_compressor_new(void)
+{
+    /* The fastest levels do not code bytes by their frequency, which halves the hexadecimal ids in cgroups' paths. */
+    ZSTD_CCtx *compressor = compressor_new();
+    ZSTD_CCtx_setParameter(compressor, ZSTD_c_compressionLevel, 1);
+    return compressor;
+}
+
 Bytes encoder_finish(Encoder *encoder, ZSTD_CCtx *compressor)
 {
     sort_unique(&encoder->targets);
@@ -266,10 +277,5 @@ Bytes encoder_finish(Encoder *encoder, ZSTD_CCtx *compressor)
         bytes_done(&(*series)->bits.bytes);
     }
 
-    Bytes block = {0};
-    ARRAY_RESERVE(block, ZSTD_compressBound(payload.count));
-    block.count = ZSTD_compress2(compressor, block.items, block.capacity, payload.items, payload.count);
-    if (ZSTD_isError(block.count))
-        abort(); /* With room for the worst case, only memory can have run out. */
-    return block;
+    return block_compress(compressor, &payload);
 }

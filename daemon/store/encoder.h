@@ -17,6 +17,8 @@ size_t encoder_series(const Encoder *encoder);
 
 /* What encoder_finish() compresses with, worth keeping from one block to the next. */
 ZSTD_CCtx *compressor_new(void);
+/* The same for names that are kept for long. */
+ZSTD_CCtx *text_compressor_new(void);
 DEFINE_SCOPED(ZSTD_CCtx, ZSTD_freeCCtx)
 
 /* Call it once. */

@@ -2,9 +2,11 @@
 
 #include <endian.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
 
+#include "lib/log.h"
 #include "store/format.h"
 
 /* A byte that SQLite does not lock. The lock belongs to the descriptor, so it also keeps this process out. */
@@ -79,26 +81,72 @@ int64_t file_bytes(const char *path)
     return (stat(path, &store) == 0 ? store.st_size : 0) + (stat(wal_path, &wal) == 0 ? wal.st_size : 0);
 }
 
+int64_t file_disk_bytes(const char *path)
+{
+    SCOPED(free) char *wal_path = xasprintf("%s-wal", path);
+    struct stat store, wal;
+    return 512 * ((stat(path, &store) == 0 ? store.st_blocks : 0) + (stat(wal_path, &wal) == 0 ? wal.st_blocks : 0));
+}
+
 static char *unused_name(const char *path)
 {
     char stamp[32];
     struct tm now;
     strftime(stamp, sizeof(stamp), "%Y%m%dT%H%M%SZ", gmtime_r(&(time_t){clock_ns(CLOCK_REALTIME) / NS_PER_S}, &now));
-    char *name = xasprintf("%s.corrupt-%s", path, stamp);
+    char *name = xasprintf("%s" SET_ASIDE_INFIX "%s", path, stamp);
     for (int number = 2; file_bytes(name) > 0; number++)
-        free(EXCHANGE(name, xasprintf("%s.corrupt-%s-%d", path, stamp, number)));
+        free(EXCHANGE(name, xasprintf("%s" SET_ASIDE_INFIX "%s-%d", path, stamp, number)));
     return name;
+}
+
+/* A link of this name leads to the file that was set aside, so that a crash cannot make pmud forget to salvage it. */
+static char *link_path(const char *path)
+{
+    return xasprintf("%s-salvage", path);
 }
 
 int file_set_aside(const char *path, char **ret, Error *error)
 {
     SCOPED(free)
     char *name = unused_name(path), *wal = xasprintf("%s-wal", path), *aside_wal = xasprintf("%s-wal", name),
-         *index = xasprintf("%s-shm", path);
+         *index = xasprintf("%s-shm", path), *link = link_path(path);
+    unlink(link);
+    /* Without the link, as on a file system that has none, only a crash in the next moment would cost anything. */
+    if (symlink(strrchr(name, '/') + 1, link) < 0)
+        log_debug("cannot create %s: %m", link);
     /* The WAL goes first, so that no crash can leave it beside a new store. Its index holds no data. */
     if ((rename(wal, aside_wal) < 0 && errno != ENOENT) || (unlink(index) < 0 && errno != ENOENT) ||
-        (rename(path, name) < 0 && errno != ENOENT))
-        return error_set(error, -errno, "cannot rename it to %s: %m", name);
+        (rename(path, name) < 0 && errno != ENOENT)) {
+        int r = error_set(error, -errno, "cannot rename it to %s: %m", name);
+        free(file_find_unsalvaged(path));
+        return r;
+    }
+    if (access(name, F_OK) < 0)
+        unlink(link);
     *ret = access(name, F_OK) == 0 ? STEAL(name) : NULL;
     return 0;
+}
+
+char *file_find_unsalvaged(const char *path)
+{
+    SCOPED(free) char *link = link_path(path);
+    char target[NAME_MAX + 1] = "";
+    if (readlink(link, target, sizeof(target) - 1) < 0 || strchr(target, '/') || !strstr(target, SET_ASIDE_INFIX))
+        return NULL;
+    SCOPED(free) char *name = xasprintf("%.*s/%s", (int)(strrchr(path, '/') - path), path, target);
+    if (access(name, F_OK) == 0)
+        return STEAL(name);
+    /* The store was not moved after all, but its WAL may have been. */
+    SCOPED(free) char *wal = xasprintf("%s-wal", path), *aside_wal = xasprintf("%s-wal", name);
+    struct stat status;
+    if (stat(path, &status) == 0 && status.st_size > 0)
+        renameat2(AT_FDCWD, aside_wal, AT_FDCWD, wal, RENAME_NOREPLACE);
+    unlink(link);
+    return NULL;
+}
+
+void file_forget_unsalvaged(const char *path)
+{
+    SCOPED(free) char *link = link_path(path);
+    unlink(link);
 }

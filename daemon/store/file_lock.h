@@ -20,6 +20,11 @@ bool file_has_moved(const char *path, int fd);
 void file_make_private(const char *path);
 /* The store and its WAL together. */
 int64_t file_bytes(const char *path);
+/* The disk space that both take, with what they have reserved. */
+int64_t file_disk_bytes(const char *path);
 
 /* Renames the store and its WAL to a name that is not in use, and gives that name, or NULL if the store is gone. */
 int file_set_aside(const char *path, char **ret, Error *error);
+/* The file that was set aside last, also before a crash, unless file_forget_unsalvaged() has been called since. */
+char *file_find_unsalvaged(const char *path);
+void file_forget_unsalvaged(const char *path);

@@ -6,13 +6,13 @@
 int store_check(Store *store, Error *error)
 {
     LOCK_SCOPE(&store->mutex);
-    const Error *writing = &store->write_problem, *maintenance = &store->maintenance_problem;
+    const Error *writing = &store->write_problem, *upkeep = &store->upkeep_problem;
     if (writing->code < 0)
         return error_set(error, writing->code, "cannot write to the store: %s", writing->message);
     if (store->queue.bytes >= QUEUE_MAX_BYTES)
         return error_set(error, -ENOBUFS, "the store is dropping intervals, because its disk is too slow");
-    if (maintenance->code < 0)
-        return error_set(error, maintenance->code, "cannot pack or trim the store: %s", maintenance->message);
+    if (upkeep->code < 0)
+        return error_set(error, upkeep->code, "cannot pack or trim the store: %s", upkeep->message);
     return 0;
 }
 

@@ -27,10 +27,16 @@ void session_records_done(SessionRecords *records)
     *records = (SessionRecords){0};
 }
 
+void mark_done(Mark *mark)
+{
+    free(mark->text);
+    json_decref(mark->details);
+}
+
 void marks_done(Marks *marks)
 {
     ARRAY_FOREACH (mark, *marks)
-        free(mark->text);
+        mark_done(mark);
     free(marks->items);
     *marks = (Marks){0};
 }

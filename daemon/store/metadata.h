@@ -38,14 +38,36 @@ static inline bool session_is_live(SessionState state)
 /* A copy that shares nothing with the original. */
 SessionRecord session_record_copy(const SessionRecord *record);
 
+/* The store keeps these numbers: add only at the end. Readers skip a kind that they do not know. */
+typedef enum {
+    MARK_NOTE, /* From 'pmuctl mark'. */
+    MARK_KIND_COUNT,
+} MarkKind;
+
+/* An entry on a session's timeline. */
 typedef struct {
     int64_t wall_ns, monotonic_ns;
     char *text;
+    MarkKind kind;
+    json_t *details; /* What its kind has to say besides the text, kept as it is. May be NULL. */
 } Mark;
+
+typedef struct {
+    int64_t session;
+    int64_t since_ns, until_ns; /* Entries with since_ns <= wall_ns < until_ns. */
+    uint32_t kinds;             /* Optional. A bit for each MarkKind that is wanted. */
+} TimelineSearch;
+
+/* A search for all the notes that users have put on a session's timeline. */
+static inline TimelineSearch notes_of_session(int64_t session)
+{
+    return (TimelineSearch){session, INT64_MIN, INT64_MAX, 1 << MARK_NOTE};
+}
 
 typedef ARRAY(Mark) Marks;
 typedef ARRAY(Layout *) Layouts;
 
+void mark_done(Mark *mark);
 void marks_done(Marks *marks);
 DEFINE_SCOPED_VALUE(Marks, marks_done)
 void layouts_done(Layouts *layouts);

@@ -4,8 +4,9 @@
 #include "store/format.h"
 
 EMBED_FILE(format_1, SRCDIR "/daemon/store/format-1.sql");
+EMBED_FILE(format_2, SRCDIR "/daemon/store/format-2.sql");
 
-const char *const migrations[FORMAT_VERSION + 1] = {format_1};
+const char *const migrations[FORMAT_VERSION + 1] = {format_1, format_2};
 
 int migrate(Db *db, const char *const *steps, int version, Error *error)
 {

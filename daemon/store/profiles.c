@@ -1,5 +1,6 @@
 #include "store/profiles.h"
 
+#include "store/segment_reader.h"
 #include "store/shared.h"
 
 ProfileBlock *profile_block_ref(ProfileBlock *block)
@@ -17,67 +18,78 @@ void profile_block_unref(ProfileBlock *block)
     free(block);
 }
 
-static bool next_segment(Db *db, const ProfileScan *scan, int64_t *segment)
-{
-    int64_t next =
-        db_run(db,
-               "SELECT id FROM profile_segments WHERE session = ? AND id > ? AND last_ns >= ? AND first_ns < ? "
-               "ORDER BY id LIMIT 1",
-               DB_INT(scan->session), DB_INT(*segment), DB_INT(scan->since_ns), DB_INT(scan->until_ns));
-    if (next != 0 && next <= *segment)
-        error_write(&db->failure, -EBADMSG, "the segments of a profile are out of order");
-    return EXCHANGE(*segment, next) < next;
-}
+typedef ARRAY(Segment) Segments;
 
-static Bytes copy_blob(sqlite3_stmt *row, int column)
+/* Those that reach into the range. Returns how many the session has in all. */
+static int64_t list_segments(Db *db, const ProfileScan *scan, Segments *ret)
 {
-    const void *data = sqlite3_column_blob(row, column);
-    size_t size = sqlite3_column_bytes(row, column);
-    return data ? (Bytes){xmemdup(data, size), size, size} : (Bytes){0};
-}
-
-/* NULL at the segment's end. */
-static ProfileBlock *read_part(Db *db, const ProfileScan *scan, int64_t segment, int64_t part)
-{
+    SCOPED(sqlite3_reset) sqlite3_stmt *snapshot = db_hold_snapshot(db);
+    SessionHead head = head_read(db, scan->session);
     SCOPED(sqlite3_reset)
-    sqlite3_stmt *row =
-        db_query(db,
-                 "SELECT first_ns, last_ns, names, iif(last_ns >= ? AND first_ns < ?, samples, NULL) "
-                 "FROM profile_blocks WHERE session = ? AND segment = ? AND part = ?",
-                 DB_INT(scan->since_ns), DB_INT(scan->until_ns), DB_INT(scan->session), DB_INT(segment), DB_INT(part));
-    if (!db_next(db, row))
-        return NULL;
-    ProfileBlock block = {.references = 1,
-                          .segment = segment,
-                          .part = part,
-                          .first_ns = sqlite3_column_int64(row, 0),
-                          .last_ns = sqlite3_column_int64(row, 1),
-                          .names = copy_blob(row, 2),
-                          .samples = copy_blob(row, 3)};
-    return xmemdup(&block, sizeof(block));
+    sqlite3_stmt *row = db_query(db, "SELECT * FROM profile_segments WHERE session = ? ORDER BY id", DB_INT(head.id));
+    int64_t count = 0, last_id = INT64_MIN;
+    while (row_next(db, &segments_table, row)) {
+        Segment segment = {.session = sqlite3_column_int64(row, 0), .id = sqlite3_column_int64(row, 1)};
+        if (segment.session != head.id || segment.id <= last_id)
+            db_fail_damaged(db, "the segments of a profile are out of order");
+        if (sqlite3_column_int64(row, 3) >= scan->since_ns && sqlite3_column_int64(row, 2) < scan->until_ns)
+            ARRAY_PUSH(*ret, segment_of_row(db, row));
+        last_id = segment.id;
+        count++;
+    }
+    if (count != head.segments)
+        db_fail_damaged(db, "a segment of a profile is missing");
+    return count;
 }
 
-static int visit_segment(Db *db, const ProfileScan *scan, int64_t segment)
+/* NULL if it has expired meanwhile. */
+static ProfileBlock *read_part(Db *db, const Segment *segment, int64_t part)
 {
-    for (int64_t part = 0;; part++) {
-        SCOPED(profile_block_unref) ProfileBlock *block = read_part(db, scan, segment, part);
-        int r = block ? scan->visit(scan->context, block) : 0;
-        if (!block || r < 0)
+    SCOPED(sqlite3_reset) sqlite3_stmt *snapshot = db_hold_snapshot(db);
+    ProfileBlock *block = segment_read_part(db, segment, part);
+    if (block || part >= segment_read(db, segment->session, segment->id).parts)
+        return block;
+    if (state_read(db).to_salvage != 0)
+        error_write(&db->failure, ERROR_BAD_BLOCK, "a part of the profile is lost to damage in the store");
+    db_fail_damaged(db, "a block of a profile is missing");
+    return NULL;
+}
+
+static int visit_segment(Db *db, const ProfileScan *scan, const Segment *segment)
+{
+    for (int64_t part = 0; part < segment->parts; part++) {
+        SCOPED(profile_block_unref) ProfileBlock *block = read_part(db, segment, part);
+        if (!block)
+            break;
+        if (block->last_ns < scan->since_ns || block->first_ns >= scan->until_ns)
+            bytes_done(&block->samples);
+        db->has_called_back = true;
+        int r = scan->visit(scan->context, block);
+        if (r < 0)
             return r;
     }
+    return 0;
+}
+
+typedef struct {
+    const ProfileScan *scan;
+    int visit_result;
+} ProfileRead;
+
+static int read_profile(Db *db, void *context, Error *error)
+{
+    ProfileRead *read = context;
+    Segments segments = {0};
+    int64_t in_all = list_segments(db, read->scan, &segments);
+    read->visit_result = in_all > 0 ? 0 : -ENODATA;
+    for (size_t i = 0; i < segments.count && read->visit_result >= 0 && !db_failed(db); i++)
+        read->visit_result = visit_segment(db, read->scan, &segments.items[i]);
+    free(segments.items);
+    return db_check(db, error);
 }
 
 int store_scan_profile(Store *store, const ProfileScan *scan, Error *error)
 {
-    ReadConnection connection;
-    int visit_result = -ENODATA, r = read_connection_open(&connection, store, error);
-    if (r > 0) {
-        Db *db = &connection.db;
-        if (db_run(db, "SELECT 1 FROM profile_segments WHERE session = ? LIMIT 1", DB_INT(scan->session)))
-            visit_result = 0;
-        for (int64_t segment = 0; visit_result >= 0 && next_segment(db, scan, &segment);)
-            visit_result = visit_segment(db, scan, segment);
-        r = db_check(db, error);
-    }
-    return read_connection_close(&connection, r, error) ?: visit_result;
+    ProfileRead read = {scan, -ENODATA};
+    return store_read(store, read_profile, &read, error) ?: read.visit_result;
 }

@@ -15,7 +15,7 @@ static void item_done(Item *item)
     } else if (item->kind == ITEM_LAYOUT) {
         layout_unref(item->layout);
     } else if (item->kind == ITEM_MARK) {
-        free(item->mark->text);
+        mark_done(item->mark);
         free(item->mark);
     } else if (item->kind == ITEM_PROFILE) {
         profile_block_unref(item->profile);
@@ -25,11 +25,41 @@ static void item_done(Item *item)
     }
 }
 
+static size_t target_bytes(const Target *target)
+{
+    size_t bytes = sizeof(Target) + strlen(target->name) + strlen(target->label ?: "");
+    ARRAY_FOREACH (alias, target->aliases)
+        bytes += sizeof(*alias) + strlen(*alias);
+    return bytes;
+}
+
+/* A roster that the frame before does not share, and the targets that it has dropped: only the queue keeps those. */
+static size_t roster_bytes(const Queue *queue, const Frame *frame)
+{
+    const Roster *now = frame->roster, *before = NULL;
+    for (size_t i = queue->items.count; i > 0 && !before; i--) {
+        const Item *item = &queue->items.items[i - 1];
+        if (item->kind == ITEM_FRAME && item->frame->layout == frame->layout)
+            before = item->frame->roster;
+    }
+    if (before == now)
+        return 0;
+    size_t bytes = sizeof(Roster) + now->count * sizeof(Target *);
+    for (size_t i = 0, j = 0; before && i < before->count; i++) {
+        while (j < now->count && now->targets[j]->id < before->targets[i]->id)
+            j++;
+        if (j == now->count || now->targets[j] != before->targets[i])
+            bytes += target_bytes(before->targets[i]);
+    }
+    return bytes;
+}
+
 /* The other kinds are never dropped, and are as few as the sessions. */
-static size_t item_bytes(const Item *item)
+static size_t item_bytes(const Queue *queue, const Item *item)
 {
     if (item->kind == ITEM_FRAME)
-        return sizeof(Item) + sizeof(Frame) + item->frame->samples.count * sizeof(Sample);
+        return sizeof(Item) + sizeof(Frame) + item->frame->samples.count * sizeof(Sample) +
+               roster_bytes(queue, item->frame);
     if (item->kind == ITEM_PROFILE)
         return sizeof(Item) + sizeof(ProfileBlock) + item->profile->names.capacity + item->profile->samples.capacity;
     return item->kind == ITEM_MARK ? sizeof(Item) + sizeof(Mark) + strlen(item->mark->text) : 0;
@@ -65,25 +95,29 @@ static void drop(Item *item, Losses *losses)
     if (item->kind == ITEM_PROFILE)
         item->profile->refused = true;
     if (item->kind == ITEM_FRAME) {
-        if (losses->frames++ == 0)
+        if (losses->frames == 0)
             losses->since_ns = item->frame->wall_ns - item->frame->length_ns;
+        losses->frames++;
         losses->until_ns = item->frame->wall_ns;
         SessionLoss *own = losses_of(losses, item->session);
-        (own ?: ARRAY_PUSH(losses->by_session, (SessionLoss){.session = item->session}))->frames++;
+        if (!own)
+            own = ARRAY_PUSH(losses->by_session, (SessionLoss){.session = item->session});
+        own->frames++;
     }
     item_done(item);
 }
 
 void queue_push(Queue *queue, Item item, Losses *losses)
 {
-    size_t bytes = item_bytes(&item);
-    if (bytes > 0 && queue->bytes >= QUEUE_MAX_BYTES) {
+    item.bytes = item_bytes(queue, &item);
+    if (item.bytes > 0 && queue->bytes >= QUEUE_MAX_BYTES) {
         drop(&item, losses);
         return;
     }
-    if (item.kind != ITEM_SESSION || !replace_record(queue, item))
+    bool replaced = item.kind == ITEM_SESSION && replace_record(queue, item);
+    if (!replaced)
         ARRAY_PUSH(queue->items, item);
-    queue->bytes += bytes;
+    queue->bytes += item.bytes;
 }
 
 void queue_prepend(Queue *queue, Queue *earlier)
@@ -103,6 +137,14 @@ bool queue_has_session(const Queue *queue, int64_t session)
     return false;
 }
 
+bool queue_has_deletion(const Queue *queue)
+{
+    ARRAY_FOREACH (item, queue->items)
+        if (item->kind == ITEM_DELETION)
+            return true;
+    return false;
+}
+
 void queue_drop_frames(Queue *queue, Losses *losses)
 {
     size_t kept = 0;
@@ -111,7 +153,7 @@ void queue_drop_frames(Queue *queue, Losses *losses)
             queue->items.items[kept++] = *item;
             continue;
         }
-        queue->bytes -= item_bytes(item);
+        queue->bytes -= item->bytes;
         drop(item, losses);
     }
     queue->items.count = kept;

@@ -23,6 +23,7 @@ typedef struct {
         ProfileBlock *profile;
         SessionRecord *record;
     };
+    size_t bytes; /* Of memory, as far as it counts towards the queue's limit. queue_push() sets it. */
 } Item;
 
 typedef struct {
@@ -53,6 +54,7 @@ void queue_push(Queue *queue, Item item, Losses *losses);
 /* Puts all of `earlier` in front, and empties it. */
 void queue_prepend(Queue *queue, Queue *earlier);
 bool queue_has_session(const Queue *queue, int64_t session);
+bool queue_has_deletion(const Queue *queue);
 
 void queue_drop_frames(Queue *queue, Losses *losses);
 

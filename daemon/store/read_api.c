@@ -5,148 +5,228 @@
 #include "store/scan.h"
 #include "store/shared.h"
 
-int read_connection_open(ReadConnection *connection, Store *store, Error *error)
+/* More than this wait until a reader meets them again. */
+#define MAX_SUSPECTS 1024
+
+/* Positive if it is open, and 0 if the store has no tables yet. */
+static int open_connection(Store *store, Db *ret, unsigned *ret_generation, Error *error)
 {
     LOCK_SCOPE(&store->file_mutex);
-    *connection = (ReadConnection){.store = store, .generation = store->generation};
+    *ret_generation = store->generation;
+    if (store->unsalvaged)
+        return format_open(store->unsalvaged, ret, error);
     if (store->fd < 0)
         return 0;
     if (store->mode == STORE_SERVICE && file_has_moved(store->path, store->fd))
         return error_set(error, -EBADMSG, "it was removed or replaced");
-    return format_open(store->path, &connection->db, error);
+    return store->mode == STORE_READ_ONLY ? format_open_damaged(store->path, ret, error)
+                                          : format_open(store->path, ret, error);
 }
 
-int read_connection_close(ReadConnection *connection, int result, Error *error)
+/* `damage` is to the store's pages or rows, or NULL. */
+static void tell_writer(Store *store, unsigned generation, const Error *damage, const ChunkKeys *bad_chunks)
 {
-    Store *store = connection->store;
-    result = format_confirm(store->path, &connection->db, result, error);
-    db_close(&connection->db);
-    if (result != -EBADMSG)
-        return MIN(result, 0);
-    Error cause = error ? *error : (Error){.code = result, .message = "a reader found damage"};
-    if (store->mode != STORE_SERVICE)
-        return error_set(error, result, "the store %s is corrupt: %s", store->path, cause.message);
-
+    if (!store->writer || (!damage && bad_chunks->count == 0))
+        return;
+    LOCK_SCOPE(&store->file_mutex);
+    if (generation != store->generation || store->unsalvaged)
+        return;
     pthread_mutex_lock(&store->mutex);
-    if (connection->generation == store->generation)
-        store->corruption = cause;
+    if (damage && store->mode == STORE_SERVICE)
+        store->corruption = *damage;
+    for (size_t i = 0; i < bad_chunks->count && store->suspects.count < MAX_SUSPECTS; i++)
+        ARRAY_PUSH(store->suspects, bad_chunks->items[i]);
+    store_wake(store, 0);
     pthread_mutex_unlock(&store->mutex);
-    store_sync(store, NULL);
-    return error_set(error, result,
-                     "the store is corrupt (%s); pmud sets it aside and records on in a new one: see 'pmuctl status'",
-                     cause.message);
+}
+
+static int read_once(Store *store, StoreReader *read, void *context, bool *ret_called_back, Error *error)
+{
+    SCOPED(db_close) Db db = {0};
+    unsigned generation;
+    int r = open_connection(store, &db, &generation, error);
+    if (r > 0)
+        r = read(&db, context, error);
+    r = format_confirm(store->path, &db, r, error);
+    const Error *passed = db.damage.code < 0 ? &db.damage : NULL;
+    tell_writer(store, generation, r == -EBADMSG ? error : passed, &db.bad_chunks);
+    *ret_called_back = db.has_called_back;
+    return MIN(r, 0);
+}
+
+int store_read(Store *store, StoreReader *read, void *context, Error *error)
+{
+    Error cause;
+    bool called_back;
+    int r = read_once(store, read, context, &called_back, &cause);
+    if (r == -EBADMSG && store->mode == STORE_SERVICE) {
+        store_sync(store, NULL);
+        if (!called_back)
+            r = read_once(store, read, context, &called_back, &cause);
+    }
+    if (r == 0)
+        return 0;
+    if (r != -EBADMSG)
+        return error_set(error, r, "%s", cause.message);
+    if (store->mode == STORE_SERVICE)
+        return error_set(error, r,
+                         "the store is corrupt (%s); pmud salvages the rest: see 'pmuctl status', and ask again",
+                         cause.message);
+    return error_set(error, r, "the store %s is corrupt: %s; 'pmuctl --db FILE backup COPY' salvages the rest",
+                     store->path, cause.message);
+}
+
+/* The arguments of one call. Each reader uses those that it has. */
+typedef struct {
+    const void *search;
+    int64_t session;
+    KindSet kinds;
+    void *ret;
+    int callback_result;
+} ReadCall;
+
+static int list_timeline(Db *db, void *context, Error *error)
+{
+    const ReadCall *call = context;
+    return read_timeline(db, call->search, call->ret, error);
+}
+
+int store_list_timeline(Store *store, const TimelineSearch *search, Marks *ret, Error *error)
+{
+    *ret = (Marks){0};
+    return store_read(store, list_timeline, &(ReadCall){.search = search, .ret = ret}, error);
 }
 
 int store_list_marks(Store *store, int64_t session, Marks *ret, Error *error)
 {
-    *ret = (Marks){0};
-    ReadConnection connection;
-    int r = read_connection_open(&connection, store, error);
-    return read_connection_close(&connection, r > 0 ? read_marks(&connection.db, session, ret, error) : r, error);
+    TimelineSearch search = notes_of_session(session);
+    return store_list_timeline(store, &search, ret, error);
+}
+
+static int list_layouts(Db *db, void *context, Error *error)
+{
+    const ReadCall *call = context;
+    return read_layouts(db, call->session, call->ret, error);
 }
 
 int store_list_layouts(Store *store, int64_t session, Layouts *ret, Error *error)
 {
     *ret = (Layouts){0};
-    ReadConnection connection;
-    int r = read_connection_open(&connection, store, error);
-    return read_connection_close(&connection, r > 0 ? read_layouts(&connection.db, session, ret, error) : r, error);
+    return store_read(store, list_layouts, &(ReadCall){.session = session, .ret = ret}, error);
 }
 
-int store_list_stretches(Store *store, const Scan *scan, unsigned kinds, Stretches *ret, Error *error)
+static int list_stretches(Db *db, void *context, Error *error)
+{
+    const ReadCall *call = context;
+    return scan_stretches(db, call->search, call->kinds, call->ret, error);
+}
+
+int store_list_stretches(Store *store, const Scan *scan, KindSet kinds, Stretches *ret, Error *error)
 {
     *ret = (Stretches){0};
-    ReadConnection connection;
-    int r = read_connection_open(&connection, store, error);
-    return read_connection_close(&connection, r > 0 ? read_stretches(&connection.db, scan, kinds, ret, error) : r,
-                                 error);
+    return store_read(store, list_stretches, &(ReadCall){.search = scan, .kinds = kinds, .ret = ret}, error);
 }
 
-/* A visitor's failure says nothing about the store, whatever its code, so it is kept apart. */
-typedef struct {
-    int (*visit)(void *context, Target *target);
-    void *context;
-    int result;
-} TargetVisitor;
-
-static int visit_target(void *context, Target *target)
+static int find_kinds(Db *db, void *context, Error *error)
 {
-    TargetVisitor *visitor = context;
-    visitor->result = visitor->visit(visitor->context, target);
-    return visitor->result < 0 ? -ECANCELED : 0;
-}
-
-int store_visit_targets(Store *store, const TargetSearch *search, Error *error)
-{
-    TargetVisitor visitor = {search->visit, search->context, 0};
-    TargetSearch wrapped = *search;
-    wrapped.visit = visit_target;
-    wrapped.context = &visitor;
-    ReadConnection connection;
-    int r = read_connection_open(&connection, store, error);
-    r = read_connection_close(&connection, r > 0 ? read_targets(&connection.db, &wrapped, error) : r, error);
-    return visitor.result < 0 ? visitor.result : r;
+    const ReadCall *call = context;
+    const Scan *range = call->search;
+    return scan_kinds(db, range->session, range->since_ns, range->until_ns, call->ret, error);
 }
 
 int store_find_kinds(Store *store, int64_t session, int64_t since_ns, int64_t until_ns, KindSet *ret, Error *error)
 {
-    (void)since_ns, (void)until_ns;
     *ret = 0;
-    ReadConnection connection;
-    int r = read_connection_open(&connection, store, error);
-    return read_connection_close(&connection, r > 0 ? read_kinds(&connection.db, session, ret, error) : r, error);
+    Scan range = {.session = session, .since_ns = since_ns, .until_ns = until_ns};
+    return store_read(store, find_kinds, &(ReadCall){.search = &range, .ret = ret}, error);
 }
 
-static int visit_frames(Db *db, const Scan *scan, int *visit_result, Error *error)
+static int visit_targets(Db *db, void *context, Error *error)
 {
-    SCOPED(cursor_close) Cursor *cursor = NULL;
-    int r = cursor_open(db, scan, &cursor, error);
-    const Frame *frame;
-    while (r >= 0 && *visit_result >= 0 && (r = cursor_next(cursor, &frame, error)) > 0)
-        *visit_result = scan->visit(scan->context, frame);
-    return r;
+    ReadCall *call = context;
+    return scan_targets(db, call->search, &call->callback_result, error);
+}
+
+int store_visit_targets(Store *store, const TargetSearch *search, Error *error)
+{
+    ReadCall call = {.search = search};
+    return store_read(store, visit_targets, &call, error) ?: call.callback_result;
+}
+
+static int visit_frames(Db *db, void *context, Error *error)
+{
+    ReadCall *call = context;
+    return scan_frames_of(db, call->search, &call->callback_result, error);
 }
 
 int store_scan(Store *store, const Scan *scan, Error *error)
 {
-    ReadConnection connection;
-    int visit_result = 0, r = read_connection_open(&connection, store, error);
+    ReadCall call = {.search = scan};
     store->scans++;
-    r = read_connection_close(&connection, r > 0 ? visit_frames(&connection.db, scan, &visit_result, error) : r, error);
+    int r = store_read(store, visit_frames, &call, error);
     store->scans--;
-    return visit_result < 0 ? visit_result : r;
+    return r ?: call.callback_result;
 }
 
-static json_t *time_or_null(int64_t wall_ns)
+typedef struct {
+    Oldest oldest;
+    StoreUsage usage;
+    StoreState state;
+    json_t *lost_times;
+    char *set_aside;
+} StoredStatus;
+
+static int read_status(Db *db, void *context, Error *error)
 {
-    return wall_ns ? json_integer(wall_ns) : json_null();
+    StoredStatus *status = context;
+    status->oldest = read_oldest(db);
+    status->usage = read_usage(db);
+    json_decref(EXCHANGE(status->lost_times, read_lost_times(db)));
+    SCOPED(sqlite3_reset) sqlite3_stmt *snapshot = db_hold_snapshot(db);
+    status->state = state_read(db);
+    free(EXCHANGE(status->set_aside, format_set_aside_path(db, &status->state)));
+    check_sessions(db);
+    return db_check(db, error);
+}
+
+static json_t *number_or_null(int64_t number)
+{
+    return number ? json_integer(number) : json_null();
+}
+
+static void add_stored_status(json_t *json, const StoredStatus *stored)
+{
+    json_object_set_new(json, "user_bytes", json_integer(stored->usage.users));
+    json_object_set_new(json, "oldest_full_ns", number_or_null(stored->oldest.full_ns));
+    json_object_set_new(json, "oldest_rollup_ns", number_or_null(stored->oldest.rollup_ns));
+    json_object_set_new(json, "set_aside", json_text(stored->set_aside));
+    json_object_set_new(json, "salvaging", json_boolean(stored->state.to_salvage != 0));
+    json_object_set_new(json, "lost", stored->lost_times ?: json_array());
+    json_object_set_new(json, "lost_records", json_integer(stored->state.lost_records));
+    json_object_set_new(json, "lost_before_ns", number_or_null(stored->state.lost_before_ns));
 }
 
 json_t *store_status(Store *store)
 {
-    ReadConnection connection;
     Error error = {0};
-    Oldest oldest = {0};
-    StoreUsage usage = {0};
-    int r = read_connection_open(&connection, store, &error);
-    if (r > 0) {
-        oldest = read_oldest(&connection.db);
-        usage = read_usage(&connection.db);
-        r = db_check(&connection.db, &error);
-    }
-    read_connection_close(&connection, r, &error);
+    StoredStatus stored = {0};
+    store_read(store, read_status, &stored, &error);
     json_int_t bytes = file_bytes(store->path);
 
     LOCK_SCOPE(&store->mutex);
-    const Error *problem = store->write_problem.code         ? &store->write_problem
-                           : store->maintenance_problem.code ? &store->maintenance_problem
-                                                             : &error;
+    const Error *problem = &store->write_problem;
+    if (problem->code == 0)
+        problem = &store->upkeep_problem;
+    if (problem->code == 0)
+        problem = &error;
     const Losses *losses = &store->losses;
-    return json_pack("{so sI so sI so so sI sI so so so so}", "path", json_text(store->path), "bytes", bytes,
-                     "max_bytes", store->mode == STORE_SERVICE ? json_integer(store->retention.max_bytes) : json_null(),
-                     "user_bytes", (json_int_t)usage.users, "oldest_full_ns", time_or_null(oldest.full_ns),
-                     "oldest_rollup_ns", time_or_null(oldest.rollup_ns), "dropped_frames", (json_int_t)losses->frames,
-                     "dropped_marks", (json_int_t)losses->marks, "dropped_since_ns", time_or_null(losses->since_ns),
-                     "dropped_until_ns", time_or_null(losses->until_ns), "problem",
-                     json_text(problem->code ? problem->message : NULL), "set_aside", json_text(store->set_aside));
+    json_t *json =
+        json_pack("{so sI so so sI sI so so so}", "path", json_text(store->path), "bytes", bytes, "max_bytes",
+                  number_or_null(store->mode == STORE_SERVICE ? store->retention.max_bytes : 0), "volume_max_bytes",
+                  number_or_null(store->volume_cap), "dropped_frames", (json_int_t)losses->frames, "dropped_marks",
+                  (json_int_t)losses->marks, "dropped_since_ns", number_or_null(losses->since_ns), "dropped_until_ns",
+                  number_or_null(losses->until_ns), "problem", json_text(problem->code ? problem->message : NULL));
+    add_stored_status(json, &stored);
+    free(stored.set_aside);
+    return json;
 }

@@ -4,212 +4,163 @@
 
 #include "lib/nearest.h"
 #include "lib/text.h"
-#include "store/format.h"
+#include "store/parts.h"
 
-#define TARGET_COLUMNS "id, kind, name, label, aliases, cgroup_id, place, intermittent, columns"
+#define MAX_LOST_TIMES 100
 
 static void mark_interrupted(Db *db, SessionRecord *record)
 {
-    int64_t end_ns = db_run(db,
-                            "SELECT coalesce("
-                            "(SELECT end_ns FROM batches WHERE session = ?1 ORDER BY position DESC LIMIT 1),"
-                            "(SELECT end_ns FROM chunks WHERE session = ?1 ORDER BY position DESC LIMIT 1))",
-                            DB_INT(record->id));
+    SessionHead head = head_read(db, record->id);
+    int64_t end_ns = head.stored_ns;
+    SCOPED(sqlite3_reset) sqlite3_stmt *row = row_query(db, &batches_table, head.stored, 0);
+    if (row_next(db, &batches_table, row))
+        end_ns = batch_of_row(row).end_ns;
+    else
+        end_ns = chunk_read(db, head.id, head.stored).end_ns ?: end_ns;
     record->state = SESSION_INTERRUPTED;
     record->ended_ns = MAX(end_ns, record->started_ns);
     free(EXCHANGE(record->reason, xstrdup("pmud ended without stopping it")));
 }
 
+bool session_of_row(sqlite3_stmt *row, SessionRecord *ret)
+{
+    SCOPED(free) char *state_name = db_text(row, 4);
+    int state = nearest_choose(state_name ?: "", session_state_names, "state", NULL);
+    if (state < 0 || sqlite3_column_type(row, 1) == SQLITE_NULL)
+        return false;
+    *ret = (SessionRecord){
+        .id = sqlite3_column_int64(row, 0),
+        .name = db_text(row, 1) ?: xstrdup(""),
+        .owner = sqlite3_column_int64(row, 2),
+        .standing = sqlite3_column_int(row, 3),
+        .state = state,
+        .reason = db_text(row, 5),
+        .started_ns = sqlite3_column_int64(row, 6),
+        .ended_ns = sqlite3_column_int64(row, 7),
+        .details = db_json(row, 11),
+    };
+    return true;
+}
+
+typedef struct {
+    SessionRecords records;
+    int64_t rows, last_id; /* Those of deleted sessions count too. */
+} SessionWalk;
+
+static bool keep_session(void *context, sqlite3_stmt *row)
+{
+    SessionWalk *walk = context;
+    int64_t id = sqlite3_column_int64(row, 0);
+    if (id <= walk->last_id)
+        return true;
+    SessionRecord record;
+    bool named = session_of_row(row, &record);
+    if (named)
+        ARRAY_PUSH(walk->records, record);
+    walk->rows += named || sqlite3_column_type(row, 1) == SQLITE_NULL;
+    walk->last_id = id;
+    return true;
+}
+
 int read_sessions(Db *db, bool writer_alive, SessionRecords *ret, Error *error)
 {
-    SCOPED(session_records_done) SessionRecords records = {0};
-    SCOPED(sqlite3_reset)
-    sqlite3_stmt *row = db_query(db, "SELECT id, name, owner, standing, state, reason, started_ns, ended_ns, details "
-                                     "FROM sessions WHERE name IS NOT NULL ORDER BY id");
-    while (db_next(db, row)) {
-        SCOPED(free) char *state_name = db_text(row, 4);
-        int state = nearest_choose(state_name ?: "", session_state_names, "state", NULL);
-        SessionRecord *record = ARRAY_PUSH(records, (SessionRecord){
-                                                        .id = sqlite3_column_int64(row, 0),
-                                                        .name = db_text(row, 1),
-                                                        .owner = sqlite3_column_int64(row, 2),
-                                                        .standing = sqlite3_column_int(row, 3),
-                                                        .state = MAX(state, 0),
-                                                        .reason = db_text(row, 5),
-                                                        .started_ns = sqlite3_column_int64(row, 6),
-                                                        .ended_ns = sqlite3_column_int64(row, 7),
-                                                        .details = db_json(row, 8),
-                                                    });
-        if (state < 0 || !record->name)
-            return error_set(error, -EBADMSG, "the record of session %" PRId64 " is damaged", record->id);
-        if (!writer_alive && session_is_live(state))
+    SCOPED(sqlite3_reset) sqlite3_stmt *snapshot = db_hold_snapshot(db);
+    SessionWalk walk = {0};
+    rows_walk(
+        db, &(RowWalk){&sessions_table, "SELECT * FROM sessions WHERE id >= ? ORDER BY id", 0, 0, keep_session, &walk});
+    SCOPED(session_records_done) SessionRecords records = walk.records;
+    if (state_read(db).sessions != walk.rows)
+        db_fail_damaged(db, "the record of a session is missing");
+    db_pass_damage(db);
+    ARRAY_FOREACH (record, records) {
+        if (!writer_alive && session_is_live(record->state))
             mark_interrupted(db, record);
+        db_pass_damage(db);
     }
+    /* With no session to show, there is nothing to pass on to. */
+    if (records.count == 0 && db->damage.code < 0 && !db_failed(db))
+        db->failure = db->damage;
     int r = db_check(db, error);
     if (r == 0)
         *ret = EXCHANGE(records, (SessionRecords){0});
     return r;
 }
 
-int read_marks(Db *db, int64_t session, Marks *ret, Error *error)
+/* It reads every entry of the session, since only their count shows that none is missing. */
+int read_timeline(Db *db, const TimelineSearch *search, Marks *ret, Error *error)
 {
+    SCOPED(sqlite3_reset) sqlite3_stmt *snapshot = db_hold_snapshot(db);
+    SessionHead head = head_read(db, search->session);
     SCOPED(marks_done) Marks marks = {0};
     SCOPED(sqlite3_reset)
-    sqlite3_stmt *row = db_query(
-        db, "SELECT wall_ns, monotonic_ns, text FROM marks WHERE session = ? ORDER BY position", DB_INT(session));
-    while (db_next(db, row))
-        ARRAY_PUSH(marks,
-                   (Mark){sqlite3_column_int64(row, 0), sqlite3_column_int64(row, 1), db_text(row, 2) ?: xstrdup("")});
+    sqlite3_stmt *row = db_query(db, "SELECT * FROM marks WHERE session = ? ORDER BY position", DB_INT(head.id));
+    int64_t count = 0, last_position = 0;
+    while (row_next(db, &marks_table, row)) {
+        int64_t position = sqlite3_column_int64(row, 1);
+        if (sqlite3_column_int64(row, 0) != head.id || position <= last_position)
+            db_fail_damaged(db, "the marks of session %" PRId64 " are out of order", head.id);
+        last_position = position;
+        count++;
+        int64_t wall_ns = sqlite3_column_int64(row, 2), kind = sqlite3_column_int64(row, 5);
+        if (kind < 0 || kind >= MARK_KIND_COUNT || (search->kinds != 0 && (search->kinds >> kind & 1) == 0) ||
+            wall_ns < search->since_ns || wall_ns >= search->until_ns)
+            continue;
+        ARRAY_PUSH(marks, (Mark){.wall_ns = wall_ns,
+                                 .monotonic_ns = sqlite3_column_int64(row, 3),
+                                 .text = db_text(row, 4) ?: xstrdup(""),
+                                 .kind = kind,
+                                 .details = db_json(row, 6)});
+    }
+    if (count != head.marks && !head.deleted)
+        db_fail_damaged(db, "a mark of session %" PRId64 " is missing", head.id);
     int r = db_check(db, error);
     if (r == 0)
         *ret = EXCHANGE(marks, (Marks){0});
     return r;
 }
 
-static int parse_layout(sqlite3_stmt *row, Layout **ret, Error *error)
+static Layout *layout_of_row(Db *db, sqlite3_stmt *row)
 {
-    SCOPED(json_decref) json_t *json = db_json(row, 0);
-    if (layout_from_json(json, ret, NULL) < 0)
-        return error_set(error, -EBADMSG, "a session's layout is damaged");
-    return 0;
+    SCOPED(json_decref) json_t *json = db_json(row, 2);
+    Layout *layout = NULL;
+    if (layout_from_json(json, &layout, NULL) < 0)
+        db_fail_damaged(db, "a session's layout is damaged");
+    return layout;
 }
 
 int read_layouts(Db *db, int64_t session, Layouts *ret, Error *error)
 {
+    SCOPED(sqlite3_reset) sqlite3_stmt *snapshot = db_hold_snapshot(db);
+    SessionHead head = head_read(db, session);
     SCOPED(layouts_done) Layouts layouts = {0};
     SCOPED(sqlite3_reset)
-    sqlite3_stmt *row = db_query(db, "SELECT layout FROM layouts WHERE session = ? ORDER BY id", DB_INT(session));
-    while (db_next(db, row)) {
-        int r = parse_layout(row, ARRAY_PUSH(layouts, NULL), error);
-        if (r < 0)
-            return r;
+    sqlite3_stmt *row = db_query(db, "SELECT * FROM layouts WHERE session = ? ORDER BY id", DB_INT(head.id));
+    int64_t last_id = 0;
+    while (row_next(db, &layouts_table, row) && sqlite3_column_int64(row, 0) > last_id) {
+        last_id = sqlite3_column_int64(row, 0);
+        ARRAY_PUSH(layouts, layout_of_row(db, row));
     }
+    if ((int64_t)layouts.count != head.layouts && !head.deleted)
+        db_fail_damaged(db, "a layout of session %" PRId64 " is missing", head.id);
     int r = db_check(db, error);
     if (r == 0)
         *ret = EXCHANGE(layouts, (Layouts){0});
     return r;
 }
 
-int read_stretches(Db *db, const Scan *scan, unsigned kinds, Stretches *ret, Error *error)
-{
-    SCOPED(sqlite3_reset)
-    sqlite3_stmt *row = db_query(
-        db,
-        "SELECT min(first_ns), max(end_ns), EXISTS (SELECT 1 FROM targets WHERE layout = part.layout AND ?5 >> kind & "
-        "1)"
-        " FROM (SELECT layout, first_ns, end_ns FROM chunks INDEXED BY chunks_by_time"
-        "       WHERE session = ?1 AND last_ns BETWEEN ?2 AND ?3 + ?4 AND first_ns < ?3"
-        "       UNION ALL SELECT layout, first_ns, end_ns FROM batches"
-        "       WHERE session = ?1 AND last_ns >= ?2 AND first_ns < ?3) AS part GROUP BY layout ORDER BY layout",
-        DB_INT(scan->session), DB_INT(scan->since_ns), DB_INT(scan->until_ns), DB_INT(CHUNK_MAX_SPAN_NS),
-        DB_INT(kinds));
-    while (db_next(db, row))
-        ARRAY_PUSH(*ret,
-                   (Stretch){sqlite3_column_int64(row, 0), sqlite3_column_int64(row, 1), sqlite3_column_int(row, 2)});
-    return db_check(db, error);
-}
-
-static int missing(Db *db, Error *error)
-{
-    return db_check(db, error) ?: error_set(error, -ENOENT, "the session was deleted, or expired, while it was read");
-}
-
 int read_layout(Db *db, int64_t layout, Layout **ret, Error *error)
 {
-    SCOPED(sqlite3_reset) sqlite3_stmt *row = db_query(db, "SELECT layout FROM layouts WHERE id = ?", DB_INT(layout));
-    return db_next(db, row) ? parse_layout(row, ret, error) : missing(db, error);
-}
-
-static int parse_target(sqlite3_stmt *row, Target **ret, Error *error)
-{
-    int64_t kind = sqlite3_column_int64(row, 1);
-    const char *name = (const char *)sqlite3_column_text(row, 2);
-    const uint8_t *columns = sqlite3_column_blob(row, 8);
-    size_t column_bits = 8 * (size_t)sqlite3_column_bytes(row, 8);
-    if (kind < 0 || kind > TARGET_PID || !name || column_bits > LAYOUT_MAX_COLUMNS)
-        return error_set(error, -EBADMSG, "the record of a target is damaged");
-
-    SCOPED(target_unref) Target *target = target_new(kind, name);
-    target->id = sqlite3_column_int64(row, 0);
-    target->label = db_text(row, 3);
-    target->key = sqlite3_column_int64(row, 5);
-    target->intermittent = sqlite3_column_int(row, 7);
-    for (size_t column = 0; column < column_bits; column++)
-        if (columns[column / 8] >> column % 8 & 1)
-            columns_add(&target->columns, column);
-
-    SCOPED(json_decref) json_t *aliases = db_json(row, 4);
-    SCOPED(json_decref) json_t *json = db_json(row, 6);
-    CpuPlace *place = &target->place;
-    if (json_to_strings(aliases, "aliases", &target->aliases, NULL) < 0 ||
-        (json && json_unpack(json, "[iiiii]", &place->cpu, &place->core, &place->die, &place->socket, &place->node)))
-        return error_set(error, -EBADMSG, "the record of target %s is damaged", target->name);
-    *ret = STEAL(target);
-    return 0;
-}
-
-int read_target(Db *db, int64_t layout, uint32_t id, Target **ret, Error *error)
-{
-    SCOPED(sqlite3_reset)
-    sqlite3_stmt *row =
-        db_query(db, "SELECT " TARGET_COLUMNS " FROM targets WHERE layout = ? AND id = ?", DB_INT(layout), DB_INT(id));
-    return db_next(db, row) ? parse_target(row, ret, error) : missing(db, error);
-}
-
-/* Up to `capacity` targets from `*next` on, which it advances. */
-static int read_page(Db *db, int64_t layout, int64_t *next, Target **page, size_t capacity, Error *error)
-{
-    SCOPED(sqlite3_reset)
-    sqlite3_stmt *row = db_query(db, "SELECT " TARGET_COLUMNS " FROM targets WHERE layout = ? AND id >= ? ORDER BY id",
-                                 DB_INT(layout), DB_INT(*next));
-    for (size_t i = 0; i < capacity && db_next(db, row); i++) {
-        int r = parse_target(row, &page[i], error);
-        if (r < 0)
-            return r;
-        if (page[i]->id < *next)
-            return error_set(error, -EBADMSG, "the targets are out of order");
-        *next = page[i]->id + INT64_C(1);
-    }
+    SCOPED(sqlite3_reset) sqlite3_stmt *row = row_query(db, &layouts_table, layout, 0);
+    if (!row_next(db, &layouts_table, row))
+        return db_check(db, error)
+                   ?: error_set(error, -ENOENT, "the session was deleted, or expired, while it was read");
+    *ret = layout_of_row(db, row);
     return db_check(db, error);
 }
 
-static int visit_layout(Db *db, int64_t layout, const TargetSearch *search, Error *error)
+void check_sessions(Db *db)
 {
-    for (int64_t next = 0;;) {
-        Target *page[256] = {0};
-        int r = read_page(db, layout, &next, page, LENGTH_OF(page), error);
-        bool last = !page[LENGTH_OF(page) - 1];
-        for (size_t i = 0; i < LENGTH_OF(page) && page[i]; i++) {
-            if (r >= 0 && (!search->kinds || search->kinds & KIND_BIT(page[i]->kind)))
-                r = search->visit(search->context, page[i]);
-            target_unref(page[i]);
-        }
-        if (r < 0 || last)
-            return MIN(r, 0);
-    }
-}
-
-int read_kinds(Db *db, int64_t session, KindSet *ret, Error *error)
-{
-    *ret = db_run(db,
-                  "SELECT sum(DISTINCT 1 << kind) FROM layouts CROSS JOIN targets ON targets.layout = layouts.id "
-                  "WHERE session = ?",
-                  DB_INT(session));
-    return db_check(db, error);
-}
-
-int read_targets(Db *db, const TargetSearch *search, Error *error)
-{
-    int64_t session = search->session;
-    for (int64_t layout = 0;;) {
-        int64_t next =
-            db_run(db, "SELECT min(id) FROM layouts WHERE session = ? AND id > ?", DB_INT(session), DB_INT(layout));
-        if (next <= layout)
-            return db_check(db, error);
-        int r = visit_layout(db, layout = next, search, error);
-        if (r < 0)
-            return r;
-    }
+    rows_count(db, &sessions_table, db_query(db, "SELECT * FROM sessions"));
 }
 
 StoreUsage read_usage(Db *db)
@@ -224,17 +175,51 @@ StoreUsage read_usage(Db *db)
     return (StoreUsage){sqlite3_column_int64(row, 0), sqlite3_column_int64(row, 1)};
 }
 
+/* A session's chunks all come before its batches. */
+#define OLDEST(first_in_full)                                                                                          \
+    "SELECT (SELECT min(first_ns) FROM ("                                                                              \
+    "  SELECT (SELECT first_ns FROM chunks WHERE session = id AND " first_in_full " ORDER BY position LIMIT 1)"        \
+    "   AS first_ns FROM sessions UNION ALL SELECT first_ns FROM batches)),"                                           \
+    " min((SELECT first_ns FROM chunks WHERE session = id ORDER BY position LIMIT 1)) FROM sessions"
+
 Oldest read_oldest(Db *db)
 {
-    /* A session's chunks all come before its batches. */
+    SCOPED(sqlite3_reset) sqlite3_stmt *snapshot = db_hold_snapshot(db);
     SCOPED(sqlite3_reset)
-    sqlite3_stmt *row = db_query(
-        db, "SELECT (SELECT min(first_ns) FROM ("
-            "  SELECT (SELECT first_ns FROM chunks INDEXED BY chunks_in_full"
-            "          WHERE session = id AND full_bytes > 0 ORDER BY position LIMIT 1) AS first_ns FROM sessions"
-            "  UNION ALL SELECT first_ns FROM batches)),"
-            " min((SELECT first_ns FROM chunks WHERE session = id ORDER BY position LIMIT 1)) FROM sessions");
+    sqlite3_stmt *row = db_query(db, db->converting ? OLDEST("chunks.full_bytes > 0")
+                                                    : OLDEST("position > rolled_up AND chunks.full_bytes > 0"));
     if (!db_next(db, row))
         return (Oldest){0};
     return (Oldest){sqlite3_column_int64(row, 0), sqlite3_column_int64(row, 1)};
+}
+
+json_t *read_lost_times(Db *db)
+{
+    json_t *times = json_array();
+    if (db_run(db, "PRAGMA user_version") < 2)
+        return times;
+    SCOPED(sqlite3_reset)
+    sqlite3_stmt *row = db_query(db, "SELECT name, first_ns, end_ns, chunks.rollup_bytes > 0, previous, position "
+                                     "FROM chunks INDEXED BY damaged_chunks CROSS JOIN sessions ON id = session "
+                                     "WHERE damaged AND chunks.full_bytes = 0 AND name IS NOT NULL "
+                                     "ORDER BY session, position");
+    json_t *last = NULL;
+    int64_t last_position = 0;
+    while (db_next(db, row)) {
+        SCOPED(free) char *name = db_text(row, 0);
+        json_int_t since_ns = sqlite3_column_int64(row, 1), until_ns = sqlite3_column_int64(row, 2);
+        bool rollups_left = sqlite3_column_int(row, 3);
+        if (last && sqlite3_column_int64(row, 4) == last_position &&
+            rollups_left == json_get_bool(last, "rollups_left") && since_ns >= json_get_integer(last, "since_ns")) {
+            json_object_set_new(last, "until_ns", json_integer(MAX(until_ns, json_get_integer(last, "until_ns"))));
+        } else {
+            last = json_pack("{so sI sI sb}", "session", json_text(name), "since_ns", since_ns, "until_ns", until_ns,
+                             "rollups_left", rollups_left);
+            json_array_append_new(times, last);
+        }
+        if (json_array_size(times) > MAX_LOST_TIMES)
+            json_array_remove(times, 0);
+        last_position = sqlite3_column_int64(row, 5);
+    }
+    return times;
 }

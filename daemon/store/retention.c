@@ -1,66 +1,80 @@
+/* What leaves the store: deleted sessions, data that is too old or too much, and free pages. Every row that a deletion
+ * rests on is checked first. */
 #include "lib/duration.h"
 #include "lib/log.h"
 #include "lib/number.h"
 #include "lib/timestamp.h"
-#include "store/maintenance.h"
+#include "store/chunk_writer.h"
 #include "store/read_tables.h"
 #include "store/segments.h"
+#include "store/session_rows.h"
+#include "store/upkeep_steps.h"
 
+typedef ARRAY(int64_t) SessionIds;
+
+static void session_ids_done(SessionIds *ids)
+{
+    free(ids->items);
+}
+DEFINE_SCOPED_VALUE(SessionIds, session_ids_done)
+
+/* find_oldest() checks their rows. */
+static SessionIds list_standing(Db *db)
+{
+    SessionIds ids = {0};
+    SCOPED(sqlite3_reset)
+    sqlite3_stmt *row = db_query(db, "SELECT id FROM sessions WHERE standing AND name IS NOT NULL");
+    while (db_next(db, row))
+        ARRAY_PUSH(ids, sqlite3_column_int64(row, 0));
+    return ids;
+}
+
+/* A position is 0 where there is no such chunk. */
 typedef struct {
-    int64_t session, position; /* 0 if there is no such chunk. */
-    int64_t layout, clock_ns, full_bytes, rollup_bytes;
-} Chunk;
+    Part any, in_full;
+} OldestChunks;
 
-#define CHUNK_COLUMNS "session, position, layout, clock_ns, chunks.full_bytes, chunks.rollup_bytes"
-
-static Chunk chunk_of(Db *db, sqlite3_stmt *query)
+static void keep_older(Part *oldest, Part chunk)
 {
-    SCOPED(sqlite3_reset) sqlite3_stmt *row = query;
-    if (!db_next(db, row))
-        return (Chunk){0};
-    return (Chunk){sqlite3_column_int64(row, 0), sqlite3_column_int64(row, 1), sqlite3_column_int64(row, 2),
-                   sqlite3_column_int64(row, 3), sqlite3_column_int64(row, 4), sqlite3_column_int64(row, 5)};
+    if (chunk.position != 0 && (oldest->position == 0 || chunk.position < oldest->position))
+        *oldest = chunk;
 }
 
-/* "Oldest" goes by the order of recording, whatever the wall clock said. */
-static Chunk oldest_standing(Db *db)
+/* Among those of standing sessions. "Oldest" goes by the order of recording, whatever the wall clock said. */
+static OldestChunks find_oldest(Db *db, const SessionIds *standing)
 {
-    return chunk_of(db, db_query(db, "SELECT " CHUNK_COLUMNS " FROM sessions CROSS JOIN chunks ON session = id "
-                                     "AND position = (SELECT min(position) FROM chunks WHERE session = id) "
-                                     "WHERE standing ORDER BY position LIMIT 1"));
+    OldestChunks oldest = {0};
+    ARRAY_FOREACH (id, *standing) {
+        SessionHead head = head_read(db, *id);
+        keep_older(&oldest.any, chunk_after(db, &head, head.expired));
+        keep_older(&oldest.in_full, chunk_after(db, &head, MAX(head.rolled_up, head.expired)));
+    }
+    return oldest;
 }
 
-static Chunk oldest_standing_in_full(Db *db)
+static void expire_full(Db *db, Part chunk)
 {
-    return chunk_of(db, db_query(db, "SELECT " CHUNK_COLUMNS " FROM sessions CROSS JOIN chunks ON session = id "
-                                     "AND position = (SELECT position FROM chunks INDEXED BY chunks_in_full "
-                                     "  WHERE session = id AND full_bytes > 0 ORDER BY position LIMIT 1) "
-                                     "WHERE standing ORDER BY position LIMIT 1"));
+    SessionHead head = head_read(db, chunk.session);
+    chunk_drop_full(db, &head, &chunk);
+    /* Intervals that were lost would have gone now anyway. */
+    chunk.damaged &= chunk.rollup_bytes == 0;
+    chunk_write(db, &chunk);
+    head.rolled_up = chunk.position;
+    head_write(db, &head);
 }
 
-static Chunk first_of_session(Db *db, int64_t session)
+/* Removes a session's first chunk, and returns the one that is first now. */
+static Part drop_first_chunk(Db *db, SessionHead *head, Part chunk)
 {
-    return chunk_of(db, db_query(db, "SELECT " CHUNK_COLUMNS " FROM chunks WHERE session = ? ORDER BY position LIMIT 1",
-                                 DB_INT(session)));
-}
-
-static void drop_full(WriterDb *writer_db, const Chunk *chunk)
-{
-    db_run(&writer_db->db, "DELETE FROM full_blocks WHERE position = ?", DB_INT(chunk->position));
-    db_run(&writer_db->db, "UPDATE chunks SET full_bytes = 0 WHERE session = ? AND position = ?",
-           DB_INT(chunk->session), DB_INT(chunk->position));
-    db_expect_change(&writer_db->db);
-    writer_db_account(writer_db, chunk->session, -chunk->full_bytes, 0, 0);
-}
-
-static void drop_chunk(WriterDb *writer_db, const Chunk *chunk)
-{
-    db_run(&writer_db->db, "DELETE FROM full_blocks WHERE position = ?", DB_INT(chunk->position));
-    db_run(&writer_db->db, "DELETE FROM rollup_blocks WHERE position = ?", DB_INT(chunk->position));
-    db_run(&writer_db->db, "DELETE FROM chunks WHERE session = ? AND position = ?", DB_INT(chunk->session),
-           DB_INT(chunk->position));
-    db_expect_change(&writer_db->db);
-    writer_db_account(writer_db, chunk->session, -chunk->full_bytes, -chunk->rollup_bytes, 0);
+    Part next = chunk_after(db, head, chunk.position);
+    chunk_drop_blocks(db, head, &chunk);
+    if (chunk.base != 0 && chunk.base != next.base)
+        chunk_drop_base(db, head, &chunk);
+    db_run(db, "DELETE FROM chunks WHERE session = ? AND position = ?", DB_INT(chunk.session), DB_INT(chunk.position));
+    db_expect_change(db);
+    head->expired = chunk.position;
+    head->expired_ns = chunk.last_ns;
+    return next;
 }
 
 /* The layouts up to the chunk's that no frame has or will have. A live session's last layout is still in use. */
@@ -71,33 +85,30 @@ static void drop_chunk(WriterDb *writer_db, const Chunk *chunk)
     " AND NOT EXISTS (SELECT 1 FROM chunks WHERE session = ?1 AND layout = old.id)"                                    \
     " AND NOT EXISTS (SELECT 1 FROM batches WHERE session = ?1 AND layout = old.id)"
 
-/* A session's first chunk, with the marks, targets and layouts that nothing later needs. */
-static void expire_chunk(WriterDb *writer_db, const Chunk *chunk)
+/* A session's first chunk, with the marks and layouts that nothing later needs. */
+static void expire_chunk(Db *db, const Part *chunk)
 {
-    Db *db = &writer_db->db;
-    drop_chunk(writer_db, chunk);
-    DbValue session = DB_INT(chunk->session), position = DB_INT(chunk->position), bound = DB_INT(chunk->layout + 1);
-    db_run(db, "DELETE FROM marks WHERE session = ? AND position < ?", session, position);
-    db_run(db, "DELETE FROM targets WHERE layout = ? AND gone <= ?", DB_INT(chunk->layout), position);
-    db_run(db, "DELETE FROM targets WHERE layout IN (" DEAD_LAYOUTS ")", session, bound);
-    db_run(db, "DELETE FROM layouts WHERE id IN (" DEAD_LAYOUTS ")", session, bound);
+    SessionHead head = head_read(db, chunk->session);
+    Part next = drop_first_chunk(db, &head, *chunk);
+    DbValue session = DB_INT(chunk->session);
+    head.marks -= rows_count(db, &marks_table,
+                             db_query(db, "DELETE FROM marks WHERE session = ? AND position < ? RETURNING *", session,
+                                      DB_INT(chunk->position)));
+    if (next.layout != chunk->layout)
+        head.layouts -= rows_count(db, &layouts_table,
+                                   db_query(db, "DELETE FROM layouts WHERE id IN (" DEAD_LAYOUTS ") RETURNING *",
+                                            session, DB_INT(chunk->layout + 1)));
+    head_write(db, &head);
 }
 
-/* What the cap leaves for the store's own file, less room for the batches that come between two checks. */
 static int64_t file_budget(const WriterDb *writer_db)
 {
-    return writer_db->retention.max_bytes - writer_db_wal_limit(writer_db) - 2 * writer_db_step_bytes(writer_db);
+    return cap_file_bytes(writer_db->retention.max_bytes);
 }
 
 static int64_t step_pages(const WriterDb *writer_db)
 {
     return writer_db_step_bytes(writer_db) / writer_db->page_size + 1;
-}
-
-static int64_t used_bytes(WriterDb *writer_db)
-{
-    return (db_run(&writer_db->db, "PRAGMA page_count") - db_run(&writer_db->db, "PRAGMA freelist_count")) *
-           writer_db->page_size;
 }
 
 typedef enum {
@@ -106,75 +117,96 @@ typedef enum {
     EXPIRE_CHUNK
 } ExpiryAction;
 
-static ExpiryAction judge_size(WriterDb *writer_db, const Chunk *in_full)
+static ExpiryAction judge_size(WriterDb *writer_db, bool has_intervals)
 {
-    int64_t used = used_bytes(writer_db), budget = file_budget(writer_db), half = writer_db->retention.max_bytes / 2;
+    int64_t used = writer_db_used_bytes(writer_db), budget = file_budget(writer_db);
+    int64_t half = writer_db->retention.max_bytes / 2;
     if (used <= budget)
         return EXPIRE_NOTHING;
     StoreUsage usage = read_usage(&writer_db->db);
     /* The names of the cgroups that rollups mention count with them, or churn could push out every interval. */
-    if (in_full->position != 0)
+    if (has_intervals)
         return used - usage.users - usage.standing_full > half ? EXPIRE_CHUNK : EXPIRE_FULL;
     /* Only rollups can still go. Their half has to hold the WAL and SQLite's overhead too, or the cap would break.
      * What users' sessions hold beyond the other half, as after the cap is lowered, does not push them out. */
     return used - MAX(usage.users - half, 0) > budget ? EXPIRE_CHUNK : EXPIRE_NOTHING;
 }
 
-/* What is to go next, and of which chunk. */
-static ExpiryAction judge(WriterDb *writer_db, Chunk *ret)
+typedef struct {
+    ExpiryAction action;
+    Part chunk; /* Its position is 0 if standing sessions have no chunk. */
+    const char *reason;
+} Expiry;
+
+static Expiry choose_expiry(WriterDb *writer_db, const SessionIds *standing)
 {
     const Retention *retention = &writer_db->retention;
-    Chunk oldest = oldest_standing(&writer_db->db), in_full = oldest_standing_in_full(&writer_db->db);
+    OldestChunks oldest = find_oldest(&writer_db->db, standing);
     int64_t now_ns = writer_db_clock(writer_db) - writer_db->grace_ns;
-    ExpiryAction verdict;
-    if (oldest.position == 0)
-        verdict = EXPIRE_NOTHING;
-    else if (oldest.clock_ns < now_ns - MAX(retention->rollup_ns, retention->full_ns))
-        verdict = EXPIRE_CHUNK;
-    else if (in_full.position != 0 && in_full.clock_ns < now_ns - retention->full_ns)
-        verdict = EXPIRE_FULL;
-    else
-        verdict = judge_size(writer_db, &in_full);
-    *ret = verdict == EXPIRE_FULL ? in_full : oldest;
-    return verdict;
+    bool has_intervals = oldest.in_full.position != 0;
+    if (oldest.any.position == 0)
+        return (Expiry){EXPIRE_NOTHING};
+    if (oldest.any.clock_ns < now_ns - MAX(retention->rollup_ns, retention->full_ns))
+        return (Expiry){EXPIRE_CHUNK, oldest.any, "keep-rollups"};
+    if (has_intervals && oldest.in_full.clock_ns < now_ns - retention->full_ns)
+        return (Expiry){EXPIRE_FULL, oldest.in_full, "keep-full"};
+    ExpiryAction action = judge_size(writer_db, has_intervals);
+    return (Expiry){action, action == EXPIRE_FULL ? oldest.in_full : oldest.any, "the size cap"};
 }
 
 /* A chunk's rows dirty some pages however small it is. */
-static int64_t cost_of(const Chunk *chunk, ExpiryAction verdict)
+static int64_t cost_of(const Part *chunk, ExpiryAction action)
 {
-    return 4096 + chunk->full_bytes + (verdict == EXPIRE_CHUNK ? chunk->rollup_bytes : 0);
+    return 4096 + chunk->full_bytes + chunk->full_names_bytes +
+           (action == EXPIRE_CHUNK ? chunk->rollup_bytes + chunk->names_bytes : 0);
 }
 
 /* A profile has no rollup, so it goes when the intervals of its age do. */
-static bool segment_is_due(WriterDb *writer_db, const Segment *segment)
+static bool segment_is_due(WriterDb *writer_db, const Segment *segment, const SessionIds *standing)
 {
     if (segment->clock_ns < writer_db_clock(writer_db) - writer_db->retention.full_ns)
         return true;
-    Chunk in_full = oldest_standing_in_full(&writer_db->db);
-    return used_bytes(writer_db) > file_budget(writer_db) &&
+    Part in_full = find_oldest(&writer_db->db, standing).in_full;
+    return writer_db_used_bytes(writer_db) > file_budget(writer_db) &&
            (in_full.position == 0 || segment->clock_ns <= in_full.clock_ns);
 }
 
-/* Marks go with their chunks. Where no chunk is left to go, the oldest make room by themselves. */
-static int expire_marks(WriterDb *writer_db, Error *error)
+/* Returns how many there were. */
+static int64_t drop_first_marks(WriterDb *writer_db, SessionHead *head)
 {
     Db *db = &writer_db->db;
-    if (judge_size(writer_db, &(Chunk){0}) == EXPIRE_NOTHING)
+    int64_t count = rows_count(db, &marks_table,
+                               db_query(db,
+                                        "DELETE FROM marks WHERE session = ?1 AND position IN "
+                                        "(SELECT position FROM marks WHERE session = ?1 LIMIT ?2) RETURNING *",
+                                        DB_INT(head->id), DB_INT(step_pages(writer_db))));
+    head->marks -= count;
+    return count;
+}
+
+/* Marks go with their chunks. Where no chunk is left to go, the oldest make room by themselves. */
+static int expire_marks(WriterDb *writer_db, const SessionIds *standing, Error *error)
+{
+    Db *db = &writer_db->db;
+    if (judge_size(writer_db, /* has_intervals */ false) == EXPIRE_NOTHING)
         return db_check(db, error);
-    writer_db_begin(writer_db);
-    int64_t deleted = db_run(db,
-                             "DELETE FROM marks WHERE (session, position) IN (SELECT session, position FROM sessions "
-                             "CROSS JOIN marks ON session = id WHERE standing LIMIT ?) RETURNING 1",
-                             DB_INT(step_pages(writer_db)));
-    return db_commit(db, error) ?: deleted;
+    ARRAY_FOREACH (id, *standing) {
+        SessionHead head = head_read(db, *id);
+        if (head.marks <= 0)
+            continue;
+        writer_db_begin(writer_db);
+        check_sessions(db);
+        int64_t dropped = drop_first_marks(writer_db, &head);
+        head_write(db, &head);
+        return writer_db_commit(writer_db, error) ?: dropped > 0;
+    }
+    return db_check(db, error);
 }
 
 /* For each standing session: how many bytes of a table's rows are older than ?1, and the wall times that they span. */
 #define OLDER_THAN(table, bytes)                                                                                       \
     "SELECT name, sum(" bytes "), min(old.first_ns), max(old.last_ns) FROM sessions CROSS JOIN " table " AS old "      \
     "ON old.session = sessions.id WHERE standing AND old.clock_ns < ?1 AND " bytes " > 0 GROUP BY sessions.id"
-#define SEGMENT_BYTES                                                                                                  \
-    "(SELECT sum(length(samples)) FROM profile_blocks WHERE session = old.session AND segment = old.id)"
 
 /* Returns the bytes that will go. */
 static int64_t announce_age(WriterDb *writer_db, const char *sql, const char *what, const char *setting, int64_t age_ns)
@@ -201,13 +233,14 @@ int expire_announce(WriterDb *writer_db, Error *error)
     int64_t by_age =
         announce_age(writer_db, OLDER_THAN("chunks", "old.full_bytes"), "intervals", "keep-full", kept->full_ns);
     by_age +=
-        announce_age(writer_db, OLDER_THAN("profile_segments", SEGMENT_BYTES), "profile", "keep-full", kept->full_ns);
+        announce_age(writer_db, OLDER_THAN("profile_segments", "old.bytes"), "profile", "keep-full", kept->full_ns);
     by_age += announce_age(writer_db, OLDER_THAN("chunks", "old.rollup_bytes"), "rollups and marks", longer,
                            MAX(kept->rollup_ns, kept->full_ns));
 
-    int64_t used = used_bytes(writer_db) - by_age;
+    int64_t used = writer_db_used_bytes(writer_db) - by_age;
     int64_t history = used - read_usage(&writer_db->db).users, excess = used - file_budget(writer_db);
-    if (excess > 0 && oldest_standing(&writer_db->db).position != 0)
+    SCOPED(session_ids_done) SessionIds standing = list_standing(&writer_db->db);
+    if (excess > 0 && find_oldest(&writer_db->db, &standing).any.position != 0)
         log_warning("max-size is %s: about to delete the oldest %s of the %s that standing sessions hold",
                     size_format(kept->max_bytes).text, size_format(MIN(excess, history)).text,
                     size_format(history).text);
@@ -216,58 +249,66 @@ int expire_announce(WriterDb *writer_db, Error *error)
 
 int expire_step(WriterDb *writer_db, Error *error)
 {
-    Segment segment = segment_oldest_standing(&writer_db->db);
-    if (segment.id != 0 && segment_is_due(writer_db, &segment)) {
+    Db *db = &writer_db->db;
+    SCOPED(session_ids_done) SessionIds standing = list_standing(db);
+    Segment segment = segment_oldest_standing(db);
+    if (segment.session != 0 && segment_is_due(writer_db, &segment, &standing)) {
         writer_db_begin(writer_db);
-        segment_drop_some(writer_db, &segment);
-        return db_commit(&writer_db->db, error) ?: 1;
+        segment_drop_some(writer_db, segment);
+        return writer_db_commit(writer_db, error) ?: 1;
     }
-    Chunk chunk;
-    ExpiryAction verdict = judge(writer_db, &chunk);
-    if (verdict == EXPIRE_NOTHING)
-        return chunk.position == 0 ? expire_marks(writer_db, error) : db_check(&writer_db->db, error);
+    Expiry expiry = choose_expiry(writer_db, &standing);
+    if (expiry.action == EXPIRE_NOTHING)
+        return expiry.chunk.position == 0 ? expire_marks(writer_db, &standing, error) : db_check(db, error);
+    log_debug("expiring %s from %s on, for %s", expiry.action == EXPIRE_FULL ? "intervals" : "rollups",
+              timestamp_format(expiry.chunk.first_ns).text, expiry.reason);
     writer_db_begin(writer_db);
-    for (int64_t cost = 0; verdict != EXPIRE_NOTHING && cost < writer_db_step_bytes(writer_db);) {
-        if (verdict == EXPIRE_FULL)
-            drop_full(writer_db, &chunk);
+    check_sessions(db);
+    for (int64_t cost = 0; expiry.action != EXPIRE_NOTHING && cost < writer_db_step_bytes(writer_db);) {
+        if (expiry.action == EXPIRE_FULL)
+            expire_full(db, expiry.chunk);
         else
-            expire_chunk(writer_db, &chunk);
-        cost += cost_of(&chunk, verdict);
-        verdict = judge(writer_db, &chunk);
+            expire_chunk(db, &expiry.chunk);
+        cost += cost_of(&expiry.chunk, expiry.action);
+        expiry = choose_expiry(writer_db, &standing);
     }
     writer_db_save(writer_db);
-    return db_commit(&writer_db->db, error) ?: 1;
+    return writer_db_commit(writer_db, error) ?: 1;
+}
+
+/* Returns whether there were any. */
+static bool purge_chunks_and_marks(WriterDb *writer_db, int64_t session)
+{
+    Db *db = &writer_db->db;
+    SessionHead head = head_read(db, session);
+    if (!head.deleted)
+        db_fail_damaged(db, "a session cannot be found by its own key");
+    int64_t cost = 0;
+    Part chunk = chunk_after(db, &head, head.expired);
+    while (chunk.position != 0 && cost < writer_db_step_bytes(writer_db)) {
+        cost += cost_of(&chunk, EXPIRE_CHUNK);
+        chunk = drop_first_chunk(db, &head, chunk);
+    }
+    if (cost == 0)
+        cost = drop_first_marks(writer_db, &head);
+    head_write(db, &head);
+    return cost > 0;
 }
 
 static void purge_some(WriterDb *writer_db, int64_t id)
 {
     Db *db = &writer_db->db;
-    int64_t cost = 0;
-    for (Chunk chunk; cost < writer_db_step_bytes(writer_db) && (chunk = first_of_session(db, id)).position != 0;) {
-        drop_chunk(writer_db, &chunk);
-        cost += cost_of(&chunk, EXPIRE_CHUNK);
+    bool purged = purge_chunks_and_marks(writer_db, id);
+    if (purged)
+        return;
+    Segment segment = segment_first_of(db, id);
+    if (segment.session != 0) {
+        segment_drop_some(writer_db, segment);
+        return;
     }
-    for (Segment segment; cost < writer_db_step_bytes(writer_db) && (segment = segment_first_of(db, id)).id != 0;)
-        cost += segment_drop_some(writer_db, &segment);
-    if (cost > 0)
-        return;
-    DbValue session = DB_INT(id), rows = DB_INT(step_pages(writer_db));
-    db_run(db, "DELETE FROM batches WHERE session = ?", session);
-    db_run(db,
-           "DELETE FROM targets WHERE (layout, id) IN (SELECT targets.layout, targets.id FROM layouts "
-           "CROSS JOIN targets ON targets.layout = layouts.id WHERE session = ? LIMIT ?)",
-           session, rows);
-    if (sqlite3_changes(db->sql) > 0)
-        return;
-    db_run(
-        db,
-        "DELETE FROM marks WHERE session = ?1 AND position IN (SELECT position FROM marks WHERE session = ?1 LIMIT ?2)",
-        session, rows);
-    if (sqlite3_changes(db->sql) > 0)
-        return;
-    db_run(db, "DELETE FROM layouts WHERE session = ?", session);
-    db_run(db, "DELETE FROM sessions WHERE id = ?", session);
-    db_expect_change(db);
+    rows_count(db, &batches_table, db_query(db, "DELETE FROM batches WHERE session = ? RETURNING *", DB_INT(id)));
+    rows_count(db, &layouts_table, db_query(db, "DELETE FROM layouts WHERE session = ? RETURNING *", DB_INT(id)));
+    session_row_remove(db, id);
 }
 
 int purge_step(WriterDb *writer_db, Error *error)
@@ -278,19 +319,29 @@ int purge_step(WriterDb *writer_db, Error *error)
     writer_db_begin(writer_db);
     purge_some(writer_db, session);
     writer_db_save(writer_db);
-    return db_commit(&writer_db->db, error) ?: 1;
+    return writer_db_commit(writer_db, error) ?: 1;
+}
+
+static int64_t free_pages_to_keep(WriterDb *writer_db)
+{
+    /* Others could take what the store gives back, and new intervals would then have no room. */
+    if (writer_db->volume != VOLUME_ROOMY)
+        return 4 * step_pages(writer_db);
+    int64_t bytes = db_run(&writer_db->db, "PRAGMA page_count") * writer_db->page_size;
+    return bytes > file_budget(writer_db) ? 0 : step_pages(writer_db);
 }
 
 int vacuum_step(WriterDb *writer_db, bool thorough, Error *error)
 {
     Db *db = &writer_db->db;
-    int64_t free_pages = db_run(db, "PRAGMA freelist_count"), pages = db_run(db, "PRAGMA page_count");
-    int64_t step = step_pages(writer_db);
-    if (free_pages <= (thorough || pages * writer_db->page_size > file_budget(writer_db) ? 0 : step))
+    int64_t free_pages = db_run(db, "PRAGMA freelist_count");
+    int64_t surplus = free_pages - (thorough ? 0 : free_pages_to_keep(writer_db));
+    if (surplus <= 0)
         return db_check(db, error);
-    SCOPED(free) char *vacuum = xasprintf("PRAGMA incremental_vacuum(%d)", (int)step);
+    int64_t pages = writer_db->volume == VOLUME_ROOMY ? step_pages(writer_db) : MIN(surplus, step_pages(writer_db));
+    SCOPED(free) char *vacuum = xasprintf("PRAGMA incremental_vacuum(%d)", (int)pages);
     writer_db_begin(writer_db);
     db_script(db, vacuum);
     bool progress = db_run(db, "PRAGMA freelist_count") < free_pages;
-    return db_commit(db, error) ?: progress;
+    return writer_db_commit(writer_db, error) ?: progress;
 }

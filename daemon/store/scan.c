@@ -3,341 +3,300 @@
 #include "lib/text.h"
 #include "lib/timestamp.h"
 #include "store/decoder.h"
-#include "store/format.h"
 #include "store/read_tables.h"
+#include "store/scan_plan.h"
 
 typedef struct {
     int64_t since_ns, until_ns;
 } ScanRange;
 
-typedef struct {
-    int64_t layout;
-    int64_t first_ns, last_ns;
-} BlockLabel;
-
-typedef struct {
-    BlockLabel label;
-    size_t offset, size; /* In Cursor.batch_bytes. */
-} StoredBatch;
-
 /* A chunk gives frames up to the first whole minute of the range, then rollups, then frames again. */
-typedef enum {
-    PART_BEFORE,
-    PART_MINUTES,
-    PART_AFTER,
-    PART_COUNT
-} ChunkPart;
+enum {
+    RANGE_BEFORE,
+    RANGE_MINUTES,
+    RANGE_AFTER,
+    RANGE_COUNT
+};
+
+/* The block has nothing that is wanted. */
+#define SKIPPED 1
 
 typedef struct {
-    int64_t position; /* 0 if there is none. */
-    bool in_full;
-} NextChunk;
-
-struct Cursor {
     Db *db;
-    Scan scan;
-    ScanRange parts[PART_COUNT];
-
-    /* Chunks never change, so they are read as they are reached. Each is looked up while the one before it is still
-     * there. They go oldest first, so none can go unnoticed. */
-    NextChunk next;
-    int64_t last_position;
-    ChunkPart part;
+    const Scan *scan;
+    ScanRange ranges[RANGE_COUNT];
     bool has_begun;
-    /* Batches are about to become chunks, so they are copied at the start. There are few. */
-    ARRAY(StoredBatch) batches;
-    Bytes batch_bytes;
-    size_t next_batch;
+    int callback_result;
 
     Map layouts; /* By id. One that comes back keeps its address, by which readers know it. */
     int64_t layout;
     Decoder *decoder;
-    BlockLabel block; /* The one that is being decoded. */
-    bool decoding, lookup_failed;
-    ScanRange range; /* What is wanted of it. */
-};
+    NameReader name_reader;
+    const NameTable *names;         /* Of the block that is being loaded. */
+    const NameTable *decoder_names; /* Those from which the decoder's targets were made, or NULL if they have gone. */
+    bool lacks_full_names;
+} FrameScan;
 
-/* Statements see one state of the store until this one is reset. Unlike BEGIN, it also works inside a statement. */
-static sqlite3_stmt *hold_snapshot(Db *db)
+static void frame_scan_done(FrameScan *pass)
 {
-    sqlite3_stmt *statement = db_query(db, "SELECT 1 FROM state");
-    db_next(db, statement);
-    return statement;
-}
-
-static int64_t saturated_sum(int64_t a, int64_t positive)
-{
-    return a > INT64_MAX - positive ? INT64_MAX : a + positive;
-}
-
-static void divide_range(Cursor *cursor)
-{
-    int64_t since = MAX(cursor->scan.since_ns, -2 * BLOCK_MAX_LENGTH_NS), until = MAX(cursor->scan.until_ns, since);
-    int64_t first = minute_of(since - 1) + 1, last = minute_of(until);
-    bool whole = cursor->scan.rollups && first < last;
-    int64_t start = whole ? first * NS_PER_MINUTE : until, end = whole ? last * NS_PER_MINUTE : until;
-    cursor->parts[PART_BEFORE] = (ScanRange){since, start};
-    cursor->parts[PART_MINUTES] = (ScanRange){start, end};
-    cursor->parts[PART_AFTER] = (ScanRange){end, until};
-}
-
-/* The positions between which the wanted targets were recorded. */
-static void find_lifetime(const Cursor *cursor, int64_t *joined, int64_t *gone)
-{
-    *joined = 0;
-    *gone = INT64_MAX;
-    if (!cursor->scan.target_name)
-        return;
-    SCOPED(sqlite3_reset)
-    sqlite3_stmt *row = db_query(cursor->db,
-                                 "SELECT min(joined), max(coalesce(gone, ?3)) FROM targets INDEXED BY targets_by_name "
-                                 "CROSS JOIN layouts ON layouts.id = targets.layout WHERE name = ?1 AND session = ?2",
-                                 DB_TEXT(cursor->scan.target_name), DB_INT(cursor->scan.session), DB_INT(INT64_MAX));
-    if (db_next(cursor->db, row)) {
-        *joined = sqlite3_column_int64(row, 0);
-        *gone = sqlite3_column_int64(row, 1);
-    }
-}
-
-static NextChunk find_next_chunk(const Cursor *cursor, int64_t from)
-{
-    const Scan *scan = &cursor->scan;
-    SCOPED(sqlite3_reset)
-    sqlite3_stmt *row = db_query(cursor->db,
-                                 "SELECT position, full_bytes FROM chunks "
-                                 "WHERE session = ? AND position BETWEEN ? AND ? AND +last_ns >= ? AND first_ns < ? "
-                                 "ORDER BY position LIMIT 1",
-                                 DB_INT(scan->session), DB_INT(from), DB_INT(cursor->last_position),
-                                 DB_INT(scan->since_ns), DB_INT(scan->until_ns));
-    int64_t position = db_next(cursor->db, row) ? sqlite3_column_int64(row, 0) : 0;
-    if (position < from || position > cursor->last_position)
-        return (NextChunk){0};
-    return (NextChunk){position, sqlite3_column_int64(row, 1) != 0};
-}
-
-static void find_chunks(Cursor *cursor, int64_t joined, int64_t gone)
-{
-    const Scan *scan = &cursor->scan;
-    /* A chunk has the position of its last batch. */
-    int64_t last = db_run(cursor->db, "SELECT min(position) FROM chunks WHERE session = ? AND position >= ?",
-                          DB_INT(scan->session), DB_INT(gone));
-    SCOPED(sqlite3_reset)
-    sqlite3_stmt *row = db_query(cursor->db,
-                                 "SELECT min(position), max(position) FROM chunks INDEXED BY chunks_by_time "
-                                 "WHERE session = ? AND last_ns BETWEEN ? AND ? AND first_ns < ?",
-                                 DB_INT(scan->session), DB_INT(scan->since_ns),
-                                 DB_INT(saturated_sum(scan->until_ns, CHUNK_MAX_SPAN_NS)), DB_INT(scan->until_ns));
-    if (!db_next(cursor->db, row) || gone == 0)
-        return;
-    cursor->last_position = MIN(sqlite3_column_int64(row, 1), MIN(last ?: INT64_MAX, INT64_MAX - 1));
-    cursor->next = find_next_chunk(cursor, MAX(sqlite3_column_int64(row, 0), MAX(joined, 1)));
-}
-
-/* From the first three columns. */
-static BlockLabel label_of(sqlite3_stmt *row)
-{
-    return (BlockLabel){sqlite3_column_int64(row, 0), sqlite3_column_int64(row, 1), sqlite3_column_int64(row, 2)};
-}
-
-static void copy_batches(Cursor *cursor, int64_t joined, int64_t gone)
-{
-    const Scan *scan = &cursor->scan;
-    SCOPED(sqlite3_reset)
-    sqlite3_stmt *row =
-        db_query(cursor->db,
-                 "SELECT layout, first_ns, last_ns, block FROM batches "
-                 "WHERE position BETWEEN ? AND ? AND session = ? AND last_ns >= ? AND first_ns < ? ORDER BY position",
-                 DB_INT(joined), DB_INT(gone), DB_INT(scan->session), DB_INT(scan->since_ns), DB_INT(scan->until_ns));
-    while (db_next(cursor->db, row)) {
-        const void *block = sqlite3_column_blob(row, 3);
-        size_t size = sqlite3_column_bytes(row, 3);
-        ARRAY_PUSH(cursor->batches, (StoredBatch){label_of(row), cursor->batch_bytes.count, size});
-        bytes_append(&cursor->batch_bytes, block, size);
-    }
-}
-
-int cursor_open(Db *db, const Scan *scan, Cursor **ret, Error *error)
-{
-    SCOPED(cursor_close) Cursor *cursor = xcalloc(1, sizeof(*cursor));
-    *cursor = (Cursor){.db = db, .scan = *scan};
-    ARRAY_RESERVE(cursor->batch_bytes, 1);
-    divide_range(cursor);
-
-    SCOPED(sqlite3_reset) sqlite3_stmt *snapshot = hold_snapshot(db);
-    int64_t joined, gone;
-    find_lifetime(cursor, &joined, &gone);
-    find_chunks(cursor, joined, gone);
-    copy_batches(cursor, joined, gone);
-    int r = db_check(db, error);
-    if (r == 0)
-        *ret = STEAL(cursor);
-    return r;
-}
-
-void cursor_close(Cursor *cursor)
-{
-    if (!cursor)
-        return;
-    decoder_free(cursor->decoder);
-    MAP_FOREACH (entry, &cursor->layouts)
+    decoder_free(pass->decoder);
+    MAP_FOREACH (entry, &pass->layouts)
         layout_unref(entry->value);
-    map_done(&cursor->layouts);
-    free(cursor->batches.items);
-    bytes_done(&cursor->batch_bytes);
-    free(cursor);
+    map_done(&pass->layouts);
+    name_reader_done(&pass->name_reader);
+}
+DEFINE_SCOPED_VALUE(FrameScan, frame_scan_done)
+
+static void divide_range(FrameScan *pass)
+{
+    int64_t since = MAX(pass->scan->since_ns, -2 * BLOCK_MAX_LENGTH_NS), until = MAX(pass->scan->until_ns, since);
+    int64_t first = minute_of(since - 1) + 1, last = minute_of(until);
+    bool whole = pass->scan->rollups && first < last;
+    int64_t start = whole ? first * NS_PER_MINUTE : until, end = whole ? last * NS_PER_MINUTE : until;
+    pass->ranges[RANGE_BEFORE] = (ScanRange){since, start};
+    pass->ranges[RANGE_MINUTES] = (ScanRange){start, end};
+    pass->ranges[RANGE_AFTER] = (ScanRange){end, until};
+}
+
+static bool may_want(const Scan *scan, const NameTable *names, const NameEntry *entry)
+{
+    return kind_is_wanted(scan->kinds, entry->kind) &&
+           (!scan->target_name || text_equal(scan->target_name, names_name(names, entry)));
 }
 
 static int find_target(void *context, uint32_t id, Target **ret, Error *error)
 {
-    Cursor *cursor = context;
-    const Scan *scan = &cursor->scan;
-    SCOPED(target_unref) Target *target = NULL;
-    int r = read_target(cursor->db, cursor->layout, id, &target, error);
-    cursor->lookup_failed = r < 0;
-    if (r < 0)
-        return r;
-    if ((!scan->kinds || scan->kinds & KIND_BIT(target->kind)) &&
-        (!scan->target_name || text_equal(scan->target_name, target->name)) &&
-        (!scan->wants_target || scan->wants_target(scan->context, target)))
+    FrameScan *pass = context;
+    const Scan *scan = pass->scan;
+    const NameEntry *entry = names_find(pass->names, id);
+    if (!entry && !pass->lacks_full_names)
+        return error_set(error, -EBADMSG, "a target has lost its name");
+    if (!entry || !may_want(scan, pass->names, entry))
+        return 0;
+    SCOPED(target_unref) Target *target = names_target(pass->names, entry);
+    if (!target)
+        return error_set(error, -EBADMSG, "the name of a target is malformed");
+    if (!scan->wants_target || scan->wants_target(scan->context, target))
         *ret = STEAL(target);
     return 0;
 }
 
-static int use_layout(Cursor *cursor, int64_t id, Error *error)
+static bool target_has_changed(void *context, uint32_t id)
 {
-    if (cursor->decoder && cursor->layout == id)
+    const FrameScan *pass = context;
+    if (pass->names == pass->decoder_names)
+        return false;
+    const NameEntry *entry = names_find(pass->names, id);
+    return !entry || !pass->decoder_names || !names_have(pass->decoder_names, pass->names, entry);
+}
+
+static int use_layout(FrameScan *pass, int64_t id, bool may_have_gone, Error *error)
+{
+    if (pass->decoder && pass->layout == id)
         return 0;
-    Layout *layout = map_get(&cursor->layouts, id);
+    Layout *layout = map_get(&pass->layouts, id);
     if (!layout) {
-        int r = read_layout(cursor->db, id, &layout, error);
+        int r = read_layout(pass->db, id, &layout, error);
+        if (r == -EBADMSG || (r == -ENOENT && !may_have_gone)) {
+            db_fail_damaged(pass->db, "a layout is missing or damaged");
+            db_pass_damage(pass->db);
+            return ERROR_BAD_BLOCK;
+        }
         if (r < 0)
             return r;
-        map_put(&cursor->layouts, id, layout);
+        map_put(&pass->layouts, id, layout);
     }
-    BlockKey key = {.find_target = find_target, .context = cursor, .layout = layout, .charged = true};
+    BlockKey key = {.find_target = find_target,
+                    .has_changed = target_has_changed,
+                    .context = pass,
+                    .layout = layout,
+                    .charged = true};
     for (size_t i = 0; i < layout->columns.count; i++)
-        if (!cursor->scan.wants_column || cursor->scan.wants_column(cursor->scan.context, &layout->columns.items[i]))
+        if (!pass->scan->wants_column || pass->scan->wants_column(pass->scan->context, &layout->columns.items[i]))
             columns_add(&key.columns, i);
-    decoder_free(EXCHANGE(cursor->decoder, decoder_new(&key)));
-    cursor->layout = id;
+    decoder_free(EXCHANGE(pass->decoder, decoder_new(&key)));
+    pass->layout = id;
     return 0;
 }
 
-/* Takes a result of the decoder. Damage within a block says nothing about the rest of the store. */
-static int blame_block(const Cursor *cursor, int result, Error *error)
+static bool lacks_wanted_name(const Scan *scan, const NameTable *names)
 {
-    if (result != -EBADMSG || cursor->lookup_failed)
-        return result;
-    SCOPED(free) char *cause = xstrdup(error ? error->message : "");
-    return error_set(error, ERROR_BAD_BLOCK, "the intervals from %s to %s cannot be read, though other times can: %s",
-                     timestamp_format(cursor->block.first_ns).text, timestamp_format(cursor->block.last_ns).text,
-                     cause);
+    if (!scan->target_name)
+        return false;
+    ARRAY_FOREACH (entry, names->entries)
+        if (may_want(scan, names, entry))
+            return false;
+    return true;
 }
 
-static int load_block(Cursor *cursor, BlockLabel label, const void *block, size_t size, Error *error)
+/* It may wait for memory, so no transaction must be open. */
+static int load_block(FrameScan *pass, const NameTable *names, const Bytes *block, Error *error)
 {
-    cursor->block = label;
-    int r = use_layout(cursor, label.layout, error)
-                ?: blame_block(cursor, decoder_load(cursor->decoder, block, size, error), error);
-    cursor->decoding = r == 0;
+    pass->names = names;
+    int r = decoder_load(pass->decoder, block->items, block->count, error);
+    pass->decoder_names = r == 0 ? names : NULL;
+    return r == -EBADMSG ? ERROR_BAD_BLOCK : r;
+}
+
+/* Reads its names too. */
+static int read_chunk_block(FrameScan *pass, const Part *chunk, BlockTable table, Bytes *ret)
+{
+    NameReader *reader = &pass->name_reader;
+    bool wants_full_names = table == BLOCK_FULL && kinds_left_out_of_rollups(pass->scan->kinds) != 0;
+    pass->lacks_full_names = table == BLOCK_FULL && !wants_full_names && chunk->full_names_bytes > 0;
+    /* The load moves the reader's names to its `previous`, and ends those that were there. */
+    pass->decoder_names = pass->decoder_names == &reader->names ? &reader->previous : NULL;
+    int r = name_reader_load_chunk(reader, chunk, wants_full_names);
+    if (r < 0)
+        return r;
+    if (lacks_wanted_name(pass->scan, &reader->names))
+        return SKIPPED;
+    return block_read(pass->db, chunk, table, ret);
+}
+
+/* The next chunk, or its intervals, have gone. */
+static int overtaken(Error *error)
+{
+    return error_set(error, -ENOENT,
+                     "the answer is not whole: intervals expired, or their session was deleted, while they were being "
+                     "read; ask again for what is left");
+}
+
+/* Reads the chunk's rollups if they will do, and otherwise its intervals. */
+static int read_block(FrameScan *pass, const Part *planned, bool rollups_will_do, Bytes *ret, Error *error)
+{
+    Db *db = pass->db;
+    SCOPED(sqlite3_reset) sqlite3_stmt *snapshot = db_hold_snapshot(db);
+    Part chunk = scan_plan_reread(db, planned);
+    if (db_failed(db))
+        return db_check(db, error);
+    /* Rollups stand in for intervals that have expired. For damaged ones they would hide the loss. */
+    bool full_has_expired = chunk.full_bytes == 0 && !chunk.damaged;
+    /* Until something is read, the scan may as well have begun later. */
+    if (pass->has_begun && (chunk.position == 0 || (!rollups_will_do && planned->full_bytes > 0 && full_has_expired)))
+        return overtaken(error);
+    if (chunk.position == 0)
+        return SKIPPED;
+    pass->has_begun = true;
+    bool rollups = rollups_will_do || full_has_expired;
+    if (chunk.layout == 0 || (rollups ? chunk.rollup_bytes : chunk.full_bytes) == 0)
+        return ERROR_BAD_BLOCK;
+    int r = use_layout(pass, chunk.layout, /* may_have_gone */ false, error);
+    if (r == 0)
+        r = read_chunk_block(pass, &chunk, rollups ? BLOCK_ROLLUPS : BLOCK_FULL, ret);
+    return db_check(db, error) ?: r;
+}
+
+static int load_chunk_block(FrameScan *pass, const Part *chunk, bool rollups_will_do, Error *error)
+{
+    SCOPED(bytes_done) Bytes block = {0};
+    int r = read_block(pass, chunk, rollups_will_do, &block, error);
+    if (r != 0)
+        return r;
+    r = load_block(pass, &pass->name_reader.names, &block, error);
+    if (r == ERROR_BAD_BLOCK)
+        db_note_bad_chunk(pass->db, (ChunkKey){chunk->session, chunk->position});
     return r;
 }
 
-static int load_chunk(Cursor *cursor, int64_t position, BlockLabel label, bool rollups, Error *error)
+/* Gives the decoder the block that suits the range, or the chunk's intervals if its rollups are damaged. */
+static int load_chunk(FrameScan *pass, const Part *chunk, bool whole_minutes, Error *error)
 {
-    SCOPED(sqlite3_reset)
-    sqlite3_stmt *row = db_query(cursor->db,
-                                 rollups ? "SELECT block FROM rollup_blocks WHERE position = ?"
-                                         : "SELECT block FROM full_blocks WHERE position = ?",
-                                 DB_INT(position));
-    if (!db_next(cursor->db, row))
-        return db_check(cursor->db, error) ?: error_set(error, -EBADMSG, "a chunk has lost its frames");
-    const void *block = sqlite3_column_blob(row, 0);
-    int r = load_block(cursor, label, block, sqlite3_column_bytes(row, 0), error);
-    /* The chunk is still there, so its layout and its targets should be. */
-    return r == -ENOENT ? error_set(error, -EBADMSG, "a chunk has lost its layout or a target") : r;
+    KindSet kinds = pass->scan->kinds;
+    bool rollups_will_do = whole_minutes && (kinds == 0 || (kinds_left_out_of_rollups(kinds) & chunk->kinds) == 0);
+    int r = load_chunk_block(pass, chunk, rollups_will_do, error);
+    if (r == ERROR_BAD_BLOCK && rollups_will_do && chunk->full_bytes > 0)
+        r = load_chunk_block(pass, chunk, /* rollups_will_do */ false, error);
+    return r;
 }
 
-/* The first part from `part` on that has anything of the chunk, or PART_COUNT. */
-static ChunkPart find_part(const Cursor *cursor, BlockLabel label, ChunkPart part)
+static bool batch_is_still_held(Db *db, const Part *batch)
 {
-    for (; part < PART_COUNT; part++)
-        if (MAX(cursor->parts[part].since_ns, label.first_ns) <= MIN(cursor->parts[part].until_ns - 1, label.last_ns))
-            break;
-    return part;
+    SCOPED(sqlite3_reset) sqlite3_stmt *snapshot = db_hold_snapshot(db);
+    SessionHead head = head_read(db, batch->session);
+    return head.id != 0 && !head.deleted && batch->position > head.expired;
 }
 
-/* The next chunk, or its intervals, have gone. Until something is read, the scan may as well have begun later. */
-static int handle_expiry(Cursor *cursor, Error *error)
+static int load_batch(FrameScan *pass, const Part *batch, const NameTable *names, Error *error)
 {
-    int r = db_check(cursor->db, error);
+    if (batch->layout == 0)
+        return ERROR_BAD_BLOCK;
+    int r = use_layout(pass, batch->layout, /* may_have_gone */ true, error);
+    if (r == -ENOENT && batch_is_still_held(pass->db, batch))
+        r = use_layout(pass, batch->layout, /* may_have_gone */ false, error);
     if (r < 0)
         return r;
-    if (cursor->has_begun)
-        return error_set(error, -ENOENT,
-                         "the answer is not whole: intervals expired, or their session was deleted, while they were "
-                         "being read; ask again for what is left");
-    cursor->next = find_next_chunk(cursor, cursor->next.position);
-    cursor->has_begun = true; /* Only once, or a damaged store could make it loop. */
-    return db_check(cursor->db, error);
+    pass->lacks_full_names = false;
+    r = load_block(pass, names, &batch->block, error);
+    /* Only now, since the name may be among those that are lost. */
+    return r == 0 && lacks_wanted_name(pass->scan, names) ? SKIPPED : r;
 }
 
-/* Loads the next part of a chunk, if that has any in the range, and moves on after its last. */
-static int advance_in_chunks(Cursor *cursor, Error *error)
+/* Moves the start of the range past each frame that it visits. */
+static int visit_frames(FrameScan *pass, ScanRange *range)
 {
-    NextChunk chunk = cursor->next;
-    SCOPED(sqlite3_reset)
-    sqlite3_stmt *row = db_query(
-        cursor->db, "SELECT layout, first_ns, last_ns, full_bytes FROM chunks WHERE session = ? AND position = ?",
-        DB_INT(cursor->scan.session), DB_INT(chunk.position));
-    if (!db_next(cursor->db, row))
-        return handle_expiry(cursor, error);
-    BlockLabel label = label_of(row);
-    ChunkPart part = find_part(cursor, label, cursor->part);
-    bool in_full = sqlite3_column_int64(row, 3) != 0;
-    if (chunk.in_full && !in_full && part != PART_MINUTES)
-        return handle_expiry(cursor, error);
-
-    cursor->part = find_part(cursor, label, MIN(part + 1, PART_COUNT));
-    if (cursor->part == PART_COUNT) {
-        cursor->next = find_next_chunk(cursor, chunk.position + 1);
-        cursor->part = PART_BEFORE;
-    }
-    int r = db_check(cursor->db, error);
-    if (r < 0 || part == PART_COUNT)
-        return r;
-    cursor->range = cursor->parts[part];
-    cursor->has_begun = true;
-    return load_chunk(cursor, chunk.position, label, part == PART_MINUTES || !in_full, error);
-}
-
-static int advance_in_batches(Cursor *cursor, Error *error)
-{
-    const StoredBatch *batch = &cursor->batches.items[cursor->next_batch++];
-    cursor->range = (ScanRange){cursor->scan.since_ns, cursor->scan.until_ns};
-    return load_block(cursor, batch->label, cursor->batch_bytes.items + batch->offset, batch->size, error);
-}
-
-int cursor_next(Cursor *cursor, const Frame **ret, Error *error)
-{
-    for (;;) {
-        int r;
-        if (cursor->decoding) {
-            r = blame_block(cursor, decoder_next(cursor->decoder, ret, error), error);
-            cursor->decoding = r > 0 && frame_midpoint(*ret) < cursor->range.until_ns;
-            if (cursor->decoding && frame_midpoint(*ret) >= cursor->range.since_ns)
-                return 1;
-        } else if (cursor->next.position != 0) {
-            r = advance_in_chunks(cursor, error);
-        } else if (cursor->next_batch < cursor->batches.count) {
-            r = advance_in_batches(cursor, error);
-        } else {
-            return 0;
-        }
-        if (r == ERROR_BAD_BLOCK && cursor->scan.lost)
-            r = cursor->scan.lost(cursor->scan.context, MAX(cursor->block.first_ns, cursor->range.since_ns),
-                                  MIN(cursor->block.last_ns + 1, cursor->range.until_ns));
+    const Frame *frame;
+    int64_t since_ns = range->since_ns;
+    while (pass->callback_result >= 0) {
+        int r = decoder_next(pass->decoder, &frame, NULL);
         if (r < 0)
-            return r;
+            return ERROR_BAD_BLOCK;
+        if (r == 0 || frame_midpoint(frame) >= range->until_ns)
+            break;
+        if (frame_midpoint(frame) >= since_ns) {
+            pass->callback_result = pass->scan->visit(pass->scan->context, frame);
+            range->since_ns = frame_midpoint(frame) + 1;
+        }
     }
+    return 0;
+}
+
+/* Takes the result of loading the part's block. */
+static int read_loaded(FrameScan *pass, const Part *part, ScanRange range, int loaded, Error *error)
+{
+    int r = loaded;
+    if (r == 0)
+        r = visit_frames(pass, &range);
+    if (r != ERROR_BAD_BLOCK)
+        return MIN(r, 0);
+    if (!pass->scan->lost)
+        return error_set(error, r,
+                         "the intervals from %s to %s are lost to damage in the store, though other times can be read",
+                         timestamp_format(part->first_ns).text, timestamp_format(part->last_ns).text);
+    pass->callback_result = pass->scan->lost(pass->scan->context, MAX(part->first_ns, range.since_ns),
+                                             MIN(part->last_ns + 1, range.until_ns));
+    return 0;
+}
+
+static int read_chunk(FrameScan *pass, const Part *chunk, Error *error)
+{
+    int r = 0;
+    for (int i = 0; i < RANGE_COUNT && r == 0 && pass->callback_result >= 0; i++) {
+        ScanRange range = pass->ranges[i];
+        if (range.since_ns == range.until_ns || !part_overlaps(chunk, range.since_ns, range.until_ns))
+            continue;
+        int loaded = load_chunk(pass, chunk, /* whole_minutes */ i == RANGE_MINUTES, error);
+        r = read_loaded(pass, chunk, range, loaded, error);
+    }
+    return r;
+}
+
+int scan_frames_of(Db *db, const Scan *scan, int *ret_callback, Error *error)
+{
+    SCOPED(scan_plan_done) ScanPlan plan = {0};
+    int r = scan_plan_make(db, scan->session, scan->since_ns, scan->until_ns, /* with_names */ true, &plan, error);
+    SCOPED(frame_scan_done) FrameScan pass = {.db = db, .scan = scan, .name_reader.db = db};
+    divide_range(&pass);
+    db->has_called_back = r == 0;
+    for (size_t i = 0; i < plan.parts.count && r == 0 && pass.callback_result >= 0; i++) {
+        const Part *part = &plan.parts.items[i];
+        if (part->is_batch) {
+            int loaded = load_batch(&pass, part, map_get(&plan.batch_names, part->layout), error);
+            r = read_loaded(&pass, part, (ScanRange){scan->since_ns, scan->until_ns}, loaded, error);
+        } else {
+            r = read_chunk(&pass, part, error);
+        }
+    }
+    *ret_callback = MIN(pass.callback_result, 0);
+    return r;
 }

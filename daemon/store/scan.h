@@ -1,16 +1,14 @@
-/* A cursor over one session's frames. It holds no transaction between calls, and its memory does not grow with the
- * range. Packing may go on meanwhile. If expiry or deletion overtakes the cursor, it fails with -ENOENT. */
+/* Reads a range of one session, as store.h describes. It needs only a connection, and holds no transaction while it
+ * calls back. Packing may go on meanwhile. If expiry or deletion overtakes a scan, it fails with -ENOENT. */
 #pragma once
 
 #include "store/db.h"
 #include "store/metadata.h"
 
-typedef struct Cursor Cursor;
+/* A callback's failure says nothing about the store, whatever its code. So it ends these two with 0, and is put in
+ * `ret_callback`. */
+int scan_frames_of(Db *db, const Scan *scan, int *ret_callback, Error *error);
+int scan_targets(Db *db, const TargetSearch *search, int *ret_callback, Error *error);
 
-/* The connection and what the scan points at must outlive the cursor. Scan.visit is not used. */
-int cursor_open(Db *db, const Scan *scan, Cursor **ret, Error *error);
-void cursor_close(Cursor *cursor);
-DEFINE_SCOPED(Cursor, cursor_close)
-
-/* 1 with a frame that is good until the next call, or 0 at the end. */
-int cursor_next(Cursor *cursor, const Frame **ret, Error *error);
+int scan_stretches(Db *db, const Scan *scan, KindSet kinds, Stretches *ret, Error *error);
+int scan_kinds(Db *db, int64_t session, int64_t since_ns, int64_t until_ns, KindSet *ret, Error *error);

@@ -1,7 +1,11 @@
-/* What the store's callers and its writer thread share. */
+/* What the store's callers and its writer thread share.
+ *
+ * The order of locks is save_mutex or file_mutex, then SessionList.mutex or `mutex`. The first two are never held
+ * together, and neither are the last two. */
 #pragma once
 
 #include "store/db.h"
+#include "store/pressure.h"
 #include "store/queue.h"
 #include "store/session_list.h"
 #include "store/store.h"
@@ -13,8 +17,9 @@ struct Store {
     StoreMode mode;
     Writer *writer; /* NULL with STORE_READ_ONLY. */
     int timer;      /* The writer sleeps on it. */
-    atomic_bool users_full;
-    atomic_uint scans; /* Under way. */
+    atomic_bool users_full, under_pressure;
+    _Atomic int64_t volume_cap; /* What the volume has room for, or 0 if that is no less than max_bytes. */
+    atomic_uint scans;          /* Under way. */
 
     /* Held while a session is changed and queued, so that the list and the queue agree. */
     pthread_mutex_t save_mutex;
@@ -25,25 +30,29 @@ struct Store {
     pthread_mutex_t file_mutex;
     int fd;
     atomic_uint generation; /* Rises when the file is replaced. */
+    char *unsalvaged;       /* A file that was set aside, until the new one has its rows. Readers use it meanwhile. */
 
     /* Guards the rest. It is never held across I/O, as ticks take it. */
     pthread_mutex_t mutex;
     pthread_cond_t progress;
     Retention retention;
     Queue queue;
-    int64_t due_ns; /* When the timer will fire, on the monotonic clock; INT64_MAX if it is not set. */
+    int64_t oldest_ns;       /* Monotonic, or INT64_MAX: the start of the oldest interval or item in the queue. */
+    PressureWatch *pressure; /* Once set, it is the writer's. */
+    int64_t due_ns;          /* When the timer will fire, on the monotonic clock; INT64_MAX if it is not set. */
     /* Monotonic, or INT64_MAX: when the writer was to take its next round, and when it began the commit under way. */
     int64_t wanted_ns, commit_began_ns;
     bool closing;
 
     /* Each wait takes the next ticket, and the writer says how far it has come. */
     uint64_t tickets, settle_ticket;
-    uint64_t synced, settled;
+    uint64_t synced, purged, settled;
 
-    Error write_problem, maintenance_problem; /* The code is 0 while all is well. */
-    Error corruption;                         /* Met by a reader, for the writer to act on. */
+    Error write_problem, upkeep_problem; /* The code is 0 while all is well. */
+    Error corruption;                    /* Met by a reader, for the writer to act on. */
     Losses losses;
-    char *set_aside;
+    ChunkKeys suspects;  /* Readers have met a bad block in these. */
+    bool deletions_wait; /* The last commit could not write them. */
 };
 
 /* With the mutex held: has the writer wake after this long at the latest. */
@@ -57,14 +66,7 @@ void writer_stop(Store *store);
 /* Removes the copies that a crash left half made. The path has a slash. */
 void backup_remove_leftovers(const char *store_path);
 
-/* A connection for one call on any thread. */
-typedef struct {
-    Store *store;
-    Db db;
-    unsigned generation;
-} ReadConnection;
-
-/* Positive if it is open, and 0 if the store has no tables yet. */
-int read_connection_open(ReadConnection *connection, Store *store, Error *error);
-/* Closes it and returns `result`. If that says that the store is corrupt, the writer is told. */
-int read_connection_close(ReadConnection *connection, int result, Error *error);
+/* Calls `read` with a connection of its own, unless the store has no tables yet. It tells the writer of any damage that
+ * was met. If `read` fails for that before it has called back, the service salvages the store and calls it again. */
+typedef int StoreReader(Db *db, void *context, Error *error);
+int store_read(Store *store, StoreReader *read, void *context, Error *error);

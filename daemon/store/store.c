@@ -1,6 +1,7 @@
 /* Opening and closing, sessions, and what is handed to the writer. */
 #include "store/store.h"
 
+#include "lib/log.h"
 #include "lib/text.h"
 #include "store/file_lock.h"
 #include "store/format.h"
@@ -17,10 +18,18 @@ static int refresh_sessions(Store *store, Error *error)
         return 0;
     SCOPED(db_close) Db db = {0};
     SCOPED(session_records_done) SessionRecords records = {0};
-    int r = format_open(store->path, &db, error);
-    if (r > 0 && (r = read_sessions(&db, file_is_locked(store->fd), &records, error)) == 0)
-        session_list_load(&store->sessions, &records);
-    return r;
+    int r = format_open_damaged(store->path, &db, error);
+    if (r <= 0)
+        return r;
+    r = read_sessions(&db, file_is_locked(store->fd), &records, error);
+    if (r < 0)
+        return r;
+    session_list_load(&store->sessions, &records);
+    if (db.damage.code < 0 && error)
+        log_warning("the store %s is corrupt (%s), so sessions may be missing; 'pmuctl --db FILE backup COPY' salvages "
+                    "their data",
+                    store->path, db.damage.message);
+    return 0;
 }
 
 static int open_read_only(Store *store, Error *error)
@@ -48,6 +57,7 @@ int store_open(const char *path, StoreMode mode, Retention retention, Store **re
         .file_mutex = PTHREAD_MUTEX_INITIALIZER,
         .mutex = PTHREAD_MUTEX_INITIALIZER,
         .progress = PTHREAD_COND_INITIALIZER,
+        .oldest_ns = INT64_MAX,
         .due_ns = INT64_MAX,
         .wanted_ns = INT64_MAX,
         .commit_began_ns = INT64_MAX,
@@ -73,7 +83,9 @@ void store_close(Store *store)
     queue_done(&store->queue);
     free(store->losses.by_session.items);
     session_list_done(&store->sessions);
-    free(store->set_aside);
+    pressure_watch_free(store->pressure);
+    free(store->suspects.items);
+    free(store->unsalvaged);
     free(store->path);
     free(store);
 }
@@ -87,12 +99,43 @@ void store_set_retention(Store *store, Retention retention)
         store_wake(store, 0);
 }
 
+void store_watch_pressure(Store *store, const char *folder)
+{
+    PressureWatch *watch = store->writer ? pressure_watch_new(folder) : NULL;
+    LOCK_SCOPE(&store->mutex);
+    assert(!store->pressure);
+    store->pressure = watch;
+}
+
 static void enqueue(Store *store, Item item, int64_t delay_ns)
 {
+    int64_t start_ns = clock_ns(CLOCK_MONOTONIC) - (item.kind == ITEM_FRAME ? item.frame->length_ns : 0);
     LOCK_SCOPE(&store->mutex);
+    store->oldest_ns = MIN(store->oldest_ns, start_ns);
     queue_push(&store->queue, item, &store->losses);
+    bool at_once = store->queue.bytes >= QUEUE_MAX_BYTES / 4 || store->under_pressure;
     if (store->writer)
-        store_wake(store, store->queue.bytes >= QUEUE_MAX_BYTES / 4 ? 0 : delay_ns);
+        store_wake(store, at_once ? 0 : delay_ns);
+}
+
+/* Waits until the writer has brought `progress` as far as a new ticket. */
+static void wait_for_writer(Store *store, const uint64_t *progress)
+{
+    ASSERT_LOCKED(&store->mutex);
+    uint64_t ticket = ++store->tickets;
+    if (progress != &store->synced)
+        store->settle_ticket = ticket;
+    store_wake(store, 0);
+    while (*progress < ticket)
+        pthread_cond_wait(&store->progress, &store->mutex);
+}
+
+static int report_problem(const Store *store, const Error *problem, const char *outlook, Error *error)
+{
+    if (problem->code == 0)
+        return 0;
+    return error_set(error, problem->code, "cannot write to the store %s: %s%s", store->path, problem->message,
+                     outlook);
 }
 
 void store_save_session(Store *store, SessionRecord *record)
@@ -130,9 +173,15 @@ int store_delete_session(Store *store, int64_t session, Error *error)
     enqueue(store, (Item){.kind = ITEM_DELETION, .session = session}, 0);
     pthread_mutex_unlock(&store->save_mutex);
 
-    Error cause;
-    int r = store_settle(store, &cause);
-    return r < 0 ? error_set(error, r, "%s; the session's data goes once that is mended", cause.message) : 0;
+    LOCK_SCOPE(&store->mutex);
+    wait_for_writer(store, &store->purged);
+    if (store->deletions_wait)
+        return report_problem(store, &store->write_problem,
+                              "; the session is deleted once that is mended, unless pmud is restarted first", error);
+    /* Packing can lack room while deleting does not. */
+    if (store->upkeep_problem.code == -ENOSPC)
+        return 0;
+    return report_problem(store, &store->upkeep_problem, "; the session's data goes once that is mended", error);
 }
 
 void store_add_layout(Store *store, int64_t session, Layout *layout)
@@ -147,7 +196,7 @@ void store_add_frame(Store *store, int64_t session, Frame *frame)
 
 void store_add_mark(Store *store, int64_t session, int64_t wall_ns, int64_t monotonic_ns, const char *text)
 {
-    Mark *mark = xmemdup(&(Mark){wall_ns, monotonic_ns, text_utf8(text)}, sizeof(*mark));
+    Mark *mark = xmemdup(&(Mark){wall_ns, monotonic_ns, text_utf8(text), MARK_NOTE, NULL}, sizeof(*mark));
     enqueue(store, (Item){ITEM_MARK, session, .mark = mark}, COMMIT_DELAY_NS);
 }
 
@@ -157,27 +206,13 @@ bool store_add_profile(Store *store, int64_t session, ProfileBlock *block)
     return !block->refused;
 }
 
-static int wait_for_writer(Store *store, bool settle, Error *error)
+int store_sync(Store *store, Error *error)
 {
     if (!store->writer)
         return 0;
     LOCK_SCOPE(&store->mutex);
-    uint64_t ticket = ++store->tickets;
-    if (settle)
-        store->settle_ticket = ticket;
-    store_wake(store, 0);
-    while ((settle ? store->settled : store->synced) < ticket)
-        pthread_cond_wait(&store->progress, &store->mutex);
-    const Error *problem =
-        settle && store->write_problem.code == 0 ? &store->maintenance_problem : &store->write_problem;
-    if (problem->code < 0)
-        return error_set(error, problem->code, "cannot write to the store %s: %s", store->path, problem->message);
-    return 0;
-}
-
-int store_sync(Store *store, Error *error)
-{
-    return wait_for_writer(store, /* settle */ false, error);
+    wait_for_writer(store, &store->synced);
+    return report_problem(store, &store->write_problem, "", error);
 }
 
 void store_wait_for_room(Store *store)
@@ -191,7 +226,12 @@ void store_wait_for_room(Store *store)
 
 int store_settle(Store *store, Error *error)
 {
-    return wait_for_writer(store, /* settle */ true, error);
+    if (!store->writer)
+        return 0;
+    LOCK_SCOPE(&store->mutex);
+    wait_for_writer(store, &store->settled);
+    return report_problem(store, store->write_problem.code < 0 ? &store->write_problem : &store->upkeep_problem, "",
+                          error);
 }
 
 bool store_users_full(Store *store)

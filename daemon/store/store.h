@@ -7,7 +7,7 @@
 typedef struct Store Store;
 
 typedef enum {
-    STORE_SERVICE,   /* The only writer. Expires old data, and sets a corrupt file aside. */
+    STORE_SERVICE,   /* The only writer. Expires old data, and salvages a damaged file. */
     STORE_PRIVATE,   /* The only writer, but does neither. */
     STORE_READ_ONLY, /* Changes nothing, and works beside a writer. */
 } StoreMode;
@@ -27,6 +27,9 @@ int store_open(const char *path, StoreMode mode, Retention retention, Store **re
 void store_close(Store *store);
 DEFINE_SCOPED(Store, store_close)
 void store_set_retention(Store *store, Retention retention);
+/* From then on, each interval is synced at once while the files `memory` and `io` in this folder, which is
+ * /proc/pressure, show the machine to be in trouble. Call it once. */
+void store_watch_pressure(Store *store, const char *folder);
 
 /* Adds the session and sets its id if that is 0, else updates it. It never waits for the disk: the functions below
  * see the change at once, and it is written in order with the frames, or when space returns. */
@@ -47,13 +50,14 @@ void store_add_mark(Store *store, int64_t session, int64_t wall_ns, int64_t mono
 int store_sync(Store *store, Error *error);
 /* For whoever could add faster than the store writes, and so crowd out the sessions' ticks. */
 void store_wait_for_room(Store *store);
-/* As store_sync(), and also waits for the packing, expiry and deletion that are due. */
+/* As store_sync(), and also waits for all upkeep that is due, however long that takes. */
 int store_settle(Store *store, Error *error);
 
 /* True while sessions that users started fill half of Retention.max_bytes, so that they must stop. Never waits. */
 bool store_users_full(Store *store);
 
-/* Both give the oldest first, and only what is committed. */
+/* These give the oldest first, and only what is committed. Marks are the timeline's entries of kind MARK_NOTE. */
+int store_list_timeline(Store *store, const TimelineSearch *search, Marks *ret, Error *error);
 int store_list_marks(Store *store, int64_t session, Marks *ret, Error *error);
 int store_list_layouts(Store *store, int64_t session, Layouts *ret, Error *error);
 

@@ -46,6 +46,10 @@ int file_store_open(const char *path, Store **ret, Error *error)
         r = error_set(error, -EINVAL, "it is empty");
     if (r > 0)
         r = read_sessions(&store->db, has_writer(path), &store->sessions, error);
+    /* SQL has no way to say that sessions are left out. */
+    if (r == 0 && store->db.damage.code < 0)
+        r = error_set(error, -EBADMSG, "%s; 'pmuctl --db FILE backup COPY' salvages the rest",
+                      store->db.damage.message);
     if (r < 0) {
         error_prefix(error, "cannot read %s as a store of pmud: ", path);
         return r;
@@ -88,9 +92,15 @@ bool store_get_session(Store *store, int64_t id, SessionRecord *ret)
     return false;
 }
 
+int store_list_timeline(Store *store, const TimelineSearch *search, Marks *ret, Error *error)
+{
+    return format_confirm(store->path, &store->db, read_timeline(&store->db, search, ret, error), error);
+}
+
 int store_list_marks(Store *store, int64_t session, Marks *ret, Error *error)
 {
-    return format_confirm(store->path, &store->db, read_marks(&store->db, session, ret, error), error);
+    TimelineSearch search = notes_of_session(session);
+    return store_list_timeline(store, &search, ret, error);
 }
 
 int store_list_layouts(Store *store, int64_t session, Layouts *ret, Error *error)
@@ -100,20 +110,20 @@ int store_list_layouts(Store *store, int64_t session, Layouts *ret, Error *error
 
 int store_visit_targets(Store *store, const TargetSearch *search, Error *error)
 {
-    return format_confirm(store->path, &store->db, read_targets(&store->db, search, error), error);
+    int callback_result = 0;
+    int r = scan_targets(&store->db, search, &callback_result, error);
+    return format_confirm(store->path, &store->db, r ?: callback_result, error);
 }
 
 int store_find_kinds(Store *store, int64_t session, int64_t since_ns, int64_t until_ns, KindSet *ret, Error *error)
 {
-    (void)since_ns, (void)until_ns;
-    return format_confirm(store->path, &store->db, read_kinds(&store->db, session, ret, error), error);
+    int r = scan_kinds(&store->db, session, since_ns, until_ns, ret, error);
+    return format_confirm(store->path, &store->db, r, error);
 }
 
 int store_scan(Store *store, const Scan *scan, Error *error)
 {
-    SCOPED(cursor_close) Cursor *cursor = NULL;
-    int r = cursor_open(&store->db, scan, &cursor, error);
-    for (const Frame *frame; r >= 0 && (r = cursor_next(cursor, &frame, error)) > 0;)
-        r = scan->visit(scan->context, frame);
-    return format_confirm(store->path, &store->db, r, error);
+    int callback_result = 0;
+    int r = scan_frames_of(&store->db, scan, &callback_result, error);
+    return format_confirm(store->path, &store->db, r ?: callback_result, error);
 }

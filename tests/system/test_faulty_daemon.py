@@ -8,7 +8,6 @@ import os
 import random
 import re
 import signal
-import sqlite3
 import subprocess
 import sys
 import tempfile
@@ -21,6 +20,7 @@ from support.impostor import ABSENT, Impostor, altered, places
 from support.interface import every_call
 from support.recording import Recording, Sample, column, metric
 from support.simulation import Simulation
+from support.store_file import edit_store
 
 STORED = "made-up"
 EXPORTS = [*(("export", name, STORED) for name in "csv jsonl sqlite perf-csv perfspect html".split()),
@@ -237,8 +237,7 @@ def test_no_text_of_the_daemons_reaches_the_terminal_raw(form, stage):
     "UPDATE layouts SET layout = json_set(layout, '$.machine.pmus', json('[1]'))"])
 def test_a_doctored_store_is_refused(statement, build, tmp_path):
     write_store(build, tmp_path / "db")
-    with contextlib.closing(sqlite3.connect(tmp_path / "db")) as db, db:
-        db.execute(statement)
+    edit_store(tmp_path / "db", statement)
     result = Pmuctl(build / "pmuctl", "--db", tmp_path / "db").run("export", "perfspect", STORED, status=1)
     assert "store damaged" in result.stderr and result.stdout == ""
 

@@ -15,6 +15,7 @@ import pytest
 
 from support.daemon import Pmuctl, total
 from support.simulation import Simulation
+from support.store_file import edit_store
 from support.waiting import wait_for
 
 CLOCK = ("-e", "cpu-clock", "--no-psi")
@@ -167,6 +168,7 @@ def test_it_starts_on_a_full_disk(start_daemon, small_disk, before):
         getattr(earlier, before)()
     fill(folder)
     daemon = start_daemon(config=STANDING, **options)
+    fill(folder)  # A store that was closed has had some space reserved.
     assert_live_but_dropping(daemon)
     assert daemon.rows("system")[:len(rows)] == rows
     (folder / "ballast").unlink()
@@ -187,25 +189,37 @@ def test_a_corrupt_store_is_set_aside_at_the_start(root, start_daemon):
     assert aside in daemon.log() and aside in daemon.run("status").stdout
 
 
-def test_a_bad_block_costs_itself_and_a_store_that_rots_is_set_aside(root, start_daemon, build):
+def test_damage_costs_what_was_damaged_and_status_says_so(root, start_daemon, build, tmp_path):
     daemon = start_daemon(config=STANDING)
-    for name in ("bad", "good"):
+    for name in ("flipped", "gone", "good"):
         daemon.wait_ticks(daemon.start("--name", name, *CLOCK, "-I", "10ms"), 5)
         daemon.run("stop")
-    good = daemon.rows("good")
-    wait_for(lambda: ask(daemon.db, "SELECT count(*) FROM full_blocks") == 2, "packing")
-    with contextlib.closing(sqlite3.connect(daemon.db, timeout=30, isolation_level=None)) as connection:
-        position, block = connection.execute("SELECT * FROM full_blocks ORDER BY position").fetchone()
-        flipped = block[:-9] + bytes([block[-9] ^ 1]) + block[-8:]
-        connection.execute("UPDATE full_blocks SET block = ? WHERE position = ?", (flipped, position))
-        assert "lost to damage" in daemon.run("export", "csv", "bad").stderr
-        assert daemon.rows("good") == good and not store_status(daemon)["set_aside"]
-        connection.execute("DELETE FROM full_blocks WHERE position = ?", (position,))
+    good, history = daemon.rows("good"), daemon.rows("system")
 
-    assert "corrupt" in daemon.run("export", "csv", "bad", status=1).stderr
+    def lost():
+        return [(time["session"], time["rollups_left"]) for time in store_status(daemon)["lost"]]
+
+    wait_for(lambda: ask(daemon.db, "SELECT count(*) FROM full_blocks") == 3, "packing")
+    with contextlib.closing(sqlite3.connect(daemon.db, timeout=30, isolation_level=None)) as connection:
+        (first, block), (second, _), _ = connection.execute("SELECT * FROM full_blocks ORDER BY position")
+        flipped = block[:-9] + bytes([block[-9] ^ 1]) + block[-8:]
+        connection.execute("UPDATE full_blocks SET block = ? WHERE position = ?", (flipped, first))
+        assert "damage" in daemon.run("export", "csv", "flipped", status=None).stderr
+        wait_for(lambda: lost() == [("flipped", True)], "the bad block to be known")
+        assert daemon.rows("good") == good and not store_status(daemon)["set_aside"]
+        connection.execute("DELETE FROM full_blocks WHERE position = ?", (second,))
+
+    assert "damage" in daemon.run("export", "csv", "gone", status=None).stderr
+    wait_for(lambda: len(lost()) == 2 and not store_status(daemon)["salvaging"], "the salvage")
     assert_storing(daemon)
-    assert [session["name"] for session in daemon.json("list")] == ["system"]
-    assert Pmuctl(build / "pmuctl", "--db", store_status(daemon)["set_aside"]).rows("good") == good
+    daemon.terminate()
+    daemon.launch()
+    assert daemon.rows("good") == good and daemon.rows("system")[:len(history)] == history
+    aside, status = store_status(daemon)["set_aside"], daemon.run("status").stdout
+    assert lost() == [("flipped", True), ("gone", True)] and aside in status and re.search("Lost +gone from", status)
+
+    Pmuctl(build / "pmuctl", "--db", aside).run("backup", tmp_path / "copy.db")
+    assert Pmuctl(build / "pmuctl", "--db", tmp_path / "copy.db").rows("good") == good
 
 
 def test_a_second_pmud_on_the_store_is_refused(root, start_daemon, build, new_folder):
@@ -274,8 +288,7 @@ def test_the_log_says_what_a_lower_cap_deletes(start_daemon, build, new_folder):
 
 
 def test_users_sessions_stop_at_half_the_cap_and_say_why(root, start_daemon, an_hour):
-    with contextlib.closing(sqlite3.connect(an_hour, isolation_level=None)) as connection:
-        connection.execute("UPDATE sessions SET standing = 0")
+    edit_store(an_hour, "UPDATE sessions SET standing = 0")
     held = ask(an_hour, "SELECT full_bytes + rollup_bytes + other_bytes FROM sessions")
     half = (held >> 10) + 8
     daemon = start_daemon(config=f"{STANDING}[store]\nmax-size = {2 * half}KiB\nkeep-full = 8s\n", db=an_hour)

@@ -2,10 +2,14 @@
 
 import contextlib
 import ctypes
+import io
 import sqlite3
 from collections import defaultdict
 
+import pytest
+
 from support.daemon import Pmuctl
+from support.store_file import CHECKED_TABLES, checksum
 
 MASK = 2**64 - 1
 QUALITIES = ["exact", "scaled", "partial", "unknown"]
@@ -118,10 +122,37 @@ def read_samples(block):
     assert start == len(payload)
 
 
-def test_the_documented_format_is_the_real_one(build, source):
-    db = source / "tests/stores/format-1.db"
+def read_varint(stream):
+    byte, = stream.read(1)
+    return byte if byte < 128 else byte - 128 + (read_varint(stream) << 7)
+
+
+def read_cgroup_names(block):
+    payload, target = decompress(block), -1
+    stream = io.BytesIO(payload)
+    while stream.tell() < len(payload):
+        target += 1 + read_varint(stream)
+        kind, body = read_varint(stream), stream.read(read_varint(stream))
+        if kind == 3 and body:
+            yield target, body.partition(b"\0")[0].decode()
+
+
+def test_the_documented_checksum_is_the_real_one(source):
+    with contextlib.closing(sqlite3.connect(f"file:{source}/tests/stores/format-2.db?mode=ro", uri=True)) as connection:
+        rows = [row for table in CHECKED_TABLES for row in connection.execute(f"SELECT * FROM {table}")]
+    assert len(rows) > 10 and all(checksum(*row[:-1]) == row[-1] for row in rows)
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_the_documented_format_is_the_real_one(build, source, version):
+    db = source / f"tests/stores/format-{version}.db"
     with contextlib.closing(sqlite3.connect(f"file:{db}?mode=ro", uri=True)) as connection:
-        names = dict(connection.execute("SELECT id, name FROM targets WHERE kind = 3"))
+        if version == 1:
+            names = dict(connection.execute("SELECT id, name FROM targets WHERE kind = 3"))
+        else:
+            tables = connection.execute("SELECT block FROM names UNION ALL SELECT block FROM base_names "
+                                        "UNION ALL SELECT names FROM batches WHERE names IS NOT NULL")
+            names = dict(entry for block, in tables for entry in read_cgroup_names(block))
         cycles, = connection.execute("SELECT number FROM events WHERE name = 'cycles'").fetchone()
         blocks = connection.execute(
             "SELECT coalesce(full_blocks.block, rollup_blocks.block) FROM rollup_blocks LEFT JOIN full_blocks "

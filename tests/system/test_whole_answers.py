@@ -2,13 +2,13 @@
 
 import csv
 import io
-import sqlite3
 import time
 
 import pytest
 
 from support.daemon import total
 from support.recording import SECOND, Recording, column
+from support.store_file import edit_store
 from support.waiting import wait_for
 
 FAULTS = column("faults")
@@ -100,10 +100,7 @@ def long_history(build, start_daemon, tmp_path):
     recording.write(build, db)
 
     def start(age_s=0):
-        with sqlite3.connect(db) as connection:
-            connection.execute("UPDATE sessions SET standing = 1")
-            connection.execute("UPDATE chunks SET clock_ns = clock_ns - ?", (age_s * SECOND,))
-        connection.close()
+        edit_store(db, "UPDATE sessions SET standing = 1", f"UPDATE chunks SET clock_ns = clock_ns - {age_s * SECOND}")
         return start_daemon(db=db)
     return start
 

@@ -61,6 +61,14 @@ Recording recording_new(uint64_t seed, int64_t interval_ns)
     return recording;
 }
 
+void add_idle_cgroups(Recording *recording, int count)
+{
+    for (int i = 0; i < count; i++) {
+        SCOPED(free) char *name = xasprintf("/system.slice/a-service-that-does-nothing-%d.service", i);
+        add_target(recording, target_new(TARGET_CGROUP, name));
+    }
+}
+
 void recording_done(Recording *recording)
 {
     builder_free(recording->builder);
@@ -199,6 +207,7 @@ static void assert_same_target(const Target *actual, const Target *expected)
     assert_int_equal(actual->kind, expected->kind);
     assert_string_equal(actual->name, expected->name);
     assert_int_equal(actual->key, expected->key);
+    assert_int_equal(actual->parent, expected->parent);
     assert_int_equal(actual->intermittent, expected->intermittent);
     assert_int_equal(actual->aliases.count, expected->aliases.count);
     for (size_t i = 0; i < expected->aliases.count; i++)
@@ -385,6 +394,28 @@ int64_t ask(const char *path, const char *sql)
 void assert_intact(const char *path)
 {
     assert_int_equal(ask(path, "SELECT group_concat(integrity_check) = 'ok' FROM pragma_integrity_check"), 1);
+}
+
+int64_t count_data_rows(const char *path)
+{
+    static const char *const tables[] = {"layouts",          "marks",          "batches",      "chunks",
+                                         "full_blocks",      "names",          "full_names",   "base_names",
+                                         "profile_segments", "profile_blocks", "rollup_blocks"};
+    int64_t rows = 0;
+    for (size_t i = 0; i < LENGTH_OF(tables); i++) {
+        SCOPED(free) char *sql = xasprintf("SELECT count(*) FROM %s", tables[i]);
+        rows += ask(path, sql);
+    }
+    return rows;
+}
+
+void zero_root_page(const char *path, const char *table)
+{
+    SCOPED(free) char *sql = xasprintf("SELECT rootpage FROM sqlite_schema WHERE name = '%s'", table);
+    static const char zeros[2048];
+    off_t offset = (ask(path, sql) - 1) * (off_t)sizeof(zeros);
+    SCOPED(close) int fd = open(path, O_WRONLY | O_CLOEXEC);
+    assert_int_equal(pwrite(fd, zeros, sizeof(zeros), offset), sizeof(zeros));
 }
 
 void copy_file(const char *from, const char *to)

@@ -40,6 +40,8 @@ typedef struct {
 Recording recording_new(uint64_t seed, int64_t interval_ns);
 void recording_done(Recording *recording);
 DEFINE_SCOPED_VALUE(Recording, recording_done)
+/* They stay for as long as the recording. */
+void add_idle_cgroups(Recording *recording, int count);
 /* Lets about an interval pass, and gives its frame. */
 Frame *recording_next(Recording *recording);
 
@@ -56,7 +58,7 @@ int keep_frame(void *context, const Frame *frame);
 int count_intervals(void *context, const Frame *frame);
 Scan whole_session(int64_t session);
 
-/* Labels are not compared, as a store keeps only a target's last. */
+/* Labels are not compared, as a store keeps only a target's last in each chunk. */
 void assert_same_frame(const Frame *actual, const Frame *expected);
 void assert_same_frames(const Frames *actual, Frame *const *expected, size_t count);
 /* Whether the frames and rollups of `actual` say, each, just what their share of `expected` says. */
@@ -71,5 +73,9 @@ Store *open_store(const char *path, StoreMode mode, Retention retention);
 /* The first value that a statement gives on a connection of its own. */
 int64_t ask(const char *path, const char *sql);
 void assert_intact(const char *path);
+/* Those of all tables but `state` and `sessions`. */
+int64_t count_data_rows(const char *path);
+/* Of a table or an index, in a store that is closed. */
+void zero_root_page(const char *path, const char *table);
 void copy_file(const char *from, const char *to);
 int64_t status_number(Store *store, const char *name);

@@ -3,6 +3,7 @@
 #include <sqlite3.h>
 #include <sys/stat.h>
 
+#include "lib/log.h"
 #include "lib/timestamp.h"
 #include "store/profiles.h"
 #include "tests/unit/recording.h"
@@ -70,7 +71,10 @@ static void a_bad_block_costs_only_its_own_intervals(void **state)
 static void a_bad_batch_holds_up_neither_packing_nor_expiry(void **state)
 {
     SCOPED(store_close) Store *store = open_store(*state, STORE_SERVICE, retention);
-    for (const char *const *bytes = (const char *[]){"x''", "substr(block, 1, 20) || 'x'", NULL}; *bytes; bytes++) {
+    for (const char *const *bytes =
+             (const char *[]){"zeroblob(length(block))",
+                              "CAST(substr(block, 1, 19) || 'x' || substr(block, 21) AS BLOB)", NULL};
+         *bytes; bytes++) {
         SCOPED(recording_done) Recording recording = recording_new(1, NS_PER_S);
         SCOPED(frames_done) Frames recorded = {0};
         int64_t session = start_session(store, "system", true);
@@ -123,7 +127,7 @@ static void scrambled_pages_give_an_answer_or_an_error(void **state)
     uint64_t random = 1;
     long failures = 0;
     for (long round = 0; round < scrambled_stores; round++) {
-        copy_file(SRCDIR "/tests/stores/format-1.db", *state);
+        copy_file(round % 2 ? SRCDIR "/tests/stores/format-1.db" : SRCDIR "/tests/stores/format-2.db", *state);
         SCOPED(close) int fd = open(*state, O_WRONLY | O_CLOEXEC);
         uint64_t pages = lseek(fd, 0, SEEK_END) / 2048;
         for (int i = 0; i < 3; i++) {
@@ -203,6 +207,7 @@ static void a_store_that_changes_while_it_is_read_without_locks_gives_an_error(v
 
 int main(int argc, char **argv)
 {
+    log_set_threshold(LOG_CRIT);
     if (argc > 1)
         scrambled_stores = strtol(argv[1], NULL, 10);
     const struct CMUnitTest tests[] = {

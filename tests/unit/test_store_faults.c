@@ -6,7 +6,6 @@
 
 #include "lib/log.h"
 #include "store/health.h"
-#include "store/migration.h"
 #include "store/profiles.h"
 #include "tests/unit/faulty_disk.h"
 #include "tests/unit/recording.h"
@@ -216,7 +215,8 @@ static void check_what_is_left(Life *life, const char *path)
     store_list_sessions(store, &sessions);
     assert_int_equal(sessions.count, 2);
     assert_int_equal(ask(path, "SELECT (SELECT total(full_bytes + rollup_bytes) FROM sessions) - "
-                               "(SELECT total(full_bytes + rollup_bytes) FROM chunks) - "
+                               "(SELECT total(full_bytes + rollup_bytes + names_bytes) FROM chunks) - "
+                               "(SELECT total(length(block)) FROM base_names) - "
                                "(SELECT total(64 + length(samples)) FROM profile_blocks) + "
                                "(SELECT count(*) FROM batches)"),
                      0);
@@ -339,37 +339,6 @@ static void no_fault_at_the_start_sets_a_good_store_aside(void **state)
     }
 }
 
-/* A second format, as a later release might have it. */
-static void a_migration_is_whole_or_undone(void **state)
-{
-    const char *const steps[] = {
-        migrations[0],
-        "ALTER TABLE marks RENAME COLUMN text TO note; DROP INDEX targets_by_name;"
-        "ALTER TABLE chunks ADD COLUMN span_ns INT; UPDATE chunks SET span_ns = last_ns - first_ns",
-        NULL};
-    bool met = true;
-    for (failing_call = 0; met; failing_call++) {
-        remove_files(*state, "*");
-        copy_file(SRCDIR "/tests/stores/format-1.db", *state);
-        ask(*state, "PRAGMA journal_mode = WAL");
-        Db db = {0};
-        db_open(&db, *state, SQLITE_OPEN_READWRITE);
-        disk_break(failing_call % 2 ? FAULT_ONCE : FAULT_LASTING, failing_call);
-        bool migrated = migrate(&db, steps, 1, NULL) == 0;
-        met = disk_has_failed();
-        db_close(&db);
-        disk_mend();
-
-        assert_true(migrated || met);
-        assert_intact(*state);
-        int64_t version = ask(*state, "PRAGMA user_version");
-        assert_in_range(version, 1 + migrated, 2);
-        assert_true(ask(*state, version == 2 ? "SELECT min(span_ns) * (SELECT count(note) FROM marks) FROM chunks"
-                                             : "SELECT count(text) FROM marks") > 0);
-        assert_int_equal(ask(*state, "SELECT count(*) FROM events"), 5);
-    }
-}
-
 int main(int argc, char **argv)
 {
     if (argc > 1)
@@ -381,7 +350,6 @@ int main(int argc, char **argv)
         cmocka_unit_test_setup_teardown(the_disk_fails_from_each_call_on, store_setup, say_how_far),
         cmocka_unit_test_setup_teardown(the_disk_is_full_from_each_call_on, store_setup, say_how_far),
         cmocka_unit_test_setup_teardown(no_fault_at_the_start_sets_a_good_store_aside, store_setup, say_how_far),
-        cmocka_unit_test_setup_teardown(a_migration_is_whole_or_undone, store_setup, say_how_far),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

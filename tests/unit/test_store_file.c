@@ -212,7 +212,7 @@ static void a_store_that_goes_bad_is_set_aside_and_recording_goes_on(void **stat
 {
     static const char *const damage[] = {
         "DELETE FROM full_blocks",
-        "DELETE FROM targets",
+        "DELETE FROM names",
         "UPDATE layouts SET layout = '{'",
         "UPDATE batches SET layout = 0", /* Met while packing. */
         "DROP TABLE batches",            /* Met while writing. */
@@ -222,25 +222,29 @@ static void a_store_that_goes_bad_is_set_aside_and_recording_goes_on(void **stat
     Scan scan = whole_session(start_session(store, "system", true));
     scan.visit = count_intervals;
     scan.context = &(int64_t){0};
+    start_session(store, "finished", false);
+    stop_session(store, "finished");
     SCOPED(free) char *aside = NULL;
     for (size_t i = 0; i < LENGTH_OF(damage); i++) {
-        start_session(store, "finished", false);
-        stop_session(store, "finished");
+        scan.since_ns = clock_ns(CLOCK_REALTIME);
         record(store, scan.session, &recording, 400, NULL);
         assert_ok(store_settle(store, &error));
         ask(*state, damage[i]);
         if (i < 3) {
-            assert_int_equal(store_scan(store, &scan, NULL), -EBADMSG);
+            assert_int_equal(store_scan(store, &scan, NULL), ERROR_BAD_BLOCK);
         } else if (i == 3) {
             time_pass(NS_PER_DAY);
             store_settle(store, NULL);
         }
 
         SCOPED(frames_done) Frames recorded = {0};
+        Scan later = {.session = scan.session, .since_ns = clock_ns(CLOCK_REALTIME), .until_ns = INT64_MAX};
         record(store, scan.session, &recording, 30, &recorded);
         assert_ok(store_settle(store, &error));
-        assert_session(store, "system", SESSION_RUNNING, &recorded);
-        assert_false(store_find_session(store, "finished", &(SessionRecord){0}));
+        SCOPED(frames_done) Frames held = scan_frames(store, later);
+        assert_same_frames(&held, recorded.items, recorded.count);
+        assert_int_equal(store_scan(store, &scan, NULL), ERROR_BAD_BLOCK);
+        assert_session(store, "finished", SESSION_STOPPED, &(Frames){0});
         SCOPED(free) char *before = EXCHANGE(aside, set_aside(store));
         assert_string_not_equal(aside, before ?: "");
         assert_int_equal(ask(aside, "SELECT count(*) FROM sessions"), 2);

@@ -23,6 +23,21 @@ static size_t assert_holds_the_end(Store *store, int64_t session, const Frames *
     return intervals;
 }
 
+static int count_target(void *count, Target *target)
+{
+    (void)target;
+    ++*(int64_t *)count;
+    return 0;
+}
+
+static int64_t count_targets(Store *store, int64_t session)
+{
+    int64_t count = 0;
+    TargetSearch search = targets_of_session(session, count_target, &count);
+    assert_ok(store_visit_targets(store, &search, &error));
+    return count;
+}
+
 static void frames_expire_first_and_rollups_later(void **state)
 {
     SCOPED(store_close) Store *store = open_store(*state, STORE_SERVICE, short_lived);
@@ -56,6 +71,7 @@ static void targets_layouts_and_marks_go_with_their_data(void **state)
     SCOPED(frames_done) Frames recorded = {0};
     int64_t session = start_session(store, "system", true);
     store_add_mark(store, session, clock_ns(CLOCK_REALTIME), 0, "old");
+    add_idle_cgroups(&old, 20);
     record(store, session, &old, 360, &recorded);
     record(store, session, &new, 20 * 360, &recorded);
     store_add_mark(store, session, clock_ns(CLOCK_REALTIME), 0, "new");
@@ -64,17 +80,18 @@ static void targets_layouts_and_marks_go_with_their_data(void **state)
     size_t held = assert_holds_the_end(store, session, &recorded);
     const Roster *first = recorded.items[recorded.count - held]->roster;
     int64_t joined_later = new.named - first->targets[first->count - 1]->id;
-    assert_in_range(ask(*state, "SELECT count(*) FROM targets") - joined_later, first->count, first->count + 2);
+    assert_in_range(count_targets(store, session) - joined_later, first->count, first->count + 2);
     assert_int_equal(ask(*state, "SELECT count(*) FROM layouts"), 1);
     SCOPED(marks_done) Marks marks = {0};
     assert_ok(store_list_marks(store, session, &marks, &error));
     assert_int_equal(marks.count, 1);
     assert_string_equal(marks.items[0].text, "new");
 
+    record(store, session, &new, 1, NULL);
     stop_session(store, "system");
     time_pass(NS_PER_DAY);
     assert_ok(store_settle(store, &error));
-    assert_int_equal(ask(*state, "SELECT (SELECT count(*) FROM targets) + (SELECT count(*) FROM layouts)"), 0);
+    assert_int_equal(count_data_rows(*state), 0);
     assert_int_equal(ask(*state, "SELECT abs(full_bytes) + abs(rollup_bytes) FROM sessions"), 0);
 }
 
@@ -142,7 +159,9 @@ static void at_the_cap_frames_go_first_and_rollups_only_past_half(void **state)
     assert_in_range(ask(*state, "SELECT rollup_bytes FROM sessions"), CAP / 4, CAP / 2);
     assert_int_equal(ask(*state, "SELECT full_bytes + rollup_bytes FROM sessions"),
                      ask(*state, "SELECT (SELECT total(length(block)) FROM full_blocks)"
-                                 " + (SELECT total(length(block)) FROM rollup_blocks)"));
+                                 " + (SELECT total(length(block)) FROM rollup_blocks)"
+                                 " + (SELECT total(length(block)) FROM names)"
+                                 " + (SELECT total(length(block)) FROM base_names)"));
     assert_false(store_users_full(store));
 }
 
@@ -151,17 +170,22 @@ static void the_names_of_dead_cgroups_do_not_crowd_out_the_frames(void **state)
     SCOPED(store_close) Store *store = open_store(*state, STORE_SERVICE, capped);
     SCOPED(recording_done) Recording recording = recording_new(5, NS_PER_S);
     int64_t session = start_session(store, "system", true);
-    for (int i = 0; i < 600; i++) {
+    ARRAY(uint32_t) dying = {0};
+    for (int i = 0; i < 900; i++) {
+        while (dying.count > 0)
+            builder_retire_target(recording.builder, dying.items[--dying.count]);
         for (int j = 0; j < 5; j++) {
-            SCOPED(free) char *name = xasprintf("/kubepods/%0190d", 5 * i + j);
-            builder_retire_target(recording.builder,
-                                  builder_add_target(recording.builder, target_new(TARGET_CGROUP, name)));
+            char name[201] = "/kubepods/";
+            for (size_t place = strlen(name); place + 1 < sizeof(name); place++)
+                name[place] = '0' + random_below(&recording.random, 75);
+            ARRAY_PUSH(dying, builder_add_target(recording.builder, target_new(TARGET_CGROUP, name)));
         }
         record(store, session, &recording, 20, NULL);
         assert_in_range(file_bytes(*state), 1, CAP);
     }
     assert_ok(store_settle(store, &error));
-    assert_true(ask(*state, "SELECT count(*) FROM targets") < 3000);
+    free(dying.items);
+    assert_in_range(count_targets(store, session), 1000, 4000);
     assert_true(age_of(store, "oldest_full_ns") > 20 * NS_PER_MINUTE);
 }
 
@@ -194,11 +218,7 @@ static void space_returns_when_a_session_is_deleted_or_the_cap_is_lowered(void *
     assert_ok(store_delete_session(store, user, &error));
     assert_in_range(file_bytes(*state), 1, 64 << 10);
     record(store, user, &own, 5, NULL);
-    assert_int_equal(ask(*state, "SELECT count(*) FROM (SELECT 1 FROM sessions UNION ALL SELECT 1 FROM layouts "
-                                 "UNION ALL SELECT 1 FROM targets UNION ALL SELECT 1 FROM marks "
-                                 "UNION ALL SELECT 1 FROM batches UNION ALL SELECT 1 FROM chunks "
-                                 "UNION ALL SELECT 1 FROM full_blocks UNION ALL SELECT 1 FROM rollup_blocks)"),
-                     0);
+    assert_int_equal(ask(*state, "SELECT count(*) FROM sessions") + count_data_rows(*state), 0);
 
     record(store, start_session(store, "system", true), &recording, 20000, NULL);
     assert_true(file_bytes(*state) > CAP);

@@ -216,6 +216,60 @@ static void every_target_is_listed_with_its_last_label(void **state)
     assert_int_equal(count, 601 + recording.named - 6);
 }
 
+/* A later release may have kinds that this one does not know. A target's key and parent are kept with its name. */
+static void targets_of_an_unknown_kind_are_kept_and_skipped(void **state)
+{
+    SCOPED(store_close) Store *store = open_store(*state, STORE_SERVICE, RETENTION_DEFAULT);
+    SCOPED(recording_done) Recording recording = recording_new(9, NS_PER_S);
+    int64_t session = start_session(store, "one", false);
+    Target *targets[] = {target_new(TARGET_KIND_COUNT, "next"), target_new(TARGET_KIND_COUNT - 1, "last"),
+                         target_new(200, "far")};
+    for (uint32_t id = 0; id < LENGTH_OF(targets); id++) {
+        targets[id]->id = id;
+        targets[id]->key = UINT64_MAX - id;
+        targets[id]->parent = UINT64_C(1) << 63;
+        columns_add(&targets[id]->columns, 1);
+    }
+    SCOPED(roster_unref) Roster *all = roster_new(targets, 3), *known = roster_new(targets + 1, 1);
+    SCOPED(frames_done) Frames expected = {0};
+    for (uint64_t value = 1; value <= 700; value++) {
+        time_pass(NS_PER_S);
+        SCOPED(frame_unref) Frame *frame = frame_new(recording.layout, all);
+        Frame *rest = *ARRAY_PUSH(expected, frame_new(recording.layout, known));
+        frame->wall_ns = rest->wall_ns = clock_ns(CLOCK_REALTIME);
+        frame->length_ns = rest->length_ns = NS_PER_S;
+        for (uint32_t id = 0; id < LENGTH_OF(targets); id++)
+            ARRAY_PUSH(frame->samples, (Sample){id, 1, QUALITY_EXACT, COVERAGE_FULL, value + id, value + id});
+        ARRAY_PUSH(rest->samples, frame->samples.items[1]);
+        store_add_frame(store, session, frame);
+    }
+    assert_ok(store_settle(store, &error));
+    assert_any_range(store, session, &expected);
+    KindSet kinds;
+    assert_ok(store_find_kinds(store, session, INT64_MIN, INT64_MAX, &kinds, &error));
+    assert_int_equal(kinds, KIND_BIT(TARGET_KIND_COUNT - 1));
+    assert_int_equal(ask(*state, "SELECT min(kinds) FROM chunks"), kinds | KIND_BIT(TARGET_KIND_COUNT));
+    for (size_t i = 0; i < LENGTH_OF(targets); i++)
+        target_unref(targets[i]);
+}
+
+static void names_that_chunks_share_are_stored_once_for_many(void **state)
+{
+    SCOPED(store_close) Store *store = open_store(*state, STORE_SERVICE, RETENTION_DEFAULT);
+    SCOPED(recording_done) Recording recording = recording_new(10, 10 * NS_PER_S);
+    SCOPED(frames_done) Frames recorded = {0};
+    add_idle_cgroups(&recording, 20);
+    int64_t session = start_session(store, "one", false);
+    for (int i = 0; i < 20; i++) {
+        record(store, session, &recording, 30, &recorded);
+        time_suspend(NS_PER_HOUR);
+    }
+    stop_session(store, "one");
+    assert_int_equal(ask(*state, "SELECT count(*) FROM chunks WHERE base != 0"), 19);
+    assert_int_equal(ask(*state, "SELECT count(*) FROM base_names"), 2);
+    assert_range(store, whole_session(session), &recorded);
+}
+
 static int refuse(void *context, const Frame *frame)
 {
     (void)frame;
@@ -248,6 +302,8 @@ int main(void)
         store_test(packing_during_a_scan_changes_nothing),
         store_test(a_target_is_found_by_name_without_reading_other_times),
         store_test(every_target_is_listed_with_its_last_label),
+        store_test(targets_of_an_unknown_kind_are_kept_and_skipped),
+        store_test(names_that_chunks_share_are_stored_once_for_many),
         store_test(a_visitors_failure_ends_the_scan_and_blames_nobody),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,13 +1,11 @@
-/* The work between commits. Each step is one short transaction that starts from what the store holds, so a crash or
- * a failure leaves nothing to repair. A step returns 1 if it did something, and 0 if nothing is due. */
+/* The steps of upkeep. Each is one short transaction that starts from what the store holds, so a crash or a failure
+ * leaves nothing to repair. A step returns 1 if it did something, and 0 if nothing is due. */
 #pragma once
 
 #include "store/writer_db.h"
 
 /* Turns some session's oldest batches into a chunk with its rollups. */
 int pack_step(WriterDb *writer_db, Error *error);
-/* How many bytes of batches make a chunk. */
-int64_t pack_size(const WriterDb *writer_db);
 
 /* Removes some of a deleted session. */
 int purge_step(WriterDb *writer_db, Error *error);
@@ -17,3 +15,12 @@ int expire_announce(WriterDb *writer_db, Error *error);
 int expire_step(WriterDb *writer_db, Error *error);
 /* Gives free pages back to the file system. Unless `thorough`, it leaves those that new batches will soon fill. */
 int vacuum_step(WriterDb *writer_db, bool thorough, Error *error);
+
+/* How far a pass over the store's tables has come. It only saves time: all zero starts over, which does no harm. */
+typedef struct {
+    int stage;
+    int64_t key, second_key, part;
+} UpkeepCursor;
+
+/* Gives rows of format 1 their checksums, links and names. The last step drops what only format 1 needs. */
+int convert_step(WriterDb *writer_db, UpkeepCursor *cursor, Error *error);
