@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterator
 
 from . import _session
 from ._connection import Error, Json
-from ._pace import QuickSample, Pace
+from ._pace import Pace, QuickSample
 from ._sampler import Sample, Sampler
 from ._stacks import Line, Stacks
 from ._summary import Summary, printable
