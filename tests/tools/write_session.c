@@ -90,6 +90,7 @@ static void write_stretch(Store *store, int64_t session, const json_t *json)
             roster_unref(EXCHANGE(roster, read_roster(ids, targets)));
         SCOPED(frame_unref) Frame *frame = read_frame(json_array_get(frames, i), layout, roster);
         store_add_frame(store, session, frame);
+        store_wait_for_room(store);
         if (i % FRAMES_BETWEEN_SYNCS == 0)
             check(store_sync(store, &error), &error);
     }
