@@ -13,6 +13,7 @@ const char *const quality_names[] = {"exact", "scaled", "partial", "unknown", "u
     ROW(SCOPE_CPU, "cpu", DIVIDES_MACHINE, "CPUs")                                                                     \
     ROW(SCOPE_CGROUP, "cgroup", LISTS_TARGETS, "cgroups", .runs_tasks = true)                                          \
     ROW(SCOPE_PID, "pid", LISTS_TARGETS, "processes", .runs_tasks = true)                                              \
+    ROW(SCOPE_DISK, "disk", LISTS_TARGETS, "disks")                                                                    \
     TIME_ROW(SCOPE_PHASE, "phase", DIVIDES_TIME, NULL)                                                                 \
     TIME_ROW(SCOPE_REPEAT, "repeat", DIVIDES_TIME, NULL)
 

@@ -22,6 +22,7 @@ typedef enum {
     SCOPE_CPU,
     SCOPE_CGROUP,
     SCOPE_PID,
+    SCOPE_DISK,
     SCOPE_PHASE,
     SCOPE_REPEAT,
     SCOPE_COUNT,

@@ -10,6 +10,7 @@ libdaemon_a_SOURCES += \
 	daemon/collect/cpu_source.c daemon/collect/cpu_source.h \
 	daemon/collect/descriptors.c daemon/collect/descriptors.h \
 	daemon/collect/suspension.c daemon/collect/suspension.h \
+	daemon/collect/disk_source.c \
 	daemon/collect/machine_sources.h \
 	daemon/collect/open_group.c daemon/collect/open_group.h \
 	daemon/collect/pressure_source.c daemon/collect/pressure_source.h \

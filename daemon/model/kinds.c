@@ -36,6 +36,11 @@ const KindInfo kind_infos[TARGET_KIND_COUNT] = {
                     .numbered = true,
                     .prometheus_family = "process",
                     .prometheus_label = "pid"},
+    [TARGET_DISK] = {.name = "disk",
+                     .description = "a disk",
+                     .scope = SCOPE_DISK,
+                     .prometheus_family = "disk",
+                     .prometheus_label = "disk"},
 };
 
 KindSet kinds_where(bool (*test)(TargetKind kind))

@@ -13,6 +13,7 @@ typedef enum {
     TARGET_BOX, /* One uncore PMU in one of its domains. */
     TARGET_CGROUP,
     TARGET_PID,
+    TARGET_DISK,
     TARGET_KIND_COUNT,
 } TargetKind;
 

@@ -5,6 +5,7 @@
 #define MACHINE KIND_BIT(TARGET_MACHINE)
 #define CPUS KIND_BIT(TARGET_CPU)
 #define CGROUPS KIND_BIT(TARGET_CGROUP)
+#define DISKS KIND_BIT(TARGET_DISK)
 
 const ValueInfo value_infos[VALUE_COUNT] = {
     [VALUE_PSI_CPU_SOME] = {"psi.cpu.some", "us", MACHINE | CGROUPS, "Time in which some task waited for a CPU",
@@ -31,6 +32,12 @@ const ValueInfo value_infos[VALUE_COUNT] = {
                        .gauge = false},
     [VALUE_CPU_BUSY] = {"cpu.busy", "us", CPUS, "Time in which a CPU was not idle", .on_request = true},
     [VALUE_CPU_KERNEL] = {"cpu.kernel", "us", CPUS, "Time that a CPU spent in the kernel", .on_request = true},
+    [VALUE_DISK_READ] = {"disk.read", "B", DISKS, "Bytes read from a disk", .gauge = false},
+    [VALUE_DISK_WRITE] = {"disk.write", "B", DISKS, "Bytes written to a disk", .gauge = false},
+    [VALUE_DISK_OPS] = {"disk.ops", "", DISKS, "Reads and writes that a disk completed", .gauge = false},
+    [VALUE_DISK_BUSY] = {"disk.busy", "us", DISKS, "Time in which a disk had a request under way", .gauge = false},
+    [VALUE_DISK_WAIT] = {"disk.wait", "us", DISKS, "Time that a disk's reads and writes took, summed over them",
+                         .gauge = false},
 };
 
 int value_find(const char *name)
