@@ -12,6 +12,7 @@ def test_throttling_comes_from_the_v1_cgroup_of_the_same_path(daemon, cgroup, tw
     cpu = twin("cpu")
     (cpu / "cpu.cfs_quota_us").write_text("5000")
     workload = start_workload(cgroup)
+    workload.do("cpu", min(os.sched_getaffinity(0)))  # The kernel's sum over CPUs is then a share of time.
     name = daemon.start("--cgroup", cgroup.path, "-I", "50ms")
     (cpu / "cgroup.procs").write_text(str(workload.pid))
     workload.do("spin", 30)
@@ -22,7 +23,10 @@ def test_throttling_comes_from_the_v1_cgroup_of_the_same_path(daemon, cgroup, tw
 
     before = wait_for(throttled_us, "throttling")
     daemon.run("stop", name)
-    assert before <= total(daemon.rows(), "cpu.throttled") <= throttled_us()
+    # The kernel adds a spell when it ends, and the last one can be longer than what is left of the session.
+    period_us = 100_000
+    assert before > 2 * period_us
+    assert before - period_us <= total(daemon.rows(), "cpu.throttled") <= throttled_us()
 
 
 @pytest.mark.parametrize("backend", ["auto", "perf"])
