@@ -39,6 +39,7 @@ include daemon/metrics/local.mk
 include daemon/watch/local.mk
 include daemon/collect/local.mk
 include daemon/collect/cgroup/local.mk
+include daemon/collect/task/local.mk
 include daemon/store/local.mk
 include daemon/query/local.mk
 include daemon/views/local.mk

@@ -12,6 +12,8 @@ const char *const quality_names[] = {"exact", "scaled", "partial", "unknown", "u
     ROW(SCOPE_CORE, "core", DIVIDES_MACHINE, "CPUs")                                                                   \
     ROW(SCOPE_CPU, "cpu", DIVIDES_MACHINE, "CPUs")                                                                     \
     ROW(SCOPE_CGROUP, "cgroup", LISTS_TARGETS, "cgroups", .runs_tasks = true)                                          \
+    ROW(SCOPE_COMMAND, "command", LISTS_TARGETS, "commands", .runs_tasks = true)                                       \
+    ROW(SCOPE_PROCESS, "process", LISTS_TARGETS, "processes", .runs_tasks = true)                                      \
     ROW(SCOPE_PID, "pid", LISTS_TARGETS, "processes", .runs_tasks = true)                                              \
     ROW(SCOPE_DISK, "disk", LISTS_TARGETS, "disks")                                                                    \
     TIME_ROW(SCOPE_PHASE, "phase", DIVIDES_TIME, NULL)                                                                 \

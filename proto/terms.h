@@ -21,6 +21,8 @@ typedef enum {
     SCOPE_CORE,
     SCOPE_CPU,
     SCOPE_CGROUP,
+    SCOPE_COMMAND,
+    SCOPE_PROCESS,
     SCOPE_PID,
     SCOPE_DISK,
     SCOPE_PHASE,

@@ -71,16 +71,22 @@ static bool is_same_target(const Target *a, const Target *b)
            memcmp(&a->columns, &b->columns, sizeof(ColumnSet)) == 0;
 }
 
-uint32_t builder_add_target(FrameBuilder *builder, Target *target)
+void builder_return_target(FrameBuilder *builder, Target *target)
 {
-    SCOPED(target_unref) Target *earlier = take_dropped(builder, target->name);
-    target->id = earlier && is_same_target(earlier, target) ? earlier->id : builder->next_id++;
+    assert(target->id < builder->next_id && !find_target(builder, target->id));
     size_t index = builder->targets.count;
     while (index > 0 && builder->targets.items[index - 1]->id > target->id)
         index--;
     *ARRAY_OPEN_GAP(builder->targets, index) = target;
     builder->peak_count = MAX(builder->peak_count, builder->targets.count);
     roster_unref(STEAL(builder->roster));
+}
+
+uint32_t builder_add_target(FrameBuilder *builder, Target *target)
+{
+    SCOPED(target_unref) Target *earlier = take_dropped(builder, target->name);
+    target->id = earlier && is_same_target(earlier, target) ? earlier->id : builder->next_id++;
+    builder_return_target(builder, target);
     return target->id;
 }
 

@@ -11,7 +11,9 @@ void builder_free(FrameBuilder *builder);
 /* Takes the target over and returns its id. It is in the next frame, and in each one until it is retired. One
  * that has the kind, key, name and columns of a target that was dropped lately gets that one's id. */
 uint32_t builder_add_target(FrameBuilder *builder, Target *target);
-/* Takes over a copy of a target with a new label or aliases. Other columns need a new target. */
+/* Takes over a reference to a target that it had before, which is back with the same id. */
+void builder_return_target(FrameBuilder *builder, Target *target);
+/* Takes over a copy of a target with a new label, aliases or details. Other columns need a new target. */
 void builder_replace_target(FrameBuilder *builder, Target *target);
 const Target *builder_target(const FrameBuilder *builder, uint32_t id);
 /* The next frame is its last. */

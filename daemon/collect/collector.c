@@ -10,6 +10,7 @@
 #include "collect/machine_sources.h"
 #include "collect/process_source.h"
 #include "collect/suspension.h"
+#include "collect/task/source.h"
 #include "host/shortage.h"
 #include "lib/clock.h"
 
@@ -82,6 +83,15 @@ static int add_process_source(Collector *collector, Error *error)
     return r;
 }
 
+static int add_task_source(Collector *collector, Error *error)
+{
+    Source *source;
+    int r = task_source_new(&collector->context, &source, error);
+    if (r == 0)
+        ARRAY_PUSH(collector->sources, source);
+    return r;
+}
+
 static int add_command_source(Collector *collector, Error *error)
 {
     Source *source;
@@ -141,6 +151,8 @@ static int add_sources(Collector *collector, Error *error)
                                : descriptors_require(spec, descriptors, error);
     if (r == 0 && spec_has_cpus(spec))
         r = add_machine_sources(collector, error);
+    if (r == 0 && spec->processes && !spec_has_cgroups(spec))
+        r = add_task_source(collector, error);
     if (r == 0 && collector->processes.count > 0)
         r = add_process_source(collector, error);
     if (r == 0 && spec->command)
@@ -290,6 +302,7 @@ void collector_free(Collector *collector)
     free(collector->sources.items);
     free(collector->processes.items);
     strings_done(&collector->boxes);
+    timeline_entries_done(&collector->context.oom_kills);
     close_scoped(&collector->wake_fd);
     close_scoped(&collector->online_fd);
     builder_free(collector->context.builder);
@@ -337,6 +350,11 @@ Frame *collector_read(Collector *collector)
     frame->wall_ns = wall_ns;
     frame->length_ns = now_ns - EXCHANGE(collector->last_read_ns, now_ns);
     return frame;
+}
+
+TimelineEntries collector_take_oom_kills(Collector *collector)
+{
+    return EXCHANGE(collector->context.oom_kills, (TimelineEntries){0});
 }
 
 Frame *collector_read_last(Collector *collector)

@@ -28,6 +28,8 @@ Pids collector_processes(const Collector *collector);
 Frame *collector_read(Collector *collector);
 /* The same before a stop or a pause: it also reads what is otherwise read only now and then. */
 Frame *collector_read_last(Collector *collector);
+/* Those since the last call, in the session's cgroups. */
+TimelineEntries collector_take_oom_kills(Collector *collector);
 /* Call after each read, and when the wake descriptor is readable. */
 void collector_maintain(Collector *collector, int64_t deadline_ns);
 /* Constant for the collector's life. */

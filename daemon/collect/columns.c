@@ -46,6 +46,8 @@ static KindSet kinds_with_values(const CollectSpec *spec)
         kinds |= kinds_of_scope(SCOPE_SYSTEM);
     if (spec_has_cgroups(spec))
         kinds |= KIND_BIT(TARGET_CGROUP);
+    if (spec->processes)
+        kinds |= kinds_where(kind_is_in_cgroup);
     if (spec->system)
         kinds |= ~kinds_where(kind_has_events);
     return kinds;
@@ -58,6 +60,8 @@ static char *explain_no_target(const ValueInfo *info)
     if (value_is_of(info, TARGET_CGROUP))
         return xstrdup(of_machine ? "only the machine and cgroups have it; add --system or --cgroup"
                                   : "only cgroups have it; add --cgroup or --all-cgroups");
+    if (value_is_of(info, TARGET_COMMAND))
+        return xstrdup("only commands and processes have it; add --processes");
     if (value_is_of(info, TARGET_CPU))
         return xstrdup("only CPUs have it; add --system or --cpu");
     if (of_machine)
@@ -70,7 +74,10 @@ static void add_file_value(const CollectSpec *spec, const Choice *choice, ValueI
     const ValueInfo *info = &value_infos[value];
     bool has_target = info->kinds & kinds_with_values(spec);
     bool named = strings_contain(&choice->files, info->name);
-    if (!named && (!spec->files || !has_target || info->on_request))
+    bool by_default = spec->files && !info->on_request;
+    if (info->with_processes || (spec->processes && value == VALUE_CPU_OWN))
+        by_default = spec->processes;
+    if (!named && (!by_default || !has_target))
         return;
 
     Column column = column_for_value(info);

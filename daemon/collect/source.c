@@ -2,6 +2,15 @@
 
 #include "lib/text.h"
 
+void timeline_entries_done(TimelineEntries *entries)
+{
+    ARRAY_FOREACH (entry, *entries) {
+        free(entry->text);
+        json_decref(entry->details);
+    }
+    free(entries->items);
+}
+
 void source_add_tallies(SourceContext *context, uint32_t target, const ColumnSet *columns, Tally *tallies,
                         bool incomplete)
 {

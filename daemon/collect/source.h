@@ -13,6 +13,18 @@ typedef struct {
     ARRAY(Tally) cpus;  /* By number, for the interval that the cgroup source read last. */
 } HookSwitches;
 
+/* Something that happened at one moment. It owns its members. */
+typedef struct {
+    int64_t wall_ns, monotonic_ns;
+    char *text;
+    json_t *details;
+} TimelineEntry;
+
+typedef ARRAY(TimelineEntry) TimelineEntries;
+
+void timeline_entries_done(TimelineEntries *entries);
+DEFINE_SCOPED_VALUE(TimelineEntries, timeline_entries_done)
+
 /* Outlives the sources. The collector calls them from one thread at a time. */
 typedef struct {
     const CollectSpec *spec;
@@ -26,6 +38,7 @@ typedef struct {
     const char *backend;          /* Set by the cgroup source to "perf" or "bpf". */
     Error bpf_failure;            /* Set by it too: why it fell back to "perf". Otherwise the message is empty. */
     const HookSwitches *switches; /* Set by it while the backend is "bpf". */
+    TimelineEntries oom_kills;    /* Those that the session has yet to take. */
     bool closing;                 /* This reading is the last before a stop or a pause: leave nothing unread. */
 } SourceContext;
 

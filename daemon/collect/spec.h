@@ -20,6 +20,7 @@ typedef struct {
     Strings cgroups; /* Paths, globs, units and containers, as typed. */
     bool all_cgroups;
     unsigned top_cgroups;
+    bool processes; /* Those in the cgroups. With no cgroups, those of the owner. */
     ARRAY(pid_t) pids;
     bool command; /* It counts only while a command runs, and counts that command if it has no other target. */
 

@@ -13,6 +13,18 @@ void tally_add(Tally *tally, uint64_t count, uint64_t enabled_ns, uint64_t runni
     tally->value += running_ns < enabled_ns ? (uint64_t)((unsigned __int128)count * enabled_ns / running_ns) : count;
 }
 
+void tallies_merge(Tally *sums, const Tally *parts, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        sums[i].count += parts[i].count;
+        sums[i].value += parts[i].value;
+        sums[i].enabled_ns += parts[i].enabled_ns;
+        sums[i].running_ns += parts[i].running_ns;
+        sums[i].measured |= parts[i].measured;
+        sums[i].missing |= parts[i].missing;
+    }
+}
+
 Sample tally_sample(const Tally *tally, uint32_t target, size_t column)
 {
     Sample sample = {

@@ -12,4 +12,6 @@ typedef struct {
 
 /* Scales one counter's change over the interval, and adds it. */
 void tally_add(Tally *tally, uint64_t count, uint64_t enabled_ns, uint64_t running_ns);
+/* Adds each of `parts` to its place in `sums`. */
+void tallies_merge(Tally *sums, const Tally *parts, size_t count);
 Sample tally_sample(const Tally *tally, uint32_t target, size_t column);

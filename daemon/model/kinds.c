@@ -41,6 +41,22 @@ const KindInfo kind_infos[TARGET_KIND_COUNT] = {
                      .scope = SCOPE_DISK,
                      .prometheus_family = "disk",
                      .prometheus_label = "disk"},
+    [TARGET_COMMAND] = {.name = "command",
+                        .description = "the processes of one name in a cgroup",
+                        .scope = SCOPE_COMMAND,
+                        .has_parent = true,
+                        .parent = TARGET_CGROUP,
+                        .runs_tasks = true,
+                        .absent_when_idle = true},
+    [TARGET_PROCESS] = {.name = "process",
+                        .description = "a process in a cgroup",
+                        .scope = SCOPE_PROCESS,
+                        .has_parent = true,
+                        .parent = TARGET_CGROUP,
+                        .runs_tasks = true,
+                        .absent_when_idle = true,
+                        .rows_by_key = true,
+                        .kept = KEPT_WITH_INTERVALS},
 };
 
 KindSet kinds_where(bool (*test)(TargetKind kind))

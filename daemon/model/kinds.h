@@ -14,6 +14,8 @@ typedef enum {
     TARGET_CGROUP,
     TARGET_PID,
     TARGET_DISK,
+    TARGET_COMMAND, /* All the processes of one name in one cgroup. */
+    TARGET_PROCESS,
     TARGET_KIND_COUNT,
 } TargetKind;
 
@@ -40,9 +42,11 @@ typedef struct {
     bool runs_tasks;        /* It has the session's events, for as long as its tasks run. */
     bool has_place;         /* Target.place says where it is. */
     bool numbered;          /* Its names are numbers, and its rows come in their order. */
+    bool absent_when_idle;  /* A frame leaves it out if it did nothing, so its rows last for the whole step. */
+    bool rows_by_key;       /* Targets of one name are different things if their keys differ, and have a row each. */
     KindRetention kept;
 
-    const char *prometheus_family; /* Its series are pmud_FAMILY_seconds_total and so on. */
+    const char *prometheus_family; /* Its series are pmud_FAMILY_seconds_total and so on. NULL if it has none. */
     const char *prometheus_label;  /* Holds the target's name. NULL if there is only one target. */
 } KindInfo;
 

@@ -16,6 +16,7 @@ Target *target_copy(const Target *target)
     Target *copy = target_new(target->kind, target->name);
     copy->id = target->id;
     copy->label = xstrdup(target->label);
+    copy->details = xstrdup(target->details);
     ARRAY_FOREACH (alias, target->aliases)
         strings_add(&copy->aliases, *alias);
     copy->key = target->key;
@@ -38,6 +39,7 @@ void target_unref(Target *target)
         return;
     free(target->name);
     free(target->label);
+    free(target->details);
     strings_done(&target->aliases);
     free(target);
 }

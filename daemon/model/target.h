@@ -45,6 +45,7 @@ typedef struct {
     char *name;        /* UTF-8: "all", a CPU or pid number, PMU@CPU, or a cgroup's path with a leading slash. */
     char *label;       /* For people: a unit, a container, a command. May be NULL. */
     Strings aliases;   /* Further names that --cgroup accepts: a container's id, its pod. */
+    char *details;     /* A JSON object, or NULL: for a process, the varlink type ProcessDetails. */
     CpuPlace place;    /* If its kind has a place. */
     bool intermittent; /* It may do work in frames that leave it out, as with --top-cgroups. */
     ColumnSet columns; /* Those that are measured for it. */

@@ -5,6 +5,8 @@
 #define MACHINE KIND_BIT(TARGET_MACHINE)
 #define CPUS KIND_BIT(TARGET_CPU)
 #define CGROUPS KIND_BIT(TARGET_CGROUP)
+#define COMMANDS KIND_BIT(TARGET_COMMAND)
+#define TASKS (COMMANDS | KIND_BIT(TARGET_PROCESS))
 #define DISKS KIND_BIT(TARGET_DISK)
 
 const ValueInfo value_infos[VALUE_COUNT] = {
@@ -26,9 +28,9 @@ const ValueInfo value_infos[VALUE_COUNT] = {
     [VALUE_CPU_THROTTLED_OWN] = {"cpu.throttled_own", "us", CGROUPS,
                                  "Time in which a cgroup's own CPU quota held it back", .gauge = false},
     [VALUE_MEMORY_CURRENT] = {"memory.current", "B", CGROUPS, "Memory that a cgroup has in use", .gauge = true},
-    [VALUE_IO_READ] = {"io.read", "B", CGROUPS, "Bytes that a cgroup read from block devices", .gauge = false},
-    [VALUE_IO_WRITE] = {"io.write", "B", CGROUPS, "Bytes that a cgroup wrote to block devices", .gauge = false},
-    [VALUE_CPU_OWN] = {"cpu.own", "ns", CGROUPS, "CPU time of a cgroup's own tasks, without its children's",
+    [VALUE_IO_READ] = {"io.read", "B", CGROUPS | TASKS, "Bytes read from block devices", .gauge = false},
+    [VALUE_IO_WRITE] = {"io.write", "B", CGROUPS | TASKS, "Bytes written to block devices", .gauge = false},
+    [VALUE_CPU_OWN] = {"cpu.own", "ns", CGROUPS | TASKS, "CPU time of its own tasks, without those of child cgroups",
                        .gauge = false},
     [VALUE_CPU_BUSY] = {"cpu.busy", "us", CPUS, "Time in which a CPU was not idle", .on_request = true},
     [VALUE_CPU_KERNEL] = {"cpu.kernel", "us", CPUS, "Time that a CPU spent in the kernel", .on_request = true},
@@ -38,6 +40,10 @@ const ValueInfo value_infos[VALUE_COUNT] = {
     [VALUE_DISK_BUSY] = {"disk.busy", "us", DISKS, "Time in which a disk had a request under way", .gauge = false},
     [VALUE_DISK_WAIT] = {"disk.wait", "us", DISKS, "Time that a disk's reads and writes took, summed over them",
                          .gauge = false},
+    [VALUE_MEMORY_RSS] = {"memory.rss", "B", TASKS, "Resident memory", .gauge = true, .with_processes = true},
+    [VALUE_PROCESS_EXECS] = {"process.execs", "", CGROUPS | COMMANDS, "Programs executed", .with_processes = true},
+    [VALUE_PROCESS_FORKS] = {"process.forks", "", CGROUPS | COMMANDS, "Processes made", .with_processes = true},
+    [VALUE_OOM_KILLS] = {"oom.kills", "", CGROUPS, "Processes killed for lack of memory", .gauge = false},
 };
 
 int value_find(const char *name)

@@ -24,6 +24,10 @@ typedef enum {
     VALUE_DISK_OPS,
     VALUE_DISK_BUSY,
     VALUE_DISK_WAIT,
+    VALUE_MEMORY_RSS,
+    VALUE_PROCESS_EXECS,
+    VALUE_PROCESS_FORKS,
+    VALUE_OOM_KILLS,
     VALUE_COUNT,
 } ValueId;
 
@@ -32,9 +36,10 @@ typedef struct {
     const char *unit;
     KindSet kinds; /* Those that can have it. */
     const char *description;
-    bool gauge;      /* It is a level, where other values are counts that add up over time. */
-    bool pressure;   /* It is a time of stalling, which is never summed across targets. */
-    bool on_request; /* A session has it only if the user or a metric names it. */
+    bool gauge;          /* It is a level, where other values are counts that add up over time. */
+    bool pressure;       /* It is a time of stalling, which is never summed across targets. */
+    bool on_request;     /* A session has it only if the user or a metric names it. */
+    bool with_processes; /* A session has it if it records processes, or names it. */
 } ValueInfo;
 
 extern const ValueInfo value_infos[VALUE_COUNT];

@@ -1,5 +1,7 @@
 #include "session/spec.h"
 
+#include <unistd.h>
+
 #include "lib/duration.h"
 #include "lib/nearest.h"
 #include "lib/text.h"
@@ -86,7 +88,10 @@ static int read_targets(const json_t *json, CollectSpec *spec, Error *error)
     spec->top_cgroups = top;
     spec->all_cgroups = json_get_bool(json, "all_cgroups");
     spec->system = json_get_bool(json, "system");
-    spec->system |= !spec_has_cpus(spec) && !spec_has_cgroups(spec) && spec->pids.count == 0;
+    spec->processes = json_get_bool(json, "processes");
+    /* Only root can count cgroups. */
+    spec->all_cgroups |= spec->processes && !spec_has_cgroups(spec) && geteuid() == 0;
+    spec->system |= !spec_has_cpus(spec) && !spec_has_cgroups(spec) && !spec->processes && spec->pids.count == 0;
     return 0;
 }
 
@@ -117,12 +122,12 @@ static int check_types(json_t *json, Error *error)
     json_int_t number;
     const char *text;
     json_t *array;
-    return json_read(json, error, "{s?b s?s s?o s?b s?I s?o s?o s?o s?I s?I s?b s?b s?s s?I s?s s?b s?s s?I s?s s?b !}",
-                     "system", &flag, "cpus", &text, "cgroups", &array, "all_cgroups", &flag, "top_cgroups", &number,
-                     "pids", &array, "events", &array, "metrics", &array, "interval_ns", &number, "duration_ns",
-                     &number, "strict", &flag, "no_psi", &flag, "backend", &text, "mux_interval_ns", &number,
-                     "nmi_watchdog", &text, "profile", &flag, "sample_event", &text, "frequency_hz", &number,
-                     "call_graph", &text, "switches", &flag);
+    return json_read(
+        json, error, "{s?b s?s s?o s?b s?I s?o s?o s?o s?I s?I s?b s?b s?s s?I s?s s?b s?s s?I s?s s?b s?b !}",
+        "system", &flag, "cpus", &text, "cgroups", &array, "all_cgroups", &flag, "top_cgroups", &number, "pids", &array,
+        "events", &array, "metrics", &array, "interval_ns", &number, "duration_ns", &number, "strict", &flag, "no_psi",
+        &flag, "backend", &text, "mux_interval_ns", &number, "nmi_watchdog", &text, "profile", &flag, "sample_event",
+        &text, "frequency_hz", &number, "call_graph", &text, "switches", &flag, "processes", &flag);
 }
 
 int session_spec_read(json_t *json, SessionSpec *spec, Error *error)

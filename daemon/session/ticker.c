@@ -108,9 +108,22 @@ void ticker_publish_runs(Session *session)
     }
 }
 
+static void store_oom_kills(Session *session)
+{
+    if (!session->active)
+        return;
+    SCOPED(timeline_entries_done) TimelineEntries kills = collector_take_oom_kills(session->active);
+    for (size_t i = 0; session->store && i < kills.count; i++) {
+        const TimelineEntry *kill = &kills.items[i];
+        Mark entry = {kill->wall_ns, kill->monotonic_ns, kill->text, MARK_OOM_KILL, kill->details};
+        store_add_timeline_entry(session->store, session->record.id, &entry);
+    }
+}
+
 void ticker_publish(Session *session, Frame *frame)
 {
     ASSERT_LOCKED(&session->lock);
+    store_oom_kills(session);
     frame->phase = xstrdup(session->phase);
     if (session->runs) {
         command_runs_add_frame(session->runs, frame);

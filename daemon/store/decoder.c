@@ -118,8 +118,8 @@ static void count_target(Decoder *decoder, const Target *target)
     if (!target)
         return;
     decoder->targets++;
-    decoder->target_bytes +=
-        sizeof(*target) + TARGET_OVERHEAD_BYTES + strlen(target->name) + strlen(target->label ?: "");
+    decoder->target_bytes += sizeof(*target) + TARGET_OVERHEAD_BYTES + strlen(target->name) +
+                             strlen(target->label ?: "") + strlen(target->details ?: "");
     ARRAY_FOREACH (alias, target->aliases)
         decoder->target_bytes += sizeof(*alias) + strlen(*alias);
 }

@@ -41,6 +41,7 @@ SessionRecord session_record_copy(const SessionRecord *record);
 /* The store keeps these numbers: add only at the end. Readers skip a kind that they do not know. */
 typedef enum {
     MARK_NOTE, /* From 'pmuctl mark'. */
+    MARK_OOM_KILL,
     MARK_KIND_COUNT,
 } MarkKind;
 

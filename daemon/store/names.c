@@ -6,6 +6,7 @@ enum {
     FLAG_INTERMITTENT = 1,
     FLAG_LABEL = 2,
     FLAG_PLACE = 4,
+    FLAG_DETAILS = 8,
 };
 
 void names_done(NameTable *table)
@@ -69,7 +70,7 @@ void names_add_target(NameTable *table, const Target *target)
     bool placed = kind_is_known(target->kind) && kind_infos[target->kind].has_place;
     put_string(out, target->name);
     put_varint(out, (target->intermittent ? FLAG_INTERMITTENT : 0) | (target->label ? FLAG_LABEL : 0) |
-                        (placed ? FLAG_PLACE : 0));
+                        (placed ? FLAG_PLACE : 0) | (target->details ? FLAG_DETAILS : 0));
     size_t words = LENGTH_OF(target->columns.words);
     while (words > 0 && target->columns.words[words - 1] == 0)
         words--;
@@ -87,6 +88,8 @@ void names_add_target(NameTable *table, const Target *target)
     const int64_t place[] = {at->cpu, at->core, at->die, at->socket, at->node};
     for (size_t i = 0; placed && i < LENGTH_OF(place); i++)
         put_varint(out, zigzag(place[i]));
+    if (target->details)
+        put_string(out, target->details);
     ARRAY_PUSH(table->entries, (NameEntry){target->id, target->kind, offset, out->count - offset});
 }
 
@@ -113,6 +116,8 @@ Target *names_target(const NameTable *table, const NameEntry *entry)
     int *const place[] = {&at->cpu, &at->core, &at->die, &at->socket, &at->node};
     for (size_t i = 0; flags & FLAG_PLACE && i < LENGTH_OF(place); i++)
         *place[i] = (int)unzigzag(get_varint(&reader));
+    if (flags & FLAG_DETAILS)
+        target->details = text_utf8(get_string(&reader));
     if (reader.overrun)
         return NULL;
     return STEAL(target);

@@ -27,7 +27,7 @@ static void item_done(Item *item)
 
 static size_t target_bytes(const Target *target)
 {
-    size_t bytes = sizeof(Target) + strlen(target->name) + strlen(target->label ?: "");
+    size_t bytes = sizeof(Target) + strlen(target->name) + strlen(target->label ?: "") + strlen(target->details ?: "");
     ARRAY_FOREACH (alias, target->aliases)
         bytes += sizeof(*alias) + strlen(*alias);
     return bytes;

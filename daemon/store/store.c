@@ -194,10 +194,17 @@ void store_add_frame(Store *store, int64_t session, Frame *frame)
     enqueue(store, (Item){ITEM_FRAME, session, .frame = frame_ref(frame)}, COMMIT_DELAY_NS - frame->length_ns);
 }
 
+void store_add_timeline_entry(Store *store, int64_t session, const Mark *entry)
+{
+    Mark *mark = xmemdup(entry, sizeof(*mark));
+    mark->text = text_utf8(entry->text);
+    mark->details = json_deep_copy(entry->details);
+    enqueue(store, (Item){ITEM_MARK, session, .mark = mark}, COMMIT_DELAY_NS);
+}
+
 void store_add_mark(Store *store, int64_t session, int64_t wall_ns, int64_t monotonic_ns, const char *text)
 {
-    Mark *mark = xmemdup(&(Mark){wall_ns, monotonic_ns, text_utf8(text), MARK_NOTE, NULL}, sizeof(*mark));
-    enqueue(store, (Item){ITEM_MARK, session, .mark = mark}, COMMIT_DELAY_NS);
+    store_add_timeline_entry(store, session, &(Mark){wall_ns, monotonic_ns, (char *)text, MARK_NOTE, NULL});
 }
 
 bool store_add_profile(Store *store, int64_t session, ProfileBlock *block)

@@ -46,6 +46,8 @@ int store_delete_session(Store *store, int64_t session, Error *error);
 void store_add_layout(Store *store, int64_t session, Layout *layout);
 void store_add_frame(Store *store, int64_t session, Frame *frame);
 void store_add_mark(Store *store, int64_t session, int64_t wall_ns, int64_t monotonic_ns, const char *text);
+/* The same for an entry of any kind. It takes a copy. */
+void store_add_timeline_entry(Store *store, int64_t session, const Mark *entry);
 /* Returns once all that was added before is committed or counted as dropped, or says why nothing can be written. */
 int store_sync(Store *store, Error *error);
 /* For whoever could add faster than the store writes, and so crowd out the sessions' ticks. */

@@ -127,7 +127,7 @@ int btf_look_up(const char *path, const BtfLookup *lookups, size_t count, Error 
         !find_names(&search) || !find_types(&search))
         return error_set(error, -EBADMSG, "%s is not in a form of BTF that pmud knows", path);
     for (size_t i = 0; i < count; i++)
-        if (!wanted[i].found)
+        if (!wanted[i].found && !lookups[i].optional)
             return error_set(error, -ENOENT, "this kernel has no %s%s%s", lookups[i].type, lookups[i].member ? "." : "",
                              lookups[i].member ?: "");
     return 0;

@@ -11,7 +11,8 @@
 typedef struct {
     const char *type, *member;
     uint32_t *result;
-    bool in_bits; /* For a bit field. Other offsets are in bytes. */
+    bool in_bits;  /* For a bit field. Other offsets are in bytes. */
+    bool optional; /* If the kernel lacks it, the result is left as it is. */
 } BtfLookup;
 
 /* Fills in every result, or fails. */

@@ -3,6 +3,10 @@
 #include "lib/clock.h"
 #include "lib/log.h"
 
+/* For one reader's interval: on all CPUs together, though at least so many on each. */
+#define MAX_PENDING_PROCESSES 32768
+#define MIN_PENDING_PER_CPU 1024
+
 /* A counter that one CPU's hook reads. Sessions share identical groups, so equal descriptors are equal counters. */
 typedef struct {
     int fd;
@@ -13,13 +17,13 @@ typedef struct {
 
 typedef struct {
     ARRAY(SharedCounter) counters;
-    unsigned readers;
+    unsigned readers, process_readers;
     HookLayout layout; /* That of the table which the hook is filling. */
     int64_t flushed_ns;
 } SharedCpu;
 
 typedef struct {
-    size_t slot_word, row_word;
+    size_t counter_word, row_word;
 } WordCopy;
 
 typedef struct {
@@ -32,6 +36,7 @@ typedef struct {
 struct CountReader {
     SharedCounts *shared;
     size_t row_words;
+    bool wants_processes;
     ReaderCpu *cpus;
     HookCounts counts;
     HookTotals totals; /* At the last reading. */
@@ -51,6 +56,7 @@ static void cpu_rows_done(CpuRows *rows)
 {
     cgroup_list_done(&rows->cgroups);
     free(rows->words.items);
+    process_rows_done(&rows->processes);
     *rows = (CpuRows){0};
 }
 
@@ -59,6 +65,9 @@ void hook_counts_done(HookCounts *counts)
     ARRAY_FOREACH (rows, counts->cpus)
         cpu_rows_done(rows);
     free(counts->cpus.items);
+    ARRAY_FOREACH (kill, counts->oom_kills)
+        cgroup_unref(kill->cgroup);
+    free(counts->oom_kills.items);
 }
 
 static HookCounts empty_counts(const SharedCounts *shared)
@@ -121,18 +130,50 @@ void shared_counts_add_woken(SharedCounts *shared, int cpu, uint64_t cgroup_id)
             row_of(*reader, cpu, cgroup);
 }
 
-static void add_slot(SharedCounts *shared, int cpu, const __u64 *slot)
+void shared_counts_add_oom_kill(SharedCounts *shared, const HookNotice *notice)
 {
-    Cgroup *cgroup = slot[SLOT_CGROUP] == HOOK_NOBODY ? NULL : cgroup_for(shared, slot[SLOT_CGROUP]);
+    OomKill kill = {.cgroup = cgroup_for(shared, notice->cgroup),
+                    .pid = notice->pid,
+                    .uid = notice->uid,
+                    .wall_ns = clock_ns(CLOCK_REALTIME),
+                    .monotonic_ns = clock_ns(CLOCK_MONOTONIC)};
+    if (!kill.cgroup)
+        return;
+    memcpy(kill.name, notice->name, HOOK_NAME_BYTES);
     ARRAY_FOREACH (reader, shared->readers) {
-        if (!(*reader)->cpus[cpu].counting)
+        cgroup_ref(kill.cgroup);
+        ARRAY_PUSH((*reader)->counts.oom_kills, kill);
+    }
+}
+
+static void add_counts(const ReaderCpu *cpu, const HookSlot *slot, uint64_t *row)
+{
+    row[ROW_RUN_NS] += slot->run_ns;
+    row[ROW_SWITCHES] += slot->switches;
+    row[ROW_EXECS] += slot->execs;
+    row[ROW_FORKS] += slot->forks;
+    const __u64 *counters = (const __u64 *)(slot + 1);
+    ARRAY_FOREACH (copy, cpu->copies)
+        row[copy->row_word] += counters[copy->counter_word];
+}
+
+static void add_slot(SharedCounts *shared, int cpu, const HookSlot *slot)
+{
+    Cgroup *cgroup = slot->owner.cgroup == HOOK_NOBODY ? NULL : cgroup_for(shared, slot->owner.cgroup);
+    size_t max_rows = MAX(MAX_PENDING_PROCESSES / shared->cpu_count, MIN_PENDING_PER_CPU);
+    bool only_woke = slot->run_ns == 0 && slot->owner.pid == 0;
+    ARRAY_FOREACH (item, shared->readers) {
+        CountReader *reader = *item;
+        if (!reader->cpus[cpu].counting)
             continue;
-        (*reader)->counts.cpus.items[cpu].switches += slot[SLOT_SWITCHES];
+        CpuRows *rows = &reader->counts.cpus.items[cpu];
+        rows->switches += slot->switches;
         if (!cgroup)
             continue;
-        uint64_t *row = row_of(*reader, cpu, cgroup);
-        ARRAY_FOREACH (copy, (*reader)->cpus[cpu].copies)
-            row[copy->row_word] += slot[copy->slot_word];
+        add_counts(&reader->cpus[cpu], slot, row_of(reader, cpu, cgroup));
+        if (reader->wants_processes && !only_woke)
+            add_counts(&reader->cpus[cpu], slot,
+                       process_rows_add(&rows->processes, cgroup, slot, reader->row_words, max_rows));
     }
 }
 
@@ -140,7 +181,7 @@ static void add_slot(SharedCounts *shared, int cpu, const __u64 *slot)
 static void read_table(SharedCounts *shared, int cpu, int result)
 {
     for (int i = 0; i < (result & HOOK_RESULT_SLOTS); i++) {
-        const __u64 *slot = hook_slot(shared->hook, cpu, result, &shared->cpus[cpu].layout, i);
+        const HookSlot *slot = hook_slot(shared->hook, cpu, result, &shared->cpus[cpu].layout, i);
         if (slot)
             add_slot(shared, cpu, slot);
         else
@@ -202,7 +243,9 @@ static void set_bit(__u64 *bitmap, size_t bit)
 static int apply_layout(SharedCounts *shared, int number)
 {
     SharedCpu *cpu = &shared->cpus[number];
-    HookLayout layout = {.counting = cpu->readers > 0};
+    HookLayout layout = {.counting = cpu->readers > 0 ? HOOK_COUNTS_CGROUPS : HOOK_COUNTS_NOTHING};
+    if (cpu->process_readers > 0)
+        layout.counting = HOOK_COUNTS_PROCESSES;
     ARRAY_FOREACH (counter, cpu->counters) {
         if (counter->users == 0)
             continue;
@@ -242,7 +285,8 @@ static int add_counter(SharedCounts *shared, int number, const HookCounter *want
     for (; index < cpu->counters.count && cpu->counters.items[index].word < word + length; index++)
         word = cpu->counters.items[index].word + words_of(cpu->counters.items[index].with_times);
     if (word + length > HOOK_MAX_COUNTER_WORDS)
-        return error_set(error, ERROR_LIMIT, "the program reads at most %d counts and times, for all sessions together",
+        return error_set(error, ERROR_LIMIT,
+                         "the program reads at most %zu counts and times, for all sessions together",
                          HOOK_MAX_COUNTER_WORDS);
     int r = hook_set_counter(shared->hook, number, word, wanted->fd);
     if (r < 0)
@@ -252,11 +296,12 @@ static int add_counter(SharedCounts *shared, int number, const HookCounter *want
     return 0;
 }
 
-CountReader *count_reader_new(SharedCounts *shared, size_t row_words)
+CountReader *count_reader_new(SharedCounts *shared, size_t row_words, bool wants_processes)
 {
     CountReader *reader = xcalloc(1, sizeof(*reader));
     reader->shared = shared;
     reader->row_words = row_words;
+    reader->wants_processes = wants_processes;
     reader->cpus = xcalloc(shared->cpu_count, sizeof(ReaderCpu));
     reader->counts = empty_counts(shared);
     reader->totals = hook_totals(shared->hook);
@@ -282,6 +327,7 @@ static void leave_cpu(CountReader *reader, int number)
     ARRAY_FOREACH (counter, own->counters)
         find_counter(cpu, counter)->users--;
     cpu->readers--;
+    cpu->process_readers -= reader->wants_processes;
     free(own->counters.items);
     free(own->copies.items);
     map_done(&own->row_ends);
@@ -304,8 +350,7 @@ static int join_cpu(CountReader *reader, int number, const HookCounter *counters
     SharedCpu *cpu = &reader->shared->cpus[number];
     ReaderCpu *own = &reader->cpus[number];
     cpu->readers++;
-    ARRAY_PUSH(own->copies, (WordCopy){SLOT_RUN_NS, ROW_RUN_NS});
-    ARRAY_PUSH(own->copies, (WordCopy){SLOT_SWITCHES, ROW_SWITCHES});
+    cpu->process_readers += reader->wants_processes;
     for (const HookCounter *wanted = counters; wanted < counters + count; wanted++) {
         assert(wanted->row_word + words_of(wanted->with_times) <= reader->row_words);
         int r = find_counter(cpu, wanted) ? 0 : add_counter(reader->shared, number, wanted, error);
@@ -315,7 +360,7 @@ static int join_cpu(CountReader *reader, int number, const HookCounter *counters
         counter->users++;
         ARRAY_PUSH(own->counters, *wanted);
         for (size_t i = 0; i < words_of(wanted->with_times); i++)
-            ARRAY_PUSH(own->copies, (WordCopy){SLOT_COUNTERS + counter->word + i, wanted->row_word + i});
+            ARRAY_PUSH(own->copies, (WordCopy){counter->word + i, wanted->row_word + i});
     }
     int result = apply_layout(reader->shared, number);
     if (result < 0)

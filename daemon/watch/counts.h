@@ -4,12 +4,14 @@
 
 #include "lib/cpuset.h"
 #include "watch/hook.h"
-#include "watch/tree.h"
+#include "watch/process_rows.h"
 
 /* The words of a row, which is what one cgroup's own tasks did on one CPU. A row of zeros means that a task woke. */
 enum {
     ROW_RUN_NS,
     ROW_SWITCHES,
+    ROW_EXECS,
+    ROW_FORKS,
     ROW_COUNTERS, /* The reader places its counters from here on. */
 };
 
@@ -24,13 +26,23 @@ typedef struct {
     CgroupList cgroups;    /* It holds a reference to each. */
     ARRAY(uint64_t) words; /* A row for each of them. */
     uint64_t switches;     /* All of the CPU's, those away from the idle task too. */
+    ProcessRows processes; /* The same counts by process, if the reader wants that. */
 } CpuRows;
+
+typedef struct {
+    Cgroup *cgroup; /* It holds a reference. */
+    pid_t pid;
+    uid_t uid;
+    char name[HOOK_NAME_BYTES + 1];
+    int64_t wall_ns, monotonic_ns;
+} OomKill;
 
 /* What one reader's CPUs counted between two of its readings. */
 typedef struct {
     ARRAY(CpuRows) cpus; /* By number. */
-    CpuSet unread;       /* Those that did not answer. Stop and start each, or its next rows cover two intervals. */
-    bool hotplug;        /* A CPU went offline or came online, so counters may have stopped. */
+    ARRAY(OomKill) oom_kills;
+    CpuSet unread; /* Those that did not answer. Stop and start each, or its next rows cover two intervals. */
+    bool hotplug;  /* A CPU went offline or came online, so counters may have stopped. */
     /* Each of these means that some counts were lost, and there is no telling whose. */
     bool overflowed, notices_lost, read_failed;
 } HookCounts;
@@ -49,8 +61,9 @@ void shared_counts_flush(SharedCounts *shared, const CpuSet *cpus);
 /* The monotonic time before which nothing is left in any table. `shared` may be NULL. */
 int64_t shared_counts_flushed_ns(const SharedCounts *shared);
 void shared_counts_add_woken(SharedCounts *shared, int cpu, uint64_t cgroup_id);
+void shared_counts_add_oom_kill(SharedCounts *shared, const HookNotice *notice);
 
-CountReader *count_reader_new(SharedCounts *shared, size_t row_words);
+CountReader *count_reader_new(SharedCounts *shared, size_t row_words, bool wants_processes);
 /* Every CPU must have been stopped. */
 void count_reader_free(CountReader *reader);
 /* Counts from now. The descriptors must stay open until the CPU is stopped. -ENODEV if it is offline. */

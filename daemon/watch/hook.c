@@ -15,7 +15,7 @@
 #define NOTICE_BYTES (256 << 10)
 #define MAX_COMMAND_ATTEMPTS 100
 #define VERIFIER_LOG_BYTES (64 << 10)
-/* Tables are smaller on a machine with more CPUs than this, to bound the kernel's memory. A table that is half full is
+/* Tables are smaller on a machine with more CPUs than this, to bound the kernel's memory. A table that is filling is
  * emptied early, so its size limits only how many cgroups can run on one CPU before the daemon wakes. */
 #define MAX_CPUS_WITH_LARGE_TABLES 32
 #define LARGE_TABLE_BLOCKS 64
@@ -31,7 +31,7 @@ struct Hook {
     struct bpf_object *object;
     Links tree_links, scheduler_links;
     bool sees_moves;
-    int counters_fd, blocks_fd, notices_fd, command_fd;
+    int counters_fd, blocks_fd, notices_fd, executables_fd, command_fd;
 
     struct ring_buffer *notices;
     HookNoticeHandler *handler;
@@ -47,22 +47,38 @@ static struct {
     const char *name;
     uint32_t id;
 } typed_tracepoints[] = {
-    {.name = "btf_trace_sched_switch"},     {.name = "btf_trace_sched_wakeup"},
-    {.name = "btf_trace_sched_wakeup_new"}, {.name = "btf_trace_cgroup_attach_task"},
-    {.name = "btf_trace_cgroup_mkdir"},     {.name = "btf_trace_cgroup_rmdir"},
+    {.name = "btf_trace_sched_switch"},       {.name = "btf_trace_sched_wakeup"},
+    {.name = "btf_trace_sched_wakeup_new"},   {.name = "btf_trace_cgroup_attach_task"},
+    {.name = "btf_trace_cgroup_mkdir"},       {.name = "btf_trace_cgroup_rmdir"},
+    {.name = "btf_trace_sched_process_exec"},
 };
 
 /* Fills in typed_tracepoints too. */
 static int read_btf(KernelOffsets *ret, Error *error)
 {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    static KernelOffsets offsets;
+    static KernelOffsets offsets = {.io_read = NO_FIELD, .io_written = NO_FIELD};
     static bool known;
     static const BtfLookup fields[] = {
         {"task_struct", "pid", .result = &offsets.task_pid},
         {"task_struct", "cgroups", .result = &offsets.task_cgroups},
         {"task_struct", "maj_flt", .result = &offsets.task_major_faults},
         {"task_struct", "sched_migrated", .result = &offsets.task_migrated_bit, .in_bits = true},
+        {"task_struct", "tgid", .result = &offsets.task_tgid},
+        {"task_struct", "group_leader", .result = &offsets.task_leader},
+        {"task_struct", "start_boottime", .result = &offsets.task_start},
+        {"task_struct", "comm", .result = &offsets.task_name},
+        {"task_struct", "real_parent", .result = &offsets.task_parent},
+        {"task_struct", "real_cred", .result = &offsets.task_cred},
+        {"task_struct", "signal", .result = &offsets.task_signal},
+        {"task_struct", "exit_code", .result = &offsets.task_exit_code},
+        {"task_struct", "ioac", .result = &offsets.task_io},
+        {"task_io_accounting", "read_bytes", .result = &offsets.io_read, .optional = true},
+        {"task_io_accounting", "write_bytes", .result = &offsets.io_written, .optional = true},
+        {"cred", "uid", .result = &offsets.cred_uid},
+        {"signal_struct", "live", .result = &offsets.signal_live},
+        {"signal_struct", "oom_mm", .result = &offsets.signal_oom_mm},
+        {"linux_binprm", "filename", .result = &offsets.binprm_filename},
         {"css_set", "dfl_cgrp", .result = &offsets.css_set_cgroup},
         {"cgroup", "kn", .result = &offsets.cgroup_node},
         {"cgroup", "root", .result = &offsets.cgroup_root},
@@ -210,13 +226,17 @@ static void detach(Links *links)
 
 static int attach_scheduler_programs(Hook *hook, Error *error)
 {
-    static const char *const typed[] = {"on_switch", "on_wakeup", "on_first_wakeup", "on_move"};
+    static const char *const typed[] = {"on_switch", "on_wakeup", "on_first_wakeup", "on_move", "on_exec"};
     /* Any machine from Linux 6.5, x86 before that, and Arm before that. */
     static const char *const interrupts[] = {"csd_function_entry", "call_function_single_entry", "ipi_entry"};
     Links *links = &hook->scheduler_links;
     int r = 0;
     for (size_t i = 0; r == 0 && i < LENGTH_OF(typed); i++)
         r = attach(hook, typed[i], NULL, links, error);
+    if (r == 0)
+        r = attach(hook, "on_rename", "task_rename", links, error);
+    if (r == 0)
+        r = attach(hook, "on_exit", "sched_process_exit", links, error);
     for (size_t i = 0; r == 0 && i < LENGTH_OF(interrupts); i++)
         r = attach_if_present(hook, "on_interrupt", interrupts[i], links, error);
     hook->sees_moves = r > 0;
@@ -254,6 +274,7 @@ static int open_maps(Hook *hook, Error *error)
     hook->counters_fd = bpf_map__fd(find_map(hook, "counters"));
     hook->blocks_fd = bpf_map__fd(find_map(hook, "blocks"));
     hook->notices_fd = bpf_map__fd(find_map(hook, "notices"));
+    hook->executables_fd = bpf_map__fd(find_map(hook, "executables"));
     hook->command_fd = bpf_program__fd(bpf_object__find_program_by_name(hook->object, "on_command"));
     hook->notices = ring_buffer__new(hook->notices_fd, pass_notice, hook, NULL);
     if (!hook->notices)
@@ -329,6 +350,11 @@ bool hook_reads_names(const Hook *hook)
     return hook->settings.reads_names;
 }
 
+bool hook_counts_io(const Hook *hook)
+{
+    return hook->settings.offsets.io_read != NO_FIELD;
+}
+
 HookTotals hook_totals(const Hook *hook)
 {
     return *hook->totals;
@@ -344,7 +370,7 @@ int hook_set_counter(Hook *hook, int cpu, size_t word, int fd)
 
 void hook_size_layout(const Hook *hook, HookLayout *layout)
 {
-    layout->slot_shift = 0;
+    layout->slot_shift = HOOK_MIN_SLOT_SHIFT;
     while (1U << layout->slot_shift < SLOT_COUNTERS + layout->counter_words)
         layout->slot_shift++;
     layout->slots = MIN(hook->table_blocks * HOOK_BLOCK_WORDS >> layout->slot_shift, HOOK_MAX_SLOTS);
@@ -378,13 +404,21 @@ static bool map_blocks(Hook *hook, size_t needed)
     return true;
 }
 
-const __u64 *hook_slot(Hook *hook, int cpu, int result, const HookLayout *layout, size_t slot)
+const HookSlot *hook_slot(Hook *hook, int cpu, int result, const HookLayout *layout, size_t slot)
 {
     __u32 word = slot << layout->slot_shift;
     size_t block = hook_block_number(hook->settings.cpus, cpu, (result & HOOK_RESULT_SECOND_TABLE) != 0, word);
     if (block >= hook->mapped_blocks && !map_blocks(hook, block + 1))
         return NULL;
-    return hook->blocks[block].words + word % HOOK_BLOCK_WORDS;
+    return (const HookSlot *)(hook->blocks[block].words + word % HOOK_BLOCK_WORDS);
+}
+
+char *hook_find_executable(const Hook *hook, uint32_t pid, uint64_t start_ns)
+{
+    HookExecutable found;
+    if (bpf_map_lookup_elem(hook->executables_fd, &pid, &found) < 0 || found.start_ns != start_ns || !*found.path)
+        return NULL;
+    return xstrndup(found.path, sizeof(found.path));
 }
 
 int hook_notice_fd(const Hook *hook)

@@ -31,6 +31,8 @@ void hook_detach_scheduler(Hook *hook);
 bool hook_sees_moves(const Hook *hook);
 /* False if the notice of a new cgroup lacks its name, as under lockdown=confidentiality. */
 bool hook_reads_names(const Hook *hook);
+/* False if the kernel keeps no account of each task's I/O. */
+bool hook_counts_io(const Hook *hook);
 HookTotals hook_totals(const Hook *hook);
 
 /* Gives a CPU's counter word its descriptor, or with -1 takes it away. Returns 0 or a negative errno. */
@@ -40,8 +42,10 @@ void hook_size_layout(const Hook *hook, HookLayout *layout);
 /* Hands a CPU's table over, and gives the next one `layout` unless that is NULL. Returns HOOK_RESULT_* flags, or a
  * negative errno if nothing was done: -ENXIO if the CPU is offline. */
 int hook_flush(Hook *hook, int cpu, const HookLayout *layout);
-/* The words of a slot in the table that a flush handed over, good until the next call. NULL if it cannot be mapped. */
-const __u64 *hook_slot(Hook *hook, int cpu, int result, const HookLayout *layout, size_t slot);
+/* A slot in the table that a flush handed over, good until the next call. NULL if it cannot be mapped. */
+const HookSlot *hook_slot(Hook *hook, int cpu, int result, const HookLayout *layout, size_t slot);
+/* The file that a process executed lately, or NULL. Any thread may call it. */
+char *hook_find_executable(const Hook *hook, uint32_t pid, uint64_t start_ns);
 
 /* Readable when there are notices for the handler. */
 int hook_notice_fd(const Hook *hook);

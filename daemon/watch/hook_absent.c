@@ -37,7 +37,9 @@ UNREACHABLE(HookTotals hook_totals(const Hook *hook UNUSED))
 UNREACHABLE(int hook_set_counter(Hook *hook UNUSED, int cpu UNUSED, size_t word UNUSED, int fd UNUSED))
 UNREACHABLE(void hook_size_layout(const Hook *hook UNUSED, HookLayout *layout UNUSED))
 UNREACHABLE(int hook_flush(Hook *hook UNUSED, int cpu UNUSED, const HookLayout *layout UNUSED))
-UNREACHABLE(const __u64 *hook_slot(Hook *hook UNUSED, int cpu UNUSED, int result UNUSED,
-                                   const HookLayout *layout UNUSED, size_t slot UNUSED))
+UNREACHABLE(const HookSlot *hook_slot(Hook *hook UNUSED, int cpu UNUSED, int result UNUSED,
+                                      const HookLayout *layout UNUSED, size_t slot UNUSED))
+UNREACHABLE(bool hook_counts_io(const Hook *hook UNUSED))
+UNREACHABLE(char *hook_find_executable(const Hook *hook UNUSED, uint32_t pid UNUSED, uint64_t start_ns UNUSED))
 UNREACHABLE(int hook_notice_fd(const Hook *hook UNUSED))
 UNREACHABLE(void hook_take_notices(Hook *hook UNUSED))

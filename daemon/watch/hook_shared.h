@@ -3,21 +3,45 @@
 
 #include <linux/types.h>
 
-/* A slot holds what one cgroup did on one CPU since that CPU's table was last handed over. These are its words. */
-enum {
-    SLOT_CGROUP,
-    SLOT_PLACE, /* Where the CPU's index has this slot. */
-    SLOT_RUN_NS,
-    SLOT_SWITCHES,
-    SLOT_COUNTERS, /* From here on, the growth of the counters that the CPU's HookLayout lists. */
-};
-
-/* The owner of a CPU that idles. The kernel has the idle task in the root cgroup, but idle time is nobody's use. Its
+/* The cgroup of a CPU that idles. The kernel has the idle task in the root cgroup, but idle time is nobody's use. Its
  * slot has only switches. */
 #define HOOK_NOBODY 0
 
+#define HOOK_NAME_BYTES 16
+
+/* Whom a CPU's time is charged to. With a pid of 0 it is a cgroup as a whole, and the start and name are 0 too. */
+typedef struct HookOwner {
+    __u64 cgroup;
+    __u64 start_ns; /* Since boot. It tells a process from an earlier one with its number. */
+    __u64 name[HOOK_NAME_BYTES / 8];
+    __u32 pid;
+    __u32 place; /* In a slot: where the CPU's index has that slot. */
+} HookOwner;
+
+/* How a process ended: 0 until it has, and then these flags beside the status that wait() gives. */
+enum {
+    HOOK_END_STATUS = 0xffff,
+    HOOK_END_EXITED = 1 << 16,
+    HOOK_END_OOM_KILLED = 1 << 17,
+    HOOK_END_UNSEEN = 1 << 18, /* Only the daemon sets this: the process is gone, with an unknown status. */
+};
+
+/* What one owner did on one CPU since that CPU's table was last handed over. In the table, the growth of the counters
+ * that the CPU's HookLayout lists comes after it. */
+typedef struct {
+    HookOwner owner;
+    __u64 run_ns, switches, read_bytes, written_bytes;
+    __u64 charged_ns; /* The monotonic time of the last charge. */
+    __u32 execs, forks;
+    __u32 end;
+    __u32 described; /* The next two are set. */
+    __u32 parent, uid;
+} HookSlot;
+
+#define SLOT_COUNTERS (sizeof(HookSlot) / sizeof(__u64))
+#define HOOK_MIN_SLOT_SHIFT 4
 #define HOOK_MAX_COUNTER_WORDS (256 - SLOT_COUNTERS)
-#define HOOK_MAX_SLOTS 4096
+#define HOOK_MAX_SLOTS 2048
 #define HOOK_BLOCK_WORDS 512
 
 /* Slots are a power of two long, so none spans two blocks. */
@@ -32,12 +56,18 @@ static inline __u32 hook_block_number(__u32 cpus, __u32 cpu, __u32 table, __u32 
     return (word / HOOK_BLOCK_WORDS * cpus + cpu) * 2 + table;
 }
 
+enum {
+    HOOK_COUNTS_NOTHING,
+    HOOK_COUNTS_CGROUPS,
+    HOOK_COUNTS_PROCESSES,
+};
+
 /* Which counters one CPU reads, and how its tables are divided. */
 typedef struct {
     __u32 counter_words;
     __u32 slot_shift; /* A slot has 1 << slot_shift words. */
     __u32 slots;
-    __u32 counting;
+    __u32 counting; /* HOOK_COUNTS_*. */
     /* Bitmaps over the counter words. A word that is in `counts` has a descriptor in the map `counters`. If it is in
      * `times` too, the two words after it are that counter's enabled and running times. */
     __u64 counts[4], times[4];
@@ -69,10 +99,15 @@ typedef struct {
     __u64 hotplug_steps;
 } HookTotals;
 
+#define NO_FIELD 0xffffffff
+
 /* Where this kernel keeps what the program reads, in bytes from the start of each struct. */
 typedef struct {
     __u32 task_pid, task_cgroups, task_major_faults, css_set_cgroup;
     __u32 task_migrated_bit; /* In bits. */
+    __u32 task_tgid, task_leader, task_start, task_name, task_parent, task_cred, task_signal, task_exit_code;
+    __u32 task_io, io_read, io_written; /* The last two are NO_FIELD if the kernel does not account tasks' I/O. */
+    __u32 cred_uid, signal_live, signal_oom_mm, binprm_filename;
     __u32 cgroup_node, cgroup_root, cgroup_state, root_hierarchy;
     __u32 state_parent, state_cgroup;
     __u32 node_id, node_name;
@@ -91,11 +126,21 @@ enum {
     HOOK_NOTICE_REMOVED,
     HOOK_NOTICE_TABLE_FILLING,
     HOOK_NOTICE_WOKEN, /* A task of the cgroup woke while the CPU's table was in use. */
+    HOOK_NOTICE_OOM_KILL,
 };
 
-/* It ends after the name's NUL, or before the name if it has none. */
+/* It ends after the name's NUL, or before the name if it has none. The name is of a new cgroup or of a killed process.
+ */
 typedef struct {
     __u32 kind, cpu;
-    __u64 cgroup, parent;
+    __u64 cgroup;
+    __u64 parent;   /* Of a new cgroup. */
+    __u32 pid, uid; /* Of a killed process. */
     char name[256];
 } HookNotice;
+
+/* The file that a process last executed, as it named that file. */
+typedef struct {
+    __u64 start_ns;
+    char path[248];
+} HookExecutable;

@@ -28,7 +28,7 @@ typedef struct {
     CgroupNotifier *notifier;
     Hook *hook;
     SharedCounts *counts;
-    CpuSet filling; /* The CPUs whose tables are half full. */
+    CpuSet filling; /* The CPUs whose tables are filling. */
     uint64_t notices_lost;
     ARRAY(Subscription *) subscriptions;
 } Watcher;
@@ -74,6 +74,8 @@ static void on_notice(void *context, const HookNotice *notice)
         cpuset_add(&watcher->filling, notice->cpu);
     else if (notice->kind == HOOK_NOTICE_WOKEN)
         shared_counts_add_woken(watcher->counts, notice->cpu, notice->cgroup);
+    else if (notice->kind == HOOK_NOTICE_OOM_KILL)
+        shared_counts_add_oom_kill(watcher->counts, notice);
     else if (notice->kind == HOOK_NOTICE_REMOVED)
         cgroup_tree_remove_id(watcher->tree, notice->cgroup);
     else if (*notice->name)
@@ -268,7 +270,7 @@ static void add_subscription(Watcher *watcher, Subscription *subscription, const
     }
     ARRAY_PUSH(watcher->subscriptions, subscription);
     if (request->level == WATCH_COUNTS) {
-        subscription->reader = count_reader_new(watcher->counts, request->row_words);
+        subscription->reader = count_reader_new(watcher->counts, request->row_words, request->processes);
         watcher->counting++;
     }
 }
@@ -426,4 +428,14 @@ HookCounts subscription_take_counts(Subscription *subscription)
 {
     LOCK_SCOPE(&subscription->watcher->lock);
     return count_reader_take(subscription->reader);
+}
+
+bool subscription_counts_io(const Subscription *subscription)
+{
+    return hook_counts_io(subscription->watcher->hook);
+}
+
+char *subscription_find_executable(const Subscription *subscription, pid_t pid, uint64_t start_ns)
+{
+    return hook_find_executable(subscription->watcher->hook, pid, start_ns);
 }

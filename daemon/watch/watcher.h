@@ -16,7 +16,8 @@ typedef enum {
 typedef struct {
     WatchLevel level;
     unsigned cpus;    /* For WATCH_COUNTS: a number above every possible CPU's, */
-    size_t row_words; /* and the length of its rows. */
+    size_t row_words; /* the length of its rows, */
+    bool processes;   /* and whether it wants them for each process too. */
 } WatchRequest;
 
 typedef enum {
@@ -61,3 +62,6 @@ int subscription_start_cpu(Subscription *subscription, int cpu, const HookCounte
 void subscription_stop_cpu(Subscription *subscription, int cpu);
 /* Every cgroup in the result has been among the changes, or is among those that can be taken now. */
 HookCounts subscription_take_counts(Subscription *subscription);
+/* hook.h describes these two. */
+bool subscription_counts_io(const Subscription *subscription);
+char *subscription_find_executable(const Subscription *subscription, pid_t pid, uint64_t start_ns);

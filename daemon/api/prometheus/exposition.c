@@ -19,7 +19,7 @@ static char family_names[TARGET_KIND_COUNT][MEASURE_COUNT][64];
 static void name_families(void)
 {
     for (TargetKind kind = 0; kind < TARGET_KIND_COUNT; kind++)
-        for (MeasureKind measure = 0; measure < MEASURE_COUNT; measure++)
+        for (MeasureKind measure = 0; kind_infos[kind].prometheus_family && measure < MEASURE_COUNT; measure++)
             snprintf(family_names[kind][measure], sizeof(family_names[kind][measure]), "pmud_%s_%s",
                      kind_infos[kind].prometheus_family, measure_infos[measure].suffix);
 }

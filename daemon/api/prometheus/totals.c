@@ -210,6 +210,8 @@ static void follow_roster(SessionTotals *session, const Frame *frame, size_t max
     session->rosters++;
     for (size_t i = 0; i < frame->roster->count; i++) {
         Target *target = frame->roster->targets[i];
+        if (!kind_infos[target->kind].prometheus_family)
+            continue;
         TotalsRow *row = map_get(&earlier, target->id);
         if (!row || row->target != target)
             row = totals_row_for(session, target);

@@ -4,6 +4,7 @@
 #include "collect/cgroup/busiest.h"
 #include "collect/cgroup/counted.h"
 #include "collect/source.h"
+#include "collect/task/activity.h"
 #include "watch/watcher.h"
 
 typedef struct CgroupBackend CgroupBackend;
@@ -29,6 +30,7 @@ struct CgroupBackend {
     void (*remove)(CgroupBackend *backend, CountedCgroup *cgroup);
 
     Subscription *subscription; /* It owns this. */
+    TaskActivities *activities; /* If this is set, and it has fetch(), read() adds what each process did. */
 };
 
 /* The online CPUs, less the isolated ones that nobody asked for. */

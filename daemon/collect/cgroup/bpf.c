@@ -2,6 +2,7 @@
 #include "collect/cgroup/backend.h"
 #include "collect/counters.h"
 #include "lib/log.h"
+#include "lib/text.h"
 
 #define NO_TIMES (-1)
 #define NOT_ON_CPU (-2)
@@ -70,21 +71,29 @@ static void tally_event(const BpfCpu *cpu, const RowEvent *event, int times, con
     tally_add(tally, sum[event->word], enabled_ns, running_ns);
 }
 
+/* `tallies` has one for each event of the plan. */
+static void tally_events(const BpfBackend *bpf, int number, const uint64_t *sum, Tally *tallies)
+{
+    const BpfCpu *cpu = &bpf->cpus.items[number];
+    for (size_t i = 0; i < bpf->events.count; i++) {
+        const RowEvent *event = &bpf->events.items[i];
+        if (cpu->time_words[i] != NOT_ON_CPU)
+            tally_event(cpu, event, cpu->time_words[i], sum, &tallies[event->event]);
+    }
+}
+
 /* A parent is scaled from its own sums, as the kernel's cgroup events are: its children may each have run too briefly
  * to get a multiplexed counter. */
 static void tally_sum(BpfBackend *bpf, CountedCgroup *cgroup, int number)
 {
-    const BpfCpu *cpu = &bpf->cpus.items[number];
     const uint64_t *sum = bpf->sums.items + (cgroup->cpu_sum - 1) * bpf->row_words;
     cgroup->cpu_sum = 0;
     CgroupUsage *usage = counted_set_usage(bpf->set, cgroup);
     if (sum[ROW_RUN_NS] == 0)
         return; /* Its tasks only woke. */
-    for (size_t i = 0; i < bpf->events.count; i++) {
-        const RowEvent *event = &bpf->events.items[i];
-        if (cpu->time_words[i] != NOT_ON_CPU)
-            tally_event(cpu, event, cpu->time_words[i], sum, &usage->tallies[event->event]);
-    }
+    tally_events(bpf, number, sum, usage->tallies);
+    tally_add(&usage->execs, sum[ROW_EXECS], 0, 0);
+    tally_add(&usage->forks, sum[ROW_FORKS], 0, 0);
     usage_add_cpu(usage, number);
 }
 
@@ -104,11 +113,59 @@ static void tally_cpu(BpfBackend *bpf, int cpu)
     bpf->summed.count = 0;
 }
 
+static void add_activity(const BpfBackend *bpf, int cpu, const ProcessRow *row, const uint64_t *words)
+{
+    const HookSlot *slot = &row->slot;
+    TaskActivity activity = {
+        .id = {row->cgroup, row->named, .pid = (pid_t)slot->owner.pid,
+               .start_ticks = ticks_from_ns(slot->owner.start_ns)},
+        .start_ns = slot->owner.start_ns,
+        .seen_ns = (int64_t)slot->charged_ns,
+        .end = slot->end,
+        .described = slot->described,
+        .parent = (pid_t)slot->parent,
+        .uid = slot->uid,
+    };
+    memcpy(activity.id.name, slot->owner.name, HOOK_NAME_BYTES);
+    Tally *tallies = activities_add(bpf->backend.activities, activity);
+    tally_add(&tallies[TASK_CPU_NS], words[ROW_RUN_NS], words[ROW_RUN_NS], words[ROW_RUN_NS]);
+    tally_add(&tallies[TASK_READ], slot->read_bytes, 0, 0);
+    tally_add(&tallies[TASK_WRITTEN], slot->written_bytes, 0, 0);
+    tally_add(&tallies[TASK_EXECS], words[ROW_EXECS], 0, 0);
+    tally_add(&tallies[TASK_FORKS], words[ROW_FORKS], 0, 0);
+    tally_events(bpf, cpu, words, tallies + TASK_EVENTS);
+}
+
+static void add_to_timeline(SourceContext *context, const OomKill *kill)
+{
+    SCOPED(free)
+    char *text =
+        xasprintf("%s (pid %d) in %s was killed for lack of memory", kill->name, kill->pid, kill->cgroup->path);
+    json_t *details = json_pack("{s:o s:o s:i s:I}", "cgroup", json_text(kill->cgroup->path), "command",
+                                json_text(kill->name), "pid", kill->pid, "uid", (json_int_t)kill->uid);
+    ARRAY_PUSH(context->oom_kills, (TimelineEntry){kill->wall_ns, kill->monotonic_ns, text_utf8(text), details});
+}
+
+static void tally_oom_kill(BpfBackend *bpf, const OomKill *kill)
+{
+    CountedCgroup *cgroup = counted_set_nearest(bpf->set, kill->cgroup);
+    if (cgroup)
+        add_to_timeline(bpf->context, kill);
+    for (; cgroup; cgroup = counted_set_parent(bpf->set, cgroup))
+        tally_add(&counted_set_usage(bpf->set, cgroup)->oom_kills, 1, 0, 0);
+}
+
 static bool bpf_read(CgroupBackend *backend)
 {
     BpfBackend *bpf = (BpfBackend *)backend;
-    for (size_t cpu = 0; cpu < bpf->fetched.cpus.count; cpu++)
+    for (size_t cpu = 0; cpu < bpf->fetched.cpus.count; cpu++) {
         tally_cpu(bpf, cpu);
+        const ProcessRows *processes = &bpf->fetched.cpus.items[cpu].processes;
+        for (size_t i = 0; i < processes->rows.count; i++)
+            add_activity(bpf, cpu, &processes->rows.items[i], processes->words.items + i * bpf->row_words);
+    }
+    ARRAY_FOREACH (kill, bpf->fetched.oom_kills)
+        tally_oom_kill(bpf, kill);
     hook_counts_done(&bpf->fetched);
     bpf->fetched = (HookCounts){0};
     return !EXCHANGE(bpf->incomplete, false);
@@ -327,7 +384,10 @@ int bpf_backend_new(SourceContext *context, CountedSet *set, CgroupList *existin
         return r;
 
     SCOPED(cgroup_list_done) CgroupList found = {0};
-    WatchRequest request = {.level = WATCH_COUNTS, .cpus = cgroup_cpu_limit(context), .row_words = bpf->row_words};
+    WatchRequest request = {.level = WATCH_COUNTS,
+                            .cpus = cgroup_cpu_limit(context),
+                            .row_words = bpf->row_words,
+                            .processes = context->spec->processes};
     r = watcher_subscribe(&request, &found, &backend->subscription, error);
     if (r < 0)
         return r;

@@ -6,9 +6,10 @@
 
 /* What a cgroup and its descendants counted since the last tick. */
 typedef struct {
-    Tally own;       /* The CPU time of its own tasks alone, in nanoseconds. */
-    uint64_t *cpus;  /* As bits, in CountedSet.cpu_words words. */
-    Tally tallies[]; /* One for each event of the plan. */
+    Tally own;                     /* The CPU time of its own tasks alone, in nanoseconds. */
+    Tally execs, forks, oom_kills; /* Only the hook counts these. */
+    uint64_t *cpus;                /* As bits, in CountedSet.cpu_words words. */
+    Tally tallies[];               /* One for each event of the plan. */
 } CgroupUsage;
 
 typedef struct {
@@ -25,6 +26,7 @@ typedef struct {
     /* These belong to the files named. */
     uint32_t cpu_sum;                /* bpf.c */
     struct CgroupCounters *counters; /* perf.c */
+    uint64_t polled_ns;              /* task/reporter.c */
     struct CgroupFiles *files;       /* files.c */
 } CountedCgroup;
 

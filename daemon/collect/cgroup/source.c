@@ -5,9 +5,21 @@
 #include "collect/cgroup/selection.h"
 #include "collect/counters.h"
 #include "collect/descriptors.h"
+#include "collect/task/reporter.h"
 #include "lib/clock.h"
 #include "lib/log.h"
 #include "lib/text.h"
+
+/* The values that a backend puts in a cgroup's usage, beside the events. */
+static const struct {
+    ValueId value;
+    size_t offset;
+} usage_values[] = {
+    {VALUE_CPU_OWN, offsetof(CgroupUsage, own)},
+    {VALUE_PROCESS_EXECS, offsetof(CgroupUsage, execs)},
+    {VALUE_PROCESS_FORKS, offsetof(CgroupUsage, forks)},
+    {VALUE_OOM_KILLS, offsetof(CgroupUsage, oom_kills)},
+};
 
 typedef struct {
     Source source;
@@ -19,9 +31,10 @@ typedef struct {
     Busiest *busiest; /* NULL without --top-cgroups. */
     ColumnSet event_columns;
     bool counts_events;
-    int own_column;        /* Or -1. */
-    CgroupChanges changes; /* Those that are yet to be applied. */
-    CountedList gone;      /* Each stays for one last frame. */
+    int usage_columns[LENGTH_OF(usage_values)]; /* Each may be -1. */
+    TaskReporter *tasks;                        /* NULL without --processes. */
+    CgroupChanges changes;                      /* Those that are yet to be applied. */
+    CountedList gone;                           /* Each stays for one last frame. */
     CountedList with_new_files;
 } CgroupSource;
 
@@ -39,8 +52,9 @@ static void add_target(CgroupSource *source, CountedCgroup *cgroup, Target *targ
     target->parent = cgroup->node->parent ? cgroup->node->parent->id : 0;
     target->intermittent = !cgroup->selected;
     target->columns = source->event_columns;
-    if (source->own_column >= 0)
-        columns_add(&target->columns, source->own_column);
+    for (size_t i = 0; i < LENGTH_OF(usage_values); i++)
+        if (source->usage_columns[i] >= 0)
+            columns_add(&target->columns, source->usage_columns[i]);
     file_reader_declare_columns(source->files, cgroup, &target->columns);
     cgroup->target = builder_add_target(source->context->builder, target);
 }
@@ -170,14 +184,20 @@ static void choose_busiest(CgroupSource *source, int64_t gone_by_ns)
         reconsider(source, *node);
 }
 
+static Tally *usage_tally(CgroupUsage *usage, size_t index)
+{
+    return (Tally *)((char *)usage + usage_values[index].offset);
+}
+
 static void report_usage(CgroupSource *source, const CountedCgroup *cgroup)
 {
     FrameBuilder *builder = source->context->builder;
     for (size_t event = 0; event < source->set.event_count; event++)
         if (columns_have(&source->event_columns, event))
             builder_add_tally(builder, cgroup->target, event, &cgroup->usage->tallies[event]);
-    if (source->own_column >= 0)
-        builder_add_tally(builder, cgroup->target, source->own_column, &cgroup->usage->own);
+    for (size_t i = 0; i < LENGTH_OF(usage_values); i++)
+        if (source->usage_columns[i] >= 0)
+            builder_add_tally(builder, cgroup->target, source->usage_columns[i], usage_tally(cgroup->usage, i));
     builder_add_cpus_used(builder, cgroup->target, cgroup->usage->cpus, source->set.cpu_words);
 }
 
@@ -185,7 +205,8 @@ static void mark_every_count_missing(CgroupSource *source)
 {
     MAP_FOREACH (entry, &source->set.by_id) {
         CgroupUsage *usage = counted_set_usage(&source->set, entry->value);
-        usage->own.missing = true;
+        for (size_t i = 0; i < LENGTH_OF(usage_values); i++)
+            usage_tally(usage, i)->missing = true;
         for (size_t event = 0; event < source->set.event_count; event++)
             usage->tallies[event].missing = true;
     }
@@ -218,8 +239,11 @@ static void source_read(Source *base, int64_t now_ns)
     if (source->busiest && busiest_tick(source->busiest, now_ns))
         choose_busiest(source, source->set.interval_began_ns);
     bool complete = backend->read(backend);
-    if (!complete || cpuset_count(&source->context->untyped) > 0)
+    complete &= cpuset_count(&source->context->untyped) == 0;
+    if (!complete)
         mark_every_count_missing(source);
+    if (source->tasks)
+        task_reporter_read(source->tasks, now_ns, complete);
 
     ARRAY_FOREACH (cgroup, source->set.ran)
         report_usage(source, *cgroup);
@@ -249,6 +273,7 @@ static void source_maintain(Source *base, int64_t deadline_ns)
 static void source_free(Source *base)
 {
     CgroupSource *source = (CgroupSource *)base;
+    task_reporter_free(source->tasks);
     counted_set_next_interval(&source->set, 0);
     CountedList all = {0};
     MAP_FOREACH (entry, &source->set.by_id)
@@ -276,7 +301,10 @@ static int open_backend(CgroupSource *source, size_t other_descriptors, CgroupLi
     SourceContext *context = source->context;
     context->bpf_failure = (Error){0};
     context->backend = "perf";
-    if (context->spec->backend == BACKEND_PERF || (!source->counts_events && source->own_column < 0))
+    bool needs_counts = source->counts_events;
+    for (size_t i = 0; i < LENGTH_OF(usage_values); i++)
+        needs_counts |= source_value_column(context, usage_values[i].value) >= 0;
+    if (context->spec->backend == BACKEND_PERF || !needs_counts)
         return perf_backend_new(context, &source->set, existing, &source->backend, error);
 
     int r = descriptors_require(context->spec, other_descriptors + cgroup_counter_descriptors(context), error);
@@ -348,6 +376,19 @@ static void note_excluded_cpus(SourceContext *context)
                            list, list);
 }
 
+static void start_tasks(CgroupSource *source)
+{
+    CgroupBackend *backend = source->backend;
+    source->tasks = task_reporter_new((TaskReporting){.context = source->context,
+                                                      .subscription = backend->subscription,
+                                                      .cgroups = &source->set,
+                                                      .has_hook = backend->fetch != NULL});
+    backend->activities = task_reporter_activities(source->tasks);
+    if (!backend->fetch)
+        strings_add_unique(source->context->notes, "without BPF, processes have only CPU time, memory and I/O, and "
+                                                   "those that start and end between two readings are in '(other)'");
+}
+
 int cgroup_source_new(SourceContext *context, size_t other_descriptors, Source **ret, Error *error)
 {
     CgroupSource *source = xcalloc(1, sizeof(*source));
@@ -356,7 +397,6 @@ int cgroup_source_new(SourceContext *context, size_t other_descriptors, Source *
     source->context = context;
     source->event_columns = counters_columns(context->plan, -1);
     source->counts_events = memcmp(&source->event_columns, &(ColumnSet){0}, sizeof(ColumnSet)) != 0;
-    source->own_column = source_value_column(context, VALUE_CPU_OWN);
     /* No cgroup that exists already is born in the first interval. */
     source->set = (CountedSet){.event_count = context->plan->events.count,
                                .cpu_words = howmany(cgroup_cpu_limit(context), 64),
@@ -369,8 +409,11 @@ int cgroup_source_new(SourceContext *context, size_t other_descriptors, Source *
         return r;
     Subscription *subscription = source->backend->subscription;
     source->set.mount = subscription_mount(subscription);
-    if (!source->counts_events && !source->backend->fetch)
-        source->own_column = -1;
+    for (size_t i = 0; i < LENGTH_OF(usage_values); i++) {
+        ValueId value = usage_values[i].value;
+        bool measured = source->backend->fetch || (value == VALUE_CPU_OWN && source->counts_events);
+        source->usage_columns[i] = measured ? source_value_column(context, value) : -1;
+    }
     if (spec->top_cgroups > 0 && source->set.mount->v2_root < 0)
         return error_set(error, ERROR_UNMEASURABLE,
                          "--top-cgroups needs cgroup v2, which is not mounted; name the cgroups with --cgroup");
@@ -387,6 +430,8 @@ int cgroup_source_new(SourceContext *context, size_t other_descriptors, Source *
     if (r < 0)
         return r;
     source->set.interval_began_ns = 1;
+    if (spec->processes)
+        start_tasks(source);
 
     note_excluded_cpus(context);
     subscription_add_notes(subscription, context->notes);
