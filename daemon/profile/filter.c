@@ -199,7 +199,7 @@ bool profile_filter_clip(const ProfileFilter *filter, uint32_t pid, TimeRange *s
 
 int profile_filter_finish(const ProfileFilter *filter, NoteList *notes, Error *error)
 {
-    lost_times_note(&filter->lost, "the phase lacks any samples that it had then", notes);
+    lost_times_note(&filter->lost, "intervals", "the phase lacks any samples that it had then", notes);
     const PatternSearch *unmatched = cgroup_filter_unmatched(&filter->cgroups, /* globs */ false);
     if (unmatched && filter->cgroups.saw_any)
         return nearest_error(&unmatched->nearest, "cgroup", error);

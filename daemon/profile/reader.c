@@ -2,6 +2,7 @@
 
 #include "lib/budget.h"
 #include "profile/answer.h"
+#include "query/damage.h"
 
 #define MAX_SUMS 16384
 /* The sums, and their map, which is at most half full. */
@@ -15,6 +16,9 @@ typedef struct {
     Error *error;
 
     SegmentDecoder segment;
+    bool names_lost; /* The rest of the segment cannot be read. */
+    bool after_lost; /* The last block could not be read. */
+    LostTimes lost;
     ARRAY(bool) wanted_threads;
     ARRAY(ProfileRow) sums; /* It never moves, since `by_key` points into it. */
     Map by_key;
@@ -72,6 +76,28 @@ static int add_row(ProfileReader *reader, const ProfileRow *row)
     return reader->timeline ? answer_add(reader->answer, row, reader->error) : add_to_sums(reader, row);
 }
 
+/* Returns whether the decoder now has the block's rows. Later blocks build on its names, but not on its samples. */
+static bool load_block(ProfileReader *reader, const ProfileBlock *block)
+{
+    if (reader->names_lost)
+        return false;
+    int r = segment_decoder_load(&reader->segment, &(ProfileBlock){.names = block->names}, NULL);
+    reader->names_lost = r < 0 || profile_block_is_stand_in(block);
+    if (reader->names_lost)
+        return false;
+    if (block->part == 0)
+        answer_begin_segment(reader->answer);
+    return segment_decoder_load(&reader->segment, &(ProfileBlock){.samples = block->samples}, NULL) == 0;
+}
+
+static void record_lost(ProfileReader *reader, const ProfileBlock *block)
+{
+    TimeRange asked = profile_filter_range(reader->filter);
+    TimeRange range = {MAX(block->first_ns, asked.since_ns), MIN(block->last_ns, asked.until_ns - 1) + 1};
+    if (block->samples.count > 0)
+        lost_times_add(&reader->lost, range, /* continues */ reader->after_lost);
+}
+
 static int visit_block(void *context, const ProfileBlock *block)
 {
     ProfileReader *reader = context;
@@ -83,15 +109,17 @@ static int visit_block(void *context, const ProfileBlock *block)
         r = send_sums(reader);
         segment_decoder_done(segment);
         reader->wanted_threads.count = 0;
+        reader->names_lost = false;
     }
-    if (r == 0)
-        r = segment_decoder_load(segment, block, reader->error);
-    if (r == 0)
-        r = memory_charge_set(&reader->charge, SUMS_BYTES + segment_decoder_memory(segment), reader->error);
     if (r < 0)
         return r;
-    if (block->part == 0)
-        answer_begin_segment(reader->answer);
+    bool loaded = load_block(reader, block);
+    if (!loaded)
+        record_lost(reader, block);
+    reader->after_lost = !loaded;
+    r = memory_charge_set(&reader->charge, SUMS_BYTES + segment_decoder_memory(segment), reader->error);
+    if (r < 0 || !loaded)
+        return r;
     answer_add_lost(reader->answer, segment->lost);
     for (size_t i = reader->wanted_threads.count; i < segment->threads.count; i++) {
         int wanted = profile_filter_wants_thread(reader->filter, &segment->threads.items[i], reader->error);
@@ -132,6 +160,7 @@ int profile_read(Store *store, const SessionRecord *session, ProfileFilter *filt
     if (r < 0 && r != -ENODATA)
         return r;
     SCOPED(note_list_done) NoteList notes = {0};
+    lost_times_note(&reader.lost, "samples", "the profile lacks them", &notes);
     r = profile_filter_finish(filter, &notes, error);
     if (r == 0)
         r = send_sums(&reader);

@@ -26,10 +26,10 @@ void lost_times_add(LostTimes *times, TimeRange range, bool continues)
     last->in_part |= !adjoins;
 }
 
-void lost_times_note(const LostTimes *times, const char *consequence, NoteList *notes)
+void lost_times_note(const LostTimes *times, const char *what, const char *consequence, NoteList *notes)
 {
     for (const LostRange *lost = times->ranges; lost < times->ranges + times->count; lost++)
-        note_add(notes, NOTE_DAMAGED, "%s from %s to %s are lost to damage in the store, so %s",
-                 lost->in_part ? "some of the intervals" : "the intervals", timestamp_format(lost->range.since_ns).text,
+        note_add(notes, NOTE_DAMAGED, "%sthe %s from %s to %s are lost to damage in the store, so %s",
+                 lost->in_part ? "some of " : "", what, timestamp_format(lost->range.since_ns).text,
                  timestamp_format(lost->range.until_ns).text, consequence);
 }

@@ -19,5 +19,5 @@ typedef struct {
 
 /* A range may be added again, as by each pass of a query. With `continues`, no sound frame came since the last one. */
 void lost_times_add(LostTimes *times, TimeRange range, bool continues);
-/* Adds a note for each range, which ends with the consequence. */
-void lost_times_note(const LostTimes *times, const char *consequence, NoteList *notes);
+/* Adds a note for each range. `what` is lost, such as "intervals", and the note ends with the consequence. */
+void lost_times_note(const LostTimes *times, const char *what, const char *consequence, NoteList *notes);

@@ -157,7 +157,7 @@ int history_aggregate(History *history, const Aggregation *aggregation, Error *e
 
 void history_note_damage(const History *history, NoteList *notes)
 {
-    lost_times_note(&history->lost, "sums over that time are partial", notes);
+    lost_times_note(&history->lost, "intervals", "sums over that time are partial", notes);
 }
 
 void history_note_rollups(const History *history, bool summary, NoteList *notes)

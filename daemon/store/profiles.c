@@ -55,14 +55,27 @@ static ProfileBlock *read_part(Db *db, const Segment *segment, int64_t part)
     return NULL;
 }
 
-static int visit_segment(Db *db, const ProfileScan *scan, const Segment *segment)
+typedef struct {
+    const ProfileScan *scan;
+    int visit_result;
+    bool has_begun;
+} ProfileRead;
+
+static int visit_segment(Db *db, ProfileRead *read, const Segment *segment)
 {
+    const ProfileScan *scan = read->scan;
     for (int64_t part = 0; part < segment->parts; part++) {
         SCOPED(profile_block_unref) ProfileBlock *block = read_part(db, segment, part);
+        /* Until something is read, the scan may as well have begun later. */
+        if (!block && read->has_begun && !db_failed(db))
+            error_write(&db->failure, -ENOENT,
+                        "the profile is not whole: samples expired, or their session was deleted, while they were "
+                        "being read; ask again for what is left");
         if (!block)
             break;
         if (block->last_ns < scan->since_ns || block->first_ns >= scan->until_ns)
             bytes_done(&block->samples);
+        read->has_begun = true;
         db->has_called_back = true;
         int r = scan->visit(scan->context, block);
         if (r < 0)
@@ -71,11 +84,6 @@ static int visit_segment(Db *db, const ProfileScan *scan, const Segment *segment
     return 0;
 }
 
-typedef struct {
-    const ProfileScan *scan;
-    int visit_result;
-} ProfileRead;
-
 static int read_profile(Db *db, void *context, Error *error)
 {
     ProfileRead *read = context;
@@ -83,13 +91,16 @@ static int read_profile(Db *db, void *context, Error *error)
     int64_t in_all = list_segments(db, read->scan, &segments);
     read->visit_result = in_all > 0 ? 0 : -ENODATA;
     for (size_t i = 0; i < segments.count && read->visit_result >= 0 && !db_failed(db); i++)
-        read->visit_result = visit_segment(db, read->scan, &segments.items[i]);
+        read->visit_result = visit_segment(db, read, &segments.items[i]);
     free(segments.items);
     return db_check(db, error);
 }
 
 int store_scan_profile(Store *store, const ProfileScan *scan, Error *error)
 {
-    ProfileRead read = {scan, -ENODATA};
-    return store_read(store, read_profile, &read, error) ?: read.visit_result;
+    ProfileRead read = {.scan = scan, .visit_result = -ENODATA};
+    store->scans++;
+    int r = store_read(store, read_profile, &read, error);
+    store->scans--;
+    return r ?: read.visit_result;
 }

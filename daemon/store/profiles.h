@@ -19,6 +19,12 @@ ProfileBlock *profile_block_ref(ProfileBlock *block);
 void profile_block_unref(ProfileBlock *block);
 DEFINE_SCOPED(ProfileBlock, profile_block_unref)
 
+/* Whether a salvage put it in the place of a block that is lost. No real samples are as short. */
+static inline bool profile_block_is_stand_in(const ProfileBlock *block)
+{
+    return block->names.count == 0 && block->samples.count == 1;
+}
+
 /* It never waits. False if the queue is full. */
 bool store_add_profile(Store *store, int64_t session, ProfileBlock *block);
 
@@ -31,5 +37,5 @@ typedef struct {
     void *context;
 } ProfileScan;
 
-/* -ENODATA, with no sentence, if the session has no profile at any time. */
+/* -ENODATA, with no sentence, if the session has no profile at any time. -ENOENT if expiry or deletion overtakes it. */
 int store_scan_profile(Store *store, const ProfileScan *scan, Error *error);

@@ -3,7 +3,9 @@
 import contextlib
 import datetime
 import json
+import os
 import sqlite3
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,7 +13,9 @@ import pytest
 
 from support.daemon import Pmuctl, all_replies
 from support.recording import SECOND, Recording, column, metric
+from support.sampling import read_profile
 from support.views import PYTHON_READER, run_python, scalar
+from support.waiting import wait_for
 
 SECONDS = 3 * 3600
 NOTE = "are lost to damage in the store"
@@ -27,6 +31,12 @@ class Damaged:
     @property
     def left(self):
         return SECONDS - len(self.lost)
+
+
+def flip_bit(connection, table, blob, rowid):
+    (block,), = connection.execute(f"SELECT {blob} FROM {table} WHERE rowid = ?", (rowid,))
+    flipped = block[:-9] + bytes([block[-9] ^ 1]) + block[-8:]
+    connection.execute(f"UPDATE {table} SET {blob} = ? WHERE rowid = ?", (flipped, rowid))
 
 
 @pytest.fixture(scope="module")
@@ -49,9 +59,7 @@ def damaged(build, tmp_path_factory):
         position, first_ns, last_ns = connection.execute(
             "SELECT position, first_ns, last_ns FROM chunks ORDER BY position LIMIT 1 OFFSET 1").fetchone()
         for table in ("full_blocks", "rollup_blocks"):
-            block, = connection.execute(f"SELECT block FROM {table} WHERE position = ?", (position,)).fetchone()
-            connection.execute(f"UPDATE {table} SET block = ? WHERE position = ?",
-                               (block[:-9] + bytes([block[-9] ^ 1]) + block[-8:], position))
+            flip_bit(connection, table, "block", position)
     lost = range((first_ns - recording.start_ns) // SECOND, (last_ns - recording.start_ns) // SECOND + 1)
     assert 0 < lost.start < lost.stop < SECONDS
     return Damaged(recording, path, pmuctl, lost)
@@ -162,3 +170,38 @@ def test_top_shows_no_values_for_the_lost_time_and_says_why(damaged, top):
     screen = top(damaged.pmuctl, "--at", damaged.recording.at((damaged.lost.start + damaged.lost.stop) // 2))
     screen.shows("There are no values for this time", "are lost", without="/web")
     screen.press("+", "+", "+", "+", "+").shows("step 1d", r"/web .*\*5\.00")
+
+
+def profiled(start_daemon, table, blob):
+    """A pmud whose session `p` has three blocks of samples in the phase `work`. The table's first row is damaged."""
+    daemon, functions = start_daemon(), ["first", "second", "third"]
+    daemon.start("--name", "p", "--pid", os.getpid(), "-e", "page-faults", "-I", "1h")
+    daemon.run("phase", "work")
+    for function in functions:
+        samples = {"stack": [0], "thread": [0], "category": "i", "weight": [1000], "count": [1],
+                   "monotonic_ns": [time.monotonic_ns()]}
+        reply = daemon.call("AddProfile", session="p", frames=[{"kind": "python", "function": function}], stacks=[[0]],
+                            threads=[{"pid": os.getpid(), "tid": os.getpid(), "command": "python"}], samples=samples)
+        assert "error" not in reply
+    daemon.run("stop")
+    assert len(read_profile(daemon, "p", phase="work").samples) == 3
+    with contextlib.closing(sqlite3.connect(daemon.db, timeout=30, isolation_level=None)) as connection:
+        wait_for(lambda: not connection.execute("SELECT 1 FROM batches").fetchall(), "packing")
+        flip_bit(connection, table, blob, connection.execute(f"SELECT min(rowid) FROM {table}").fetchall()[0][0])
+    return daemon, functions
+
+
+def test_a_phase_that_is_lost_is_not_called_unknown(start_daemon):
+    daemon, _ = profiled(start_daemon, "full_blocks", "block")
+    profile = read_profile(daemon, "p", phase="work")
+    assert profile.samples == [] and NOTE in profile.notes[0]
+    assert len(read_profile(daemon, "p").samples) == 3
+
+
+@pytest.mark.parametrize("blob", ["names", "samples"])
+def test_a_bad_block_of_a_profile_costs_only_its_samples(start_daemon, blob):
+    daemon, functions = profiled(start_daemon, "profile_blocks", blob)
+    profile = read_profile(daemon, "p")
+    assert [sample.functions for sample in profile.samples] == [[name] for name in functions[1:]]
+    assert len(profile.notes) == 1 and NOTE in profile.notes[0]
+    assert NOTE in daemon.run("profile", "p").stderr

@@ -146,6 +146,39 @@ static void profiles_keep_to_the_size_cap(void **state)
     assert_true(store_users_full(store));
 }
 
+typedef struct {
+    Store *store;
+    int64_t session;
+    int blocks, delete_after;
+} Overtaker;
+
+static int delete_meanwhile(void *context, const ProfileBlock *block)
+{
+    (void)block;
+    Overtaker *overtaker = context;
+    overtaker->blocks++;
+    if (overtaker->blocks == overtaker->delete_after)
+        assert_ok(store_delete_session(overtaker->store, overtaker->session, &error));
+    return 0;
+}
+
+/* Within a segment, and between two. */
+static void a_scan_that_is_overtaken_fails(void **state)
+{
+    SCOPED(store_close) Store *store = open_store(*state, STORE_SERVICE, RETENTION_DEFAULT);
+    for (int delete_after = 1; delete_after <= 2; delete_after++) {
+        Overtaker overtaker = {store, start_session(store, "mine", false), .delete_after = delete_after};
+        add_segment(store, overtaker.session, 2, 10, NS_PER_S);
+        add_segment(store, overtaker.session, 2, 10, NS_PER_S);
+        stop_session(store, "mine");
+        Error error;
+        ProfileScan scan = {overtaker.session, 0, INT64_MAX, delete_meanwhile, &overtaker};
+        assert_int_equal(store_scan_profile(store, &scan, &error), -ENOENT);
+        assert_non_null(strstr(error.message, "not whole"));
+        assert_int_equal(overtaker.blocks, delete_after);
+    }
+}
+
 static void a_block_without_the_one_before_it_is_refused(void **state)
 {
     SCOPED(store_close) Store *store = open_store(*state, STORE_SERVICE, RETENTION_DEFAULT);
@@ -166,6 +199,7 @@ int main(void)
         store_test(damaged_blocks_never_give_a_row_that_points_nowhere),
         store_test(a_standing_profile_expires_and_a_users_does_not),
         store_test(profiles_keep_to_the_size_cap),
+        store_test(a_scan_that_is_overtaken_fails),
         store_test(a_block_without_the_one_before_it_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
