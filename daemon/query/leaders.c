@@ -16,7 +16,7 @@
 #include "lib/log.h"
 
 /* A small batch stays in the CPU's cache. A search that had to be split takes a large one, to need fewer parts. */
-#define SMALL_BATCH 4096
+#define SMALL_BATCH 1024
 #define LARGE_BATCH 65536
 #define MAX_RETURNERS 65536
 #define MAX_UNRANKED_RETURNERS 2048

@@ -6,7 +6,7 @@
 #include "lib/name_hash.h"
 
 /* Pruning keeps more rows than --top needs, since one that returns can fall in the ranking if that is by a ratio. */
-#define MIN_SPARE_ROWS 1024
+#define MIN_SPARE_ROWS 256
 /* Rows cannot be pruned within a run of a measured command. Beyond this many, the caller must split the names. */
 #define MAX_DEPARTED_IN_RUN 100000
 
