@@ -7,7 +7,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Callable
@@ -49,6 +49,19 @@ class Watcher:
     def peak_memory_mb(self) -> float:
         status = dict(line.split(":", 1) for line in Path(f"/proc/{self.pid}/status").read_text().splitlines())
         return int(status["VmHWM"].split()[0]) * 1024 / 1e6
+
+    def resident_mb(self) -> float:
+        return int(Path(f"/proc/{self.pid}/statm").read_text().split()[1]) * resource.getpagesize() / 1e6
+
+    def bpf_maps_mb(self) -> float:
+        """The kernel's memory for them. The part that the process has mapped is in its own memory too."""
+        sizes = {}
+        for file in Path(f"/proc/{self.pid}/fdinfo").iterdir():
+            with suppress(FileNotFoundError):
+                fields = dict(line.split(":", 1) for line in file.read_text().splitlines() if ":" in line)
+                if "map_id" in fields:
+                    sizes[fields["map_id"]] = int(fields["memlock"])
+        return sum(sizes.values()) / 1e6
 
     def descriptors(self) -> int:
         return len(os.listdir(f"/proc/{self.pid}/fd"))

@@ -180,7 +180,8 @@ TEST(sessions_share_the_hook_and_each_gets_all_its_counts)
 static Subscription *subscribe(size_t counter_words)
 {
     SCOPED(cgroup_list_done) CgroupList existing = {0};
-    WatchRequest request = {WATCH_COUNTS, sysconf(_SC_NPROCESSORS_CONF), ROW_COUNTERS + counter_words};
+    WatchRequest request = {
+        .level = WATCH_COUNTS, .cpus = sysconf(_SC_NPROCESSORS_CONF), .row_words = ROW_COUNTERS + counter_words};
     Subscription *subscription = NULL;
     Error error;
     if (watcher_subscribe(&request, &existing, &subscription, &error) < 0)

@@ -5,6 +5,7 @@
 #include <sys/queue.h>
 #include <sys/resource.h>
 
+#include "collect/cgroup/backend.h"
 #include "collect/cgroup/file_node.h"
 #include "collect/time_share.h"
 #include "lib/ancestor.h"
@@ -16,9 +17,12 @@
 /* The same for one that stalled though it was not seen to wake, as on an isolated CPU. */
 #define FOLLOW_UNSEEN_NS NS_PER_MINUTE
 #define GAUGE_POLL_PERIOD_NS (10 * NS_PER_S)
-/* How often a cgroup's missing files are looked for. */
-#define BUSY_SEARCH_PERIOD_NS (900 * NS_PER_MS)
-#define IDLE_SEARCH_PERIOD_NS (50 * NS_PER_S)
+/* Past this rate the idle cgroups are polled less often, so that any number of them costs the same. */
+#define MAX_POLLS_PER_S 50
+/* At every so many polls, an idle cgroup's counts are read too, and its missing files are looked for. */
+#define POLLS_PER_FULL_READ 5
+/* How often a busy cgroup's missing files are looked for. */
+#define SEARCH_PERIOD_NS (900 * NS_PER_MS)
 
 typedef struct CgroupFiles CgroupFiles;
 
@@ -30,7 +34,8 @@ struct CgroupFiles {
     TAILQ_ENTRY(CgroupFiles) by_gauge_poll;
 
     uint64_t read_in, io_read_in; /* The ticks that last read all its counts, and its io.stat. */
-    int64_t read_ns, searched_ns;
+    int64_t read_ns, searched_ns, gauges_read_ns;
+    unsigned polls;          /* Since its last full read. */
     int64_t children_ahead;  /* What the last tick left of node.unexplained_io. */
     int64_t follow_until_ns; /* 0 unless the next tick is to read it. */
     ValueSet declared;
@@ -43,6 +48,7 @@ struct FileReader {
     SourceContext *context;
     CountedSet *set;
     bool sees_wakeups;
+    bool sees_all_cpus; /* Then no task can stall unseen. */
     int columns[VALUE_COUNT];
     ValueSet wanted;
     ValueSet needed; /* With those that the wanted ones are derived from. */
@@ -109,9 +115,9 @@ static void read_values(FileReader *reader, CgroupFiles *files, ValueSet values,
 }
 
 /* The values that it lacks, if it is time to look whether their controllers have been switched on. */
-static ValueSet take_search(CgroupFiles *files, int64_t now_ns, int64_t period_ns)
+static ValueSet take_search(CgroupFiles *files, int64_t now_ns)
 {
-    if (now_ns - files->searched_ns < period_ns)
+    if (now_ns - files->searched_ns < SEARCH_PERIOD_NS)
         return 0;
     files->searched_ns = now_ns;
     return ~files->node.present;
@@ -123,6 +129,11 @@ static unsigned count_cpus_used(const FileReader *reader, const CountedCgroup *c
     for (size_t i = 0; cgroup && cgroup->usage && i < reader->set->cpu_words; i++)
         count += __builtin_popcountll(cgroup->usage->cpus[i]);
     return count;
+}
+
+static bool polls_are_slow(const FileReader *reader)
+{
+    return reader->count > MAX_POLLS_PER_S * GAUGE_POLL_PERIOD_NS / NS_PER_S;
 }
 
 /* Reads it once in a tick, after its ancestors. `done` is what this tick has read of it already. */
@@ -139,7 +150,11 @@ static void read_counts(FileReader *reader, CgroupFiles *files, ValueSet done)
         return;
 
     ValueSet values = (node->present & COUNT_VALUES) | EXCHANGE(files->deferred, 0);
-    values |= take_search(files, reader->tick_ns, BUSY_SEARCH_PERIOD_NS);
+    values |= take_search(files, reader->tick_ns);
+    if (polls_are_slow(reader) && reader->tick_ns - files->gauges_read_ns >= GAUGE_POLL_PERIOD_NS) {
+        files->gauges_read_ns = reader->tick_ns;
+        values |= node->present & GAUGE_VALUES;
+    }
     read_values(reader, files, values & ~done, /* keep_open */ true);
 
     /* An uncounted ancestor may have been throttled for the sake of other cgroups, while it was not being read. */
@@ -240,6 +255,7 @@ static void take_baselines(FileReader *reader, CgroupFiles *files, CountedCgroup
     file_node_reset(&reader->access, &files->node);
     files->cgroup = cgroup;
     files->node.id = cgroup ? cgroup->id : 0;
+    files->polls = reader->count % POLLS_PER_FULL_READ; /* This spreads the full reads. */
     files->read_ns = files->searched_ns = clock_ns(CLOCK_MONOTONIC);
     files->follow_until_ns = 0;
     files->declared = files->deferred = 0;
@@ -300,7 +316,7 @@ void file_reader_watch(FileReader *reader, CountedCgroup *cgroup)
     if (node->from_zero) {
         /* A cgroup that was made a moment ago is still empty, which says nothing of its interval. */
         files->deferred = EXCHANGE(node->sampled, 0);
-        files->searched_ns -= BUSY_SEARCH_PERIOD_NS;
+        files->searched_ns -= SEARCH_PERIOD_NS;
     }
     /* A task that is already waiting will not be seen to wake. */
     follow(reader, files, files->read_ns + FOLLOW_NS);
@@ -425,7 +441,7 @@ void file_reader_read(FileReader *reader, int64_t now_ns, bool everything)
     }
 }
 
-/* Reads the gauges. If the cgroup is idle it reads the counts too, for what no tick could know of. */
+/* Reads the gauges. Now and then it reads an idle cgroup's counts too, for what no tick could know of. */
 static void poll_gauges(FileReader *reader, CgroupFiles *files, int64_t now_ns)
 {
     FileNode *node = &files->node;
@@ -437,9 +453,15 @@ static void poll_gauges(FileReader *reader, CgroupFiles *files, int64_t now_ns)
         read_values(reader, files, node->present & GAUGE_VALUES, /* keep_open */ false);
         return;
     }
-    ValueSet values = node->present | take_search(files, now_ns, IDLE_SEARCH_PERIOD_NS);
+    files->polls = (files->polls + 1) % POLLS_PER_FULL_READ;
+    bool reads_counts = files->polls == 0 || !reader->sees_all_cpus;
+    ValueSet values = node->present & (reads_counts ? COUNT_VALUES | GAUGE_VALUES : GAUGE_VALUES);
+    if (files->polls == 0)
+        values |= take_search(files, now_ns);
     read_values(reader, files, values, /* keep_open */ false);
     file_node_close(&reader->access, node);
+    if (!reads_counts)
+        return;
     files->read_ns = now_ns;
     if (!files->cgroup)
         node->quota.owed_us = 0;
@@ -452,9 +474,13 @@ void file_reader_sweep(FileReader *reader, int64_t deadline_ns, CountedList *cha
     if (now_ns - reader->io_checked_ns >= GAUGE_POLL_PERIOD_NS)
         check_io_is_measured(reader, now_ns);
 
+    CpuSet counted = cgroup_counted_cpus(reader->context);
+    reader->sees_all_cpus = reader->sees_wakeups && cpuset_equal(&counted, &reader->context->online);
+
     /* The polls are spread evenly over their period. */
-    double share = (double)(now_ns - EXCHANGE(reader->polled_ns, now_ns)) / GAUGE_POLL_PERIOD_NS;
-    reader->polls_owed = MIN(reader->polls_owed + share * (double)reader->count, (double)reader->count);
+    double seconds = (double)(now_ns - EXCHANGE(reader->polled_ns, now_ns)) / NS_PER_S;
+    double rate = MIN((double)reader->count * NS_PER_S / GAUGE_POLL_PERIOD_NS, MAX_POLLS_PER_S);
+    reader->polls_owed = MIN(reader->polls_owed + rate * seconds, (double)reader->count);
     while (reader->polls_owed >= 1 && clock_ns(CLOCK_MONOTONIC) < deadline_ns) {
         reader->polls_owed--;
         poll_gauges(reader, TAILQ_FIRST(&reader->by_gauge_poll), now_ns);
