@@ -315,13 +315,6 @@ static void rank_suspects(Analysis *analysis)
         qsort(analysis->suspects.items, analysis->suspects.count, sizeof(Suspect), compare_suspects);
 }
 
-void analysis_find_victims(Analysis *analysis, Timeline *timeline)
-{
-    *analysis = (Analysis){.timeline = timeline};
-    for (size_t i = 0; i < RESOURCE_COUNT; i++)
-        find_victims(analysis, &resources[i]);
-}
-
 static bool has_symptom(const Timeline *timeline, const Workload *workload)
 {
     StepSpan window = {timeline->first_in_window, timeline->steps.count};
@@ -347,18 +340,23 @@ bool analysis_plan_reload(const Analysis *analysis, LoadPriorities *priorities)
                                                    .first_end_ns = timeline->steps.end_ns[victim->span.first],
                                                    .until_ns = timeline->steps.end_ns[victim->span.end - 1],
                                                    .seconds = victim->rise.seconds,
-                                                   .lost_seconds = victim->lost_seconds});
+                                                   .lost_seconds = victim->lost_seconds,
+                                                   .cpus = victim->cpus,
+                                                   .quota = victim->quota ? xstrdup(victim->quota->path) : NULL});
     ARRAY_FOREACH (workload, timeline->workloads)
         if (is_incomplete(analysis, *workload))
             strings_add(&priorities->recurring, (*workload)->path);
     return priorities->recurring.count > 0 || (analysis->victims.count > 0 && timeline->folding.possible_suspects > 0);
 }
 
-int analysis_explain(Analysis *analysis, Error *error)
+int analysis_run(Analysis *analysis, Timeline *timeline, Error *error)
 {
+    *analysis = (Analysis){.timeline = timeline};
+    for (size_t i = 0; i < RESOURCE_COUNT; i++)
+        find_victims(analysis, &resources[i]);
     if (analysis->victims.count == 0)
         return 0;
-    int r = placement_load(analysis->timeline, &analysis->placement, error);
+    int r = placement_load(timeline, &analysis->placement, error);
     if (r < 0)
         return r;
     ARRAY_FOREACH (victim, analysis->victims)

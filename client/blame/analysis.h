@@ -51,12 +51,9 @@ typedef struct {
     ARRAY(Suspect) suspects;
 } Analysis;
 
-void analysis_find_victims(Analysis *analysis, Timeline *timeline);
-/* Call it once the victims are found. Returns whether the timeline lacks short-lived cgroups that a second load, with
- * these priorities, would keep. */
+int analysis_run(Analysis *analysis, Timeline *timeline, Error *error);
+/* Returns whether the timeline lacks short-lived cgroups that a second load, with these priorities, would keep. */
 bool analysis_plan_reload(const Analysis *analysis, LoadPriorities *priorities);
-/* Finds the victims' causes and the suspects, and ranks both. */
-int analysis_explain(Analysis *analysis, Error *error);
 /* Leaves it all zero. */
 void analysis_done(Analysis *analysis);
 DEFINE_SCOPED_VALUE(Analysis, analysis_done)

@@ -236,14 +236,14 @@ static bool can_be_judged(const Timeline *timeline)
            timeline->workloads.count > 0 && !only_root;
 }
 
-static int load_and_find_victims(const TimelineRequest *request, const LoadPriorities *priorities, Timeline *timeline,
-                                 Analysis *analysis, Error *error)
+static int load_and_analyze(const TimelineRequest *request, const LoadPriorities *priorities, Timeline *timeline,
+                            Analysis *analysis, Error *error)
 {
     analysis_done(analysis);
     timeline_done(timeline);
     int r = timeline_load(timeline, request, priorities, error);
     if (r == 0 && can_be_judged(timeline))
-        analysis_find_victims(analysis, timeline);
+        r = analysis_run(analysis, timeline, error);
     return r;
 }
 
@@ -258,11 +258,11 @@ int blame_analyze(Client *client, const char *session, int64_t since_ns, int64_t
     SCOPED(load_priorities_done) LoadPriorities priorities = {0};
     SCOPED(timeline_done) Timeline timeline = {0};
     SCOPED(analysis_done) Analysis analysis = {0};
-    r = load_and_find_victims(&request, &priorities, &timeline, &analysis, error);
+    r = load_and_analyze(&request, &priorities, &timeline, &analysis, error);
     if (r == 0 && can_be_judged(&timeline)) {
         bool reload = analysis_plan_reload(&analysis, &priorities);
         if (reload)
-            r = load_and_find_victims(&request, &priorities, &timeline, &analysis, error);
+            r = load_and_analyze(&request, &priorities, &timeline, &analysis, error);
     }
     if (r < 0)
         return r;
@@ -279,9 +279,6 @@ int blame_analyze(Client *client, const char *session, int64_t since_ns, int64_t
                          "session '%s' has neither pressure nor cycles and instructions for its cgroups, so no victim "
                          "would show; start one without --no-psi, and see 'pmuctl doctor'",
                          timeline.session);
-    r = analysis_explain(&analysis, error);
-    if (r < 0)
-        return r;
     note_own_load(&analysis, &notes);
     note_steady_throttling(&analysis, &notes);
     note_folding(&analysis, &notes);

@@ -5,6 +5,7 @@
 
 #include "client/blame/resources.h"
 #include "lib/clock.h"
+#include "lib/text.h"
 
 /* Puts a cgroup behind all that may be named. */
 #define MINOR_SCORE_FACTOR 1e-12
@@ -81,7 +82,25 @@ static double use_during(const Steps *steps, const StepAmountList *life, const E
     return amount / episode->seconds / signal_infos[signal].threshold.amount;
 }
 
-RoleScore brief_score_as_suspect(const Steps *steps, const StepAmountList *life, const Episodes *episodes)
+/* The share of its use that can have caused the episode. */
+static double share_in(const Episode *episode, const char *path, const CpuSet *cpus)
+{
+    if (episode->quota) {
+        const char *rest = text_after(path, episode->quota);
+        return rest && (*rest == '/' || *rest == '\0') ? 1 : 0;
+    }
+    if (!cpus || cpuset_next(&episode->cpus, 0) < 0)
+        return 1;
+    int used = 0, shared = 0;
+    CPUSET_FOREACH (cpu, cpus) {
+        used++;
+        shared += cpuset_has(&episode->cpus, cpu);
+    }
+    return used > 0 ? (double)shared / used : 1;
+}
+
+RoleScore brief_score_as_suspect(const Steps *steps, const StepAmountList *life, const char *path, const CpuSet *cpus,
+                                 const Episodes *episodes)
 {
     double peak = peak_use(steps, life);
     if (peak < 1)
@@ -94,7 +113,7 @@ RoleScore brief_score_as_suspect(const Steps *steps, const StepAmountList *life,
         for (size_t i = 0; i < LENGTH_OF(episode->resource->uses); i++) {
             double use = use_during(steps, life, episode, episode->resource->uses[i]);
             if (use >= 1)
-                score = fmax(score, use * episode->lost_seconds);
+                score = fmax(score, use * share_in(episode, path, cpus) * episode->lost_seconds);
         }
     }
     if (score > 0)

@@ -25,5 +25,7 @@ typedef struct {
 
 /* For both, the steps in the list must be in order, and their lengths final. */
 RoleScore brief_score_as_victim(const Steps *steps, const StepAmountList *life, int64_t window_start_ns);
-/* With no episodes, it may be a suspect at any time. */
-RoleScore brief_score_as_suspect(const Steps *steps, const StepAmountList *life, const Episodes *episodes);
+/* With no episodes, it may be a suspect at any time. `cpus` are those that it used in the episodes, or NULL if that is
+ * not known. */
+RoleScore brief_score_as_suspect(const Steps *steps, const StepAmountList *life, const char *path, const CpuSet *cpus,
+                                 const Episodes *episodes);

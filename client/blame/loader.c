@@ -6,8 +6,9 @@
  * for each role in brief.h, with their ancestors, and adds every other one to a workload "(other)" below its parent.
  * So the parent is still judged without its children, and many small cgroups can be a suspect together.
  *
- * A folded path may come back, as a timer's service does. A Bloom filter notices that, and the timeline lists the path,
- * so that a second load can keep it from its first step. */
+ * A first load does not know the victims. If it had no room for all possible suspects, a second load ranks them by
+ * their use in the victims' episodes and on their CPUs. A folded path may also come back, as a timer's service does. A
+ * Bloom filter notices that, and the second load keeps such a path from its first step. */
 #include "client/blame/loader.h"
 
 #include <math.h>
@@ -18,6 +19,7 @@
 #include "lib/clock.h"
 #include "lib/name_hash.h"
 #include "lib/text.h"
+#include "proto/interface.h"
 
 #define LASTING_STEPS 32
 #define MAX_KEPT_FOR_ROLE 500
@@ -29,6 +31,7 @@ struct LoadedCgroup {
     Workload *workload;  /* It has no arrays while it is brief. */
     StepAmountList life; /* Empty once it is lasting. */
     LoadedCgroup *other; /* The sum of its folded children, or NULL. */
+    CpuSet *cpus;        /* Those that it used in episodes, or NULL. */
     bool returned;       /* An earlier life of its path was folded. */
     bool scored;         /* `scores` is up to date. */
     bool kept;           /* In the present round of folding. */
@@ -47,6 +50,7 @@ typedef struct {
     LoadedCgroup outside; /* Stands for the parent of those that have no counted one. */
     Map wanted_whole;     /* The paths of LoadPriorities.recurring. */
     BloomFilter folded_paths;
+    Client *cpus_client; /* A second connection, for calls while the rows stream. NULL until it is needed. */
 } Loader;
 
 static bool is_lasting(const LoadedCgroup *cgroup)
@@ -69,6 +73,7 @@ static void loaded_cgroup_free(LoadedCgroup *cgroup)
     loaded_cgroup_free(cgroup->other);
     workload_free(cgroup->workload);
     free(cgroup->life.items);
+    free(cgroup->cpus);
     free(cgroup);
 }
 
@@ -80,6 +85,7 @@ static void loader_done(Loader *loader)
     map_done(&loader->by_path);
     map_done(&loader->wanted_whole);
     bloom_filter_done(&loader->folded_paths);
+    client_free(loader->cpus_client);
     free(loader->brief.items);
     free(loader->inputs.items);
     free(loader->columns.items);
@@ -150,7 +156,8 @@ static void update_scores(const Loader *loader, LoadedCgroup *cgroup)
     const Timeline *timeline = loader->timeline;
     RoleScore *scores = cgroup->scores;
     scores[ROLE_VICTIM] = brief_score_as_victim(&timeline->steps, &cgroup->life, timeline->window_start_ns);
-    scores[ROLE_SUSPECT] = brief_score_as_suspect(&timeline->steps, &cgroup->life, &loader->priorities->episodes);
+    scores[ROLE_SUSPECT] = brief_score_as_suspect(&timeline->steps, &cgroup->life, cgroup->workload->path, cgroup->cpus,
+                                                  &loader->priorities->episodes);
     scores[ROLE_RECURRING] = (RoleScore){.score = cgroup->returned ? (double)cgroup->life.count : 0};
     if (map_get_named(&loader->wanted_whole, cgroup->workload->path))
         scores[ROLE_RECURRING].score = INFINITY;
@@ -260,6 +267,66 @@ static void fold_ended(Loader *loader, size_t first_open_step)
 
 /* Reading. */
 
+static bool episodes_need_cpus(const Episodes *episodes, int64_t step_end_ns)
+{
+    ARRAY_FOREACH (episode, *episodes)
+        if (step_end_ns >= episode->first_end_ns && step_end_ns <= episode->until_ns &&
+            cpuset_next(&episode->cpus, 0) >= 0)
+            return true;
+    return false;
+}
+
+static int take_cpus(void *context, json_t *reply, Error *error)
+{
+    const Loader *loader = context;
+    const char *path;
+    json_t *list;
+    json_object_foreach (json_object_get(reply, "cpus"), path, list) {
+        LoadedCgroup *cgroup = map_get_named(&loader->by_path, path);
+        if (!cgroup || is_lasting(cgroup))
+            continue;
+        CpuSet cpus;
+        int r = cpuset_parse(json_string_value(list), &cpus, NULL);
+        if (r < 0)
+            return interface_malformed(error, "a cgroup has no list of CPUs");
+        if (!cgroup->cpus)
+            cgroup->cpus = xcalloc(1, sizeof(CpuSet));
+        cpuset_unite(cgroup->cpus, &cpus);
+        cgroup->scored = false;
+    }
+    return 0;
+}
+
+static int read_cpus_of_last_step(Loader *loader, Error *error)
+{
+    const Timeline *timeline = loader->timeline;
+    size_t step = timeline->steps.count - 1;
+    int64_t end_ns = timeline->steps.end_ns[step];
+    if (!episodes_need_cpus(&loader->priorities->episodes, end_ns))
+        return 0;
+    if (!loader->cpus_client)
+        loader->cpus_client = client_new(client_socket(timeline->client), /* db */ NULL, PRIVATE_NEVER);
+    /* Where only rollups are left, a step is longer than was asked for. */
+    int64_t length_ns = MAX(timeline->step_ns, llround(timeline->steps.seconds[step] * NS_PER_S));
+    SCOPED(free) char *since = select_time_text(end_ns - length_ns), *until = select_time_text(end_ns);
+    json_t *parameters = json_pack("{ss s{ss ss ss}}", "session", timeline->session, "select", "since", since, "until",
+                                   until, "step", "all");
+    return client_stream(loader->cpus_client, "CpusUsed", parameters, take_cpus, loader, error);
+}
+
+/* After the last step, those that are still there count as ended too. */
+static int end_step(Loader *loader, bool is_last, Error *error)
+{
+    size_t count = loader->timeline->steps.count;
+    if (count == 0)
+        return 0;
+    int r = read_cpus_of_last_step(loader, error);
+    if (r < 0)
+        return r;
+    fold_ended(loader, is_last ? count : count - 1);
+    return 0;
+}
+
 static LoadedCgroup *find_or_add_cgroup(Loader *loader, const Record *record)
 {
     LoadedCgroup *cgroup = map_get_named(&loader->by_path, record->target);
@@ -277,33 +344,33 @@ static LoadedCgroup *find_or_add_cgroup(Loader *loader, const Record *record)
     return cgroup;
 }
 
-/* Returns false for a time that is repeated after the clock was set back, which is left out. */
-static bool follow_step(Loader *loader, const Record *record)
+/* Begins a step if the record is the first of one. */
+static int follow_step(Loader *loader, const Record *record, Error *error)
 {
-    Timeline *timeline = loader->timeline;
-    Steps *steps = &timeline->steps;
+    Steps *steps = &loader->timeline->steps;
     bool is_later = steps->count == 0 || record->time_ns > steps->end_ns[steps->count - 1];
-    if (is_later && steps->count < timeline->max_steps) {
-        if (steps->count > 0)
-            fold_ended(loader, steps->count - 1);
-        steps->end_ns[steps->count++] = record->time_ns;
-    }
-    size_t step = steps->count - 1;
-    if (record->time_ns != steps->end_ns[step])
-        return false;
-    steps->seconds[step] = fmax(steps->seconds[step], (double)record->length_ns / NS_PER_S);
-    return true;
+    if (!is_later || steps->count == loader->timeline->max_steps)
+        return 0;
+    int r = end_step(loader, /* is_last */ false, error);
+    steps->end_ns[steps->count++] = record->time_ns;
+    return r;
 }
 
 static void take_record(Loader *loader, const Record *record)
 {
     Timeline *timeline = loader->timeline;
+    size_t step = timeline->steps.count - 1;
+    /* Time that is repeated after the clock was set back is left out. */
+    if (record->time_ns != timeline->steps.end_ns[step])
+        return;
+    timeline->steps.seconds[step] = fmax(timeline->steps.seconds[step], (double)record->length_ns / NS_PER_S);
+
     LoadedCgroup *cgroup = find_or_add_cgroup(loader, record);
     double amounts[SIGNAL_COUNT];
     signal_inputs_apply(&loader->inputs, &loader->columns, record, amounts, cgroup->workload->qualities);
 
     bool root = path_is_root(record->target);
-    StepAmounts entry = {.step = timeline->steps.count - 1};
+    StepAmounts entry = {.step = step};
     for (Signal signal = 0; signal < SIGNAL_COUNT; signal++) {
         /* The root's other values are the whole machine's, and in older recordings its clock counts idle time. */
         entry.amounts[signal] = root && signal != SIGNAL_OWN_CPU_TIME ? NAN : (float)amounts[signal];
@@ -319,13 +386,13 @@ static void take_record(Loader *loader, const Record *record)
 
 static int take_batch(void *context, const RecordBatch *batch, Error *error)
 {
-    (void)error;
     Loader *loader = context;
     signal_columns_find(&loader->columns, &loader->inputs, batch);
     for (const Record *record = batch->records; record < batch->records + batch->record_count; record++) {
-        bool in_order = follow_step(loader, record);
-        if (in_order)
-            take_record(loader, record);
+        int r = follow_step(loader, record, error);
+        if (r < 0)
+            return r;
+        take_record(loader, record);
     }
     return 0;
 }
@@ -354,10 +421,11 @@ int loader_run(Timeline *timeline, const LoadPriorities *priorities, Error *erro
     ARRAY_FOREACH (path, priorities->recurring)
         map_put_named(&loader.wanted_whole, *path, *path);
     int r = rows_query_noting(timeline->client, timeline->session, select, timeline->notes, take_batch, &loader, error);
+    if (r == 0)
+        r = end_step(&loader, /* is_last */ true, error);
     if (r < 0)
         return r;
 
-    fold_ended(&loader, timeline->steps.count);
     MAP_FOREACH (entry, &loader.by_path) {
         Workload *workload = hand_over(timeline, entry->value);
         map_put_named(&timeline->by_path, workload->path, workload);

@@ -27,6 +27,27 @@ static void read_topology(Placement *placement)
     }
 }
 
+static void add_cpus(const Placement *placement, Workload *workload, size_t step, const CpuSet *cpus)
+{
+    if (!workload->cpus)
+        workload->cpus = xcalloc(placement->timeline->steps.count * placement->words, sizeof(uint64_t));
+    for (size_t word = 0; word < placement->words; word++)
+        workload->cpus[step * placement->words + word] |= cpus->words[word];
+}
+
+/* With just the union of their CPUs, one small job on a victim's CPU would bring a large part of the sum there. */
+static void add_cpus_to_sum(const Placement *placement, Workload *sum, size_t step, const CpuSet *cpus)
+{
+    if (!sum->cgroups_on_cpus)
+        sum->cgroups_on_cpus = xcalloc(placement->timeline->steps.count, sizeof(float *));
+    if (!sum->cgroups_on_cpus[step])
+        sum->cgroups_on_cpus[step] = xcalloc(placement->words * 64, sizeof(float));
+    int count = cpuset_count(cpus);
+    CPUSET_FOREACH (cpu, cpus)
+        if ((size_t)cpu < placement->words * 64)
+            sum->cgroups_on_cpus[step][cpu] += 1.0F / (float)count;
+}
+
 static int take_step(void *context, json_t *reply, Error *error)
 {
     const Placement *placement = context;
@@ -42,10 +63,10 @@ static int take_step(void *context, json_t *reply, Error *error)
         int r = cpuset_parse(json_string_value(list), &cpus, NULL);
         if (r < 0)
             return interface_malformed(error, "a cgroup has no list of CPUs");
-        if (!workload->cpus)
-            workload->cpus = xcalloc(timeline->steps.count * placement->words, sizeof(uint64_t));
-        for (size_t word = 0; word < placement->words; word++)
-            workload->cpus[step * placement->words + word] |= cpus.words[word];
+        if (workload->folded > 0)
+            add_cpus_to_sum(placement, workload, step, &cpus);
+        else
+            add_cpus(placement, workload, step, &cpus);
     }
     return 0;
 }
@@ -138,8 +159,20 @@ CpuSet placement_whole_sockets(const Placement *placement, const CpuSet *cpus)
     return whole;
 }
 
+static float share_of_sum(const Placement *placement, const float *cgroups_on_cpus, const CpuSet *cpus)
+{
+    float all = 0, shared = 0;
+    for (size_t cpu = 0; cgroups_on_cpus && cpu < placement->words * 64; cpu++) {
+        all += cgroups_on_cpus[cpu];
+        shared += cpuset_has(cpus, (int)cpu) ? cgroups_on_cpus[cpu] : 0;
+    }
+    return all > 0 ? shared / all : 1;
+}
+
 float placement_share(const Placement *placement, const Workload *workload, size_t step, const CpuSet *cpus)
 {
+    if (workload->cgroups_on_cpus)
+        return share_of_sum(placement, workload->cgroups_on_cpus[step], cpus);
     int used = 0, shared = 0;
     for (size_t word = 0; workload->cpus && word < placement->words; word++) {
         uint64_t bits = workload->cpus[step * placement->words + word];

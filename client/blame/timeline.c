@@ -223,6 +223,7 @@ static void plan_steps(Timeline *timeline, const json_t *shown, int64_t since_ns
     int64_t step_ns = choose_step(shown, until_ns - first_ns);
     SCOPED(free) char *since = select_time_text(first_ns), *until = select_time_text(until_ns);
     timeline->range = json_pack("{ss ss ss}", "since", since, "until", until, "step", duration_format(step_ns).text);
+    timeline->step_ns = step_ns;
     timeline->max_steps = MAX_STEPS + 2; /* Steps align to the epoch, so both ends may be cut. */
     timeline->steps.end_ns = xcalloc(timeline->max_steps, sizeof(int64_t));
     timeline->steps.seconds = xcalloc(timeline->max_steps, sizeof(double));
@@ -258,19 +259,25 @@ void workload_free(Workload *workload)
     free(workload->label);
     free(workload->present);
     free(workload->cpus);
+    free(workload->cgroups_on_cpus);
     free(workload);
 }
 
 void load_priorities_done(LoadPriorities *priorities)
 {
+    ARRAY_FOREACH (episode, priorities->episodes)
+        free(episode->quota);
     free(priorities->episodes.items);
     strings_done(&priorities->recurring);
 }
 
 void timeline_done(Timeline *timeline)
 {
-    ARRAY_FOREACH (workload, timeline->workloads)
+    ARRAY_FOREACH (workload, timeline->workloads) {
+        for (size_t step = 0; (*workload)->cgroups_on_cpus && step < timeline->steps.count; step++)
+            free((*workload)->cgroups_on_cpus[step]);
         workload_free(*workload);
+    }
     free(timeline->workloads.items);
     map_done(&timeline->by_path);
     free(timeline->steps.end_ns);

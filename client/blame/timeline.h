@@ -2,6 +2,7 @@
 #pragma once
 
 #include "client/blame/resources.h"
+#include "lib/cpuset.h"
 #include "lib/map.h"
 
 typedef struct Workload Workload;
@@ -19,6 +20,9 @@ struct Workload {
     float *series[SIGNAL_COUNT]; /* NULL if it never had a value. */
     Quality qualities[SIGNAL_COUNT];
     uint64_t *cpus; /* For each step, Placement.words of bits. NULL until that is loaded, and if it never ran. */
+    /* For a sum, in place of `cpus`: for each step NULL, or how many of its cgroups ran on each CPU. One that used
+     * several CPUs is divided among them. */
+    float **cgroups_on_cpus;
 };
 
 /* How many short-lived cgroups went into sums, and how many of those might otherwise have been named. */
@@ -31,6 +35,8 @@ typedef struct {
     const Resource *resource;
     int64_t first_end_ns, until_ns; /* The ends of the first and the last. */
     double seconds, lost_seconds;
+    CpuSet cpus; /* Only use on these can have caused it. Empty for all. */
+    char *quota; /* If not NULL, only cgroups below this path can have. */
 } Episode;
 
 typedef ARRAY(Episode) Episodes;
@@ -57,6 +63,7 @@ typedef struct {
 
     Steps steps;
     size_t max_steps;
+    int64_t step_ns;
     int64_t window_start_ns;
     size_t first_in_window;      /* The steps before it only give the earlier level. */
     ARRAY(Workload *) workloads; /* Parents come before their children. */

@@ -88,7 +88,10 @@ def test_a_brief_culprit_is_found_among_small_jobs(blame, parents):
 
 
 def test_a_brief_culprit_is_found_among_larger_jobs_on_another_cpu(blame):
-    victims, suspects, _, notes = blame(with_culprit(job_use=1, job_cpu=2))
+    host = with_culprit(job_use=1, job_cpu=2)
+    for number in range(600):
+        host.add(f"/ci/burst{number}", INCIDENT, use=1, cpu=2)
+    victims, suspects, _, notes = blame(host)
     assert (victims, suspects) == (["/web"], ["/ci/culprit"]) and "of which none could be" in notes
 
 
@@ -103,6 +106,7 @@ def test_many_small_jobs_are_a_suspect_together(blame, parents, name):
 
 def test_small_jobs_on_another_cpu_are_no_suspect_together(blame):
     host = Host(job_use=during(0.002, 0.03), job_cpu=2)
+    host.add("/ci/stray", INCIDENT, use=0.01)
     host.add("/web", use=0.3, stall=during(0.01, 0.4))
     assert blame(host)[:2] == (["/web"], [])
 
