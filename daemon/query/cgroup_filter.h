@@ -26,6 +26,7 @@ typedef struct {
 
     bool saw_any;             /* It has inspected some cgroup. */
     bool saw_whole_range;     /* It has inspected every cgroup of the query's range. */
+    bool names_lost;          /* A pattern that has matched nothing may match in a part of the range that is damaged. */
     bool skipped_other_times; /* A pattern that has matched nothing may match outside the range. */
 } CgroupFilter;
 

@@ -32,7 +32,8 @@ static int check_patterns(const Grouping *grouping, NoteList *notes, Error *erro
 {
     for (size_t i = 0; i < grouping->cgroups.count; i++) {
         const PatternSearch *search = &grouping->cgroups.searches[i];
-        if (search->matched)
+        /* The note on the damage explains why there may be no rows. */
+        if (search->matched || grouping->cgroups.names_lost)
             continue;
         if (!has_seen(grouping, TARGET_CGROUP))
             return error_set(error, ERROR_USAGE,

@@ -53,6 +53,13 @@ static int inspect_cgroup(void *context, Target *cgroup)
     return search->cgroups < search->max_cgroups ? 0 : -ECANCELED;
 }
 
+static void inspect_lost(void *context, int64_t since_ns, int64_t until_ns)
+{
+    CgroupSearch *search = context;
+    TimeRange asked = search->history->asked;
+    search->filter->names_lost |= since_ns < asked.until_ns && until_ns > asked.since_ns;
+}
+
 /* Returns 1 if it saw all the cgroups of the range, and 0 if it ended early. */
 static int search_range(CgroupSearch search, TimeRange range)
 {
@@ -61,6 +68,7 @@ static int search_range(CgroupSearch search, TimeRange range)
                             .until_ns = range.until_ns,
                             .kinds = KIND_BIT(TARGET_CGROUP),
                             .visit = inspect_cgroup,
+                            .lost = inspect_lost,
                             .context = &search};
     int r = store_visit_targets(search.history->store, &targets, search.error);
     log_debug("query: compared %zu cgroups with --cgroup", search.cgroups);

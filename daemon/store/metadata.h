@@ -122,6 +122,8 @@ typedef struct {
     KindSet kinds;              /* Optional. Only targets of these kinds are wanted. */
     /* It may keep a reference. A negative result ends the search and is returned. No transaction is open meanwhile. */
     int (*visit)(void *context, Target *target);
+    /* Optional. The names of the targets of that time are lost to damage. */
+    void (*lost)(void *context, int64_t since_ns, int64_t until_ns);
     void *context;
 } TargetSearch;
 

@@ -18,13 +18,26 @@ static int visit_new_names(const TargetSearch *search, const NameTable *names, c
     return 0;
 }
 
-/* Whether the reader then has its names. */
-static bool load_chunk(NameReader *reader, const TargetSearch *search, const Part *planned)
+typedef enum {
+    NAMES_LOADED,
+    NAMES_EXPIRED,
+    NAMES_LOST,
+} NamesOutcome;
+
+static NamesOutcome load_chunk(NameReader *reader, const TargetSearch *search, const Part *planned)
 {
     SCOPED(sqlite3_reset) sqlite3_stmt *snapshot = db_hold_snapshot(reader->db);
     Part chunk = scan_plan_reread(reader->db, planned);
-    bool in_full = kinds_left_out_of_rollups(search->kinds) != 0;
-    return chunk.layout != 0 && name_reader_load_chunk(reader, &chunk, in_full) == 0;
+    if (chunk.layout == 0)
+        return chunk.position == 0 ? NAMES_EXPIRED : NAMES_LOST;
+    int r = name_reader_load_chunk(reader, &chunk, /* in_full */ kinds_left_out_of_rollups(search->kinds) != 0);
+    return r == 0 ? NAMES_LOADED : NAMES_LOST;
+}
+
+static void report_lost(const TargetSearch *search, const Part *part)
+{
+    if (search->lost)
+        search->lost(search->context, MAX(part->first_ns, search->since_ns), MIN(part->last_ns + 1, search->until_ns));
 }
 
 int scan_targets(Db *db, const TargetSearch *search, int *ret_callback, Error *error)
@@ -41,13 +54,22 @@ int scan_targets(Db *db, const TargetSearch *search, int *ret_callback, Error *e
     *ret_callback = 0;
     for (size_t i = 0; i < plan.parts.count && *ret_callback == 0 && !db_failed(db); i++) {
         const Part *part = &plan.parts.items[i];
+        if (part->layout == 0) {
+            report_lost(search, part);
+            continue;
+        }
         if (!part->unconverted && search->kinds != 0 && (part->kinds & search->kinds) == 0)
             continue;
         if (part->is_batch && part->layout != batch_layout) {
             batch_layout = part->layout;
             *ret_callback = visit_new_names(search, map_get(&plan.batch_names, batch_layout),
                                             batch_layout == reader.layout ? &reader.names : &none);
-        } else if (!part->is_batch && load_chunk(&reader, search, part)) {
+        } else if (!part->is_batch) {
+            NamesOutcome outcome = load_chunk(&reader, search, part);
+            if (outcome == NAMES_LOST)
+                report_lost(search, part);
+            if (outcome != NAMES_LOADED)
+                continue;
             *ret_callback = visit_new_names(search, &reader.names, &reader.previous);
         }
     }

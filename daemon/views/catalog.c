@@ -110,7 +110,8 @@ int views_catalog(Store *store, json_t *parameters, const ReplyWriter *reply_wri
     static Lister *const listers[] = {list_session, NULL, list_events, list_marks};
 
     const char *name = NULL, *wanted = NULL;
-    TargetListing listing = {.store = store, .reply_writer = reply_writer};
+    SCOPED(note_list_done) NoteList notes = {0};
+    TargetListing listing = {.store = store, .reply_writer = reply_writer, .notes = &notes};
     int r = json_read(parameters, error, "{ss s?s s?s s?s !}", "view", &name, "session", &wanted, "scope",
                       &listing.scope, "target", &listing.target);
     if (r < 0)
@@ -134,5 +135,8 @@ int views_catalog(Store *store, json_t *parameters, const ReplyWriter *reply_wri
         if (r < 0)
             return r;
     }
-    return views_send(reply_writer, json_pack("{s[]}", "rows"), /* continues */ false, error);
+    json_t *last = json_pack("{s[]}", "rows");
+    if (notes.count > 0)
+        note_put_in_reply(&notes, last);
+    return views_send(reply_writer, last, /* continues */ false, error);
 }

@@ -3,6 +3,7 @@
 #include "lib/budget.h"
 #include "lib/log.h"
 #include "lib/text.h"
+#include "query/damage.h"
 #include "views/views.h"
 
 #define MAX_TARGETS_AT_ONCE 150000
@@ -16,6 +17,7 @@ typedef struct {
     size_t visits, work;
     bool overflowed; /* From then on it only counts the visits. */
     bool has_machine;
+    LostTimes lost;
     ARRAY(Target *) targets;
     Map places[TARGET_KIND_COUNT]; /* From a name to its index in `targets`, plus one. */
     MemoryCharge charge;
@@ -72,6 +74,12 @@ static int gather(void *context, Target *target)
     return keep_target(gathering, target);
 }
 
+static void gather_lost(void *context, int64_t since_ns, int64_t until_ns)
+{
+    TargetGathering *gathering = context;
+    lost_times_add(&gathering->lost, (TimeRange){since_ns, until_ns}, /* continues */ false);
+}
+
 static json_t *describe(const SessionRecord *session, const Target *target)
 {
     const KindInfo *info = &kind_infos[target->kind];
@@ -121,11 +129,13 @@ static int send_part(const TargetListing *listing, const SessionRecord *session,
     SCOPED(gathering_done) TargetGathering gathering = {.listing = listing, .part = part, .error = error};
     TargetSearch search = targets_of_session(session->id, gather, &gathering);
     search.kinds = kinds_asked_for(listing);
+    search.lost = gather_lost;
     if (!search.kinds)
         return 0;
     int r = store_visit_targets(listing->store, &search, error);
     if (r < 0)
         return r;
+    lost_times_note(&gathering.lost, "intervals", "targets that lived only then are not listed", listing->notes);
     if (gathering.overflowed)
         return MIN(gathering.visits / MAX_TARGETS_AT_ONCE + 1, MAX_HASH_PARTS);
     return send_gathered(&gathering, session, error);

@@ -13,6 +13,7 @@ typedef struct {
     Store *store;
     const ReplyWriter *reply_writer;
     const char *scope, *target; /* NULL for all. */
+    NoteList *notes;
 } TargetListing;
 
 /* Sends one session's rows of the view `targets`, in replies that all continue. */

@@ -172,6 +172,25 @@ def test_top_shows_no_values_for_the_lost_time_and_says_why(damaged, top):
     screen.press("+", "+", "+", "+", "+").shows("step 1d", r"/web .*\*5\.00")
 
 
+def test_a_cgroup_whose_name_is_lost_is_not_called_unknown(build, tmp_path):
+    recording = Recording([column("faults")])
+    recording.add("cgroup", "/web")
+    for second in range(900):
+        recording.roster &= {0}
+        recording.tick({recording.add("cgroup", "/brief"): {"faults": 1}} if second == 450 else {})
+    pmuctl = recording.write(build, tmp_path / "pmud.db")
+    assert len(pmuctl.rows("--cgroup", "/brief")) == 1
+    with contextlib.closing(sqlite3.connect(tmp_path / "pmud.db", isolation_level=None)) as connection:
+        (position,), = connection.execute("SELECT position FROM chunks WHERE ? BETWEEN first_ns AND last_ns",
+                                          (recording.start_ns + 450 * SECOND,))
+        flip_bit(connection, "names", "block", position)
+    result = pmuctl.run("query", "--cgroup", "/brief")
+    assert result.stdout == "" and NOTE in result.stderr
+    listed = pmuctl.run("sql", "SELECT target FROM targets")
+    assert listed.stdout.split() == ["target", "/web"] and NOTE in listed.stderr
+    assert "unknown cgroup" in pmuctl.run("query", "--cgroup", "/brief", "--until", recording.at(9), status=2).stderr
+
+
 def profiled(start_daemon, table, blob):
     """A pmud whose session `p` has three blocks of samples in the phase `work`. The table's first row is damaged."""
     daemon, functions = start_daemon(), ["first", "second", "third"]
