@@ -199,7 +199,7 @@ static void read_table(SharedCounts *shared, int cpu, int result)
 static CpuSet flush_cpus(SharedCounts *shared, const CpuSet *cpus)
 {
     CpuSet unread = {0};
-    int results[shared->cpu_count];
+    SCOPED(free) int *results = xcalloc(shared->cpu_count, sizeof(int));
     int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
     CPUSET_FOREACH (cpu, cpus)
         results[cpu] = hook_flush(shared->hook, cpu, NULL);

@@ -419,6 +419,27 @@ TEST(throttling_keeps_its_total_in_intervals_shorter_than_a_period)
     assert_int_equal(total_us, 750 * MS);
 }
 
+TEST(idle_cgroups_share_a_fixed_rate_of_polls_and_a_busy_one_keeps_its_own)
+{
+    SCOPED(strings_done) Strings paths = {0};
+    for (int i = 0; i < 1500; i++) {
+        strings_take_unique(&paths, xasprintf("/many/%d", i));
+        set_file(paths.items[i], "memory.current", "4096\n");
+    }
+    SCOPED(free) char *list = strings_join(&paths, " ");
+    SCOPED(session_free) Session *session = session_start(list, NS_PER_S, true);
+    tick(session);
+    size_t all = 0, busy = 0;
+    for (int second = 0; second < 20; second++) {
+        note_activity(session, 1499, 1);
+        tick(session);
+        all += session->rig->frame->samples.count;
+        busy += rig_sample(session->rig, "/many/1499", "memory.current") != NULL;
+    }
+    assert_int_equal(busy, 2);
+    assert_in_range(all - busy, 20 * 50 - 2, 20 * 50);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -429,6 +450,7 @@ int main(void)
         WITH_TREE(writeback_of_a_sleeping_cgroup_is_in_its_interval),
         WITH_TREE(a_controller_that_is_switched_on_loses_nothing),
         WITH_TREE(an_idle_cgroup_is_not_read_each_tick_but_is_at_the_last),
+        WITH_TREE(idle_cgroups_share_a_fixed_rate_of_polls_and_a_busy_one_keeps_its_own),
         WITH_TREE(a_task_that_never_runs_stalls_in_each_interval),
         WITH_TREE(no_stall_is_longer_than_its_interval),
         WITH_TREE(no_stall_of_the_machine_is_longer_than_its_interval),
