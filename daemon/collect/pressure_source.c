@@ -26,14 +26,14 @@ typedef struct {
 typedef struct {
     int fd; /* -1 if neither line is wanted. */
     PressureLine some, full;
-} PressureFile;
+} MachinePressureFile;
 
 typedef struct {
     Source source;
     SourceContext *context;
     uint32_t target;
     int64_t read_ns;
-    PressureFile files[LENGTH_OF(resources)];
+    MachinePressureFile files[LENGTH_OF(resources)];
 } PressureSource;
 
 static int open_resource(size_t resource)
@@ -75,7 +75,7 @@ static void read_files(Source *source, int64_t now_ns)
 {
     PressureSource *self = (PressureSource *)source;
     uint64_t interval_us = (now_ns - EXCHANGE(self->read_ns, now_ns)) / NS_PER_US;
-    for (PressureFile *file = self->files; file < self->files + LENGTH_OF(self->files); file++) {
+    for (MachinePressureFile *file = self->files; file < self->files + LENGTH_OF(self->files); file++) {
         PressureTotals totals = {0};
         if (file->fd >= 0)
             pressure_read(file->fd, &totals);
@@ -108,7 +108,7 @@ static Source *pressure_source_new(SourceContext *context)
     SCOPED(free) PressureSource *self = xcalloc(1, sizeof(*self));
     bool any_wanted = false;
     for (size_t i = 0; i < LENGTH_OF(resources); i++) {
-        PressureFile *file = &self->files[i];
+        MachinePressureFile *file = &self->files[i];
         file->some.column = declare_column(context, resources[i].some, target);
         file->full.column = declare_column(context, resources[i].full, target);
         bool wanted = file->some.column >= 0 || file->full.column >= 0;

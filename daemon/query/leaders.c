@@ -31,30 +31,30 @@ typedef struct {
     bool has_pruned;    /* In any step. */
     HashSet returners;
     MemoryCharge charge;
-} PartSearch;
+} NamePartSearch;
 
-static void part_search_done(PartSearch *pass)
+static void part_search_done(NamePartSearch *pass)
 {
     bloom_filter_done(&pass->pruned);
     hash_set_done(&pass->returners);
     memory_charge_done(&pass->charge);
 }
 
-DEFINE_SCOPED_VALUE(PartSearch, part_search_done)
+DEFINE_SCOPED_VALUE(NamePartSearch, part_search_done)
 
-static bool has_too_many_returners(const PartSearch *pass)
+static bool has_too_many_returners(const NamePartSearch *pass)
 {
     return pass->returners.count > MAX_RETURNERS;
 }
 
 static bool is_in_part(void *context, const char *name)
 {
-    const PartSearch *pass = context;
+    const NamePartSearch *pass = context;
     return hash_part_has(pass->part, name_hash(name));
 }
 
 /* Returns whether the name seems to have been pruned earlier in the step. */
-static bool check_return(PartSearch *pass, uint64_t hash)
+static bool check_return(NamePartSearch *pass, uint64_t hash)
 {
     bool returned = bloom_filter_may_have(&pass->pruned, hash);
     if (returned)
@@ -69,7 +69,7 @@ static bool may_have_returned(void *pass, const char *name)
 
 static int remember_pruned(void *context, const uint64_t *hashes, size_t count, Error *error)
 {
-    PartSearch *pass = context;
+    NamePartSearch *pass = context;
     int r = memory_charge_set(&pass->charge, BLOOM_FILTER_BYTES + hash_set_bytes(&pass->returners), error);
     if (r < 0)
         return r;
@@ -85,14 +85,14 @@ static int remember_pruned(void *context, const uint64_t *hashes, size_t count, 
 static int end_step(void *context, Error *error)
 {
     (void)error;
-    PartSearch *pass = context;
+    NamePartSearch *pass = context;
     bloom_filter_done(&pass->pruned);
     return has_too_many_returners(pass) ? RANKING_UNSURE : 0;
 }
 
 static int take_leader(void *context, const Record *record, const RollupDetail *rollup, Error *error)
 {
-    PartSearch *pass = context;
+    NamePartSearch *pass = context;
     Leaders *leaders = pass->leaders;
     const Sink *answer = pass->search->answer;
     if (answer && pass->part.count == 1 && pass->returners.count == 0) {
@@ -108,7 +108,7 @@ static bool set_has_name(void *set, const char *name)
     return hash_set_has(set, name_hash(name));
 }
 
-static int run_pass(PartSearch *pass, RowFilter only, const Pruning *pruning, Error *error)
+static int run_pass(NamePartSearch *pass, RowFilter only, const Pruning *pruning, Error *error)
 {
     const LeaderSearch *search = pass->search;
     search->grouping->only = only;
@@ -127,7 +127,7 @@ static int run_pass(PartSearch *pass, RowFilter only, const Pruning *pruning, Er
 /* Returns RANKING_UNSURE if the part must be split. */
 static int search_part(const LeaderSearch *search, HashPart part, Leaders *leaders, Error *error)
 {
-    SCOPED(part_search_done) PartSearch pass = {.search = search, .leaders = leaders, .part = part};
+    SCOPED(part_search_done) NamePartSearch pass = {.search = search, .leaders = leaders, .part = part};
     Pruning pruning = {.batch = part.count == 1 ? SMALL_BATCH : LARGE_BATCH,
                        .pruned = remember_pruned,
                        .may_have_returned = may_have_returned,

@@ -8,6 +8,8 @@
 #include "hook_state.bpf.h"
 
 #define INDEX_PROBES 8
+/* Loops over a slot's words take this many at a time. The verifier follows every round of a loop, for every program. */
+#define STRIDE (1 << HOOK_MIN_SLOT_SHIFT)
 #define MIN_ERROR ((__u64)-4095)
 
 _Static_assert(sizeof(HookSlot) <= sizeof(__u64) << HOOK_MIN_SLOT_SHIFT, "the shortest slot must hold a HookSlot");
@@ -53,10 +55,10 @@ __noinline int add_slot(CpuState *state, const HookOwner *owner, __u32 place)
         state->flags |= HOOK_RESULT_OVERFLOWED;
         return -1;
     }
-    for (__u32 word = 0; word < SLOT_COUNTERS + HOOK_MAX_COUNTER_WORDS; word++) {
+    for (__u32 word = 0; word < SLOT_COUNTERS + HOOK_MAX_COUNTER_WORDS; word += STRIDE) {
         if (word >= SLOT_COUNTERS + state->layout.counter_words)
             break;
-        *word_at(block, start + word) = 0;
+        __builtin_memset(slot_in(block, start + word), 0, STRIDE * sizeof(__u64));
     }
     HookSlot *slot = slot_in(block, start);
     slot->owner = *owner;
@@ -153,6 +155,25 @@ __noinline int read_counter(CpuState *state, HookBlock *block, __u32 start, __u3
     return 0;
 }
 
+static __always_inline void read_stride(CpuState *state, HookBlock *block, __u32 start, __u32 first)
+{
+    __u64 due = state->layout.counts[first / 64 % 4];
+    if (first < 64 && !state->read_occasional)
+        due &= ~state->layout.occasional;
+    due = due >> first % 64 & ((1 << STRIDE) - 1);
+#pragma nounroll
+    for (__u32 i = 0; i < STRIDE && due != 0; i++, due >>= 1)
+        if (due & 1)
+            read_counter(state, block, start, first + i);
+}
+
+__noinline int read_later_stride(CpuState *state, HookBlock *block, __u32 start, __u32 first)
+{
+    if (state)
+        read_stride(state, block, start, first);
+    return 0;
+}
+
 static __always_inline void move_to_slot(CpuState *state, HookSlot *slot, __u64 now_ns)
 {
     slot->run_ns += now_ns - state->since_ns;
@@ -185,12 +206,11 @@ __noinline int charge_owner(CpuState *state)
     state->read_bytes = state->written_bytes = 0;
     state->switches = state->execs = state->forks = state->end = 0;
 
-    __u64 skipped = state->read_occasional ? 0 : state->layout.occasional;
-    for (__u32 word = 0; word < HOOK_MAX_COUNTER_WORDS; word++, skipped >>= 1) {
+    read_stride(state, block, start, 0);
+    for (__u32 word = STRIDE; word < HOOK_MAX_COUNTER_WORDS; word += STRIDE) {
         if (word >= state->layout.counter_words)
             break;
-        if (has_bit(state->layout.counts, word) && !(skipped & 1))
-            read_counter(state, block, start, word);
+        read_later_stride(state, block, start, word);
     }
     state->read_occasional = false;
     return start;

@@ -26,7 +26,8 @@ def test_a_processes_instructions_agree_with_perf_stat(request, guest, figure):
 def test_an_oom_kill_is_counted_though_its_cgroup_goes(request, guest):
     service = request.getfixturevalue(guest)
     cgroup = "/load.slice/leak.service"
-    pid = service.start_stopped_load("leak", f"exercise touch {256 * MIB // 4096}", "-p MemoryMax=64M -p MemorySwapMax=0")
+    pid = service.start_stopped_load("leak", f"exercise touch {256 * MIB // 4096}",
+                                     "-p MemoryMax=64M -p MemorySwapMax=0")
     service.record("oom", "--processes -e page-faults -I 50ms",
                    during=f"kill -CONT {pid}; while [ -d /sys/fs/cgroup{cgroup} ]; do sleep 0.2; done")
     kills = {row["target"]: row["value"] for row in service.rows("oom --step all -e oom.kills") if row["value"] != "0"}

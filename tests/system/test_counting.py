@@ -77,8 +77,8 @@ def test_a_cgroup_or_process_agrees_with_perf_stat(daemon, cgroup, start_workloa
 @needs_perf
 @pytest.mark.parametrize("cgroups", [[], ["--all-cgroups"]], ids=["alone", "beside cgroups"])
 def test_the_machine_agrees_with_perf_stat(daemon, start_workload, cgroups):
-    """Other work goes on, so one perf stat runs around the session and one within it. Beside cgroups, the scheduler hook
-    counts the CPUs' switches."""
+    """Other work goes on, so one perf stat runs around the session and one within it. Beside cgroups, the scheduler
+    hook counts the CPUs' switches."""
     workload = start_workload()
     events = "page-faults,context-switches,cpu-clock" + ",msr/tsc/" * HAS_TSC
     with perf_stat(events, "-a") as around:

@@ -75,7 +75,7 @@ def test_each_disk_is_recorded_queried_exported_and_scraped(machine, start_daemo
     assert (slowest["target"], slowest["value"], slowest["unit"]) == ("sdb", 10, "ms")
     assert daemon.json("sql", "SELECT sum(value) AS bytes FROM samples WHERE scope = 'disk' AND name = 'disk.write'") \
         == [{"bytes": 1228800 + 40960}]
-    live = [json.loads(line) for line in daemon.run("live", "--by", "disk", "--count", "1", "--json").stdout.splitlines()]
+    live = map(json.loads, daemon.run("live", "--by", "disk", "--count", "1", "--json").stdout.splitlines())
     assert {row["target"] for row in live} == set(expected)
     scraped = prometheus.parse(prometheus.get(port))
     assert prometheus.values(scraped, "pmud_disk_bytes_total", disk="sda", event="disk.write") == [1228800]

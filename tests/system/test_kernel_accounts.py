@@ -72,8 +72,9 @@ def test_major_faults_go_to_the_cgroup_that_had_them(daemon, build, cgroup, star
     session = record(daemon, cgroup, "major-faults", backend)
     # In the build folder, since /tmp may be in memory.
     file = build / f"pages-{os.getpid()}"
+    procs = faulting.directory / "cgroup.procs"
     try:
-        faults = int(subprocess.check_output([sys.executable, "-c", PAGE_IN, file, faulting.directory / "cgroup.procs"]))
+        faults = int(subprocess.check_output([sys.executable, "-c", PAGE_IN, file, procs]))
     finally:
         file.unlink(missing_ok=True)
     if faults == 0:
@@ -94,7 +95,8 @@ def test_a_storm_of_forks_has_the_time_of_cpu_stat_and_what_that_leaves_out(daem
     session = record(daemon, cgroup, "cpu-clock", backend)
     stolen_before = stolen_ns(CPUS[-1])
     subprocess.run(["taskset", "-c", str(CPUS[-1]), "bash", "-c",
-                    'echo 0 >"$0"; for _ in {1..2000}; do /bin/true; done', storm.directory / "cgroup.procs"], check=True)
+                    'echo 0 >"$0"; for _ in {1..2000}; do /bin/true; done', storm.directory / "cgroup.procs"],
+                   check=True)
     stolen = stolen_ns(CPUS[-1]) - stolen_before
     [counted] = totals(daemon, session, "cpu-clock", storm)
     usage = int(re.search(r"usage_usec (\d+)", (storm.directory / "cpu.stat").read_text())[1]) * 1000

@@ -44,7 +44,7 @@ class Script:
     def step(self):
         """Lets it run to its next pause, and returns the numbers that it printed."""
         print(file=self.process.stdin, flush=True)
-        return [float(word) for line in iter(self.process.stdout.readline, "\n") for word in line.split() or ["it has ended"]]
+        return [float(line or "it has ended") for line in iter(self.process.stdout.readline, "\n")]
 
     def end(self):
         with self.process:
