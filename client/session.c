@@ -29,6 +29,18 @@ int session_choose(Client *client, const char *name, SessionCriteria need, char 
     return 0;
 }
 
+int session_oom_kills(Client *client, const char *name, int64_t since_ns, int64_t until_ns, int latest, json_t **ret,
+                      Error *error)
+{
+    json_t *parameters = json_pack("{so sI sI s[s] si}", "session", json_text(name), "since_ns", (json_int_t)since_ns,
+                                   "until_ns", (json_int_t)until_ns, "kinds", "oom_kill", "latest", latest);
+    SCOPED(json_decref) json_t *reply = NULL;
+    int r = client_call(client, "Timeline", parameters, &reply, error);
+    if (r == 0)
+        *ret = json_incref(json_object_get(reply, "entries"));
+    return r;
+}
+
 json_t *session_latest_layout(const json_t *shown)
 {
     json_t *layouts = json_object_get(shown, "layouts");

@@ -17,6 +17,10 @@ int session_show_for(Client *client, const char *name, SessionCriteria need, jso
  * the user which. */
 int session_choose(Client *client, const char *name, SessionCriteria need, char **ret, Error *error);
 
+/* The OOM kills of a session's timeline, as an array of the varlink type TimelineEntry: at most the `latest` ones. */
+int session_oom_kills(Client *client, const char *name, int64_t since_ns, int64_t until_ns, int latest, json_t **ret,
+                      Error *error);
+
 /* Of the reply of Show: the last layout that is not for a phase of one process, or NULL. */
 json_t *session_latest_layout(const json_t *shown);
 

@@ -41,6 +41,7 @@ typedef struct {
     int64_t monotonic_ns; /* When its last interval ended; 0 unless the selection asks for it. */
     Scope scope;
     const char *target;
+    uint64_t instance;                        /* Only in pmud: tells two processes of one name and pid apart. */
     const char *label;                        /* May be NULL. */
     const Value *values;                      /* One for each event and metric; in a summary, the means. */
     const Value *statistics[STATISTIC_COUNT]; /* Likewise, but NULL outside a summary. */

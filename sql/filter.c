@@ -126,6 +126,8 @@ static void add_scope(Filter *filter, const char *name)
         } else if (scope != SCOPE_SYSTEM && scope_divides_machine(scope) && scope != filter->table->view->part) {
             SCOPED(free) char *hint = xasprintf("the rows of each %1$s are in the view %1$s_samples", name);
             filter->table->source->note(hint);
+        } else if (scope == SCOPE_PROCESS && filter->table->view->minutes) {
+            filter->table->source->note("the view minutes has commands, and the rows of each process are in samples");
         }
     }
 }

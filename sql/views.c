@@ -37,6 +37,36 @@ static const ViewColumn mark_columns[] = {
     {"session", "TEXT"}, {"time", TYPE_TIME}, {"text", "TEXT"}, {"time_ns", "INTEGER"}, {0},
 };
 
+static const ViewColumn process_columns[] = {
+    {"session", "TEXT"},
+    {"target", "TEXT"},
+    {"cgroup", "TEXT"},
+    {"command", "TEXT"},
+    {"pid", "INTEGER"},
+    {"parent", "INTEGER"},
+    {"uid", "INTEGER"},
+    {"executable", "TEXT"},
+    {"started", TYPE_TIME},
+    {"ended", TYPE_TIME},
+    {"exit_status", "INTEGER"},
+    {"signal", "INTEGER"},
+    {"oom_killed", "INTEGER"},
+    {"command_line", "TEXT"},
+    {"started_ns", "INTEGER"},
+    {"ended_ns", "INTEGER"},
+    {0},
+};
+
+static const ViewColumn timeline_columns[] = {
+    {"session", "TEXT"},
+    {"time", TYPE_TIME},
+    {"kind", "TEXT"},
+    {"text", "TEXT"},
+    {"details", "TEXT"},
+    {"time_ns", "INTEGER"},
+    {0},
+};
+
 #define SAMPLES sample_columns, "session, time_ns, seconds, scope, target, name, kind", .of_values = true
 
 /* Each way to divide the machine has a view of its own, so that a sum never counts the machine twice. */
@@ -51,6 +81,8 @@ const SqlView views[] = {
     {"targets", target_columns, "session, scope, target", .lookup = "target", .usual_rows = 5000},
     {"events", event_columns, "session, name, kind", .lookup = "name", .usual_rows = 200},
     {"marks", mark_columns, "session, time_ns, text", .lookup = "text", .usual_rows = 10},
+    {"processes", process_columns, "session, target, started_ns", .lookup = "target", .usual_rows = 100000},
+    {"timeline", timeline_columns, "session, time_ns, kind, text", .lookup = "kind", .usual_rows = 20},
     {0},
 };
 
@@ -64,7 +96,9 @@ const SqlView *sql_view_find(const char *name)
 
 ScopeSet sql_view_scopes(const SqlView *view)
 {
-    return SCOPE_BIT(view->part) | (view->part == SCOPE_SYSTEM ? scopes_with_role(LISTS_TARGETS) : 0);
+    ScopeSet scopes = SCOPE_BIT(view->part) | (view->part == SCOPE_SYSTEM ? scopes_with_role(LISTS_TARGETS) : 0);
+    /* Rollups keep no processes. */
+    return view->minutes ? scopes & ~SCOPE_BIT(SCOPE_PROCESS) : scopes;
 }
 
 char *sql_view_declare_columns(const SqlView *view, bool plain)

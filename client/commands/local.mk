@@ -15,6 +15,7 @@ pmuctl_SOURCES += \
 	client/commands/metrics.c \
 	client/commands/pause.c \
 	client/commands/phase.c \
+	client/commands/processes.c \
 	client/commands/profile.c \
 	client/commands/query.c \
 	client/commands/record.c \

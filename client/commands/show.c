@@ -4,6 +4,8 @@
 #include "client/session.h"
 #include "lib/timestamp.h"
 
+#define MAX_OOM_KILLS_SHOWN 5
+
 static void add_session(Table *table, const json_t *session)
 {
     const char *reason = json_get_string(session, "reason");
@@ -73,7 +75,13 @@ static int run_show(const Invocation *invocation, Error *error)
         return r;
     json_t *session = json_object_get(reply, "session"), *marks = json_object_get(reply, "marks");
     json_t *latest = session_latest_layout(reply);
+    SCOPED(json_decref) json_t *kills = NULL;
+    r = session_oom_kills(invocation->client, json_get_string(session, "name"), INT64_MIN, INT64_MAX,
+                          MAX_OOM_KILLS_SHOWN, &kills, error);
+    if (r < 0)
+        return r;
     if (invocation->json) {
+        json_object_set(session, "oom_kills", kills);
         json_object_update_missing(session, latest);
         json_object_set(session, "marks", marks);
         print_json(session);
@@ -94,6 +102,9 @@ static int run_show(const Invocation *invocation, Error *error)
         table_add_field(table, "Note", "%s", json_string_value(item));
     json_array_foreach (marks, i, item)
         table_add_field(table, "Mark", "%s  %s", timestamp_format_local(json_get_integer(item, "time_ns")).text,
+                        json_get_string(item, "text"));
+    json_array_foreach (kills, i, item)
+        table_add_field(table, "OOM kill", "%s  %s", timestamp_format_local(json_get_integer(item, "time_ns")).text,
                         json_get_string(item, "text"));
     table_print(table, stdout);
     return 0;

@@ -5,8 +5,9 @@
 #include "client/formats/format.h"
 #include "client/overwrite.h"
 #include "lib/environment.h"
+#include "lib/text.h"
 
-static const char *const exported[] = {"sessions", "targets", "events", "marks", "samples"};
+static const char *const exported[] = {"sessions", "targets", "events", "marks", "timeline", "samples"};
 
 static int run_script(Database *database, Error *error, const char *format, ...)
 {
@@ -19,12 +20,40 @@ static int run_script(Database *database, Error *error, const char *format, ...)
     return result == SQLITE_OK ? 0 : database_failure(database, error);
 }
 
-static int copy_view(Database *database, const char *name, const char *session, Error *error)
+/* Commands and processes would multiply the file's size, so it has them only if --by asks for them. */
+static char *narrowing_of(const char *view, const json_t *select)
+{
+    const char *by = json_get_string(select, "by");
+    if (text_equal(view, "targets") && !text_equal(by, scope_names[SCOPE_COMMAND]))
+        return xstrdup("AND scope <> 'command'");
+    if (!text_equal(view, "samples") || json_object_size(select) > 0)
+        return xstrdup("");
+    SCOPED(strings_done) Strings quoted = {0};
+    ScopeSet scopes = sql_view_scopes(sql_view_find(view)) & ~SCOPE_BIT(SCOPE_COMMAND) & ~SCOPE_BIT(SCOPE_PROCESS);
+    for (Scope scope = 0; scope < SCOPE_COUNT; scope++)
+        if (scopes & SCOPE_BIT(scope))
+            strings_add_unique(&quoted, "'%s'", scope_names[scope]);
+    SCOPED(free) char *list = strings_join(&quoted, ", ");
+    return xasprintf("AND scope IN (%s)", list);
+}
+
+static int copy_view(Database *database, const char *name, const char *session, const json_t *select, Error *error)
 {
     SCOPED(free) char *columns = sql_view_declare_columns(sql_view_find(name), /* plain */ true);
+    SCOPED(free) char *narrowing = narrowing_of(name, select);
     return run_script(database, error,
-                      "CREATE TABLE main.%s (%s); INSERT INTO main.%s SELECT * FROM temp.%s WHERE session = %Q", name,
-                      columns, name, name, session);
+                      "CREATE TABLE main.%s (%s); INSERT INTO main.%s SELECT * FROM temp.%s WHERE session = %Q %s",
+                      name, columns, name, name, session, narrowing);
+}
+
+/* Only those that the exported rows are of. */
+static int copy_processes(Database *database, const char *session, Error *error)
+{
+    SCOPED(free) char *columns = sql_view_declare_columns(sql_view_find("processes"), /* plain */ true);
+    return run_script(database, error,
+                      "CREATE TABLE main.processes (%s); INSERT INTO main.processes SELECT * FROM temp.processes "
+                      "WHERE session = %Q AND +target IN (SELECT target FROM main.samples)",
+                      columns, session);
 }
 
 /* A scratch file is unlinked as soon as SQLite has it open, so that no signal can leave it behind. */
@@ -47,7 +76,9 @@ static int write_tables(const Export *export, const char *path, bool scratch, Er
     /* The file gets its name only once it is whole, so it needs no journal. */
     r = run_script(&database, error, "PRAGMA main.journal_mode = OFF; PRAGMA main.synchronous = OFF; BEGIN");
     for (size_t i = 0; r == 0 && i < LENGTH_OF(exported); i++)
-        r = copy_view(&database, exported[i], session, error);
+        r = copy_view(&database, exported[i], session, export->select, error);
+    if (r == 0 && text_equal(json_get_string(export->select, "by"), scope_names[SCOPE_PROCESS]))
+        r = copy_processes(&database, session, error);
     if (r < 0)
         return r;
     return run_script(&database, error,

@@ -4,6 +4,7 @@
 #include "client/formats/trace_profile.h"
 #include "client/formats/trace_writer.h"
 #include "client/select.h"
+#include "client/session.h"
 #include "lib/log.h"
 #include "lib/map.h"
 #include "lib/text.h"
@@ -14,6 +15,7 @@
 #define MARKS_TRACK ((TraceTrack){TRACE_OWN_PID, TRACE_OWN_PID})
 #define FIRST_TARGET_PID (TRACE_OWN_PID + 1 + MAX_LANES)
 
+#define MAX_OOM_KILLS 10000
 #define MIN_GAP_NS NS_PER_MS
 /* A target that returns after one to two times this many others gets a second process. */
 #define MAX_RECENT_PROCESSES 65536
@@ -39,6 +41,7 @@ typedef struct {
     int64_t first_ns, last_ns;  /* Of the counters; 0 if there are none. */
     int64_t previous_ns;        /* Of the last record of this scope. */
     int64_t measured_until_ns;
+    bool has_marks;
 } TraceExport;
 
 static void forget_processes(Map *processes)
@@ -223,22 +226,35 @@ static int add_phases(TraceExport *trace, Error *error)
     return r;
 }
 
-static void add_marks(TraceExport *trace, const json_t *marks)
+static void add_marks(TraceExport *trace, const json_t *marks, const char *category)
 {
     const json_t *select = trace->export->select;
-    bool named = false;
     for (size_t i = 0; i < json_array_size(marks); i++) {
         const json_t *mark = json_array_get(marks, i);
         int64_t wall_ns = json_get_integer(mark, "time_ns");
         if ((json_object_get(select, "since") && wall_ns < trace->since_ns) ||
             (json_object_get(select, "until") && wall_ns > trace->until_ns))
             continue;
-        if (!named)
+        if (!trace->has_marks)
             trace_name_thread(&trace->writer, MARKS_TRACK, "marks");
-        named = true;
-        trace_instant(&trace->writer, MARKS_TRACK, "mark", json_get_string(mark, "text"),
+        trace->has_marks = true;
+        trace_instant(&trace->writer, MARKS_TRACK, category, json_get_string(mark, "text"),
                       json_get_integer(mark, "monotonic_ns"));
     }
+}
+
+static int add_oom_kills(TraceExport *trace, Error *error)
+{
+    const Export *export = trace->export;
+    int64_t since_ns = json_object_get(export->select, "since") ? trace->since_ns : INT64_MIN;
+    int64_t until_ns = json_object_get(export->select, "until") ? MAX(trace->until_ns, since_ns) : INT64_MAX;
+    SCOPED(json_decref) json_t *kills = NULL;
+    int r = session_oom_kills(export->invocation->client, export->session, since_ns, until_ns, MAX_OOM_KILLS, &kills,
+                              error);
+    if (json_array_size(kills) == MAX_OOM_KILLS)
+        log_warning("the trace has only the latest %d OOM kills; take a shorter range for the others", MAX_OOM_KILLS);
+    add_marks(trace, kills, "oom_kill");
+    return r;
 }
 
 /* `shown` is the reply of Show. */
@@ -251,9 +267,11 @@ static int add_events(TraceExport *trace, const json_t *shown, Error *error)
         r = add_devices(trace, select_device_scopes(trace->export->select, shown), error);
     if (r == 0 && trace->last_ns)
         r = add_phases(trace, error);
+    if (r == 0)
+        r = add_oom_kills(trace, error);
     if (r < 0)
         return r;
-    add_marks(trace, json_object_get(shown, "marks"));
+    add_marks(trace, json_object_get(shown, "marks"), "mark");
     return trace_add_profile(trace->export, &trace->writer, error);
 }
 

@@ -78,7 +78,7 @@ static void add_samples(CpusUsedScan *scan, const Frame *frame)
         while (target < end && (*target)->id < sample->target)
             target++;
         if (sample->column < COLUMN_CPUS_USED || target == end || (*target)->id != sample->target ||
-            !grouping_wants(scan->grouping, *target, NULL))
+            !grouping_wants(scan->grouping, *target))
             continue;
         CgroupCpus *usage = find_or_add_usage(scan, (*target)->name);
         usage->cpus.words[sample->column - COLUMN_CPUS_USED] |= sample->value;

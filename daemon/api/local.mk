@@ -9,7 +9,9 @@ pmud_SOURCES += \
 	daemon/api/fair_semaphore.c daemon/api/fair_semaphore.h \
 	daemon/api/health.c daemon/api/health.h \
 	daemon/api/introspection.c \
+	daemon/api/list_processes.c \
 	daemon/api/listener.c daemon/api/listener.h \
+	daemon/api/long_list.c daemon/api/long_list.h \
 	daemon/api/metrics.c \
 	daemon/api/reply_writer.h \
 	daemon/api/overview.c \
@@ -23,6 +25,7 @@ pmud_SOURCES += \
 	daemon/api/server.c daemon/api/server.h \
 	daemon/api/session_choice.c daemon/api/session_choice.h \
 	daemon/api/socket.c daemon/api/socket.h \
+	daemon/api/timeline.c \
 	daemon/api/view_methods.c
 
 daemon/api/introspection.$(OBJEXT): proto/io.pmud.varlink proto/org.varlink.service.varlink

@@ -169,3 +169,9 @@ int layout_from_json(json_t *json, Layout **ret, Error *error)
     *ret = STEAL(layout);
     return 0;
 }
+
+bool layout_has_processes(const Layout *layout)
+{
+    int column = layout_find_column(layout, value_infos[VALUE_MEMORY_RSS].name);
+    return column >= 0 && !layout->columns.items[column].unsupported;
+}

@@ -60,6 +60,9 @@ DEFINE_SCOPED(Layout, layout_unref)
 /* A column's index, or -1. */
 int layout_find_column(const Layout *layout, const char *name);
 
+/* Whether it was recorded with --processes. Its frames do not tell, since they leave idle commands out. */
+bool layout_has_processes(const Layout *layout);
+
 /* The varlink type Layout, which is also how the store keeps it. */
 json_t *layout_to_json(const Layout *layout);
 int layout_from_json(json_t *json, Layout **ret, Error *error);

@@ -44,6 +44,34 @@ void target_unref(Target *target)
     free(target);
 }
 
+/* The length of the command's name if that holds a colon, and otherwise 0. */
+static size_t stated_command_length(const Target *target)
+{
+    if (!target->details || !strstr(target->details, "\"command\":"))
+        return 0;
+    SCOPED(json_decref) json_t *details = json_loads(target->details, 0, NULL);
+    return json_string_length(json_object_get(details, "command"));
+}
+
+TaskName task_name_of(const Target *target)
+{
+    TaskName name = {.cgroup = xstrdup(target->name), .command = ""};
+    char *colon = strrchr(name.cgroup, ':');
+    if (colon && target->kind == TARGET_PROCESS && !text_equal(colon + 1, OTHER_TASKS)) {
+        name.pid = (pid_t)strtol(colon + 1, NULL, 10);
+        *colon = '\0';
+        colon = strrchr(name.cgroup, ':');
+    }
+    size_t whole = strlen(name.cgroup), stated = stated_command_length(target);
+    if (stated > 0 && stated < whole)
+        colon = name.cgroup + whole - stated - 1;
+    if (colon) {
+        *colon = '\0';
+        name.command = colon + 1;
+    }
+    return name;
+}
+
 Roster *roster_new(Target *const *targets, size_t count)
 {
     Roster *roster = xcalloc(1, sizeof(*roster) + count * sizeof(Target *));

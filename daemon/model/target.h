@@ -1,6 +1,8 @@
 /* The things that are measured, and the list of those that one frame covers. */
 #pragma once
 
+#include <sys/types.h>
+
 #include "model/kinds.h"
 #include "model/layout.h"
 
@@ -41,11 +43,13 @@ typedef struct {
     /* Tells it from others of its kind until the machine reboots, even from those of the same name: a cgroup's id, or a
      * process's number and start time. */
     uint64_t key;
-    uint64_t parent;   /* The key of its parent, which need not be measured itself, or 0. KindInfo has its kind. */
-    char *name;        /* UTF-8: "all", a CPU or pid number, PMU@CPU, or a cgroup's path with a leading slash. */
-    char *label;       /* For people: a unit, a container, a command. May be NULL. */
-    Strings aliases;   /* Further names that --cgroup accepts: a container's id, its pod. */
-    char *details;     /* A JSON object, or NULL: for a process, the varlink type ProcessDetails. */
+    uint64_t parent; /* The key of its parent, which need not be measured itself, or 0. KindInfo has its kind. */
+    char *name;      /* UTF-8: "all", a CPU or pid number, PMU@CPU, or a cgroup's path with a leading slash. */
+    char *label;     /* For people: a unit, a container, a command. May be NULL. */
+    Strings aliases; /* Further names that --cgroup accepts: a container's id, its pod. */
+    /* A JSON object, or NULL. A process has the optional members of the varlink type Process. A command or process
+     * whose own name holds a colon has that name as `command`. */
+    char *details;
     CpuPlace place;    /* If its kind has a place. */
     bool intermittent; /* It may do work in frames that leave it out, as with --top-cgroups. */
     ColumnSet columns; /* Those that are measured for it. */
@@ -57,6 +61,24 @@ Target *target_copy(const Target *target);
 Target *target_ref(Target *target);
 void target_unref(Target *target);
 DEFINE_SCOPED(Target, target_unref)
+
+/* The parts of a command's or process's name. */
+typedef struct {
+    char *cgroup; /* It owns the next one too. */
+    const char *command;
+    pid_t pid; /* 0 for a command, and for the row of the others. */
+} TaskName;
+
+#define OTHER_TASKS "(other)"
+
+TaskName task_name_of(const Target *target);
+
+static inline void task_name_done(TaskName *name)
+{
+    free(name->cgroup);
+}
+
+DEFINE_SCOPED_VALUE(TaskName, task_name_done)
 
 /* Constant too. Frames share one roster until a target comes, goes or changes, so compare addresses, and hold a
  * reference to the one that you compare with. */

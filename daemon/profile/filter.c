@@ -125,7 +125,7 @@ static bool wants_cgroup(ProfileFilter *filter, const char *path)
         inherited = wants_cgroup(filter, parent);
     inspect_present_names(filter, path);
     Target cgroup = {.kind = TARGET_CGROUP, .name = (char *)path};
-    return inherited || cgroup_filter_passes(&filter->cgroups, &cgroup, /* parent */ NULL);
+    return inherited || cgroup_filter_passes(&filter->cgroups, &cgroup);
 }
 
 int profile_filter_new(Store *store, int64_t session, const Selection *selection, const char *phase,

@@ -5,6 +5,9 @@
 
 #include "lib/clock.h"
 
+/* Longer than the time that a row can lack a column for, in any likely step. */
+#define COMMON_LENGTH_NS (4000 * NS_PER_DAY)
+
 struct Aggregator {
     Aggregation settings;
     Rows *rows;
@@ -34,6 +37,8 @@ Aggregator *aggregator_new(const Aggregation *aggregation)
                                     .evaluator = aggregator->evaluator,
                                     .top = aggregation->top,
                                     .pruning = aggregation->pruning};
+    if (aggregation->pruning && grouping_fills_steps(aggregation->grouping))
+        aggregator->ranking.common_length_ns = MIN(aggregation->step_ns, COMMON_LENGTH_NS);
     aggregator->last_lost = TIME_RANGE_NONE;
     aggregator->values = xcalloc(aggregation->series->shown.count + 1, sizeof(Value));
     aggregator->peaks = xcalloc(aggregation->series->shown.count + 1, sizeof(Peaks));
@@ -53,6 +58,12 @@ void aggregator_free(Aggregator *aggregator)
     free(aggregator);
 }
 
+static RollupDetail describe_rollup(const Aggregator *aggregator, const Record *record)
+{
+    return (RollupDetail){MAX(lround((double)record->length_ns / aggregator->rollup_interval_ns), 1),
+                          aggregator->peaks};
+}
+
 static int emit(Aggregator *aggregator, const QueryRow *row, Error *error)
 {
     /* Any row may have had targets in the time that is lost. */
@@ -66,6 +77,7 @@ static int emit(Aggregator *aggregator, const QueryRow *row, Error *error)
                      .monotonic_ns = aggregator->settings.grouping->selection->monotonic ? aggregator->monotonic_ns : 0,
                      .scope = row->scope,
                      .target = row->name,
+                     .instance = row->instance,
                      .label = row->label,
                      .values = aggregator->values};
     const Sink *sink = &aggregator->settings.sink;
@@ -73,9 +85,20 @@ static int emit(Aggregator *aggregator, const QueryRow *row, Error *error)
         return sink->record(sink->context, &record, NULL, error);
 
     evaluator_peaks(aggregator->evaluator, &sums, aggregator->peaks);
-    RollupDetail rollup = {MAX(lround((double)record.length_ns / aggregator->rollup_interval_ns), 1),
-                           aggregator->peaks};
+    RollupDetail rollup = describe_rollup(aggregator, &record);
     return sink->record(sink->context, &record, &rollup, error);
+}
+
+static void emit_idle(Aggregator *aggregator)
+{
+    const Sink *sink = &aggregator->settings.sink;
+    RowSums sums = rows_idle_sums(aggregator->rows);
+    if (!sink->idle || sums.length_ns == 0)
+        return;
+    evaluator_run(aggregator->evaluator, &sums, aggregator->values);
+    Record record = {.length_ns = sums.length_ns, .values = aggregator->values};
+    RollupDetail rollup = aggregator->rollup_interval_ns ? describe_rollup(aggregator, &record) : (RollupDetail){0};
+    sink->idle(sink->context, &record, rollup.intervals > 0 ? &rollup : NULL);
 }
 
 static int emit_step(Aggregator *aggregator, const QueryRowList *rows, Error *error)
@@ -98,6 +121,7 @@ int aggregator_flush(Aggregator *aggregator, Error *error)
         return 0;
     aggregator->open = false;
     int r = emit_step(aggregator, rows_finish(aggregator->rows), error);
+    emit_idle(aggregator);
     rows_clear(aggregator->rows);
     const Sink *sink = &aggregator->settings.sink;
     if (r != 0 || !sink->step_end)

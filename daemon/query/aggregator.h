@@ -13,6 +13,8 @@ typedef struct {
 typedef struct {
     /* `rollup` is NULL unless a rollup had to stand in for shorter steps. */
     int (*record)(void *context, const Record *record, const RollupDetail *rollup, Error *error);
+    /* Optional. Where rows fill steps, it gets each step's values for a target that has no record in it. */
+    void (*idle)(void *context, const Record *record, const RollupDetail *rollup);
     /* Optional. */
     int (*step_end)(void *context, Error *error);
     void *context;

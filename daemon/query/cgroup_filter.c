@@ -2,6 +2,7 @@
 
 #include <assert.h>
 
+#include "lib/ancestor.h"
 #include "lib/text.h"
 #include "model/cgroup_pattern.h"
 
@@ -55,6 +56,14 @@ void cgroup_filter_inspect(CgroupFilter *filter, const Target *cgroup)
     }
 }
 
+void cgroup_filter_inspect_command(CgroupFilter *filter, const Target *command)
+{
+    SCOPED(task_name_done) TaskName name = task_name_of(command);
+    for (bool more = true; more; more = path_go_up(name.cgroup))
+        for (PatternSearch *search = filter->searches; search < filter->searches + filter->count; search++)
+            search->matched |= cgroup_matches(search->nearest.typed, name.cgroup, NULL, NULL);
+}
+
 int cgroup_filter_charge(CgroupFilter *filter, Error *error)
 {
     return memory_charge_set(&filter->charge, hash_set_bytes(&filter->matched_by_name), error);
@@ -92,27 +101,20 @@ static bool cgroup_passes(const CgroupFilter *filter, const char *path, const ch
     return filter->matched_by_name.count > 0 && hash_set_has(&filter->matched_by_name, name_hash(path));
 }
 
-/* The name starts with its cgroup's path and a colon. */
-static bool name_passes(const CgroupFilter *filter, const char *name)
+static bool task_passes(const CgroupFilter *filter, const Target *task)
 {
-    SCOPED(free) char *path = xstrdup(name);
-    for (char *colon = strrchr(path, ':'); colon; colon = strrchr(path, ':')) {
-        *colon = '\0';
-        if (cgroup_passes(filter, path, NULL, NULL))
+    SCOPED(task_name_done) TaskName name = task_name_of(task);
+    for (bool more = true; more; more = path_go_up(name.cgroup))
+        if (cgroup_passes(filter, name.cgroup, NULL, NULL))
             return true;
-    }
     return false;
 }
 
-bool cgroup_filter_passes(const CgroupFilter *filter, const Target *target, const Target *parent)
+bool cgroup_filter_passes(const CgroupFilter *filter, const Target *target)
 {
     if (filter->count == 0)
         return true;
     if (target->kind == TARGET_CGROUP)
         return cgroup_passes(filter, target->name, target->label, &target->aliases);
-    if (!kind_is_in_cgroup(target->kind))
-        return false;
-    if (parent)
-        return cgroup_passes(filter, parent->name, parent->label, &parent->aliases);
-    return name_passes(filter, target->name);
+    return kind_is_in_cgroup(target->kind) && task_passes(filter, target);
 }

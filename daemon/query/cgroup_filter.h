@@ -1,4 +1,4 @@
-/* Which targets a query's --cgroup arguments select: the cgroups that match, and what runs in those. */
+/* Which targets a query's --cgroup arguments select: the cgroups that match, and what runs in or below those. */
 #pragma once
 
 #include "lib/budget.h"
@@ -37,6 +37,8 @@ DEFINE_SCOPED_VALUE(CgroupFilter, cgroup_filter_done)
 
 /* Call it with the session's cgroups before the first frame. */
 void cgroup_filter_inspect(CgroupFilter *filter, const Target *cgroup);
+/* The same for a command, whose cgroup the session need not count by itself. */
+void cgroup_filter_inspect_command(CgroupFilter *filter, const Target *command);
 /* Charges what it has gathered to the memory budget. */
 int cgroup_filter_charge(CgroupFilter *filter, Error *error);
 /* Whether no pattern can match by a label or an alias. */
@@ -47,6 +49,4 @@ PatternSearch *cgroup_filter_unmatched(const CgroupFilter *filter, bool globs);
  * true, once. That search is slow, so it is not done from the start. */
 bool cgroup_filter_seek_nearest(CgroupFilter *filter);
 
-/* `parent` is the cgroup that a command or the like runs in. If it is NULL, the target's own name decides, which may
- * let too many pass, since paths and commands can both hold a colon. */
-bool cgroup_filter_passes(const CgroupFilter *filter, const Target *target, const Target *parent);
+bool cgroup_filter_passes(const CgroupFilter *filter, const Target *target);

@@ -21,6 +21,8 @@ void grouping_inspect_target(Grouping *grouping, const Target *target)
     grouping->kinds_seen |= KIND_BIT(target->kind) & ~grouping->kinds_ignored;
     if (target->kind == TARGET_CGROUP)
         cgroup_filter_inspect(&grouping->cgroups, target);
+    else if (target->kind == TARGET_COMMAND && grouping_asks_in_cgroups(grouping))
+        cgroup_filter_inspect_command(&grouping->cgroups, target);
 }
 
 static bool has_seen(const Grouping *grouping, TargetKind kind)
@@ -35,7 +37,7 @@ static int check_patterns(const Grouping *grouping, NoteList *notes, Error *erro
         /* The note on the damage explains why there may be no rows. */
         if (search->matched || grouping->cgroups.names_lost)
             continue;
-        if (!has_seen(grouping, TARGET_CGROUP))
+        if (!has_seen(grouping, TARGET_CGROUP) && !grouping_reads_in_cgroups(grouping))
             return error_set(error, ERROR_USAGE,
                              "this session counts no cgroups, so it has no '%.400s'; start one with --cgroup",
                              search->nearest.typed);
@@ -82,10 +84,16 @@ static int check_scope(const Grouping *grouping, Error *error)
     KindSet filterable = KIND_BIT(TARGET_CGROUP) | kinds_where(kind_is_in_cgroup);
     if (grouping->cgroups.count > 0 && !(grouping->kinds & filterable))
         return refuse_cgroups(grouping, error);
+    if (grouping_reads_in_cgroups(grouping) && grouping->has_processes)
+        return 0;
     /* A session with any part of the machine may be asked by each of the machine's scopes. */
     KindSet needed = grouping_reads_machine(grouping) ? kinds_of_scope(SCOPE_SYSTEM) : kinds_of_scope(grouping->by);
     if (!grouping->kinds_seen || grouping->kinds_seen & needed)
         return 0;
+    if (grouping_reads_in_cgroups(grouping))
+        return error_set(error, ERROR_USAGE,
+                         "this session records no commands or processes; start one with --processes, or set "
+                         "'processes = yes' in its section of pmud.conf");
     SCOPED(free) char *others = list_scopes(grouping->kinds_seen);
     return error_set(error, ERROR_USAGE, "this session stores nothing by %s; use --by system%s or phase",
                      scope_names[grouping->by], others);
@@ -167,18 +175,14 @@ RowKey grouping_key(const Grouping *grouping, const Target *target)
     if (!info->sums_into_machine)
         return (RowKey){.scope = info->scope,
                         .number = info->numbered ? strtoll(target->name, NULL, 10) : 0,
-                        .borrowed = target->name};
+                        .borrowed = target->name,
+                        .instance = info->rows_by_key ? target->key : 0};
     if (target->kind == TARGET_BOX && grouping->selection->boxes)
         return (RowKey){.scope = SCOPE_CPU, .number = target->place.cpu, .borrowed = target->name};
     return key_of_place(grouping->by, &target->place);
 }
 
-bool grouping_needs_parents(const Grouping *grouping)
-{
-    return grouping->cgroups.count > 0 && grouping->kinds && kind_is_in_cgroup(kinds_first(grouping->kinds));
-}
-
-bool grouping_wants(const Grouping *grouping, const Target *target, const Target *parent)
+bool grouping_wants(const Grouping *grouping, const Target *target)
 {
     if (!grouping_reads(grouping, target->kind))
         return false;
@@ -187,7 +191,7 @@ bool grouping_wants(const Grouping *grouping, const Target *target, const Target
         if (!grouping->only.wants(grouping->only.context, row_key_name(&key)))
             return false;
     }
-    return cgroup_filter_passes(&grouping->cgroups, target, parent);
+    return cgroup_filter_passes(&grouping->cgroups, target);
 }
 
 /* Such a layout is of a phase that was narrowed to one process. */
@@ -198,20 +202,12 @@ bool grouping_wants_overlapping(const Grouping *grouping, const Target *target)
 
 bool grouping_needs(const Grouping *grouping, const Target *target)
 {
-    if (!grouping_needs_parents(grouping))
-        return grouping_wants(grouping, target, NULL) || grouping_wants_overlapping(grouping, target);
-    /* Only its parent says for sure which cgroup a command runs in. Its own name can rule it out only if the filter
-     * knows all the paths that match. */
-    const CgroupFilter *filter = &grouping->cgroups;
-    bool knows_paths = filter->saw_whole_range || cgroup_filter_has_only_paths(filter);
-    return target->kind == TARGET_CGROUP || !knows_paths || grouping_wants(grouping, target, NULL);
+    return grouping_wants(grouping, target) || grouping_wants_overlapping(grouping, target);
 }
 
 KindSet grouping_needed_kinds(const Grouping *grouping)
 {
     KindSet kinds = grouping->kinds;
-    if (grouping_needs_parents(grouping))
-        kinds |= KIND_BIT(TARGET_CGROUP);
     if (grouping->by == SCOPE_PHASE)
         kinds |= KIND_BIT(TARGET_PID);
     return kinds;

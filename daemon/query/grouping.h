@@ -20,6 +20,7 @@ typedef struct {
     bool of_command;
     KindSet kinds_seen;    /* Those that the session has. Empty before its first frame. */
     KindSet kinds_ignored; /* The session has them only at other times than the query asks about. */
+    bool has_processes;    /* It records commands and processes, though it may have none yet. */
 
     /* grouping_decide() sets these. */
     Scope by;
@@ -47,6 +48,24 @@ static inline bool grouping_reads_machine(const Grouping *grouping)
 /* Whether the rows are of cgroups, processes or the like. */
 bool grouping_reads_tasks(const Grouping *grouping);
 
+/* Whether the rows are of commands or processes. */
+static inline bool grouping_reads_in_cgroups(const Grouping *grouping)
+{
+    return grouping->kinds && kind_is_in_cgroup(kinds_first(grouping->kinds));
+}
+
+/* The same for what --by says, which is known before grouping_decide(). */
+static inline bool grouping_asks_in_cgroups(const Grouping *grouping)
+{
+    return kinds_of_scope(grouping->selection->by) & kinds_where(kind_is_in_cgroup);
+}
+
+/* Whether rollups lack the targets that it reads. */
+static inline bool grouping_needs_intervals(const Grouping *grouping)
+{
+    return grouping->kinds && kind_infos[kinds_first(grouping->kinds)].kept == KEPT_WITH_INTERVALS;
+}
+
 /* Whether rows are phases or repeats. */
 static inline bool grouping_by_span(const Grouping *grouping)
 {
@@ -59,11 +78,18 @@ static inline bool grouping_is_total(const Grouping *grouping)
     return scope_is_total(grouping->by);
 }
 
+/* Whether each row lasts for the whole step, since frames leave its targets out while they are idle. */
+static inline bool grouping_fills_steps(const Grouping *grouping)
+{
+    return grouping->kinds && kind_infos[kinds_first(grouping->kinds)].absent_when_idle && !grouping_by_span(grouping);
+}
+
 typedef struct {
     Scope scope;
     int64_t number;       /* Orders the rows of a scope, before their names do. */
     const char *borrowed; /* The name, unless it is NULL and `text` holds that. */
     char text[24];
+    uint64_t instance; /* Tells rows of one name apart, and orders them. 0 unless KindInfo.rows_by_key. */
 } RowKey;
 
 static inline const char *row_key_name(const RowKey *key)
@@ -74,13 +100,10 @@ static inline const char *row_key_name(const RowKey *key)
 /* The row that a target goes to. The key may borrow the target's name. */
 RowKey grouping_key(const Grouping *grouping, const Target *target);
 
-/* Whether grouping_wants() should be given the parents of targets. */
-bool grouping_needs_parents(const Grouping *grouping);
-/* `parent` may be NULL. */
-bool grouping_wants(const Grouping *grouping, const Target *target, const Target *parent);
+bool grouping_wants(const Grouping *grouping, const Target *target);
 /* The same, for a target of an overlapping layout. */
 bool grouping_wants_overlapping(const Grouping *grouping, const Target *target);
-/* Whether a scan of the store must deliver the target: it may be wanted, or be needed as a parent. */
+/* Whether a scan of the store must deliver the target. */
 bool grouping_needs(const Grouping *grouping, const Target *target);
 /* The kinds that a scan must deliver. */
 KindSet grouping_needed_kinds(const Grouping *grouping);

@@ -76,11 +76,17 @@ static void record_frame(History *history, const Frame *frame, int64_t step_ns)
 static int visit(void *context, const Frame *frame)
 {
     HistoryScan *pass = context;
-    record_frame(pass->history, frame, pass->reader->step_ns);
+    History *history = pass->history;
+    bool expired = frame->spreads && grouping_needs_intervals(pass->reader->grouping);
+    if (!expired)
+        record_frame(history, frame, pass->reader->step_ns);
+    else if (layout_has_processes(frame->layout))
+        history->expired =
+            time_range_join(history->expired, (TimeRange){frame->wall_ns - frame->length_ns, frame->wall_ns});
     pass->after_lost = false;
     if (pass->result == 0)
         pass->result = reply_writer_poll(pass->history->reply_writer, &pass->work, WORK_PER_FRAME, &pass->error);
-    if (pass->result == 0)
+    if (pass->result == 0 && !expired)
         pass->result = pass->reader->frame(pass->reader->context, frame, &pass->error);
     return pass->result == 0 ? 0 : -ECANCELED;
 }
@@ -102,12 +108,15 @@ int history_read(History *history, const FrameReader *reader, Error *error)
     history->frames = 0;
     history->latest_end_ns = TIME_RANGE_ALL.since_ns;
     history->coarse = TIME_RANGE_NONE;
+    /* A later pass may end before it. */
+    if (history->expired.since_ns >= history->expired.until_ns)
+        history->expired = TIME_RANGE_NONE;
 
     HistoryScan pass = {.history = history, .reader = reader};
     Scan scan = {.session = history->session,
                  .since_ns = history->range.since_ns,
                  .until_ns = history->range.until_ns,
-                 .rollups = step_takes_rollups(reader->step_ns),
+                 .rollups = step_takes_rollups(reader->step_ns) && !grouping_needs_intervals(reader->grouping),
                  .kinds = grouping_needed_kinds(reader->grouping),
                  .target_name = reader->target_name,
                  .wants_target = wants_target,
@@ -162,6 +171,11 @@ void history_note_damage(const History *history, NoteList *notes)
 
 void history_note_rollups(const History *history, bool summary, NoteList *notes)
 {
+    if (history->expired.since_ns < history->expired.until_ns)
+        note_add(notes, NOTE_ROLLUPS,
+                 "only one-minute rollups are left from %s to %s, and they keep no processes; for that time use --by "
+                 "command, and to keep processes for longer raise keep-full and max-size",
+                 timestamp_format(history->expired.since_ns).text, timestamp_format(history->expired.until_ns).text);
     if (history->frames == 0 || history->coarse.since_ns >= history->coarse.until_ns)
         return;
     note_add(notes, NOTE_ROLLUPS, "only one-minute rollups are left from %s to %s%s",

@@ -15,7 +15,8 @@ typedef struct {
     uint64_t frames;
     int64_t latest_end_ns;
     int64_t last_monotonic_ns;
-    TimeRange coarse; /* Where only rollups are left, and they do not fit the steps or the range. Empty if nowhere. */
+    TimeRange coarse;  /* Where only rollups are left, and they do not fit the steps or the range. Empty if nowhere. */
+    TimeRange expired; /* Where only rollups are left, and they lack the kind that was read. */
 
     LostTimes lost; /* What any scan found. */
 } History;

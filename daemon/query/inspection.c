@@ -30,6 +30,7 @@ static int find_kinds(const History *history, TimeRange range, Grouping *groupin
 typedef struct {
     const History *history;
     CgroupFilter *filter;
+    TargetKind kind;    /* Cgroups, or commands for the cgroups in their names. */
     bool until_matched; /* It may end once every pattern has matched. */
     size_t max_cgroups;
 
@@ -46,7 +47,10 @@ static int inspect_cgroup(void *context, Target *cgroup)
         r = cgroup_filter_charge(filter, search->error);
     if (r < 0)
         return r;
-    cgroup_filter_inspect(filter, cgroup);
+    if (search->kind == TARGET_COMMAND)
+        cgroup_filter_inspect_command(filter, cgroup);
+    else
+        cgroup_filter_inspect(filter, cgroup);
     search->cgroups++;
     if (search->until_matched && !cgroup_filter_unmatched(filter, /* globs */ true))
         return -ECANCELED;
@@ -66,7 +70,7 @@ static int search_range(CgroupSearch search, TimeRange range)
     TargetSearch targets = {.session = search.history->session,
                             .since_ns = range.since_ns,
                             .until_ns = range.until_ns,
-                            .kinds = KIND_BIT(TARGET_CGROUP),
+                            .kinds = KIND_BIT(search.kind),
                             .visit = inspect_cgroup,
                             .lost = inspect_lost,
                             .context = &search};
@@ -88,6 +92,7 @@ int inspect_cgroups(const History *history, CgroupFilter *filter, InspectionPurp
     TimeRange range = range_to_inspect(history);
     CgroupSearch search = {.history = history,
                            .filter = filter,
+                           .kind = TARGET_CGROUP,
                            .until_matched = purpose == INSPECT_TO_MATCH || cgroup_filter_has_only_paths(filter),
                            .max_cgroups = SIZE_MAX,
                            .error = error};
@@ -112,12 +117,40 @@ int inspect_cgroups(const History *history, CgroupFilter *filter, InspectionPurp
     return MIN(r, 0);
 }
 
+static int find_processes(const History *history, Grouping *grouping, Error *error)
+{
+    SCOPED(layouts_done) Layouts layouts = {0};
+    int r = store_list_layouts(history->store, history->session, &layouts, error);
+    ARRAY_FOREACH (layout, layouts)
+        grouping->has_processes |= layout_has_processes(*layout);
+    return r;
+}
+
+/* A session has the commands of all that lies below its cgroups, so a path may be in their names alone. */
+static int inspect_commands(const History *history, CgroupFilter *filter, Error *error)
+{
+    if (!cgroup_filter_unmatched(filter, /* globs */ true))
+        return 0;
+    CgroupSearch search = {.history = history,
+                           .filter = filter,
+                           .kind = TARGET_COMMAND,
+                           .until_matched = true,
+                           .max_cgroups = MAX_CGROUPS_OUTSIDE_RANGE,
+                           .error = error};
+    int r = search_range(search, range_to_inspect(history));
+    return MIN(r, 0);
+}
+
 int inspect_session(const History *history, Grouping *grouping, InspectionPurpose purpose, Error *error)
 {
     int r = find_kinds(history, range_to_inspect(history), grouping, error);
     if (r == 0 && !kinds_suffice(grouping))
         r = find_kinds(history, TIME_RANGE_ALL, grouping, error);
-    if (r < 0 || grouping->cgroups.count == 0 || !(grouping->kinds_seen & KIND_BIT(TARGET_CGROUP)))
+    if (r == 0 && grouping_asks_in_cgroups(grouping))
+        r = find_processes(history, grouping, error);
+    if (r == 0 && grouping->cgroups.count > 0 && grouping->kinds_seen & KIND_BIT(TARGET_CGROUP))
+        r = inspect_cgroups(history, &grouping->cgroups, purpose, error);
+    if (r < 0 || !grouping_asks_in_cgroups(grouping))
         return r;
-    return inspect_cgroups(history, &grouping->cgroups, purpose, error);
+    return inspect_commands(history, &grouping->cgroups, error);
 }

@@ -1,6 +1,6 @@
 #include "query/live.h"
 
-#include "query/history.h"
+#include "query/inspection.h"
 
 /* What the sink returns once it has sent the final reply. */
 #define FINISHED 1
@@ -48,6 +48,12 @@ static int end_step(void *context, Error *error)
     return last ? FINISHED : 0;
 }
 
+/* A command does not have the labels and aliases of its cgroup, so the filter must see the cgroups too. */
+static bool selects_by_cgroups_names(const Live *live)
+{
+    return grouping_reads_in_cgroups(&live->grouping) && !cgroup_filter_has_only_paths(&live->grouping.cgroups);
+}
+
 /* Brings in the steps that are stored already. */
 static int replay(Live *live, const Aggregation *aggregation, Error *error)
 {
@@ -61,7 +67,11 @@ static int replay(Live *live, const Aggregation *aggregation, Error *error)
     }
     /* The interval before the first new one may have been on its way to the store until now. */
     store_sync(live->history.store, NULL);
-    int r = history_scan(&live->history, aggregation, live->aggregator, error);
+    int r = 0;
+    if (selects_by_cgroups_names(live))
+        r = inspect_cgroups(&live->history, &live->grouping.cgroups, INSPECT_TO_ANSWER, error);
+    if (r == 0)
+        r = history_scan(&live->history, aggregation, live->aggregator, error);
     history_note_damage(&live->history, &live->notes);
     history_note_rollups(&live->history, /* summary */ false, &live->notes);
     return r;
@@ -94,6 +104,7 @@ static int begin(Live *live, const Frame *first, Error *error)
     if (misspelt)
         inspect_frame(&live->grouping, first);
     ARRAY_PUSH(live->layouts, layout_ref(first ? first->layout : request->layout));
+    live->grouping.has_processes = layout_has_processes(live->layouts.items[0]);
     int r = grouping_decide(&live->grouping, &live->notes, error);
     if (r == 0 && first)
         r = series_choose(selection, &live->grouping, &live->layouts, &live->series, &live->notes, error);
@@ -113,6 +124,16 @@ static int begin(Live *live, const Frame *first, Error *error)
     return replay(live, &aggregation, error);
 }
 
+static int add_frame(Live *live, const Frame *frame, Error *error)
+{
+    if (selects_by_cgroups_names(live))
+        inspect_frame(&live->grouping, frame);
+    int r = cgroup_filter_charge(&live->grouping.cgroups, error);
+    if (r < 0)
+        return r;
+    return aggregator_add(live->aggregator, frame, error);
+}
+
 /* Takes the first frame over. */
 static int follow(Live *live, Frame *first, Error *error)
 {
@@ -125,7 +146,7 @@ static int follow(Live *live, Frame *first, Error *error)
             frame_midpoint(frame) >= history->range.since_ns && frame_midpoint(frame) < history->range.until_ns;
         int r = 0;
         if (in_range && !replayed)
-            r = aggregator_add(live->aggregator, frame, error);
+            r = add_frame(live, frame, error);
         if (r != 0 || frame->wall_ns >= history->range.until_ns)
             return r;
         r = live->request->next_frame(live->request->context, &next, error);
@@ -208,7 +229,7 @@ int live_run_scopes(const LiveRequest *request, ScopeSet wanted, Error *error)
     for (r = 0; frame && r >= 0;) {
         SCOPED(frame_unref) Frame *taken = STEAL(frame);
         for (size_t i = 0; r >= 0 && i < scopes.count; i++)
-            r = aggregator_add(scopes.lives[i].aggregator, taken, error);
+            r = add_frame(&scopes.lives[i], taken, error);
         if (r >= 0)
             r = request->next_frame(request->context, &frame, error);
     }

@@ -20,10 +20,12 @@ static int find_distance(const History *history, const SessionRecord *session, i
     return r;
 }
 
-/* A session has no target on record before its first tick, but its spec says whether it will have cgroups. */
-static bool lacks_cgroups(const SessionRecord *session, const Grouping *grouping)
+/* A session has no target on record before its first tick, but its spec says whether it will have those asked for. */
+static bool lacks_targets(const SessionRecord *session, const Grouping *grouping)
 {
     const json_t *spec = json_object_get(session->details, "spec");
+    if (grouping_reads_in_cgroups(grouping))
+        return !grouping->kinds_seen && !json_get_bool(spec, "processes");
     return grouping_reads(grouping, TARGET_CGROUP) && !grouping->kinds_seen && !json_get_bool(spec, "all_cgroups") &&
            json_array_size(json_object_get(spec, "cgroups")) == 0 && json_get_integer(spec, "top_cgroups") == 0;
 }
@@ -49,7 +51,7 @@ static int find_content(History *history, const SessionRecord *session, const Se
     Error lack;
     int decided = grouping_decide(&grouping, &notes, &lack);
     bool unmatched = grouping.kinds_seen && cgroup_filter_unmatched(&grouping.cgroups, /* globs */ true);
-    if (decided < 0 || unmatched || lacks_cgroups(session, &grouping)) {
+    if (decided < 0 || unmatched || lacks_targets(session, &grouping)) {
         *ret = HAS_MARKS;
         return 0;
     }

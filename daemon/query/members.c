@@ -16,14 +16,14 @@ static void set_counted(const Members *members, Member *member, bool counted)
         members->listener.leave(members->listener.context, member);
 }
 
-static bool is_wanted(const Members *members, const Target *target, const Map *cgroups_by_key)
+static bool is_wanted(const Members *members, const Target *target)
 {
     if (members->overlapping)
         return grouping_wants_overlapping(members->grouping, target);
     /* A box shares its row with a CPU. One with nothing to give must not make that row by itself. */
     if (target->kind == TARGET_BOX && !columns_overlap(&target->columns, &members->columns))
         return false;
-    return grouping_wants(members->grouping, target, map_get(cgroups_by_key, target->parent));
+    return grouping_wants(members->grouping, target);
 }
 
 /* Whether a member may keep its place in its row. Otherwise it leaves and joins again. */
@@ -33,32 +33,21 @@ static bool counts_alike(const Target *a, const Target *b)
 }
 
 /* Its id is new, or its Target has changed. */
-static void take_target(const Members *members, Member *member, const Target *target, const Map *cgroups_by_key)
+static void take_target(const Members *members, Member *member, const Target *target)
 {
     if (member->counted && !counts_alike(member->target, target))
         set_counted(members, member, false);
     member->id = target->id;
     member->target = target;
     /* One that was selected by its label stays selected when that changes. */
-    member->wanted = member->wanted || is_wanted(members, target, cgroups_by_key);
+    member->wanted = member->wanted || is_wanted(members, target);
     if (member->counted)
         members->listener.update(members->listener.context, member);
-}
-
-static void index_cgroups(const Roster *roster, Map *by_key)
-{
-    for (size_t i = 0; i < roster->count; i++)
-        if (roster->targets[i]->kind == TARGET_CGROUP && roster->targets[i]->key != 0)
-            map_put(by_key, roster->targets[i]->key, roster->targets[i]);
 }
 
 /* Returns the members of the new roster, and lets the others leave. Both lists are in the order of ids. */
 static Member *carry_over(const Members *members, const Roster *roster)
 {
-    SCOPED(map_done) Map cgroups_by_key = {0};
-    if (grouping_needs_parents(members->grouping))
-        index_cgroups(roster, &cgroups_by_key);
-
     Member *carried = xcalloc(roster->count + 1, sizeof(Member));
     size_t old = 0;
     for (size_t i = 0; i < roster->count; i++) {
@@ -70,7 +59,7 @@ static Member *carry_over(const Members *members, const Roster *roster)
             old++;
         }
         if (carried[i].target != target)
-            take_target(members, &carried[i], target, &cgroups_by_key);
+            take_target(members, &carried[i], target);
     }
     for (; old < members->count; old++)
         set_counted(members, &members->items[old], false);

@@ -170,7 +170,10 @@ static int64_t longest_interval(const Layouts *layouts)
 static void note_no_rows(Query *query, const StoredPresence *presence)
 {
     const SessionRecord *session = query->session;
-    if (presence->inside || query->history.frames > 0)
+    if (query->history.frames > 0 && query->grouping.has_processes)
+        note_add(&query->notes, NOTE_NO_ROWS, "session '%s' has no such %s that ran in that time", session->name,
+                 scope_infos[query->grouping.source].targets);
+    else if (presence->inside || query->history.frames > 0)
         note_add(&query->notes, NOTE_NO_ROWS, "session '%s' ran in that time, but did not count what was asked for",
                  session->name);
     else if (!query->selection->since && !query->selection->until)
@@ -206,7 +209,9 @@ static int note_uncounted(Query *query, Error *error)
     if (!query->session->standing || query->selection->cgroups.count > 0 || query->layouts.count < 2)
         return 0;
     SCOPED(stretches_done) Stretches stretches = {0};
-    int r = list_stretches(&query->history, grouping->kinds, &stretches, error);
+    /* Commands outlast the processes that were recorded with them. */
+    KindSet kinds = grouping_reads_in_cgroups(grouping) ? kinds_where(kind_is_in_cgroup) : grouping->kinds;
+    int r = list_stretches(&query->history, kinds, &stretches, error);
     const char *targets = scope_infos[grouping->source].targets;
     TimeRange asked = query->history.asked;
     for (size_t first = 0, end; first < stretches.count; first = end + 1) {
@@ -240,7 +245,8 @@ int query_run(Store *store, const SessionRecord *session, const Selection *selec
 
     query.reply = reply_new(reply_writer, &query.series, &query.notes);
     r = answer_range(&query, query.history.asked, error);
-    if (r == 0 && query.records == 0 && query.history.lost.count == 0)
+    bool explained = query.history.lost.count > 0 || query.history.expired.since_ns < query.history.expired.until_ns;
+    if (r == 0 && query.records == 0 && !explained)
         r = answer_empty_range(&query, error);
     if (r == 0)
         r = note_uncounted(&query, error);

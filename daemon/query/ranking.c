@@ -44,7 +44,9 @@ static bool rank_row(Ranking *ranking, const QueryRow *row, RankedRow *ret)
 {
     if (!ranking->values)
         ranking->values = xcalloc(ranking->series->shown.count + 1, sizeof(Value));
-    bool shown = evaluator_run(ranking->evaluator, &row->sums, ranking->values);
+    RowSums sums = row->sums;
+    sums.length_ns = ranking->common_length_ns ?: sums.length_ns;
+    bool shown = evaluator_run(ranking->evaluator, &sums, ranking->values);
     *ret = (RankedRow){row, ranking->values[ranking->series->sort]};
     if (ranking->root_has_idle && is_root(row))
         ret->key = (Value){0};
@@ -68,8 +70,10 @@ static void raise_cutoff(Ranking *ranking, const RankedRow *ranked)
     assert(beats_cutoff(ranking, ranked));
     free(ranking->cutoff_name);
     ranking->cutoff_name = xstrdup(ranked->row->name);
-    ranking->cutoff_row =
-        (QueryRow){.scope = ranked->row->scope, .number = ranked->row->number, .name = ranking->cutoff_name};
+    ranking->cutoff_row = (QueryRow){.scope = ranked->row->scope,
+                                     .number = ranked->row->number,
+                                     .instance = ranked->row->instance,
+                                     .name = ranking->cutoff_name};
     ranking->cutoff = (RankedRow){&ranking->cutoff_row, ranked->key};
 }
 

@@ -29,6 +29,9 @@ typedef struct {
     size_t top;             /* 0 for all. */
     const Pruning *pruning; /* May be NULL. */
     bool root_has_idle;     /* The root cgroup's CPU time may include idle time, and must not rank it. */
+    /* If not 0, every row is ranked as if it had this length. Rows that fill their step all get the same one, but it is
+     * not known yet when some are pruned. */
+    int64_t common_length_ns;
 
     ARRAY(RankedRow) order;
     Value *values;

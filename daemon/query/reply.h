@@ -7,6 +7,8 @@
 typedef struct {
     int (*send)(void *context, const char *json, size_t length, bool continues);
     bool (*abandoned)(void *context);
+    /* Whether the reader may see what is private to a user. NULL means never. */
+    bool (*may_see)(void *context, uid_t user);
     void *context;
     bool several; /* It takes more than one. */
 } ReplyWriter;

@@ -1,6 +1,9 @@
 /* A frame has no sample for an idle target, yet that target's row must still gain the frame's time. To avoid visiting
  * every row in every frame, `Rows.now` keeps one running total of time, and each row remembers how much of it it has
- * been given. settle() gives it the rest at once, just before its members change and when the step ends. */
+ * been given. settle() gives it the rest at once, just before its members change and when the step ends.
+ *
+ * An idle command or process is not even in the roster. Its row gathers only the time in which it is, and is given the
+ * whole step's length, and its runs, when it is listed. `Rows.idle` keeps those. */
 #include "query/rows.h"
 
 #include <assert.h>
@@ -13,6 +16,8 @@
 #define MAX_BYTES (128 << 20)
 /* What a row takes in maps, lists and the allocator, beside its own bytes. */
 #define ROW_OVERHEAD_BYTES 256
+/* Above the bits that a process's key has after twenty years without a reboot. */
+#define REBOOTS_SHIFT 58
 
 typedef struct {
     int64_t ns;
@@ -44,6 +49,8 @@ typedef struct {
 struct Row {
     Scope scope;
     int64_t number;
+    uint64_t instance;
+    Row *namesake; /* The next row of this name, which is another instance. */
     char *name, *label;
     char *first_cgroup; /* Of a total. */
     bool several_cgroups;
@@ -67,12 +74,14 @@ struct Rows {
     size_t inputs;
 
     Layout *layout;
+    bool has_processes; /* That layout. */
+    uint64_t reboots;
     InputBinding *bindings;               /* One for each input. */
     int16_t input_of[LAYOUT_MAX_COLUMNS]; /* For each column of the layout; -1 if it is not read. */
     Members members;
 
     ARRAY(Row *) all;
-    Map by_name;
+    Map by_name;     /* To the first of each name. */
     size_t departed; /* How many have no member. */
     size_t name_bytes;
     MemoryCharge charge;
@@ -81,6 +90,7 @@ struct Rows {
 
     Elapsed now; /* The sum of all frames so far. */
     int64_t step_start_ns, stretch_start_ns;
+    Sums *idle;        /* Of this step, if rows fill steps. Otherwise NULL. */
     bool has_readings; /* Some member has read a gauge in this stretch. */
 
     bool per_run;
@@ -121,6 +131,7 @@ static Row *new_row(const Rows *rows, const RowKey *key)
     Row *row = xcalloc(1, name_offset + name_size);
     row->scope = key->scope;
     row->number = key->number;
+    row->instance = key->instance;
     row->name = memcpy((char *)row + name_offset, name, name_size);
     if (!grouping_by_span(rows->grouping))
         row->sums = (Sums *)((char *)row + sums_offset);
@@ -129,10 +140,12 @@ static Row *new_row(const Rows *rows, const RowKey *key)
 
 static Row *find_or_add_row(Rows *rows, const RowKey *key)
 {
-    Row *row = map_get_named(&rows->by_name, row_key_name(key));
-    if (row)
-        return row;
-    row = new_row(rows, key);
+    Row *first = map_get_named(&rows->by_name, row_key_name(key));
+    for (Row *row = first; row; row = row->namesake)
+        if (row->instance == key->instance)
+            return row;
+    Row *row = new_row(rows, key);
+    row->namesake = first;
     ARRAY_PUSH(rows->all, row);
     map_put_named(&rows->by_name, row->name, row);
     rows->departed++;
@@ -141,13 +154,23 @@ static Row *find_or_add_row(Rows *rows, const RowKey *key)
     return row;
 }
 
+static void unlist_name(Rows *rows, const Row *row)
+{
+    Row *first = map_remove_named(&rows->by_name, row->name), **link = &first;
+    while (*link != row)
+        link = &(*link)->namesake;
+    *link = row->namesake;
+    if (first)
+        map_put_named(&rows->by_name, first->name, first);
+}
+
 /* The caller takes it out of `rows->all`. */
 static void free_row(Rows *rows, Row *row)
 {
     assert(row->members == 0);
     rows->departed--;
     rows->name_bytes -= strlen(row->name);
-    map_remove_named(&rows->by_name, row->name);
+    unlist_name(rows, row);
     drop_spans(row);
     free(row->spans.items);
     free(row->label);
@@ -203,6 +226,31 @@ static void settle(const Rows *rows, Row *row)
     count_run(rows, &row->runs);
     for (size_t input = 0; input < rows->inputs; input++)
         settle_cell(rows, row, input, elapsed);
+}
+
+static void add_idle_time(const Rows *rows, int64_t length_ns)
+{
+    rows->idle->length_ns += length_ns;
+    count_run(rows, &rows->idle->runs);
+    for (size_t input = 0; input < rows->inputs; input++) {
+        if (rows->bindings[input].column < 0)
+            continue;
+        rows->idle->cells[input].parts++;
+        count_run(rows, &rows->idle->cells[input].runs);
+    }
+}
+
+/* The row was idle for the rest of the step. */
+static void fill_step(const Rows *rows, Sums *sums)
+{
+    if (sums->length_ns >= rows->idle->length_ns)
+        return;
+    sums->runs = rows->idle->runs;
+    for (size_t input = 0; input < rows->inputs; input++) {
+        sums->cells[input].runs = rows->idle->cells[input].runs;
+        if (!rows->series->inputs.items[input]->gauge)
+            sums->cells[input].lowest = 0;
+    }
 }
 
 /* Gauges. A stretch is the part of a step that lies in one phase and run. */
@@ -303,6 +351,9 @@ static void join(void *context, Member *member)
     Rows *rows = context;
     const Target *target = member->target;
     RowKey key = grouping_key(rows->grouping, target);
+    /* A key is unique only until the machine reboots. */
+    if (key.instance != 0)
+        key.instance += rows->reboots << REBOOTS_SHIFT;
     Row *row = find_or_add_row(rows, &key);
     member->row = row;
     member->joined_ns = rows->now.ns;
@@ -347,8 +398,10 @@ static ScopeSet scopes_expecting(const Grouping *grouping, const Column *column)
 static void use_layout(Rows *rows, Layout *layout)
 {
     members_clear(&rows->members);
+    rows->reboots += rows->layout && !text_equal(rows->layout->boot_id, layout->boot_id);
     layout_unref(rows->layout);
     rows->layout = layout_ref(layout);
+    rows->has_processes = layout_has_processes(layout);
     rows->members.overlapping = layout->overlapping;
     rows->members.columns = (ColumnSet){0};
     memset(rows->input_of, -1, sizeof(rows->input_of));
@@ -506,6 +559,8 @@ Rows *rows_new(const SeriesSet *series, const Grouping *grouping, bool per_run)
         .grouping = grouping,
         .listener = {.reserve = reserve, .join = join, .leave = leave, .update = take_label, .context = rows}};
     rows->per_run = per_run;
+    if (grouping_fills_steps(grouping))
+        rows->idle = xcalloc(1, sums_size(rows));
     return rows;
 }
 
@@ -519,6 +574,7 @@ void rows_free(Rows *rows)
     layout_unref(rows->layout);
     layout_unref(rows->run_layout);
     free(rows->bindings);
+    free(rows->idle);
     free(rows->finished.items);
     memory_charge_done(&rows->charge);
     free(rows);
@@ -569,6 +625,8 @@ int rows_add(Rows *rows, const Frame *frame, Error *error)
     add_samples(rows, frame);
     if (frame->present_ns)
         discount_absences(rows, frame);
+    if (rows->idle && rows->has_processes)
+        add_idle_time(rows, frame->length_ns);
     rows->now.ns += frame->length_ns;
     rows->now.frames++;
     return 0;
@@ -580,27 +638,30 @@ int query_row_compare(const QueryRow *a, const QueryRow *b)
         return a->scope < b->scope ? -1 : 1;
     if (a->number != b->number)
         return a->number < b->number ? -1 : 1;
-    return strcmp(a->name, b->name);
+    return strcmp(a->name, b->name) ?: (a->instance > b->instance) - (a->instance < b->instance);
 }
 
 static int compare_rows(const void *left, const void *right)
 {
     const Row *a = *(Row *const *)left, *b = *(Row *const *)right;
-    return query_row_compare(&(QueryRow){.scope = a->scope, .number = a->number, .name = a->name},
-                             &(QueryRow){.scope = b->scope, .number = b->number, .name = b->name});
+    return query_row_compare(
+        &(QueryRow){.scope = a->scope, .number = a->number, .instance = a->instance, .name = a->name},
+        &(QueryRow){.scope = b->scope, .number = b->number, .instance = b->instance, .name = b->name});
 }
 
 static QueryRow describe_row(const Rows *rows, Row *row, const Sums *sums)
 {
     bool left_out = grouping_is_total(rows->grouping) || sums->length_ns < rows->now.ns - rows->step_start_ns;
+    int64_t length_ns = MAX(sums->length_ns, rows->idle ? rows->idle->length_ns : 0);
     return (QueryRow){
         .scope = row->scope,
         .number = row->number,
+        .instance = row->instance,
         .name = sums->span ? sums->span : row->name,
         .label = row->label,
         .row = row,
         .sums = {.sums = sums,
-                 .length_ns = sums->length_ns / MAX(sums->runs.count, 1),
+                 .length_ns = length_ns / MAX(sums->runs.count, 1),
                  .incomplete = sums->intermittent && left_out,
                  .several_cgroups = row->several_cgroups},
     };
@@ -632,6 +693,8 @@ const QueryRowList *rows_finish(Rows *rows)
     ARRAY_FOREACH (row, rows->all) {
         if ((*row)->scope == SCOPE_PHASE)
             share_runs(rows, *row);
+        if (rows->idle)
+            fill_step(rows, (*row)->sums);
         if (!grouping_by_span(rows->grouping))
             list_sums(rows, *row, (*row)->sums);
         ARRAY_FOREACH (sums, (*row)->spans)
@@ -640,8 +703,15 @@ const QueryRowList *rows_finish(Rows *rows)
     return &rows->finished;
 }
 
+RowSums rows_idle_sums(Rows *rows)
+{
+    return (RowSums){.sums = rows->idle, .length_ns = rows->idle ? rows->idle->length_ns : 0};
+}
+
 void rows_clear(Rows *rows)
 {
+    if (rows->idle)
+        memset(rows->idle, 0, sums_size(rows));
     size_t kept = 0;
     ARRAY_FOREACH (entry, rows->all) {
         Row *row = *entry;
@@ -678,6 +748,8 @@ const QueryRowList *rows_list_departed(Rows *rows)
             continue;
         /* Its last member settled it when it left. */
         close_gauges(rows, *row);
+        if (rows->idle)
+            fill_step(rows, (*row)->sums);
         ARRAY_PUSH(rows->finished, describe_row(rows, *row, (*row)->sums));
     }
     assert(rows->finished.count == rows->departed);

@@ -10,7 +10,8 @@ typedef struct Rows Rows;
 /* A row with all that it has gathered. */
 typedef struct {
     Scope scope;
-    int64_t number; /* As in RowKey. */
+    int64_t number;    /* As in RowKey. */
+    uint64_t instance; /* Likewise. */
     const char *name, *label;
     RowSums sums;
     Row *row;
@@ -29,6 +30,8 @@ void rows_free(Rows *rows);
 int rows_add(Rows *rows, const Frame *frame, Error *error);
 /* The rows that have something, in order. They hold until rows_clear() begins the next step. */
 const QueryRowList *rows_finish(Rows *rows);
+/* The sums of a target that was idle throughout the step, if rows fill steps. Otherwise their length is 0. */
+RowSums rows_idle_sums(Rows *rows);
 void rows_clear(Rows *rows);
 
 /* A row has departed if it has no member at present. */

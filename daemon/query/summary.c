@@ -15,8 +15,10 @@ typedef struct {
     Distribution distribution;
 } SeriesSummary;
 
-typedef struct {
+typedef struct SummaryEntry {
     Record record;
+    struct SummaryEntry *namesake; /* Another instance. */
+    uint64_t steps;                /* In which it had a record. */
     char *target, *label;
     SeriesSummary series[];
 } SummaryEntry;
@@ -27,6 +29,9 @@ struct Summary {
     bool has_top;
     ARRAY(SummaryEntry *) entries;
     Map by_target;
+    /* Where rows fill steps: how many there were, and the values of a target that had no record in one. */
+    uint64_t steps;
+    Value *idle_values;
     size_t bytes;
     MemoryCharge charge;
 };
@@ -37,6 +42,7 @@ Summary *summary_new(const SeriesSet *series, const Selection *selection)
     summary->series = series;
     summary->step_ns = selection->step_ns;
     summary->has_top = selection->top > 0;
+    summary->idle_values = xcalloc(series->shown.count + 1, sizeof(Value));
     return summary;
 }
 
@@ -50,6 +56,7 @@ void summary_free(Summary *summary)
         free(*entry);
     }
     free(summary->entries.items);
+    free(summary->idle_values);
     map_done(&summary->by_target);
     memory_charge_done(&summary->charge);
     free(summary);
@@ -70,6 +77,7 @@ static int take_total(void *context, const Record *record, const RollupDetail *r
     for (size_t i = 0; i < count; i++)
         entry->series[i] = (SeriesSummary){.overall = record->values[i], .lowest = INFINITY, .highest = -INFINITY};
     ARRAY_PUSH(summary->entries, entry);
+    entry->namesake = map_get_named(&summary->by_target, entry->target);
     map_put_named(&summary->by_target, entry->target, entry);
     summary->bytes += sizeof(*entry) + count * sizeof(SeriesSummary) + strlen(entry->target);
     return memory_charge_set(&summary->charge, summary->bytes, error);
@@ -80,14 +88,25 @@ static bool is_count(const QuerySeries *series)
     return series->column && !series->column->gauge;
 }
 
+/* A rollup stands for the steps that it replaced, each at its mean. */
+static uint64_t count_steps(const Summary *summary, const Record *record, const RollupDetail *rollup)
+{
+    if (!rollup)
+        return 1;
+    if (summary->step_ns == STEP_EACH_FRAME)
+        return rollup->intervals;
+    return MAX(MIN(lround((double)record->length_ns / summary->step_ns), rollup->intervals), 1);
+}
+
 static int take_step(void *context, const Record *record, const RollupDetail *rollup, Error *error)
 {
     Summary *summary = context;
     SummaryEntry *entry = map_get_named(&summary->by_target, record->target);
-    /* A rollup stands for the steps that it replaced, each at its mean. */
-    uint64_t steps = rollup ? rollup->intervals : 1;
-    if (rollup && summary->step_ns != STEP_EACH_FRAME)
-        steps = MAX(MIN(lround((double)record->length_ns / summary->step_ns), rollup->intervals), 1);
+    while (entry && entry->record.instance != record->instance)
+        entry = entry->namesake;
+    uint64_t steps = count_steps(summary, record, rollup);
+    if (entry)
+        entry->steps += steps;
 
     for (size_t i = 0; entry && i < summary->series->shown.count; i++) {
         if (!value_has_number(&record->values[i]))
@@ -105,6 +124,29 @@ static int take_step(void *context, const Record *record, const RollupDetail *ro
     return memory_charge_set(&summary->charge, summary->bytes, error);
 }
 
+static void take_idle(void *context, const Record *record, const RollupDetail *rollup)
+{
+    Summary *summary = context;
+    summary->steps += count_steps(summary, record, rollup);
+    for (size_t i = 0; i < summary->series->shown.count; i++)
+        if (value_has_number(&record->values[i]))
+            summary->idle_values[i] = record->values[i];
+}
+
+static void add_idle_steps(const Summary *summary, SummaryEntry *entry)
+{
+    for (size_t i = 0; entry->steps < summary->steps && i < summary->series->shown.count; i++) {
+        const Value *idle = &summary->idle_values[i];
+        if (!value_has_number(idle))
+            continue;
+        SeriesSummary *series = &entry->series[i];
+        series->lowest = MIN(series->lowest, idle->real);
+        series->highest = MAX(series->highest, idle->real);
+        distribution_add(&series->distribution, idle->real, summary->steps - entry->steps);
+    }
+    entry->steps = summary->steps;
+}
+
 Sink summary_totals_sink(Summary *summary)
 {
     return (Sink){.record = take_total, .context = summary};
@@ -112,7 +154,7 @@ Sink summary_totals_sink(Summary *summary)
 
 Sink summary_steps_sink(Summary *summary)
 {
-    return (Sink){.record = take_step, .context = summary};
+    return (Sink){.record = take_step, .idle = take_idle, .context = summary};
 }
 
 /* A number of the same quality as the whole range has. */
@@ -134,6 +176,7 @@ int summary_emit(const Summary *summary, bool damaged, const Sink *sink, Error *
     SCOPED(free) Value *means = xcalloc((1 + STATISTIC_COUNT) * count, sizeof(Value));
     Value *lows = means + count, *highs = lows + count, *percentiles = highs + count;
     ARRAY_FOREACH (entry, summary->entries) {
+        add_idle_steps(summary, *entry);
         for (size_t i = 0; i < count; i++) {
             const SeriesSummary *series = &(*entry)->series[i];
             means[i] = is_count(&summary->series->shown.items[i])

@@ -1,5 +1,6 @@
 #include "session/ticker.h"
 
+#include <inttypes.h>
 #include <poll.h>
 #include <sys/eventfd.h>
 
@@ -115,7 +116,16 @@ static void store_oom_kills(Session *session)
     SCOPED(timeline_entries_done) TimelineEntries kills = collector_take_oom_kills(session->active);
     for (size_t i = 0; session->store && i < kills.count; i++) {
         const TimelineEntry *kill = &kills.items[i];
-        Mark entry = {kill->wall_ns, kill->monotonic_ns, kill->text, MARK_OOM_KILL, kill->details};
+        int64_t omitted = kill_quota_take(&session->kill_quota, json_get_string(kill->details, "cgroup"),
+                                          json_get_string(kill->details, "command"), kill->monotonic_ns);
+        if (omitted < 0)
+            continue;
+        SCOPED(free) char *text = NULL;
+        if (omitted > 0) {
+            text = xasprintf("%s (%" PRId64 " kills before it are not listed)", kill->text, omitted);
+            json_object_set_new(kill->details, "omitted", json_integer(omitted));
+        }
+        Mark entry = {kill->wall_ns, kill->monotonic_ns, text ?: kill->text, MARK_OOM_KILL, .details = kill->details};
         store_add_timeline_entry(session->store, session->record.id, &entry);
     }
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "profile/profiler.h"
+#include "session/kill_quota.h"
 #include "session/runs.h"
 #include "session/session.h"
 
@@ -38,6 +39,7 @@ struct Session {
     size_t notes_saved;
     ARRAY(FrameQueue *) frame_queues;
     size_t marks, mark_bytes;
+    KillQuota kill_quota;
     bool stopping;
 
     /* Monotonic, or NEVER. */

@@ -50,19 +50,22 @@ typedef struct {
     int64_t wall_ns, monotonic_ns;
     char *text;
     MarkKind kind;
-    json_t *details; /* What its kind has to say besides the text, kept as it is. May be NULL. */
+    json_t *details;  /* What its kind has to say besides the text, kept as it is. May be NULL. */
+    int64_t position; /* The store sets it. It rises with each entry. */
 } Mark;
 
 typedef struct {
     int64_t session;
     int64_t since_ns, until_ns; /* Entries with since_ns <= wall_ns < until_ns. */
     uint32_t kinds;             /* Optional. A bit for each MarkKind that is wanted. */
+    int64_t after_position;     /* Optional. */
+    size_t first, latest;       /* Optional. Only so many, from the start or from the end. */
 } TimelineSearch;
 
 /* A search for all the notes that users have put on a session's timeline. */
 static inline TimelineSearch notes_of_session(int64_t session)
 {
-    return (TimelineSearch){session, INT64_MIN, INT64_MAX, 1 << MARK_NOTE};
+    return (TimelineSearch){session, INT64_MIN, INT64_MAX, .kinds = 1 << MARK_NOTE};
 }
 
 typedef ARRAY(Mark) Marks;

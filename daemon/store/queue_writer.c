@@ -249,6 +249,8 @@ static void write_mark(QueueWriter *queue_writer, int64_t session, const Mark *m
                DB_INT(mark->kind), DB_TEXT(details));
     head.marks++;
     add_other_bytes(queue_writer, &head, mark->text);
+    if (details)
+        add_other_bytes(queue_writer, &head, details);
     head_write(&writer_db->db, &head);
     queue_writer->state_due = true;
 }

@@ -86,6 +86,17 @@ int read_sessions(Db *db, bool writer_alive, SessionRecords *ret, Error *error)
     return r;
 }
 
+static void keep_latest(Marks *marks, size_t count)
+{
+    if (marks->count <= count)
+        return;
+    size_t dropped = marks->count - count;
+    for (size_t i = 0; i < dropped; i++)
+        mark_done(&marks->items[i]);
+    memmove(marks->items, marks->items + dropped, count * sizeof(Mark));
+    marks->count = count;
+}
+
 /* It reads every entry of the session, since only their count shows that none is missing. */
 int read_timeline(Db *db, const TimelineSearch *search, Marks *ret, Error *error)
 {
@@ -105,12 +116,19 @@ int read_timeline(Db *db, const TimelineSearch *search, Marks *ret, Error *error
         if (kind < 0 || kind >= MARK_KIND_COUNT || (search->kinds != 0 && (search->kinds >> kind & 1) == 0) ||
             wall_ns < search->since_ns || wall_ns >= search->until_ns)
             continue;
+        if (position <= search->after_position || (search->first > 0 && marks.count == search->first))
+            continue;
+        if (search->latest > 0 && marks.count == 2 * search->latest)
+            keep_latest(&marks, search->latest);
         ARRAY_PUSH(marks, (Mark){.wall_ns = wall_ns,
                                  .monotonic_ns = sqlite3_column_int64(row, 3),
                                  .text = db_text(row, 4) ?: xstrdup(""),
                                  .kind = kind,
-                                 .details = db_json(row, 6)});
+                                 .details = db_json(row, 6),
+                                 .position = position});
     }
+    if (search->latest > 0)
+        keep_latest(&marks, search->latest);
     if (count != head.marks && !head.deleted)
         db_fail_damaged(db, "a mark of session %" PRId64 " is missing", head.id);
     int r = db_check(db, error);

@@ -204,7 +204,7 @@ void store_add_timeline_entry(Store *store, int64_t session, const Mark *entry)
 
 void store_add_mark(Store *store, int64_t session, int64_t wall_ns, int64_t monotonic_ns, const char *text)
 {
-    store_add_timeline_entry(store, session, &(Mark){wall_ns, monotonic_ns, (char *)text, MARK_NOTE, NULL});
+    store_add_timeline_entry(store, session, &(Mark){wall_ns, monotonic_ns, (char *)text, .kind = MARK_NOTE});
 }
 
 bool store_add_profile(Store *store, int64_t session, ProfileBlock *block)

@@ -1,6 +1,8 @@
-/* The views that say what a store holds: sessions, events and marks, and by way of targets.c, targets. */
+/* The views that say what a store holds: sessions, events and marks, and by way of other files, the long ones. */
 #include "lib/nearest.h"
 #include "lib/text.h"
+#include "views/processes.h"
+#include "views/timeline.h"
 #include "views/views.h"
 
 /* Each adds one session's rows. They are kept by a key, so that what several layouts have is listed once. */
@@ -104,10 +106,83 @@ static int send_session(Store *store, const SessionRecord *session, Lister *list
     return views_send(reply_writer, json_pack("{so}", "rows", rows), /* continues */ true, error);
 }
 
+typedef enum {
+    VIEW_SESSIONS,
+    VIEW_TARGETS,
+    VIEW_EVENTS,
+    VIEW_MARKS,
+    VIEW_PROCESSES,
+    VIEW_TIMELINE,
+} CatalogView;
+
+typedef struct {
+    const ReplyWriter *reply_writer;
+    const SessionRecord *session;
+} RowSender;
+
+/* Nested objects become text, as SQL has them. */
+static int send_rows(void *context, json_t *rows, Error *error)
+{
+    const RowSender *sender = context;
+    size_t i;
+    json_t *row;
+    json_array_foreach (rows, i, row) {
+        json_object_set_new(row, "session", json_text(sender->session->name));
+        if (json_is_object(json_object_get(row, "details")))
+            json_object_set_new(row, "details", views_json_text(json_object_get(row, "details")));
+    }
+    return views_send(sender->reply_writer, json_pack("{sO}", "rows", rows), /* continues */ true, error);
+}
+
+static int send_processes(const TargetListing *listing, RowSender *sender, Error *error)
+{
+    int64_t session = sender->session->id;
+    KindSet kinds = 0;
+    int r = store_find_kinds(listing->store, session, INT64_MIN, INT64_MAX, &kinds, error);
+    if (r < 0 || !(kinds & KIND_BIT(TARGET_PROCESS)) || (listing->scope && !text_equal(listing->scope, "process")))
+        return r;
+    const Selection selection = {.has_by = true, .by = SCOPE_PROCESS};
+    SCOPED(grouping_done) Grouping grouping = grouping_begin(&selection);
+    SCOPED(note_list_done) NoteList notes = {0};
+    History history = {.store = listing->store,
+                       .session = session,
+                       .range = TIME_RANGE_ALL,
+                       .asked = TIME_RANGE_ALL,
+                       .reply_writer = listing->reply_writer};
+    ProcessSearch search = {
+        .history = &history, .grouping = &grouping, .target = listing->target, .take = send_rows, .context = sender};
+    r = grouping_decide(&grouping, &notes, error);
+    if (r == 0)
+        r = processes_list(&search, error);
+    history_note_damage(&history, &notes);
+    if (r < 0 || notes.count == 0)
+        return r;
+    json_t *reply = json_pack("{s[]}", "rows");
+    note_put_in_reply(&notes, reply);
+    return views_send(listing->reply_writer, reply, /* continues */ true, error);
+}
+
+static int send_view(CatalogView view, const TargetListing *listing, const SessionRecord *session, Error *error)
+{
+    static Lister *const listers[] = {
+        [VIEW_SESSIONS] = list_session, [VIEW_EVENTS] = list_events, [VIEW_MARKS] = list_marks};
+    RowSender sender = {listing->reply_writer, session};
+    switch (view) {
+    case VIEW_TARGETS:
+        return views_send_targets(listing, session, error);
+    case VIEW_PROCESSES:
+        return send_processes(listing, &sender, error);
+    case VIEW_TIMELINE:
+        return timeline_list(listing->store, (TimelineSearch){session->id, INT64_MIN, .until_ns = INT64_MAX}, send_rows,
+                             &sender, error);
+    default:
+        return send_session(listing->store, session, listers[view], listing->reply_writer, error);
+    }
+}
+
 int views_catalog(Store *store, json_t *parameters, const ReplyWriter *reply_writer, Error *error)
 {
-    static const char *const names[] = {"sessions", "targets", "events", "marks", NULL};
-    static Lister *const listers[] = {list_session, NULL, list_events, list_marks};
+    static const char *const names[] = {"sessions", "targets", "events", "marks", "processes", "timeline", NULL};
 
     const char *name = NULL, *wanted = NULL;
     SCOPED(note_list_done) NoteList notes = {0};
@@ -119,8 +194,8 @@ int views_catalog(Store *store, json_t *parameters, const ReplyWriter *reply_wri
     int view = nearest_choose(name, names, "view", error);
     if (view < 0)
         return view;
-    if (listers[view] && (listing.scope || listing.target))
-        return error_set(error, ERROR_USAGE, "'scope' and 'target' are only for the view targets");
+    if (view != VIEW_TARGETS && view != VIEW_PROCESSES && (listing.scope || listing.target))
+        return error_set(error, ERROR_USAGE, "'scope' and 'target' are only for the views targets and processes");
 
     store_sync(store, NULL); /* On a full disk, what is stored is still worth showing. */
     SCOPED(session_records_done) SessionRecords sessions = {0};
@@ -128,10 +203,7 @@ int views_catalog(Store *store, json_t *parameters, const ReplyWriter *reply_wri
     ARRAY_FOREACH (session, sessions) {
         if (wanted && !text_equal(session->name, wanted))
             continue;
-        if (listers[view])
-            r = send_session(store, session, listers[view], reply_writer, error);
-        else
-            r = views_send_targets(&listing, session, error);
+        r = send_view(view, &listing, session, error);
         if (r < 0)
             return r;
     }

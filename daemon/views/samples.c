@@ -188,7 +188,9 @@ static bool could_name(Scope scope, const char *name)
     TargetKind kind = kinds_first(kinds_of_scope(scope));
     if (kind_infos[kind].numbered)
         return name[0] >= '0' && name[0] <= '9';
-    return (name[0] == '/') == (kind_nests(kind) || kind_is_in_cgroup(kind));
+    if (kind_is_in_cgroup(kind))
+        return name[0] == '/' && strchr(name, ':');
+    return (name[0] == '/') == kind_nests(kind);
 }
 
 static bool has_name(void *wanted, const char *name)

@@ -120,7 +120,8 @@ static KindSet kinds_asked_for(const TargetListing *listing)
     for (Scope scope = 0; scope < SCOPE_COUNT; scope++)
         if (!listing->scope || text_equal(listing->scope, scope_names[scope]))
             kinds |= kinds_of_scope(scope);
-    return kinds;
+    /* There can be millions, and they have a view of their own. */
+    return kinds & ~KIND_BIT(TARGET_PROCESS);
 }
 
 /* Returns 0 once the part is sent, or else how many parts the names need. */

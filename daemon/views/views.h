@@ -19,6 +19,9 @@ typedef struct {
 /* Sends one session's rows of the view `targets`, in replies that all continue. */
 int views_send_targets(const TargetListing *listing, const SessionRecord *session, Error *error);
 
+/* Is given the rows of a long list, an array at a time. It may change them. */
+typedef int RowTaker(void *context, json_t *rows, Error *error);
+
 /* A string that holds the value as JSON, or null. */
 json_t *views_json_text(const json_t *value);
 /* Takes the object over. */

@@ -37,10 +37,18 @@ static bool is_abandoned(void *worker)
     return poll(&(struct pollfd){.fd = ((ViewWorker *)worker)->socket}, 1, 0) > 0;
 }
 
+/* Whoever can read the file can read all that is in it. */
+static bool may_see_all(void *worker, uid_t user)
+{
+    (void)worker, (void)user;
+    return true;
+}
+
 static void *answer(void *context)
 {
     ViewWorker *worker = context;
-    ReplyWriter reply_writer = {.send = send_reply, .abandoned = is_abandoned, .context = worker, .several = true};
+    ReplyWriter reply_writer = {
+        .send = send_reply, .abandoned = is_abandoned, .may_see = may_see_all, .context = worker, .several = true};
     SCOPED(store_close) Store *store = NULL;
     Error error = {0};
     error.code = file_store_open(worker->path, &store, &error)

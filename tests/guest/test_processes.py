@@ -32,6 +32,9 @@ def test_an_oom_kill_is_counted_though_its_cgroup_goes(request, guest):
                    during=f"kill -CONT {pid}; while [ -d /sys/fs/cgroup{cgroup} ]; do sleep 0.2; done")
     kills = {row["target"]: row["value"] for row in service.rows("oom --step all -e oom.kills") if row["value"] != "0"}
     assert kills == {"/": "1", "/load.slice": "1", cgroup: "1"}
+    [entry] = service.report("show oom")["oom_kills"]
+    assert (entry["kind"], entry["details"]) == ("oom_kill", {"cgroup": cgroup, "command": "exercise", "pid": int(pid), "uid": 0})
+    assert [process["pid"] for process in service.report("processes oom") if process.get("oom_killed")] == [int(pid)]
 
 
 def test_a_disk_has_the_bytes_that_were_written_to_it(arm):

@@ -60,7 +60,8 @@ def every_call(pid: int) -> list[tuple[str, dict[str, Any]]]:
     """A valid call of each method, in an order that works on one connection. `pid` is a process of the caller's."""
     name = {"session": "s"}
     return [
-        ("Start", {"name": "s", "spec": {"events": ["cpu-clock,cycles"], "metrics": ["os"], "interval_ns": 10**7}}),
+        ("Start", {"name": "s", "spec": {"events": ["cpu-clock,cycles"], "metrics": ["os"], "interval_ns": 10**7,
+                                         "system": True, "processes": True}}),
         ("AddMark", name | {"text": "note"}), ("SetPhase", name | {"label": "load"}), ("Pause", name), ("Resume", name),
         ("AddProfile", name | {
             "frames": [{"kind": "python", "function": "main", "file": "main.py", "line": 1}], "stacks": [[0]],
@@ -68,7 +69,7 @@ def every_call(pid: int) -> list[tuple[str, dict[str, Any]]]:
             "samples": {"stack": [0], "thread": [0], "category": "i", "weight": [1], "monotonic_ns": [1]}}),
         ("ReadProfile", name), ("ReadProfile", name | {"timeline": True}),
         ("Status", {}), ("Stop", name), ("List", {}), ("Show", name), ("Query", name),
-        ("CpusUsed", name),
+        ("CpusUsed", name), ("ListProcesses", name), ("Timeline", name),
         ("Catalog", {"view": "events"}), ("Samples", {"scopes": ["cpu"]}), ("Backup", {}), ("Delete", name),
         ("Live", {"spec": {"interval_ns": 10**7}, "count": 2}), ("ListEvents", {"pattern": "cycles"}),
         ("Encode", {"events": "cpu-clock,cycles"}), ("Doctor", {}), ("Metrics", {}),

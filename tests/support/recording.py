@@ -107,6 +107,10 @@ class Recording:
     def mark(self, text: str) -> None:
         self.marks.append({"wall_ns": self.wall_ns, "text": text})
 
+    def oom_kill(self, cgroup: str, command: str, pid: int) -> None:
+        self.marks.append({"wall_ns": self.wall_ns, "oom_kill": {"cgroup": cgroup, "command": command, "pid": pid, "uid": 0},
+                           "text": f"{command} (pid {pid}) in {cgroup} was killed for lack of memory"})
+
     def at(self, seconds: float) -> str:
         """A time after the start, as --since and --until take it."""
         return f"@{self.start_ns / SECOND + seconds:.3f}"

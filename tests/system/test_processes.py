@@ -1,11 +1,13 @@
 """Commands and processes, on the real kernel."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
 import sys
 import textwrap
+import time
 from collections import Counter
 
 import pytest
@@ -280,3 +282,52 @@ def test_a_process_that_a_signal_ends_keeps_its_last_counts(daemon, cgroup, star
     victim.process.wait()
     daemon.run("stop")
     assert sums(daemon, "process", "task-clock")[f"{cgroup.path}:workload:{victim.pid}"] >= 28 * MS
+
+
+def test_the_list_says_who_ran_what_and_how_it_ended(daemon, cgroup, script, named):
+    parent = script(cgroup, """
+        for program, ending in ((sys.argv[1], 0), (sys.argv[1], 15), (None, 7)):
+            pid = os.fork()
+            if pid == 0 and program: os.execv(program, [program, "spin", "60000" if ending else "30"])
+            if pid == 0: os.setuid(1); rename("a:b"); spin(30); os._exit(ending)
+            if ending == 15:
+                while int(open(f"/proc/{pid}/schedstat").read().split()[0]) < 30e6: time.sleep(0.01)
+                os.kill(pid, ending)
+            print(os.waitpid(pid, 0)[0])
+    """, program := named("job"))
+    record(daemon, cgroup, interval="1h")
+    began = time.time_ns()
+    done, killed, failed = map(int, parent.step())
+    daemon.run("stop")
+    listed = {(process["command"], process["pid"]): process for process in daemon.json("processes", "--cgroup", cgroup.path)}
+    expected = {"target": f"{cgroup.path}:job:{done}", "cgroup": cgroup.path, "parent": parent.pid, "uid": 0, "exit_status": 0}
+    assert listed["job", done].items() >= expected.items() and "command_line" not in listed["job", done]
+    assert listed["job", done].get("executable", str(program)) == str(program)
+    assert began - 20 * MS <= listed["job", done]["started_ns"] <= listed["job", done]["ended_ns"] - 25 * MS
+    assert listed["job", killed]["signal"] == signal.SIGTERM
+    assert listed["a:b", failed].items() >= {"cgroup": cgroup.path, "uid": 1, "exit_status": 7}.items()
+    assert re.search(rf"SIGTERM +{killed} +{parent.pid} +root +job", daemon.run("processes", "--pid", killed).stdout)
+
+
+def test_an_oom_kill_is_on_the_timeline(daemon, cgroup, twin, script):
+    limited = twin("memory")
+    for limit in ("memory.limit_in_bytes", "memory.memsw.limit_in_bytes"):
+        if (limited / limit).exists():
+            (limited / limit).write_text("32M")
+    (limited / "memory.swappiness").write_text("0")
+    parent = script(cgroup, """
+        if (pid := os.fork()) == 0:
+            join(sys.argv[1]); rename("leaker")
+            kept = [b"x" * (1 << 20) for _ in range(256)]
+            os._exit(0)
+        print(*os.waitpid(pid, 0))
+    """, limited)
+    record(daemon, cgroup)
+    victim, status = map(int, parent.step())
+    assert status == signal.SIGKILL
+    daemon.run("stop")
+    [entry] = daemon.call("Timeline")["parameters"]["entries"]
+    assert (entry["kind"], entry["details"]) == ("oom_kill", {"cgroup": cgroup.path, "command": "leaker", "pid": victim, "uid": 0})
+    assert entry["text"] in daemon.run("show").stdout and daemon.json("show")["marks"] == []
+    assert [process["command"] for process in daemon.json("processes") if process.get("oom_killed")] == ["leaker"]
+    assert sums(daemon, "cgroup", "oom.kills") == {cgroup.path: 1}

@@ -29,6 +29,7 @@ static Target *read_target(const json_t *json, uint32_t id)
     target->key = json_get_integer(json, "key");
     target->parent = json_get_integer(json, "parent");
     target->label = xstrdup(json_get_string(json, "label"));
+    target->details = json_dumps(json_object_get(json, "details"), JSON_COMPACT);
     target->intermittent = json_get_bool(json, "intermittent");
     target->place = (CpuPlace){.cpu = json_get_integer(json, "cpu"),
                                .core = json_get_integer(json, "core"),
@@ -117,7 +118,13 @@ int main(int argc, char **argv)
         write_stretch(store, record.id, json_array_get(stretches, i));
     for (size_t i = 0; i < json_array_size(marks); i++) {
         const json_t *mark = json_array_get(marks, i);
-        store_add_mark(store, record.id, json_get_integer(mark, "wall_ns"), 0, json_get_string(mark, "text"));
+        json_t *kill = json_object_get(mark, "oom_kill");
+        store_add_timeline_entry(store, record.id,
+                                 &(Mark){.wall_ns = json_get_integer(mark, "wall_ns"),
+                                         .text = (char *)json_get_string(mark, "text"),
+                                         .kind = kill ? MARK_OOM_KILL : MARK_NOTE,
+                                         .details = kill});
+        store_wait_for_room(store);
     }
     if (json_get_bool(json, "interrupted")) {
         check(store_settle(store, &error), &error);

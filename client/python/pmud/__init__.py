@@ -11,7 +11,8 @@
 
 from ._connection import Error
 from ._profile import Profile, profile
-from ._rows import Row
+from ._rows import Process, Row, TimelineEntry
 from ._session import Session, attach, mark, phase, session
 
-__all__ = ["Error", "Profile", "Row", "Session", "attach", "mark", "phase", "profile", "session"]
+__all__ = ["Error", "Process", "Profile", "Row", "Session", "TimelineEntry", "attach", "mark", "phase", "profile",
+           "session"]

@@ -11,7 +11,7 @@ from datetime import datetime
 from typing import Union
 
 from ._connection import Connection, Json, reading
-from ._rows import Row, rows_of
+from ._rows import Process, Row, TimelineEntry, entry_of, process_of, rows_of
 
 Names = Union[str, Iterable[str], None]
 Socket = Union[str, "os.PathLike[str]", None]
@@ -91,13 +91,13 @@ class Session:
 
     def rows(self, *, by: str | None = None, step: str | float | None = None, since: str | datetime | None = None,
              until: str | datetime | None = None, events: Names = None, metrics: Names = None,
-             cgroups: Names = None) -> list[Row]:
+             cgroups: Names = None, sort: str | None = None, top: int | None = None) -> list[Row]:
         """What `pmuctl export csv` gives for the options of these names.
 
         `step` may also be a number of seconds. Local times in text are in pmud's zone. What pmuctl would note, such as
         that only rollups are left, gives a warning.
         """
-        select = _select(since, until, by, events, metrics, cgroups) | {"step": _step(step)}
+        select = _select(since, until, by, events, metrics, cgroups) | {"step": _step(step), "sort": sort, "top": top}
         rows: list[Row] = []
         notes: list[str] = []
         with reading():
@@ -107,6 +107,28 @@ class Session:
         for note in notes:
             warnings.warn(f"pmud: {note}", RuntimeWarning, stacklevel=2)
         return rows
+
+    def processes(self, *, since: str | datetime | None = None, until: str | datetime | None = None,
+                  cgroups: Names = None, pids: Iterable[int] | None = None) -> list[Process]:
+        """What `pmuctl processes` lists. `target` is that of the rows by process."""
+        parameters = {"session": self.name, "select": _select(since, until, None, None, None, cgroups),
+                      "pids": None if pids is None else list(pids)}
+        with reading():
+            replies = self._connection.stream("ListProcesses", parameters)
+            found = [process_of(process) for reply in replies for process in reply["processes"]]
+            notes = [note for reply in replies for note in reply.get("notes") or []]
+        for note in notes:
+            warnings.warn(f"pmud: {note}", RuntimeWarning, stacklevel=2)
+        return found
+
+    def timeline(self, *, since: datetime | None = None, until: datetime | None = None,
+                 kinds: Names = None) -> list[TimelineEntry]:
+        """The marks and OOM kills, oldest first."""
+        since_ns, until_ns = (round(time.timestamp() * 1e6) * 1000 if time else None for time in (since, until))
+        parameters = {"session": self.name, "since_ns": since_ns, "until_ns": until_ns, "kinds": _list(kinds)}
+        with reading():
+            return [entry_of(entry) for reply in self._connection.stream("Timeline", parameters)
+                    for entry in reply["entries"]]
 
 
 def start(name: str | None, spec: Json, socket: Socket = None) -> tuple[Session, list[str]]:
@@ -120,16 +142,16 @@ def start(name: str | None, spec: Json, socket: Socket = None) -> tuple[Session,
 
 def session(name: str | None = None, *, events: Names = None, metrics: Names = None, interval: float | None = None,
             pids: Iterable[int] | None = None, cgroups: Names = None, cpus: str | Iterable[int] | None = None,
-            system: bool = False, strict: bool = False, socket: Socket = None) -> Session:
+            system: bool = False, processes: bool = False, strict: bool = False, socket: Socket = None) -> Session:
     """Starts counting: this process, with its threads and later children, unless a target is given.
 
     `interval` is in seconds. What cannot be measured gives a warning, or with `strict` an Error.
     """
-    if pids is None and not (cgroups or cpus or system):
+    if pids is None and not (cgroups or cpus or system or processes):
         pids = [os.getpid()]
     spec = {"events": _list(events), "metrics": _list(metrics), "interval_ns": _nanoseconds(interval),
             "pids": None if pids is None else list(pids), "cgroups": _list(cgroups), "cpus": _cpu_list(cpus),
-            "system": system, "strict": strict}
+            "system": system, "processes": processes or None, "strict": strict}
     started, notes = start(name, spec, socket)
     for note in notes:
         warnings.warn(f"pmud: {note}", RuntimeWarning, stacklevel=2)

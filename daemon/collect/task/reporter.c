@@ -170,11 +170,13 @@ static void add_end(json_t *details, const LivingProcess *process)
         json_object_set_new(details, "oom_killed", json_true());
 }
 
-/* The varlink type ProcessDetails. What `earlier` has stays. */
-static char *describe_process(const TaskReporter *reporter, const TaskActivity *activity, const char *earlier)
+/* Adds the optional members of the varlink type Process to the target's details. Those of `earlier` stay, if there is
+ * such a target. */
+static void describe_process(const TaskReporter *reporter, const TaskActivity *activity, const Target *earlier,
+                             Target *target)
 {
     const LivingProcess *process = living_find_process(reporter->living, &activity->id);
-    SCOPED(json_decref) json_t *details = earlier ? json_loads(earlier, 0, NULL) : json_object();
+    SCOPED(json_decref) json_t *details = json_loads((earlier ?: target)->details ?: "{}", 0, NULL);
     if (!earlier) {
         int64_t boot_ns = clock_ns(CLOCK_REALTIME) - clock_ns(CLOCK_BOOTTIME);
         int64_t started_ns = boot_ns + (int64_t)(activity->start_ns ?: ns_from_ticks(activity->id.start_ticks));
@@ -189,7 +191,8 @@ static char *describe_process(const TaskReporter *reporter, const TaskActivity *
     }
     if (process && process->end)
         add_end(details, process);
-    return json_dumps(details, JSON_COMPACT);
+    free(target->details);
+    target->details = json_dumps(details, JSON_COMPACT);
 }
 
 /* Rows. */
@@ -224,7 +227,7 @@ static const Target *show_target(TaskReporter *reporter, TaskRows *rows, const T
     Target *target = series_set_new_target(&rows->series, id, cgroup_label(reporter, id->cgroup));
     target->intermittent = intermittent || (series ? series->target->intermittent : was_folded(reporter, rows, id));
     if (id->pid)
-        target->details = describe_process(reporter, activity, series ? series->target->details : NULL);
+        describe_process(reporter, activity, series ? series->target : NULL, target);
     series = series_set_put(&rows->series, id, target);
     series->ended = ended;
     return series->target;

@@ -3,7 +3,6 @@
 #include "lib/clock.h"
 #include "lib/text.h"
 
-#define OTHERS "(other)"
 #define TIDY_PERIOD_NS (10 * NS_PER_S)
 /* After this it is forgotten. If it returns, it gets a new id, and queries still join the two. */
 #define MAX_ABSENCE_NS (10 * NS_PER_MINUTE)
@@ -78,8 +77,8 @@ TaskSeries *series_set_find(const TaskSeriesSet *set, const TaskId *id)
 static char *own_part_of_name(const TaskId *id)
 {
     if (!id->named)
-        return xstrdup(OTHERS);
-    const char *name = text_equal(id->name, OTHERS) ? "\\x28other)" : id->name;
+        return xstrdup(OTHER_TASKS);
+    const char *name = text_equal(id->name, OTHER_TASKS) ? "\\x28other)" : id->name;
     return id->pid ? xasprintf("%s:%d", name, id->pid) : xstrdup(name);
 }
 
@@ -90,6 +89,10 @@ Target *series_set_new_target(const TaskSeriesSet *set, const TaskId *id, const 
     Target *target = target_new(set->kind, name);
     SCOPED(free) char *label = cgroup_label ? xasprintf("%s:%s", cgroup_label, own) : NULL;
     target->label = label ? text_utf8(label) : NULL;
+    if (id->named && strchr(id->name, ':')) {
+        SCOPED(json_decref) json_t *details = json_pack("{so}", "command", json_text(id->name));
+        target->details = json_dumps(details, JSON_COMPACT);
+    }
     target->key = id->start_ticks << PID_BITS | id->pid;
     target->parent = id->cgroup->id;
     target->columns = set->columns;
