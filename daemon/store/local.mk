@@ -64,9 +64,10 @@ tests_unit_test_store_faults_SOURCES = tests/unit/test_store_faults.c $(faulty_d
 tests_unit_test_store_power_SOURCES = tests/unit/test_store_power.c $(faulty_disk_sources)
 
 format_1_sources = tests/unit/format_1.c tests/unit/format_1.h
-check_PROGRAMS += tests/unit/test_store_migration
+check_PROGRAMS += tests/unit/test_store_migration tests/unit/test_store_salvage
+tests_unit_test_store_salvage_SOURCES = tests/unit/test_store_salvage.c $(format_1_sources) $(faulty_disk_sources)
 tests_unit_test_store_migration_SOURCES = tests/unit/test_store_migration.c $(format_1_sources) $(faulty_disk_sources)
 
 check_PROGRAMS += tests/bench/history
 tests_bench_history_SOURCES = tests/bench/history.c $(made_time_sources)
-bench: tests/bench/history
+bench: tests/bench/history tests/unit/test_store_salvage

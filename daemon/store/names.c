@@ -21,6 +21,11 @@ void names_clear(NameTable *table)
     table->entries.count = table->bytes.count = 0;
 }
 
+size_t names_bytes(const NameTable *table)
+{
+    return table->bytes.capacity + table->entries.capacity * sizeof(NameEntry);
+}
+
 /* Whole bytes, unlike the codes of blocks, since zstd finds repeated text only between bytes. */
 static void put_varint(Bytes *out, uint64_t value)
 {

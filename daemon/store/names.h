@@ -19,6 +19,8 @@ typedef struct {
 void names_done(NameTable *table);
 DEFINE_SCOPED_VALUE(NameTable, names_done)
 void names_clear(NameTable *table);
+/* Of memory. */
+size_t names_bytes(const NameTable *table);
 
 /* These add in any order. Call names_sort() afterwards, unless the ids rose. */
 void names_add_target(NameTable *table, const Target *target);

@@ -72,10 +72,12 @@ static PackCandidate find_candidate(WriterDb *writer_db)
     SCOPED(map_done) Map open = {0}; /* By session. */
     PackCandidate found = {0};
     SCOPED(sqlite3_reset)
-    sqlite3_stmt *row = db_query(
-        &writer_db->db, "SELECT session, layout, position, first_ns, last_ns, clock_ns, length(block), frames, "
-                        "state IN ('running', 'paused') AND layout != 0 AND previous IS NOT NULL "
-                        "FROM batches CROSS JOIN sessions ON id = session WHERE name IS NOT NULL ORDER BY position");
+    sqlite3_stmt *row =
+        db_query(&writer_db->db,
+                 "SELECT session, layout, position, first_ns, last_ns, clock_ns, length(block), frames, "
+                 "state IN ('running', 'paused') AND layout != 0 AND previous IS NOT NULL AND position > ? "
+                 "FROM batches CROSS JOIN sessions ON id = session WHERE name IS NOT NULL ORDER BY position",
+                 DB_INT(writer_db->bad_batch));
     while (found.run.count == 0 && db_next(&writer_db->db, row)) {
         BatchRun batch = run_of(row);
         PackCandidate *candidate = map_get(&open, batch.session);

@@ -39,6 +39,11 @@ typedef struct {
 void name_reader_done(NameReader *reader);
 DEFINE_SCOPED_VALUE(NameReader, name_reader_done)
 
+static inline size_t name_reader_bytes(const NameReader *reader)
+{
+    return names_bytes(&reader->names) + names_bytes(&reader->previous) + names_bytes(&reader->base);
+}
+
 /* With `in_full`, also those of the kinds that rollups leave out. */
 int name_reader_load_chunk(NameReader *reader, const Part *chunk, bool in_full);
 /* Loads the names of all batches in the list that have this layout. It passes over damage, which shows later as an id

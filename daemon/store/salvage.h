@@ -20,5 +20,6 @@ int salvage_rows(WriterDb *writer_db, const SalvageSource *source, Error *error)
 int salvage_step(WriterDb *writer_db, Db *from, UpkeepCursor *cursor, Error *error);
 
 /* A step of upkeep for chunks in which readers have met a bad block. It drops the blocks that are indeed bad, so that
- * the store's status can name their times. It takes the chunks that it has checked off the list. */
+ * the store's status can name their times. It leaves a bad batch to packing, and takes what it has checked off the
+ * list. */
 int verify_step(WriterDb *writer_db, ChunkKeys *suspects, Error *error);

@@ -55,9 +55,13 @@ int verify_step(WriterDb *writer_db, ChunkKeys *suspects, Error *error)
     Db *db = &writer_db->db;
     suspects->count--;
     ChunkKey key = suspects->items[suspects->count];
+    /* The cache may still have a page as it was before the damage. */
+    sqlite3_db_release_memory(db->sql);
     writer_db_begin(writer_db);
     SessionHead head = head_read(db, key.session);
     Part chunk = chunk_read(db, key.session, key.position);
+    if (key.position > head.packed && key.position <= head.stored)
+        writer_db->bad_batch = MAX(writer_db->bad_batch, key.position);
     if (chunk.position != 0) {
         drop_bad_blocks(db, &head, &chunk);
         head_write(db, &head);

@@ -194,6 +194,7 @@ static void copy_known_session(Salvage *salvage, const SessionRecord *record)
                                  .end_ns = end_ns,
                                  .clock_ns = salvage->state.clock_ns});
     }
+    salvage->state.lost_records++;
     copy_session(salvage, record, &old, &parts);
 }
 
@@ -217,6 +218,7 @@ static void copy_nameless_session(Salvage *salvage, int64_t id)
         record.started_ns = record.started_ns ?: part->first_ns;
         record.ended_ns = part->end_ns;
     }
+    salvage->state.lost_records++;
     copy_session(salvage, &record, &old, &parts);
     log_warning("the record of session %" PRId64 " is lost; its data is now the session '%s'", id, record.name);
 }
@@ -264,7 +266,7 @@ static void copy_all(Salvage *salvage, const SalvageSource *source)
     state->sessions = written.sessions;
     state->last_session = MAX(state->last_session, written.last_session);
     state->to_salvage = from ? state->position + 1 : 0;
-    if (!has_state && written.sessions == 0)
+    if (!from || (!has_state && written.sessions == 0))
         state->lost_before_ns = clock_ns(CLOCK_REALTIME);
     snprintf(state->set_aside, sizeof(state->set_aside), "%s", source->name);
     state_write(to, state);

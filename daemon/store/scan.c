@@ -35,6 +35,7 @@ typedef struct {
     const NameTable *names;         /* Of the block that is being loaded. */
     const NameTable *decoder_names; /* Those from which the decoder's targets were made, or NULL if they have gone. */
     bool lacks_full_names;
+    MemoryCharge charge; /* For the names, and the block that is being loaded. */
 } FrameScan;
 
 static void frame_scan_done(FrameScan *pass)
@@ -44,6 +45,7 @@ static void frame_scan_done(FrameScan *pass)
         layout_unref(entry->value);
     map_done(&pass->layouts);
     name_reader_done(&pass->name_reader);
+    memory_charge_done(&pass->charge);
 }
 DEFINE_SCOPED_VALUE(FrameScan, frame_scan_done)
 
@@ -193,7 +195,9 @@ static int load_chunk_block(FrameScan *pass, const Part *chunk, bool rollups_wil
     int r = read_block(pass, chunk, rollups_will_do, &block, error);
     if (r != 0)
         return r;
-    r = load_block(pass, &pass->name_reader.names, &block, error);
+    r = memory_charge_set(&pass->charge, name_reader_bytes(&pass->name_reader) + block.capacity, error);
+    if (r == 0)
+        r = load_block(pass, &pass->name_reader.names, &block, error);
     if (r == ERROR_BAD_BLOCK)
         db_note_bad_chunk(pass->db, (ChunkKey){chunk->session, chunk->position});
     return r;
@@ -259,6 +263,8 @@ static int read_loaded(FrameScan *pass, const Part *part, ScanRange range, int l
         r = visit_frames(pass, &range);
     if (r != ERROR_BAD_BLOCK)
         return MIN(r, 0);
+    if (part->is_batch && part->layout != 0)
+        db_note_bad_chunk(pass->db, (ChunkKey){part->session, part->position});
     if (!pass->scan->lost)
         return error_set(error, r,
                          "the intervals from %s to %s are lost to damage in the store, though other times can be read",

@@ -24,10 +24,8 @@ static size_t plan_bytes(const ScanPlan *plan)
     size_t bytes = plan->parts.count * sizeof(Part);
     ARRAY_FOREACH (part, plan->parts)
         bytes += part->block.capacity;
-    MAP_FOREACH (entry, &plan->batch_names) {
-        const NameTable *names = entry->value;
-        bytes += names->bytes.capacity + names->entries.capacity * sizeof(NameEntry);
-    }
+    MAP_FOREACH (entry, &plan->batch_names)
+        bytes += names_bytes(entry->value);
     return bytes;
 }
 

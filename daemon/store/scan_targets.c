@@ -48,6 +48,7 @@ int scan_targets(Db *db, const TargetSearch *search, int *ret_callback, Error *e
     if (r < 0)
         return r;
     SCOPED(name_reader_done) NameReader reader = {.db = db};
+    SCOPED(memory_charge_done) MemoryCharge charge = {0};
     db->has_called_back = true;
     const NameTable none = {0};
     int64_t batch_layout = 0;
@@ -70,6 +71,9 @@ int scan_targets(Db *db, const TargetSearch *search, int *ret_callback, Error *e
                 report_lost(search, part);
             if (outcome != NAMES_LOADED)
                 continue;
+            r = memory_charge_set(&charge, name_reader_bytes(&reader), error);
+            if (r < 0)
+                return r;
             *ret_callback = visit_new_names(search, &reader.names, &reader.previous);
         }
     }

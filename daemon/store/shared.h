@@ -1,7 +1,4 @@
-/* What the store's callers and its writer thread share.
- *
- * The order of locks is save_mutex or file_mutex, then SessionList.mutex or `mutex`. The first two are never held
- * together, and neither are the last two. */
+/* What the store's callers and its writer thread share. docs/architecture.md has the order of the locks. */
 #pragma once
 
 #include "store/db.h"

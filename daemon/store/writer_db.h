@@ -22,6 +22,7 @@ typedef struct {
     ZSTD_CCtx *compressor, *text_compressor;
     int64_t position;   /* The last one given to a layout, mark or batch. They say what was recorded before what. */
     int64_t names_lost; /* Batches up to this position may have lost their names, so later ones repeat them. */
+    int64_t bad_batch;  /* The position of one that a reader has met. Packing does not wait for it. */
     int64_t clock_offset_ns;
     int64_t page_size;
     int64_t allocated_bytes; /* How much of the file is known to have its disk space. */

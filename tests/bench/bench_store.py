@@ -1,6 +1,7 @@
 """Bytes a value, and the speed of questions about a generated week of the standard fleet at 1 s."""
 
 import os
+import re
 import sqlite3
 import subprocess
 import tempfile
@@ -15,6 +16,7 @@ from support.daemon import Daemon
 
 # The tables and the names of 500 cgroups count as part of the file, and weigh more the shorter this is.
 RECORDING_S = 110
+COMMITS_S = 32
 WEEK_HOURS = 7 * 24
 SESSION = "generated"
 
@@ -55,6 +57,23 @@ def real_recording(bench: Bench, parent: str) -> Iterator[None]:
     bench.figure(f"real recording of {seconds:.0f} s: non-zero values", values)
     bench.figure("real recording: file a non-zero value", size / values, "B", at_most=3)
     bench.figure("  of which frames and rollups; the rest does not grow with time", blocks / values, "B")
+
+
+def measure_commits(bench: Bench) -> None:
+    """What the writer's thread spends on a session of the machine at 1 s, its syncs included."""
+    def spent() -> tuple[int, int]:
+        written = re.search(r"^write_bytes: (\d+)", (thread / "io").read_text(), re.MULTILINE)
+        assert written
+        return int((thread / "schedstat").read_text().split()[0]), int(written[1])
+
+    with serving(bench, bench.scratch / "commits.db") as daemon:
+        daemon.wait_ticks(daemon.start("-I", "1s"), 2)
+        thread, = (task for task in Path(f"/proc/{daemon.pid}/task").iterdir() if (task / "comm").read_text() == "store\n")
+        cpu_ns, written = spent()
+        time.sleep(COMMITS_S)
+        cpu_ns_after, written_after = spent()
+    bench.figure("committing and syncing a session at 1 s: CPU a second", (cpu_ns_after - cpu_ns) / COMMITS_S / 1e3, "us")
+    bench.figure("  written a second", (written_after - written) / COMMITS_S / 1e3, "kB")
 
 
 def generate(bench: Bench, kind: str, hours: int, title: str) -> Path:
@@ -128,4 +147,5 @@ def run(bench: Bench) -> None:
         with real_recording(bench, fleet.parent.path):
             week = generate(bench, "software", WEEK_HOURS, "generated week")
             generate(bench, "cycles", 6, "6 h of cycle-sized counts with 10% noise")
+            measure_commits(bench)
         measure_questions(bench, week, fleet.parent.path)

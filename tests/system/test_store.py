@@ -92,16 +92,23 @@ def test_totals_are_the_same_before_and_after_packing(daemon):
 
 
 @pytest.fixture
-def small_disk(root, new_folder, cleanup):
-    """A folder with 2 MiB of room that only programs run through `wrapper` see, and the way to it from here."""
-    folder = new_folder()
-    script = 'mount -t tmpfs -o size=2m tmpfs "$0" && echo mounted && exec cat'
-    holder = cleanup.enter_context(subprocess.Popen(["unshare", "--mount", "sh", "-c", script, folder],
-                                                    stdin=subprocess.PIPE, stdout=subprocess.PIPE))
-    if holder.stdout.readline() != b"mounted\n":
-        pytest.skip("cannot mount a tmpfs in a namespace of its own")
-    options = {"db": folder / "pmud.db", "wrapper": ["nsenter", "--mount", "--target", str(holder.pid)]}
-    return options, Path(f"/proc/{holder.pid}/root{folder}")
+def new_disk(root, new_folder, cleanup):
+    """Makes a folder of that size, which only programs run through `wrapper` see, and gives the way to it from here."""
+    def make(size):
+        folder = new_folder()
+        script = 'mount -t tmpfs -o "size=$1" tmpfs "$0" && echo mounted && exec cat'
+        holder = cleanup.enter_context(subprocess.Popen(["unshare", "--mount", "sh", "-c", script, folder, str(size)],
+                                                        stdin=subprocess.PIPE, stdout=subprocess.PIPE))
+        if holder.stdout.readline() != b"mounted\n":
+            pytest.skip("cannot mount a tmpfs in a namespace of its own")
+        options = {"db": folder / "pmud.db", "wrapper": ["nsenter", "--mount", "--target", str(holder.pid)]}
+        return options, Path(f"/proc/{holder.pid}/root{folder}")
+    return make
+
+
+@pytest.fixture
+def small_disk(new_disk):
+    return new_disk(2 << 20)
 
 
 def fill(folder):
@@ -175,6 +182,77 @@ def test_it_starts_on_a_full_disk(start_daemon, small_disk, before):
     assert_storing(daemon)
     assert daemon.rows("system")[:len(rows)] == rows
     assert not store_status(daemon)["set_aside"]
+
+
+def generate(build, options, hours):
+    """It fails if an interval is dropped."""
+    subprocess.run([*options["wrapper"], build / "tests/bench/history", options["db"], str(hours), "cycles"],
+                   check=True, capture_output=True)
+
+
+def free_bytes(folder):
+    status = os.statvfs(folder)
+    return status.f_bavail * status.f_frsize
+
+
+def test_on_a_small_volume_it_keeps_the_newest_history_and_leaves_room(start_daemon, new_disk, build):
+    options, folder = new_disk(12_000_000)
+    generate(build, options, hours=18)  # That is 27 MB.
+    assert 1_200_000 <= free_bytes(folder) < 4_000_000
+    daemon = start_daemon(config=STANDING, **options)
+    assert_storing(daemon)
+    rows = daemon.rows("generated", "--cgroup", "/fleet/0", "-e", "cycles", "--since", "-3h")
+    assert len(rows) > 3 * 3600 - 120 and epoch(rows[-1]) == pytest.approx(
+        daemon.session("generated")["ended_ns"] / 1e9, abs=0.01)
+    status = store_status(daemon)
+    assert status["dropped_frames"] == 0 and status["volume_max_bytes"] <= 10_810_000
+    assert "has room for only" in daemon.run("status").stdout
+
+
+def test_when_others_fill_the_disk_it_records_on_in_the_space_that_it_has(start_daemon, new_disk, build):
+    options, folder = new_disk(20 << 20)
+    generate(build, options, hours=4)
+    daemon = start_daemon(config="[session system]\nsystem = yes\ninterval = 10ms\n", **options)
+    assert_storing(daemon)
+    held = (folder / "pmud.db").stat().st_size
+    fill(folder)
+    # These take more than the pages that the store had free.
+    for number in range(100):
+        daemon.call("AddMark", session="system", text=str(number) * 450)
+        daemon.call("Show", session="system")
+    wait_for(lambda: store_status(daemon)["volume_max_bytes"] < 10 << 20, "pmud to notice")
+    assert_storing(daemon)
+    dropped = store_status(daemon)["dropped_frames"]
+    for _ in range(3):
+        fill(folder)
+        assert_storing(daemon)
+    assert store_status(daemon)["dropped_frames"] == dropped
+    assert (folder / "pmud.db").stat().st_size >= held
+    assert len(daemon.rows("generated", "--cgroup", "/fleet/0", "-e", "cycles")) > 3.5 * 3600
+
+
+@pytest.mark.parametrize("stop", [None, "terminate", "kill"])
+@pytest.mark.parametrize("remedy", ["delete", "max-size", "keep-full"])
+def test_space_can_be_freed_on_a_full_disk(start_daemon, new_disk, build, remedy, stop):
+    options, folder = new_disk(10 << 20)
+    generate(build, options, hours=2)
+    daemon = start_daemon(config=STANDING, **options)
+    assert_storing(daemon)
+    fill(folder)
+    if stop:
+        getattr(daemon, stop)()
+        fill(folder)
+        daemon.launch()
+        fill(folder)
+    if remedy == "delete":
+        daemon.run("delete", "generated")
+    else:
+        daemon.reload(f"{STANDING}[store]\n{remedy} = {'1MiB' if remedy == 'max-size' else '5min'}\n")
+    wait_for(lambda: free_bytes(folder) > 1 << 20, "space to return")
+    assert_storing(daemon)
+    daemon.kill()
+    daemon.launch()
+    assert ("generated" in [session["name"] for session in daemon.json("list")]) == (remedy != "delete")
 
 
 def test_a_corrupt_store_is_set_aside_at_the_start(root, start_daemon):

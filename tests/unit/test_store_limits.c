@@ -1,6 +1,7 @@
 /* Nothing that a caller adds, or fails to read, takes the store past its cap. */
 #include "store/file_lock.h"
 #include "store/profiles.h"
+#include "store/queue.h"
 #include "tests/unit/recording.h"
 
 #define CAP RETENTION_MIN_BYTES
@@ -136,6 +137,25 @@ static void no_reader_holds_a_transaction_while_its_caller_waits(void **state)
     assert_true(frames.visits == 450 && targets.visits > 0 && blocks.visits == 1);
 }
 
+/* Idle cgroups have no samples, so here all of a frame's memory is in its roster. */
+static void the_queue_counts_rosters_and_the_targets_that_only_it_keeps(void **state)
+{
+    (void)state;
+    SCOPED(recording_done) Recording recording = recording_new(1, NS_PER_S);
+    add_idle_cgroups(&recording, 1000);
+    SCOPED(free) char *name = text_of(4000);
+    SCOPED(queue_done) Queue queue = {0};
+    Losses losses = {0};
+    while (losses.frames == 0) {
+        uint32_t id = builder_add_target(recording.builder, target_new(TARGET_CGROUP, name));
+        queue_push(&queue, (Item){ITEM_FRAME, 1, .frame = builder_finish(recording.builder)}, &losses);
+        builder_retire_target(recording.builder, id);
+    }
+    free(losses.by_session.items);
+    size_t fitting = QUEUE_MAX_BYTES / (1000 * sizeof(Target *) + 4000);
+    assert_in_range(queue.items.count, fitting * 9 / 10, fitting);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -144,6 +164,7 @@ int main(void)
         store_test(phases_fill_the_users_half),
         store_test(the_marks_of_a_standing_session_that_records_nothing_expire),
         store_test(no_reader_holds_a_transaction_while_its_caller_waits),
+        cmocka_unit_test(the_queue_counts_rosters_and_the_targets_that_only_it_keeps),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

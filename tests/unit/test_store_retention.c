@@ -1,3 +1,5 @@
+#include <sys/mman.h>
+
 #include "store/file_lock.h"
 #include "tests/unit/recording.h"
 
@@ -240,6 +242,69 @@ static void a_private_store_expires_nothing(void **state)
     assert_same_frames(&held, recorded.items, recorded.count);
 }
 
+/* No kind is kept so yet, and the table is constant. */
+static void set_retention_of_cpus(KindRetention kept)
+{
+    KindRetention *field = (KindRetention *)&kind_infos[TARGET_CPU].kept;
+    char *page = (char *)field - (uintptr_t)field % getpagesize();
+    assert_int_equal(mprotect(page, getpagesize(), PROT_READ | PROT_WRITE), 0);
+    *field = kept;
+}
+
+static size_t count_with_cpu(Store *store, Scan scan)
+{
+    SCOPED(frames_done) Frames frames = scan_frames(store, scan);
+    size_t intervals = 0;
+    ARRAY_FOREACH (frame, frames)
+        if ((*frame)->roster->count > 0 && (*frame)->roster->targets[0]->kind == TARGET_CPU)
+            intervals += (*frame)->intervals;
+    return intervals;
+}
+
+static void a_kind_that_rollups_leave_out_goes_with_the_intervals(void **state)
+{
+    set_retention_of_cpus(KEPT_WITH_INTERVALS);
+    SCOPED(store_close) Store *store = open_store(*state, STORE_SERVICE, short_lived);
+    SCOPED(recording_done) Recording recording = recording_new(11, NS_PER_S);
+    SCOPED(frames_done) Frames recorded = {0};
+    Scan scan = whole_session(start_session(store, "system", true));
+    record(store, scan.session, &recording, 700, &recorded);
+    stop_session(store, "system");
+    SCOPED(frames_done) Frames held = scan_frames(store, scan);
+    assert_same_frames(&held, recorded.items, recorded.count);
+    scan.rollups = true;
+    assert_int_equal(count_with_cpu(store, scan), 0);
+    scan.kinds = KIND_BIT(TARGET_CPU);
+    assert_int_equal(count_with_cpu(store, scan), recorded.count);
+
+    time_pass(3 * NS_PER_HOUR);
+    assert_ok(store_settle(store, &error));
+    assert_int_equal(count_with_cpu(store, scan), 0);
+    assert_int_equal(ask(*state, "SELECT count(*) FROM full_names"), 0);
+    assert_int_equal(count_targets(store, scan.session), recording.named);
+    store_close(STEAL(store));
+    set_retention_of_cpus(KEPT_WITH_ROLLUPS);
+}
+
+static void a_shutdown_does_not_wait_for_expiry(void **state)
+{
+    Store *store = open_store(*state, STORE_SERVICE, capped);
+    SCOPED(recording_done) Recording recording = recording_new(12, NS_PER_MINUTE);
+    record(store, start_session(store, "system", true), &recording, 1000, NULL);
+    stop_session(store, "system");
+    int64_t chunks = ask(*state, "SELECT count(*) FROM chunks");
+    time_pass(1000 * NS_PER_DAY);
+    store_close(store);
+    assert_true(chunks > 10);
+    assert_int_equal(ask(*state, "SELECT count(*) FROM chunks"), chunks);
+
+    store = open_store(*state, STORE_SERVICE, capped);
+    time_pass(1000 * NS_PER_DAY);
+    assert_ok(store_settle(store, &error));
+    store_close(store);
+    assert_int_equal(ask(*state, "SELECT count(*) FROM chunks"), 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -252,6 +317,8 @@ int main(void)
         store_test(users_sessions_fill_half_and_never_expire),
         store_test(space_returns_when_a_session_is_deleted_or_the_cap_is_lowered),
         store_test(a_private_store_expires_nothing),
+        store_test(a_kind_that_rollups_leave_out_goes_with_the_intervals),
+        store_test(a_shutdown_does_not_wait_for_expiry),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

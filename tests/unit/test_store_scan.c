@@ -222,7 +222,7 @@ static void targets_of_an_unknown_kind_are_kept_and_skipped(void **state)
     SCOPED(store_close) Store *store = open_store(*state, STORE_SERVICE, RETENTION_DEFAULT);
     SCOPED(recording_done) Recording recording = recording_new(9, NS_PER_S);
     int64_t session = start_session(store, "one", false);
-    Target *targets[] = {target_new(TARGET_KIND_COUNT, "next"), target_new(TARGET_KIND_COUNT - 1, "last"),
+    Target *targets[] = {target_new(TARGET_KIND_COUNT, "next"), target_new(TARGET_DISK, "vda"),
                          target_new(200, "far")};
     for (uint32_t id = 0; id < LENGTH_OF(targets); id++) {
         targets[id]->id = id;
@@ -247,7 +247,7 @@ static void targets_of_an_unknown_kind_are_kept_and_skipped(void **state)
     assert_any_range(store, session, &expected);
     KindSet kinds;
     assert_ok(store_find_kinds(store, session, INT64_MIN, INT64_MAX, &kinds, &error));
-    assert_int_equal(kinds, KIND_BIT(TARGET_KIND_COUNT - 1));
+    assert_int_equal(kinds, KIND_BIT(TARGET_DISK));
     assert_int_equal(ask(*state, "SELECT min(kinds) FROM chunks"), kinds | KIND_BIT(TARGET_KIND_COUNT));
     for (size_t i = 0; i < LENGTH_OF(targets); i++)
         target_unref(targets[i]);
