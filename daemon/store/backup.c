@@ -92,10 +92,14 @@ int store_backup(Store *store, int fd, Error *error)
         return r;
 
     char buffer[64 << 10];
-    for (ssize_t size; (size = read(copy, buffer, sizeof(buffer))) != 0;)
-        if (size < 0 || write_all(fd, buffer, size) < 0)
-            return error_set(error, -errno, "cannot write the copy: %m");
-    return 0;
+    for (;;) {
+        ssize_t size = read(copy, buffer, sizeof(buffer));
+        if (size == 0)
+            return 0;
+        r = size < 0 ? -errno : write_all(fd, buffer, size);
+        if (r < 0)
+            return error_set(error, r, "cannot write the copy: %s", strerror(-r));
+    }
 }
 
 void backup_remove_leftovers(const char *store_path)
@@ -105,7 +109,9 @@ void backup_remove_leftovers(const char *store_path)
     SCOPED(free) char *prefix = xasprintf("%s" BACKUP_SUFFIX, slash + 1);
     slash[1] = '\0';
     SCOPED(closedir) DIR *listing = opendir(folder);
-    for (const struct dirent *entry; listing && (entry = readdir(listing));)
+    if (!listing)
+        return;
+    for (const struct dirent *entry = readdir(listing); entry; entry = readdir(listing))
         if (text_after(entry->d_name, prefix))
             unlinkat(dirfd(listing), entry->d_name, 0);
 }

@@ -127,10 +127,11 @@ static inline void golomb_put(BitWriter *writer, uint64_t value, unsigned order)
 static inline uint64_t golomb_get(BitReader *reader, unsigned order)
 {
     unsigned excess = 0;
-    uint32_t ahead;
-    while ((ahead = bits_peek(reader)) == 0 && excess <= 64) {
+    uint32_t ahead = bits_peek(reader);
+    while (ahead == 0 && excess <= 64) {
         excess += 32;
         reader->position += 32;
+        ahead = bits_peek(reader);
     }
     unsigned zeros = ahead ? __builtin_ctz(ahead) : 0;
     excess += zeros;

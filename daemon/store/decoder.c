@@ -164,8 +164,8 @@ static int load_members(Decoder *decoder, BitReader *bits, Error *error)
     ARRAY_RESERVE(decoder->members, old.count);
     size_t known = 0;
     uint64_t id = 0, end = 0;
-    int more;
-    while ((more = get_run(bits, &id, &end)) > 0 && decoder->members.count + (end - id) <= BLOCK_MAX_TARGETS) {
+    int more = get_run(bits, &id, &end);
+    for (; more > 0 && decoder->members.count + (end - id) <= BLOCK_MAX_TARGETS; more = get_run(bits, &id, &end)) {
         for (; id < end; id++) {
             BlockTarget *member = ARRAY_PUSH(decoder->members, (BlockTarget){.id = id});
             while (known < old.count && old.items[known].id < id)
@@ -343,8 +343,8 @@ static bool get_context(Decoder *decoder)
     if (bits_get(bits, 1) && !get_phase(decoder))
         return false;
     uint64_t id = 0, end = 0;
-    int more;
-    while ((more = get_run(bits, &id, &end)) > 0) {
+    int more = get_run(bits, &id, &end);
+    for (; more > 0; more = get_run(bits, &id, &end)) {
         BlockTarget *member = find_member(decoder, id), *last = find_member(decoder, end - 1);
         if (!member || !last)
             return false;
@@ -361,8 +361,9 @@ static bool get_presence(Decoder *decoder)
     const Roster *roster = frame->roster;
     frame->present_ns = NULL;
     size_t place = 0;
-    for (uint64_t next = 0, step; (step = number_get(&decoder->timeline)) > 0;) {
-        uint64_t present_ns = number_get(&decoder->timeline);
+    BitReader *bits = &decoder->timeline;
+    for (uint64_t next = 0, step = number_get(bits); step > 0; step = number_get(bits)) {
+        uint64_t present_ns = number_get(bits);
         if (step - 1 > UINT32_MAX || present_ns > (uint64_t)frame->length_ns)
             return false;
         next += step;

@@ -254,6 +254,7 @@ static void hand_names_on(WriterDb *writer_db, const NameReader *reader, Part ne
 static int write_chunk(WriterDb *writer_db, const PartList *batches, size_t count, const NameReader *reader,
                        Packer *packer, Error *error)
 {
+    assert(count > 0 && count <= batches->count);
     Db *db = &writer_db->db;
     const Part *last = &batches->items[count - 1];
     Part chunk = {.session = last->session,

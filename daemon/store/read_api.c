@@ -47,7 +47,8 @@ static int read_once(Store *store, StoreReader *read, void *context, bool *ret_c
     int r = open_connection(store, &db, &generation, error);
     if (r > 0)
         r = read(&db, context, error);
-    r = format_confirm(store->path, &db, r, error);
+    if (db.sql)
+        r = format_confirm(sqlite3_db_filename(db.sql, "main"), &db, r, error);
     const Error *passed = db.damage.code < 0 ? &db.damage : NULL;
     tell_writer(store, generation, r == -EBADMSG ? error : passed, &db.bad_chunks);
     *ret_called_back = db.has_called_back;

@@ -122,6 +122,7 @@ SessionHead head_read(Db *db, int64_t session)
 
 void head_write(Db *db, const SessionHead *head)
 {
+    assert(db_failed(db) || !sqlite3_get_autocommit(db->sql));
     if (head->id == 0)
         return;
     db_run(

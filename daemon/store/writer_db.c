@@ -36,7 +36,8 @@ static void reserve_wal(const WriterDb *writer_db)
     }
 }
 
-/* Returns 0 or a negative errno. */
+/* Gives the file disk space for `bytes_in_all`, or its size if that is more, and `more` bytes behind that. Returns 0 or
+ * a negative errno. */
 static int reserve_after_end(int fd, int64_t bytes_in_all, int64_t more)
 {
     struct stat status;
@@ -44,6 +45,14 @@ static int reserve_after_end(int fd, int64_t bytes_in_all, int64_t more)
         return -errno;
     int64_t bytes = MAX(bytes_in_all - status.st_size, 0) + more;
     return bytes > 0 && fallocate(fd, FALLOC_FL_KEEP_SIZE, status.st_size, bytes) < 0 ? -errno : 0;
+}
+
+/* As much of it as there is room for. */
+static void reserve_for_next_start(const WriterDb *writer_db)
+{
+    int64_t bytes = wal_reserve(writer_db) + WAL_INDEX_BYTES;
+    for (int r = -ENOSPC; r == -ENOSPC && bytes >= WAL_INDEX_BYTES; bytes -= bytes / 8)
+        r = reserve_after_end(writer_db->fd, 0, bytes);
 }
 
 /* While a WAL is left from a crash, the space behind the end of the file is for the pages in it. */
@@ -126,9 +135,7 @@ void writer_db_close(WriterDb *writer_db, bool merge_wal)
         sqlite3_db_config(writer_db->db.sql, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, !merge_wal, NULL);
     db_close(&writer_db->db);
     if (was_open && merge_wal && writer_db->fd >= 0)
-        for (int64_t bytes = wal_reserve(writer_db) + WAL_INDEX_BYTES; bytes >= WAL_INDEX_BYTES; bytes -= bytes / 8)
-            if (reserve_after_end(writer_db->fd, 0, bytes) != -ENOSPC)
-                break;
+        reserve_for_next_start(writer_db);
     ZSTD_freeCCtx(STEAL(writer_db->compressor));
     ZSTD_freeCCtx(STEAL(writer_db->text_compressor));
     writer_db->wal_bytes = writer_db->allocated_bytes = 0;
@@ -158,8 +165,10 @@ int64_t writer_db_used_bytes(WriterDb *writer_db)
 /* Readers that hold it up are no failure. */
 static int checkpoint(WriterDb *writer_db, int mode, Error *error)
 {
-    int pages = 0, moved = 0, result;
-    db_note(&writer_db->db, result = sqlite3_wal_checkpoint_v2(writer_db->db.sql, NULL, mode, &pages, &moved));
+    int pages = 0, moved = 0;
+    errno = 0;
+    int result = sqlite3_wal_checkpoint_v2(writer_db->db.sql, NULL, mode, &pages, &moved);
+    db_note_result(&writer_db->db, result);
     if (result == SQLITE_OK && pages == moved)
         writer_db->unsynced = writer_db->wal_has_changes = false;
     if (result == SQLITE_OK && mode == SQLITE_CHECKPOINT_TRUNCATE) {

@@ -3,6 +3,7 @@
 #include <sys/socket.h>
 
 #include "lib/text.h"
+#include "lib/thread.h"
 #include "sql/extension/file_store.h"
 #include "sql/extension/host.h"
 #include "sql/views.h"
@@ -78,7 +79,7 @@ static int start_call(ViewSource *source, const char *method, json_t *parameters
                            .method = text_equal(method, "Samples") ? views_samples : views_catalog,
                            .parameters = json_deep_copy(parameters),
                            .socket = ends[1]};
-    int r = -pthread_create(&worker->thread, NULL, answer, worker);
+    int r = thread_start(&worker->thread, "pmud-view", answer, worker);
     if (r < 0)
         return error_set(error, r, "cannot start a thread to read the store: %s", strerror(-r));
     *ret_call = STEAL(worker);

@@ -1,5 +1,6 @@
 #include "sql/extension/file_store.h"
 
+#include "lib/thread.h"
 #include "store/file_lock.h"
 #include "store/format.h"
 #include "store/read_tables.h"
@@ -32,7 +33,8 @@ static bool has_writer(const char *path)
 {
     LockCheck check = {.path = path, .locked = true};
     pthread_t thread;
-    if (pthread_create(&thread, NULL, check_lock, &check) == 0)
+    int r = thread_start(&thread, "pmud-lock", check_lock, &check);
+    if (r == 0)
         pthread_join(thread, NULL);
     return check.locked;
 }

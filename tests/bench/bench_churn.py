@@ -42,7 +42,7 @@ def measure_damage(bench: Bench) -> None:
                           capture_output=True, text=True)
     bench.figure(f"of {DAMAGES} damages to each of two stores, any that was silent", test.returncode, at_most=0)
     for store, kept in re.findall(r"^(.*): (\d+) of \d+ kept", test.stdout, re.MULTILINE):
-        bench.figure(f"  after which 95% of the history is served, {store}", 100 * int(kept) / DAMAGES, "%", at_least=95)
+        bench.figure(f"  those that left 95% of the history, {store}", 100 * int(kept) / DAMAGES, "%", at_least=95)
 
 
 def peak_mb(bench: Bench, db: Path, *arguments: str) -> float:

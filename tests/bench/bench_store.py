@@ -68,11 +68,12 @@ def measure_commits(bench: Bench) -> None:
 
     with serving(bench, bench.scratch / "commits.db") as daemon:
         daemon.wait_ticks(daemon.start("-I", "1s"), 2)
-        thread, = (task for task in Path(f"/proc/{daemon.pid}/task").iterdir() if (task / "comm").read_text() == "store\n")
+        tasks = Path(f"/proc/{daemon.pid}/task").iterdir()
+        thread, = (task for task in tasks if (task / "comm").read_text() == "store\n")
         cpu_ns, written = spent()
         time.sleep(COMMITS_S)
         cpu_ns_after, written_after = spent()
-    bench.figure("committing and syncing a session at 1 s: CPU a second", (cpu_ns_after - cpu_ns) / COMMITS_S / 1e3, "us")
+    bench.figure("storing a session at 1 s: CPU a second", (cpu_ns_after - cpu_ns) / COMMITS_S / 1e3, "us")
     bench.figure("  written a second", (written_after - written) / COMMITS_S / 1e3, "kB")
 
 
