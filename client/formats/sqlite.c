@@ -7,7 +7,7 @@
 #include "lib/environment.h"
 #include "lib/text.h"
 
-static const char *const exported[] = {"sessions", "targets", "events", "marks", "timeline", "samples"};
+static const char *const copied_whole[] = {"sessions", "events", "marks", "timeline"};
 
 static int run_script(Database *database, Error *error, const char *format, ...)
 {
@@ -20,40 +20,54 @@ static int run_script(Database *database, Error *error, const char *format, ...)
     return result == SQLITE_OK ? 0 : database_failure(database, error);
 }
 
+static int create_table(Database *database, const char *view, Error *error)
+{
+    SCOPED(free) char *columns = sql_view_declare_columns(sql_view_find(view), /* plain */ true);
+    return run_script(database, error, "CREATE TABLE main.%s (%s)", view, columns);
+}
+
+static int copy_rows(Database *database, const char *view, const char *session, const char *condition, Error *error)
+{
+    return run_script(database, error, "INSERT INTO main.%s SELECT * FROM temp.%s WHERE session = %Q AND %s", view,
+                      view, session, condition);
+}
+
+static int copy_view(Database *database, const char *view, const char *session, const char *condition, Error *error)
+{
+    int r = create_table(database, view, error);
+    if (r < 0)
+        return r;
+    return copy_rows(database, view, session, condition, error);
+}
+
 /* Commands and processes would multiply the file's size, so it has them only if --by asks for them. */
-static char *narrowing_of(const char *view, const json_t *select)
+static int copy_usual_samples(Database *database, const char *session, Error *error)
 {
-    const char *by = json_get_string(select, "by");
-    if (text_equal(view, "targets") && !text_equal(by, scope_names[SCOPE_COMMAND]))
-        return xstrdup("AND scope <> 'command'");
-    if (!text_equal(view, "samples") || json_object_size(select) > 0)
-        return xstrdup("");
-    SCOPED(strings_done) Strings quoted = {0};
-    ScopeSet scopes = sql_view_scopes(sql_view_find(view)) & ~SCOPE_BIT(SCOPE_COMMAND) & ~SCOPE_BIT(SCOPE_PROCESS);
-    for (Scope scope = 0; scope < SCOPE_COUNT; scope++)
+    ScopeSet scopes = sql_view_scopes(sql_view_find("samples")) & ~SCOPE_BIT(SCOPE_COMMAND) & ~SCOPE_BIT(SCOPE_PROCESS);
+    int r = create_table(database, "samples", error);
+    for (Scope scope = 0; r == 0 && scope < SCOPE_COUNT; scope++) {
+        SCOPED(free) char *condition = xasprintf("scope = '%s'", scope_names[scope]);
         if (scopes & SCOPE_BIT(scope))
-            strings_add_unique(&quoted, "'%s'", scope_names[scope]);
-    SCOPED(free) char *list = strings_join(&quoted, ", ");
-    return xasprintf("AND scope IN (%s)", list);
+            r = copy_rows(database, "samples", session, condition, error);
+    }
+    return r;
 }
 
-static int copy_view(Database *database, const char *name, const char *session, const json_t *select, Error *error)
+static int copy_views(Database *database, const char *session, const char *by, Error *error)
 {
-    SCOPED(free) char *columns = sql_view_declare_columns(sql_view_find(name), /* plain */ true);
-    SCOPED(free) char *narrowing = narrowing_of(name, select);
-    return run_script(database, error,
-                      "CREATE TABLE main.%s (%s); INSERT INTO main.%s SELECT * FROM temp.%s WHERE session = %Q %s",
-                      name, columns, name, name, session, narrowing);
-}
-
-/* Only those that the exported rows are of. */
-static int copy_processes(Database *database, const char *session, Error *error)
-{
-    SCOPED(free) char *columns = sql_view_declare_columns(sql_view_find("processes"), /* plain */ true);
-    return run_script(database, error,
-                      "CREATE TABLE main.processes (%s); INSERT INTO main.processes SELECT * FROM temp.processes "
-                      "WHERE session = %Q AND +target IN (SELECT target FROM main.samples)",
-                      columns, session);
+    int r = 0;
+    for (size_t i = 0; r == 0 && i < LENGTH_OF(copied_whole); i++)
+        r = copy_view(database, copied_whole[i], session, "1", error);
+    if (r == 0)
+        r = copy_view(database, "targets", session, text_equal(by, "command") ? "1" : "scope <> 'command'", error);
+    if (r == 0 && database->query)
+        r = copy_view(database, "samples", session, "1", error);
+    else if (r == 0)
+        r = copy_usual_samples(database, session, error);
+    /* The plus keeps SQLite from asking pmud once for each target. */
+    if (r == 0 && text_equal(by, "process"))
+        r = copy_view(database, "processes", session, "+target IN (SELECT target FROM main.samples)", error);
+    return r;
 }
 
 /* A scratch file is unlinked as soon as SQLite has it open, so that no signal can leave it behind. */
@@ -75,10 +89,8 @@ static int write_tables(const Export *export, const char *path, bool scratch, Er
 
     /* The file gets its name only once it is whole, so it needs no journal. */
     r = run_script(&database, error, "PRAGMA main.journal_mode = OFF; PRAGMA main.synchronous = OFF; BEGIN");
-    for (size_t i = 0; r == 0 && i < LENGTH_OF(exported); i++)
-        r = copy_view(&database, exported[i], session, export->select, error);
-    if (r == 0 && text_equal(json_get_string(export->select, "by"), scope_names[SCOPE_PROCESS]))
-        r = copy_processes(&database, session, error);
+    if (r == 0)
+        r = copy_views(&database, session, json_get_string(export->select, "by"), error);
     if (r < 0)
         return r;
     return run_script(&database, error,

@@ -143,7 +143,6 @@ static int send_processes(const TargetListing *listing, RowSender *sender, Error
         return r;
     const Selection selection = {.has_by = true, .by = SCOPE_PROCESS};
     SCOPED(grouping_done) Grouping grouping = grouping_begin(&selection);
-    SCOPED(note_list_done) NoteList notes = {0};
     History history = {.store = listing->store,
                        .session = session,
                        .range = TIME_RANGE_ALL,
@@ -151,15 +150,11 @@ static int send_processes(const TargetListing *listing, RowSender *sender, Error
                        .reply_writer = listing->reply_writer};
     ProcessSearch search = {
         .history = &history, .grouping = &grouping, .target = listing->target, .take = send_rows, .context = sender};
-    r = grouping_decide(&grouping, &notes, error);
+    r = grouping_decide(&grouping, listing->notes, error);
     if (r == 0)
         r = processes_list(&search, error);
-    history_note_damage(&history, &notes);
-    if (r < 0 || notes.count == 0)
-        return r;
-    json_t *reply = json_pack("{s[]}", "rows");
-    note_put_in_reply(&notes, reply);
-    return views_send(listing->reply_writer, reply, /* continues */ true, error);
+    history_note_damage(&history, listing->notes);
+    return r;
 }
 
 static int send_view(CatalogView view, const TargetListing *listing, const SessionRecord *session, Error *error)
