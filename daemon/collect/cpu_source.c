@@ -23,6 +23,8 @@ typedef struct {
     CpuTime time;  /* At the last read. */
 } CpuCounters;
 
+static const ValueId time_values[] = {VALUE_CPU_BUSY, VALUE_CPU_KERNEL, VALUE_CPU_STEAL, VALUE_CPU_IRQ};
+
 typedef struct {
     Source source;
     SourceContext *context;
@@ -32,7 +34,8 @@ typedef struct {
     CpuSet wanted;
     CpuSet online; /* When it was last seen to change. */
     unsigned rescans_due;
-    int busy_column, kernel_column; /* Or -1. */
+    ValueColumns time_columns;
+    KeptFile stat;
     CpuTimes times;
 } CpuSource;
 
@@ -76,10 +79,7 @@ static void add_cpu_counters(CpuSource *self, int cpu)
     target->place = place_of(self->context, cpu);
     bool untyped = !self->box && cpuset_has(&self->context->untyped, cpu);
     target->columns = self->box ? counters_box_columns(plan, self->box) : counters_columns(plan, untyped ? -1 : cpu);
-    if (self->busy_column >= 0)
-        columns_add(&target->columns, self->busy_column);
-    if (self->kernel_column >= 0)
-        columns_add(&target->columns, self->kernel_column);
+    value_columns_declare(&self->time_columns, target);
     CpuCounters *cpu_counters = ARRAY_PUSH(self->per_cpu, (CpuCounters){.cpu = cpu, .untyped = untyped});
     cpu_counters->columns = self->box ? target->columns : counters_columns(self->plan, untyped ? -1 : cpu);
     cpu_counters->target = builder_add_target(self->context->builder, target);
@@ -100,8 +100,12 @@ static void add_time(const CpuSource *self, CpuCounters *cpu_counters)
     CpuTime now = (size_t)cpu_counters->cpu < self->times.count ? self->times.items[cpu_counters->cpu] : (CpuTime){0};
     CpuTime last = EXCHANGE(cpu_counters->time, now);
     bool known = last.known && now.known;
-    source_add_growth(self->context, cpu_counters->target, self->busy_column, known, last.busy_us, now.busy_us);
-    source_add_growth(self->context, cpu_counters->target, self->kernel_column, known, last.kernel_us, now.kernel_us);
+    const int *columns = self->time_columns.of;
+    uint32_t target = cpu_counters->target;
+    source_add_growth(self->context, target, columns[VALUE_CPU_BUSY], known, last.busy_us, now.busy_us);
+    source_add_growth(self->context, target, columns[VALUE_CPU_KERNEL], known, last.kernel_us, now.kernel_us);
+    source_add_growth(self->context, target, columns[VALUE_CPU_STEAL], known, last.steal_us, now.steal_us);
+    source_add_growth(self->context, target, columns[VALUE_CPU_IRQ], known, last.irq_us, now.irq_us);
 }
 
 static void read_cpu_counters(CpuSource *self, CpuCounters *cpu_counters)
@@ -136,8 +140,8 @@ static void read_all_cpus(Source *source, int64_t now_ns __attribute__((unused))
             rescan_cpus(self, wanted);
         }
     }
-    if (self->busy_column >= 0 || self->kernel_column >= 0)
-        cpu_times_read(&self->times);
+    if (self->time_columns.any)
+        cpu_times_read(&self->stat, &self->times);
     ARRAY_FOREACH (cpu_counters, self->per_cpu) {
         cpu_counters->in_frame = !cpu_counters->retired;
         if (cpu_counters->in_frame)
@@ -208,6 +212,9 @@ static void free_all_cpus(Source *source)
         builder_drop_target(self->context->builder, cpu_counters->target);
     }
     free(self->per_cpu.items);
+    if (self->context->cpu_times == &self->times)
+        self->context->cpu_times = NULL;
+    kept_file_done(&self->stat);
     free(self->times.items);
     free(self);
 }
@@ -227,7 +234,7 @@ int cpu_source_check(const SourceContext *context, Error *error)
 
 size_t cpu_source_descriptors(const SourceContext *context, const char *box)
 {
-    size_t count = 0;
+    size_t count = box ? 0 : 1; /* /proc/stat */
     CpuSet wanted = wanted_cpus(context, box);
     CPUSET_FOREACH (cpu, &wanted)
         count += box ? counters_box_descriptors(context->plan, box) : counters_descriptors(context->plan, cpu);
@@ -246,8 +253,9 @@ int cpu_source_new(SourceContext *context, const char *box, Source **ret, Error 
         self->plan = context->switches->other_events;
         self->source.after_reads = add_hook_switches;
     }
-    self->busy_column = box ? -1 : source_value_column(context, VALUE_CPU_BUSY);
-    self->kernel_column = box ? -1 : source_value_column(context, VALUE_CPU_KERNEL);
+    self->time_columns = source_value_columns(context, time_values, box ? 0 : LENGTH_OF(time_values));
+    if (self->time_columns.any)
+        context->cpu_times = &self->times;
     self->online = context->online;
     rescan_cpus(self, wanted_cpus(context, box));
     ARRAY_FOREACH (cpu_counters, self->per_cpu) {

@@ -38,6 +38,25 @@ int source_value_column(const SourceContext *context, ValueId value)
     return column < 0 || context->layout->columns.items[column].unsupported ? -1 : column;
 }
 
+ValueColumns source_value_columns(const SourceContext *context, const ValueId *values, size_t count)
+{
+    ValueColumns columns = {0};
+    for (ValueId value = 0; value < VALUE_COUNT; value++)
+        columns.of[value] = -1;
+    for (size_t i = 0; i < count; i++) {
+        columns.of[values[i]] = source_value_column(context, values[i]);
+        columns.any |= columns.of[values[i]] >= 0;
+    }
+    return columns;
+}
+
+void value_columns_declare(const ValueColumns *columns, Target *target)
+{
+    for (ValueId value = 0; value < VALUE_COUNT; value++)
+        if (columns->of[value] >= 0)
+            columns_add(&target->columns, columns->of[value]);
+}
+
 void source_set_label(SourceContext *context, uint32_t target, const char *text)
 {
     const Target *present = builder_target(context->builder, target);

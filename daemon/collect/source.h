@@ -4,6 +4,7 @@
 #include "collect/builder.h"
 #include "collect/spec.h"
 #include "events/plan.h"
+#include "host/cpu_times.h"
 #include "model/values.h"
 
 /* Each CPU's context switches, as the scheduler hook counts them. An open perf event for them would add as much to each
@@ -38,6 +39,7 @@ typedef struct {
     const char *backend;          /* Set by the cgroup source to "perf" or "bpf". */
     Error bpf_failure;            /* Set by it too: why it fell back to "perf". Otherwise the message is empty. */
     const HookSwitches *switches; /* Set by it while the backend is "bpf". */
+    const CpuTimes *cpu_times;    /* Set by the CPU source if it reads /proc/stat, before the cgroup source reads. */
     TimelineEntries oom_kills;    /* Those that the session has yet to take. */
     bool closing;                 /* This reading is the last before a stop or a pause: leave nothing unread. */
 } SourceContext;
@@ -69,5 +71,16 @@ void source_add_tallies(SourceContext *context, uint32_t target, const ColumnSet
 void source_add_growth(SourceContext *context, uint32_t target, int column, bool known, uint64_t before, uint64_t now);
 /* The column of one of value_infos, or -1 if the session has none or it is unsupported. */
 int source_value_column(const SourceContext *context, ValueId value);
+
+/* The columns of the values that one source measures. */
+typedef struct {
+    int of[VALUE_COUNT]; /* -1 as above, and for the values of other sources. */
+    bool any;
+} ValueColumns;
+
+ValueColumns source_value_columns(const SourceContext *context, const ValueId *values, size_t count);
+/* Call it before builder_add_target(). From then on, each of them is an exact 0 in a frame that has no sample of it. */
+void value_columns_declare(const ValueColumns *columns, Target *target);
+
 /* Takes any text, and changes nothing if the target has that label already. */
 void source_set_label(SourceContext *context, uint32_t target, const char *text);

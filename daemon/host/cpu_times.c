@@ -1,8 +1,9 @@
 #include "host/cpu_times.h"
 
 #include <ctype.h>
+#include <unistd.h>
 
-#include "host/sysroot.h"
+#include "lib/cpuset.h"
 #include "lib/text.h"
 
 enum {
@@ -14,6 +15,7 @@ enum {
     IO_WAIT,
     IRQ,
     SOFT_IRQ,
+    STEAL_TIME,
     FIELD_COUNT
 };
 
@@ -36,14 +38,16 @@ static void add_line(CpuTimes *times, const char *line)
         .busy_us = (fields[USER] + fields[NICE] + kernel) * tick_us,
         .kernel_us = kernel * tick_us,
         .idle_us = (fields[IDLE] + fields[IO_WAIT]) * tick_us,
+        .steal_us = fields[STEAL_TIME] * tick_us,
+        .irq_us = (fields[IRQ] + fields[SOFT_IRQ]) * tick_us,
         .known = true,
     };
 }
 
-void cpu_times_read(CpuTimes *times)
+void cpu_times_read(KeptFile *file, CpuTimes *times)
 {
     times->count = 0;
-    SCOPED(free) char *text = sysroot_read("/proc/stat");
+    const char *text = kept_file_read(file, "/proc/stat", /* last_key */ "\nintr ");
     for (const char *line = text, *rest; line && (rest = text_after(line, "cpu"));) {
         if (isdigit((unsigned char)*rest))
             add_line(times, rest);

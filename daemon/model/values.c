@@ -34,6 +34,8 @@ const ValueInfo value_infos[VALUE_COUNT] = {
                        .gauge = false},
     [VALUE_CPU_BUSY] = {"cpu.busy", "us", CPUS, "Time in which a CPU was not idle", .on_request = true},
     [VALUE_CPU_KERNEL] = {"cpu.kernel", "us", CPUS, "Time that a CPU spent in the kernel", .on_request = true},
+    [VALUE_CPU_STEAL] = {"cpu.steal", "us", CPUS, "Time in which a hypervisor kept a CPU waiting", .gauge = false},
+    [VALUE_CPU_IRQ] = {"cpu.irq", "us", CPUS, "Time that a CPU spent in hard and soft interrupts", .gauge = false},
     [VALUE_DISK_READ] = {"disk.read", "B", DISKS, "Bytes read from a disk", .gauge = false},
     [VALUE_DISK_WRITE] = {"disk.write", "B", DISKS, "Bytes written to a disk", .gauge = false},
     [VALUE_DISK_OPS] = {"disk.ops", "", DISKS, "Reads and writes that a disk completed", .gauge = false},

@@ -104,6 +104,7 @@ class Machine:
             "hostname": "simulated", "osrelease": "6.12.0", "nmi_watchdog": "1", "watchdog": "1",
             "perf_event_paranoid": "2", "random/boot_id": "5e1ec7ed-0000-4000-8000-000000000001"})
         self.put_all("proc/pressure", {name: PRESSURE.format(0, 0) for name in ("cpu", "memory", "io")})
+        self.put("proc/stat", "\n".join(f"cpu{cpu.number}{' 0' * 10}" for cpu in self.cpus))
         self.put("proc/cpuinfo", "\n".join(self.describe(cpu) for cpu in self.cpus))
         self.put("proc/cgroups", "#subsys_name\thierarchy\tnum_cgroups\tenabled\nperf_event\t0\t1\t1")
         self.put("proc/self/mountinfo", f"30 20 0:26 / /{CGROUP_FOLDER} rw,nosuid shared:4 - cgroup2 cgroup2 rw")

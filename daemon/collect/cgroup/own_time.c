@@ -15,17 +15,18 @@ typedef struct {
 } OwnTimeEntry;
 
 struct OwnTime {
-    const Plan *plan;
+    const SourceContext *context;
     CountedSet *set;
     Map entries; /* By id. */
+    KeptFile stat;
     CpuTimes times, last_times;
     int64_t idle_shortfall_ns;
 };
 
-OwnTime *own_time_new(const Plan *plan, CountedSet *set)
+OwnTime *own_time_new(const SourceContext *context, CountedSet *set)
 {
     OwnTime *own_time = xcalloc(1, sizeof(*own_time));
-    own_time->plan = plan;
+    own_time->context = context;
     own_time->set = set;
     return own_time;
 }
@@ -34,6 +35,7 @@ void own_time_free(OwnTime *own_time)
 {
     assert(own_time->entries.count == 0);
     map_done(&own_time->entries);
+    kept_file_done(&own_time->stat);
     free(own_time->times.items);
     free(own_time->last_times.items);
     free(own_time);
@@ -88,7 +90,7 @@ static Tally cpu_time_of(const OwnTime *own_time, const CountedCgroup *cgroup)
     Tally time = {0};
     for (size_t event = 0; event < own_time->set->event_count; event++) {
         const Tally *tally = &cgroup->usage->tallies[event];
-        if (plan_event_is_clock(own_time->plan, event))
+        if (plan_event_is_clock(own_time->context->plan, event))
             return *tally;
         time.value = MAX(time.value, tally->enabled_ns);
         time.missing |= tally->missing;
@@ -97,11 +99,23 @@ static Tally cpu_time_of(const OwnTime *own_time, const CountedCgroup *cgroup)
     return time;
 }
 
+static void take_cpu_times(OwnTime *own_time)
+{
+    own_time->last_times = EXCHANGE(own_time->times, own_time->last_times);
+    const CpuTimes *of_this_tick = own_time->context->cpu_times;
+    if (!of_this_tick) {
+        cpu_times_read(&own_time->stat, &own_time->times);
+        return;
+    }
+    own_time->times.count = 0;
+    ARRAY_FOREACH (time, *of_this_tick)
+        ARRAY_PUSH(own_time->times, *time);
+}
+
 /* Returns the root's CPU time. */
 static Tally remove_idle_time(OwnTime *own_time, CountedCgroup *root, const CpuSet *cpus)
 {
-    own_time->last_times = EXCHANGE(own_time->times, own_time->last_times);
-    cpu_times_read(&own_time->times);
+    take_cpu_times(own_time);
     Tally time = cpu_time_of(own_time, root);
     uint64_t idle_ns = 0;
     bool known = true;
@@ -117,7 +131,7 @@ static Tally remove_idle_time(OwnTime *own_time, CountedCgroup *root, const CpuS
     else
         time = (Tally){.missing = true};
     for (size_t event = 0; event < own_time->set->event_count; event++)
-        if (plan_event_is_clock(own_time->plan, event))
+        if (plan_event_is_clock(own_time->context->plan, event))
             root->usage->tallies[event] = time;
     return time;
 }

@@ -3,11 +3,11 @@
 #pragma once
 
 #include "collect/cgroup/counted.h"
-#include "events/plan.h"
+#include "collect/source.h"
 
 typedef struct OwnTime OwnTime;
 
-OwnTime *own_time_new(const Plan *plan, CountedSet *set);
+OwnTime *own_time_new(const SourceContext *context, CountedSet *set);
 void own_time_free(OwnTime *own_time);
 
 /* Call these as the backend starts and stops counting a cgroup. */

@@ -226,7 +226,7 @@ int perf_backend_new(SourceContext *context, CountedSet *set, CgroupList *existi
     PerfBackend *perf = xcalloc(1, sizeof(*perf));
     perf->context = context;
     perf->set = set;
-    perf->own_time = own_time_new(context->plan, set);
+    perf->own_time = own_time_new(context, set);
     perf->cpus = cgroup_counted_cpus(context);
     perf->cpu_limit = cgroup_cpu_limit(context);
     perf->columns = counters_columns(context->plan, -1);
