@@ -69,7 +69,9 @@ static char *explain_no_target(const ValueInfo *info)
     return xasprintf("only %s have it; add --system", scope_infos[value_scope(info)].targets);
 }
 
-static void add_file_value(const CollectSpec *spec, const Choice *choice, ValueId value, Layout *layout, Strings *notes)
+/* `spare` is how many columns are left for values that nobody named. */
+static void add_file_value(const CollectSpec *spec, const Choice *choice, ValueId value, size_t *spare, Layout *layout,
+                           Strings *notes)
 {
     const ValueInfo *info = &value_infos[value];
     bool has_target = info->kinds & kinds_with_values(spec);
@@ -79,6 +81,12 @@ static void add_file_value(const CollectSpec *spec, const Choice *choice, ValueI
         by_default = spec->processes;
     if (!named && (!by_default || !has_target))
         return;
+    if (!named && *spare == 0) {
+        strings_add_unique(notes, "%s is left out, since a session has at most %d events and values", info->name,
+                           LAYOUT_MAX_COLUMNS);
+        return;
+    }
+    *spare -= !named;
 
     Column column = column_for_value(info);
     if (!has_target)
@@ -111,10 +119,14 @@ static void add_usage(const CollectSpec *spec, Layout *layout)
 
 int columns_choose(const CollectSpec *spec, const Choice *choice, Layout *layout, Strings *notes, Error *error)
 {
-    _Static_assert(PLAN_MAX_EVENTS + VALUE_COUNT + USAGE_COUNT <= LAYOUT_MAX_COLUMNS, "every plan must fit a layout");
+    size_t asked = choice->plan->events.count + choice->files.count + (spec->command ? USAGE_COUNT : 0);
+    if (asked > LAYOUT_MAX_COLUMNS)
+        return error_set(error, ERROR_LIMIT, "the session has %zu events and values, and may have %d", asked,
+                         LAYOUT_MAX_COLUMNS);
+    size_t spare = LAYOUT_MAX_COLUMNS - asked;
     add_events(spec, choice->plan, layout);
     for (ValueId value = 0; value < VALUE_COUNT; value++)
-        add_file_value(spec, choice, value, layout, notes);
+        add_file_value(spec, choice, value, &spare, layout, notes);
     if (spec->command)
         add_usage(spec, layout);
 
