@@ -77,7 +77,8 @@ const char *const leading_columns[] = {
 
 const char *const minor_columns[] = {
     "cpu-clock", "task-clock", "context-switches", "page-faults", "cpu-migrations", "major-faults", "cpu.busy",
-    "cpu.throttled_own", "psi.cpu.full", "psi.memory.full", "psi.io.full", NULL};
+    "cpu.throttled_own", "psi.cpu.full", "psi.memory.full", "psi.io.full",
+    "cpu.steal", "cpu.irq", "swap.in", "swap.out", "swap.used", NULL};
 /* clang-format on */
 
 const SummaryColumn summary_columns[] = {

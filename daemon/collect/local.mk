@@ -12,6 +12,7 @@ libdaemon_a_SOURCES += \
 	daemon/collect/suspension.c daemon/collect/suspension.h \
 	daemon/collect/disk_source.c \
 	daemon/collect/machine_sources.h \
+	daemon/collect/memory_source.c \
 	daemon/collect/open_group.c daemon/collect/open_group.h \
 	daemon/collect/pressure_source.c daemon/collect/pressure_source.h \
 	daemon/collect/process_source.c daemon/collect/process_source.h \

@@ -9,7 +9,7 @@ typedef struct {
 } MachineSourceType;
 
 /* A row for each, whose own file defines NAME_source_type. */
-#define MACHINE_SOURCES(ROW) ROW(pressure) ROW(disk)
+#define MACHINE_SOURCES(ROW) ROW(pressure) ROW(memory) ROW(disk)
 
 #define DECLARE_MACHINE_SOURCE(name) extern const MachineSourceType name##_source_type;
 MACHINE_SOURCES(DECLARE_MACHINE_SOURCE)

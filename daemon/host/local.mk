@@ -6,6 +6,7 @@ libdaemon_a_SOURCES += \
 	daemon/host/cpu_times.c daemon/host/cpu_times.h \
 	daemon/host/host.c daemon/host/host.h \
 	daemon/host/kept_file.c daemon/host/kept_file.h \
+	daemon/host/memory.c daemon/host/memory.h \
 	daemon/host/perf_calls.c daemon/host/perf_calls.h \
 	daemon/host/pmu.c daemon/host/pmu.h \
 	daemon/host/pressure.c daemon/host/pressure.h \

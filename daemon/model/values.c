@@ -45,7 +45,11 @@ const ValueInfo value_infos[VALUE_COUNT] = {
     [VALUE_MEMORY_RSS] = {"memory.rss", "B", TASKS, "Resident memory", .gauge = true, .with_processes = true},
     [VALUE_PROCESS_EXECS] = {"process.execs", "", CGROUPS | COMMANDS, "Programs executed", .with_processes = true},
     [VALUE_PROCESS_FORKS] = {"process.forks", "", CGROUPS | COMMANDS, "Processes made", .with_processes = true},
-    [VALUE_OOM_KILLS] = {"oom.kills", "", CGROUPS, "Processes killed for lack of memory", .gauge = false},
+    [VALUE_OOM_KILLS] = {"oom.kills", "", MACHINE | CGROUPS, "Processes killed for lack of memory", .gauge = false},
+    [VALUE_SWAP_IN] = {"swap.in", "B", MACHINE, "Bytes read back from swap", .gauge = false},
+    [VALUE_SWAP_OUT] = {"swap.out", "B", MACHINE, "Bytes written to swap", .gauge = false},
+    [VALUE_MEMORY_AVAILABLE] = {"memory.available", "B", MACHINE, "Memory that can be had without swapping", .gauge = true},
+    [VALUE_SWAP_USED] = {"swap.used", "B", MACHINE, "Swap space in use", .gauge = true},
 };
 
 int value_find(const char *name)

@@ -4,6 +4,7 @@
 
 #include "model/kinds.h"
 
+/* Columns come in this order. The store keeps only the names. */
 typedef enum {
     VALUE_PSI_CPU_SOME,
     VALUE_PSI_CPU_FULL,
@@ -30,6 +31,10 @@ typedef enum {
     VALUE_PROCESS_EXECS,
     VALUE_PROCESS_FORKS,
     VALUE_OOM_KILLS,
+    VALUE_SWAP_IN,
+    VALUE_SWAP_OUT,
+    VALUE_MEMORY_AVAILABLE,
+    VALUE_SWAP_USED,
     VALUE_COUNT,
 } ValueId;
 

@@ -105,9 +105,18 @@ class Machine:
             "perf_event_paranoid": "2", "random/boot_id": "5e1ec7ed-0000-4000-8000-000000000001"})
         self.put_all("proc/pressure", {name: PRESSURE.format(0, 0) for name in ("cpu", "memory", "io")})
         self.put("proc/stat", "\n".join(f"cpu{cpu.number}{' 0' * 10}" for cpu in self.cpus))
+        self.put_memory()
         self.put("proc/cpuinfo", "\n".join(self.describe(cpu) for cpu in self.cpus))
         self.put("proc/cgroups", "#subsys_name\thierarchy\tnum_cgroups\tenabled\nperf_event\t0\t1\t1")
         self.put("proc/self/mountinfo", f"30 20 0:26 / /{CGROUP_FOLDER} rw,nosuid shared:4 - cgroup2 cgroup2 rw")
+
+    def put_memory(self, *, available_kib: int = 1 << 20, swap_used_kib: int = 0, swapped_in: int = 0,
+                   swapped_out: int = 0, oom_kills: int = 0) -> None:
+        """Swapping is in pages. As on a real kernel, vmstat is long, and has names that end in others."""
+        self.put("proc/meminfo", f"MemTotal: 4194304 kB\nMemFree: 1 kB\nMemAvailable: {available_kib:8} kB\n"
+                                 f"SwapCached: 1 kB\nSwapTotal: 1048576 kB\nSwapFree: {1048576 - swap_used_kib:8} kB")
+        self.put("proc/vmstat", 600 * "nr_free_pages 1\n" + f"zpswpin 1\npswpin {swapped_in}\npswpout {swapped_out}\n"
+                                f"oom_kill {oom_kills}\nswap_ra 1")
 
     def describe(self, cpu: Cpu) -> str:
         if cpu.midr:
