@@ -16,6 +16,7 @@ const char *const quality_names[] = {"exact", "scaled", "partial", "unknown", "u
     ROW(SCOPE_PROCESS, "process", LISTS_TARGETS, "processes", .runs_tasks = true)                                      \
     ROW(SCOPE_PID, "pid", LISTS_TARGETS, "processes", .runs_tasks = true)                                              \
     ROW(SCOPE_DISK, "disk", LISTS_TARGETS, "disks")                                                                    \
+    ROW(SCOPE_INTERFACE, "interface", LISTS_TARGETS, "interfaces")                                                     \
     TIME_ROW(SCOPE_PHASE, "phase", DIVIDES_TIME, NULL)                                                                 \
     TIME_ROW(SCOPE_REPEAT, "repeat", DIVIDES_TIME, NULL)
 

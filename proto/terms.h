@@ -25,6 +25,7 @@ typedef enum {
     SCOPE_PROCESS,
     SCOPE_PID,
     SCOPE_DISK,
+    SCOPE_INTERFACE,
     SCOPE_PHASE,
     SCOPE_REPEAT,
     SCOPE_COUNT,

@@ -11,6 +11,7 @@ libdaemon_a_SOURCES += \
 	daemon/collect/descriptors.c daemon/collect/descriptors.h \
 	daemon/collect/suspension.c daemon/collect/suspension.h \
 	daemon/collect/disk_source.c \
+	daemon/collect/interface_source.c \
 	daemon/collect/machine_sources.h \
 	daemon/collect/memory_source.c \
 	daemon/collect/open_group.c daemon/collect/open_group.h \

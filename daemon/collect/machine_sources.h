@@ -4,12 +4,12 @@
 #include "collect/source.h"
 
 typedef struct {
-    Source *(*create)(SourceContext *context); /* NULL if the layout has no column for it. */
-    size_t descriptors;                        /* The most that it has open at once. */
+    Source *(*create)(SourceContext *context); /* NULL if it has no column, or nothing to read. */
+    size_t descriptors;                        /* The most that it needs at once. */
 } MachineSourceType;
 
 /* A row for each, whose own file defines NAME_source_type. */
-#define MACHINE_SOURCES(ROW) ROW(pressure) ROW(memory) ROW(disk)
+#define MACHINE_SOURCES(ROW) ROW(pressure) ROW(memory) ROW(disk) ROW(interface)
 
 #define DECLARE_MACHINE_SOURCE(name) extern const MachineSourceType name##_source_type;
 MACHINE_SOURCES(DECLARE_MACHINE_SOURCE)

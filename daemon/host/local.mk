@@ -5,6 +5,7 @@ libdaemon_a_SOURCES += \
 	daemon/host/container_names.c daemon/host/container_names.h \
 	daemon/host/cpu_times.c daemon/host/cpu_times.h \
 	daemon/host/host.c daemon/host/host.h \
+	daemon/host/interface.c daemon/host/interface.h \
 	daemon/host/kept_file.c daemon/host/kept_file.h \
 	daemon/host/memory.c daemon/host/memory.h \
 	daemon/host/perf_calls.c daemon/host/perf_calls.h \

@@ -57,6 +57,11 @@ const KindInfo kind_infos[TARGET_KIND_COUNT] = {
                         .absent_when_idle = true,
                         .rows_by_key = true,
                         .kept = KEPT_WITH_INTERVALS},
+    [TARGET_INTERFACE] = {.name = "interface",
+                          .description = "a network interface",
+                          .scope = SCOPE_INTERFACE,
+                          .prometheus_family = "interface",
+                          .prometheus_label = "interface"},
 };
 
 KindSet kinds_where(bool (*test)(TargetKind kind))

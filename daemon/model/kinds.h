@@ -16,6 +16,7 @@ typedef enum {
     TARGET_DISK,
     TARGET_COMMAND, /* All the processes of one name in one cgroup. */
     TARGET_PROCESS,
+    TARGET_INTERFACE,
     TARGET_KIND_COUNT,
 } TargetKind;
 

@@ -8,6 +8,7 @@
 #define COMMANDS KIND_BIT(TARGET_COMMAND)
 #define TASKS (COMMANDS | KIND_BIT(TARGET_PROCESS))
 #define DISKS KIND_BIT(TARGET_DISK)
+#define INTERFACES KIND_BIT(TARGET_INTERFACE)
 
 const ValueInfo value_infos[VALUE_COUNT] = {
     [VALUE_PSI_CPU_SOME] = {"psi.cpu.some", "us", MACHINE | CGROUPS, "Time in which some task waited for a CPU",
@@ -48,8 +49,12 @@ const ValueInfo value_infos[VALUE_COUNT] = {
     [VALUE_OOM_KILLS] = {"oom.kills", "", MACHINE | CGROUPS, "Processes killed for lack of memory", .gauge = false},
     [VALUE_SWAP_IN] = {"swap.in", "B", MACHINE, "Bytes read back from swap", .gauge = false},
     [VALUE_SWAP_OUT] = {"swap.out", "B", MACHINE, "Bytes written to swap", .gauge = false},
-    [VALUE_MEMORY_AVAILABLE] = {"memory.available", "B", MACHINE, "Memory that can be had without swapping", .gauge = true},
+    [VALUE_MEMORY_AVAILABLE] = {"memory.available", "B", MACHINE, "Memory that can be had without swapping",
+                                .gauge = true},
     [VALUE_SWAP_USED] = {"swap.used", "B", MACHINE, "Swap space in use", .gauge = true},
+    [VALUE_NET_RECEIVED] = {"net.received", "B", INTERFACES, "Bytes that an interface received", .gauge = false},
+    [VALUE_NET_SENT] = {"net.sent", "B", INTERFACES, "Bytes that an interface sent", .gauge = false},
+    [VALUE_NET_DROPPED] = {"net.dropped", "", INTERFACES, "Packets that an interface dropped", .gauge = false},
 };
 
 int value_find(const char *name)
