@@ -440,6 +440,22 @@ TEST(idle_cgroups_share_a_fixed_rate_of_polls_and_a_busy_one_keeps_its_own)
     assert_in_range(all - busy, 20 * 50 - 2, 20 * 50);
 }
 
+TEST(oom_kills_come_from_memory_events_unless_the_hook_counts_them)
+{
+    set_stall("/job", 0);
+    set_file("/job", "memory.events", "low 0\noom 9\noom_kill 4\noom_group_kill 1\n");
+    SCOPED(session_free) Session *with_hook = session_start("/job", NS_PER_S, true);
+    assert_false(rig_has_column(with_hook->rig, "/job", "oom.kills"));
+
+    SCOPED(session_free) Session *session = session_start("/job", NS_PER_S, false);
+    set_file("/job", "memory.events", "low 0\noom 20\noom_kill 7\noom_group_kill 2\n");
+    note_activity(session, 0, 1);
+    tick(session);
+    assert_int_equal(exact(session, "/job", "oom.kills"), 3);
+    tick(session);
+    assert_int_equal(exact(session, "/job", "oom.kills"), 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -459,6 +475,7 @@ int main(void)
         WITH_TREE(an_ancestors_quota_throttles_those_that_wait_under_it),
         WITH_TREE(two_quotas_that_throttle_together_do_not_add_up),
         WITH_TREE(throttling_keeps_its_total_in_intervals_shorter_than_a_period),
+        WITH_TREE(oom_kills_come_from_memory_events_unless_the_hook_counts_them),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

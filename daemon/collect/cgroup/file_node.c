@@ -60,6 +60,8 @@ static int open_file(Visit *visit, CgroupFile file)
 {
     const CgroupFileInfo *info = &cgroup_files[file];
     int v1_root = visit->access->mount->v1_roots[info->controller];
+    if (v1_root >= 0 && !info->v1_name)
+        return -EOPNOTSUPP;
     if (v1_root >= 0 && !visit->node->gone) {
         SCOPED(close) int v1_directory = cgroup_open(v1_root, visit->node->path, 0);
         int fd = open_in(v1_directory, info->v1_name);
@@ -149,16 +151,16 @@ static bool has_baseline(FileNode *node, ValueSet values)
     return node->absent & values & ~PRESSURE_VALUES;
 }
 
-static void take_stall(FileNode *node, ValueId value, uint64_t total)
+static void take_total(FileNode *node, ValueId value, uint64_t total)
 {
-    uint64_t previous = EXCHANGE(node->stall_totals[value], total);
+    uint64_t previous = EXCHANGE(node->totals[value], total);
     if (has_baseline(node, VALUE_BIT(value)) && !(node->stale & VALUE_BIT(value)) && total >= previous)
         add_growth(node, value, total - previous);
     else
         node->uncertain |= VALUE_BIT(value);
 }
 
-/* These four give the values that the text has. Those that can fail return 0 or a negative errno. */
+/* These five give the values that the text has. Those that can fail return 0 or a negative errno. */
 static int take_pressure(FileNode *node, const char *text, ValueId some, ValueId full, ValueSet asked, ValueSet *ret)
 {
     PressureTotals totals;
@@ -167,9 +169,9 @@ static int take_pressure(FileNode *node, const char *text, ValueId some, ValueId
         return r;
     ValueSet found = asked & ((totals.has_some ? VALUE_BIT(some) : 0) | (totals.has_full ? VALUE_BIT(full) : 0));
     if (found & VALUE_BIT(some))
-        take_stall(node, some, totals.some_us);
+        take_total(node, some, totals.some_us);
     if (found & VALUE_BIT(full))
-        take_stall(node, full, totals.full_us);
+        take_total(node, full, totals.full_us);
     *ret = found;
     return 0;
 }
@@ -261,6 +263,16 @@ static int take_memory(FileNode *node, const char *text, ValueSet *ret)
     return 0;
 }
 
+static ValueSet take_memory_events(FileNode *node, const char *text)
+{
+    static const char key[] = "\noom_kill ";
+    const char *line = strstr(text, key);
+    if (!line)
+        return 0;
+    take_total(node, VALUE_OOM_KILLS, strtoull(line + strlen(key), NULL, 10));
+    return VALUE_BIT(VALUE_OOM_KILLS);
+}
+
 static int take_text(Visit *visit, CgroupFile file, ValueSet asked, ValueSet *ret)
 {
     switch (file) {
@@ -275,6 +287,9 @@ static int take_text(Visit *visit, CgroupFile file, ValueSet asked, ValueSet *re
         return 0;
     case CGROUP_FILE_IO_STAT:
         *ret = take_io_stat(visit);
+        return 0;
+    case CGROUP_FILE_MEMORY_EVENTS:
+        *ret = take_memory_events(visit->node, visit->text);
         return 0;
     default:
         return take_memory(visit->node, visit->text, ret);

@@ -35,7 +35,7 @@ struct FileNode {
     int fds[CGROUP_FILE_COUNT];
     ValueSet absent; /* Their file was looked for in vain. */
     ValueSet stale;  /* The last read failed, so the next one spans more than an interval. */
-    uint64_t stall_totals[VALUE_COUNT];
+    uint64_t totals[VALUE_COUNT];
     IoStat io;
     Quota quota;
     QuotasAbove quotas; /* Its own and its ancestors', as of file_node_book_throttling(). */

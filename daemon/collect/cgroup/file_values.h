@@ -27,7 +27,7 @@ static inline int next_value(ValueSet set, int from)
 #define PRESSURE_VALUES (CPU_PRESSURE_VALUES | MEMORY_PRESSURE_VALUES | IO_PRESSURE_VALUES)
 #define THROTTLING_VALUES (VALUE_BIT(VALUE_CPU_THROTTLED) | VALUE_BIT(VALUE_CPU_THROTTLED_OWN))
 #define IO_VALUES (VALUE_BIT(VALUE_IO_READ) | VALUE_BIT(VALUE_IO_WRITE))
-#define COUNT_VALUES (PRESSURE_VALUES | THROTTLING_VALUES | IO_VALUES)
+#define COUNT_VALUES (PRESSURE_VALUES | THROTTLING_VALUES | IO_VALUES | VALUE_BIT(VALUE_OOM_KILLS))
 #define GAUGE_VALUES VALUE_BIT(VALUE_MEMORY_CURRENT)
 
 typedef enum {
@@ -37,6 +37,7 @@ typedef enum {
     CGROUP_FILE_CPU_STAT,
     CGROUP_FILE_IO_STAT,
     CGROUP_FILE_MEMORY_CURRENT,
+    CGROUP_FILE_MEMORY_EVENTS,
     CGROUP_FILE_CPU_STAT_LOCAL,
     CGROUP_FILE_CPU_LIMIT,
     CGROUP_FILE_CPU_PERIOD,
@@ -47,7 +48,7 @@ typedef struct {
     const char *name;
     ValueSet values; /* None if it only helps to interpret another file. */
     Controller controller;
-    const char *v1_name; /* Where that controller is on a v1 tree, this file there has the same values. */
+    const char *v1_name; /* Where that controller is on a v1 tree, this file there has the same values, or NULL. */
 } CgroupFileInfo;
 
 extern const CgroupFileInfo cgroup_files[CGROUP_FILE_COUNT];

@@ -223,6 +223,9 @@ FileReader *file_reader_new(SourceContext *context, CountedSet *set, bool sees_w
         if (reader->columns[value] >= 0 && reader->access.mount->v2_root >= 0)
             reader->wanted |= VALUE_BIT(value);
     }
+    /* The hook counts these, also in cgroups without the memory controller. */
+    if (sees_wakeups)
+        reader->wanted &= ~VALUE_BIT(VALUE_OOM_KILLS);
     reader->needed = reader->wanted;
     if (reader->wanted & THROTTLING_VALUES)
         reader->needed |= THROTTLING_VALUES | CPU_PRESSURE_VALUES;
@@ -357,10 +360,10 @@ void file_reader_declare_columns(FileReader *reader, CountedCgroup *cgroup, Colu
 
 static Tally take_growth(const FileReader *reader, FileNode *node, ValueId value)
 {
-    if (!(VALUE_BIT(value) & IO_VALUES))
+    if (VALUE_BIT(value) & (PRESSURE_VALUES | THROTTLING_VALUES))
         return time_share_take(&node->unreported[value], reader->interval_us);
-    uint64_t bytes = EXCHANGE(node->unreported[value], 0);
-    return (Tally){.count = bytes, .value = bytes, .measured = bytes > 0};
+    uint64_t growth = EXCHANGE(node->unreported[value], 0);
+    return (Tally){.count = growth, .value = growth, .measured = growth > 0};
 }
 
 /* Returns whether the next tick must read it: something is left over, or may have grown unseen. */
