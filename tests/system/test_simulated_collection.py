@@ -300,8 +300,8 @@ def test_pressure_is_exact_and_only_it_is_lost_without_psi(simulate):
 
     shutil.rmtree(sim.machine.root / "proc/pressure")
     rows = finish(daemon, daemon.start("-e", "instructions", "-I", "10ms"), ticks=1)
-    assert {(row["name"].split(".")[0], row["quality"]) for row in rows} == {("instructions", "exact"),
-                                                                             ("psi", "unsupported")}
+    assert {(row["name"].split(".")[0], row["quality"]) for row in rows} == {
+        ("psi", "unsupported"), *((name, "exact") for name in ("instructions", "cpu", "memory", "swap", "oom"))}
     wait_for(lambda: "psi=1" in daemon.log(), "the remedy")
 
 

@@ -92,3 +92,11 @@ def test_the_real_kernels_files_give_every_value(daemon):
     assert [row["quality"] for row in rows.values()] == 7 * ["exact"]
     kib = {key: int(number) for key, number in re.findall(r"(\w+): +(\d+)", Path("/proc/meminfo").read_text())}
     assert float(rows["memory.available"]["value"]) / 1024 == pytest.approx(kib["MemAvailable"], abs=kib["MemTotal"] / 10)
+
+
+def test_the_most_events_push_out_only_values_that_nobody_named(daemon, cgroup):
+    events = ",".join(f"software/config=2,name=e{number}/" for number in range(480))
+    daemon.run("run", "--name", "full", "--system", "--cgroup", cgroup.path, "--processes", "--backend", "perf",
+               "-e", f"{events},net.dropped", "--", "true")
+    assert re.findall(r"(\S+) is left out, since a session has at most 512", daemon.log())[-1] == "net.sent"
+    assert {row["name"] for row in daemon.rows("full", "--by", "interface")} == {"net.dropped"}
