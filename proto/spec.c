@@ -15,7 +15,7 @@ const Option spec_options[] = {
     {"interval", 'I', OPTION_DURATION, "D", "Time between readings, from 10ms (default 1s)"},
     {"duration", 0, OPTION_DURATION, "D", "Stop after this long"},
     {"strict", 0, OPTION_FLAG, NULL, "Fail if anything asked for cannot be measured"},
-    {"no-psi", 0, OPTION_FLAG, NULL, "Counters only: no pressure or other cgroup files"},
+    {"no-psi", 0, OPTION_FLAG, NULL, "Counters only: no pressure, memory, I/O or other files"},
     {"backend", 0, OPTION_TEXT, "HOW", "How to count cgroups: auto, perf or bpf"},
     {"mux-interval", 0, OPTION_DURATION, "D", "Set the kernel's multiplexing interval, 1ms to 1s"},
     {"nmi-watchdog", 0, OPTION_TEXT, "HOW", "Free the NMI watchdog's counter: auto, off or keep"},

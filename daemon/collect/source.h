@@ -50,7 +50,8 @@ typedef struct Source Source;
 struct Source {
     /* Adds what happened since the last call to the builder. This is the tick: it must not open or close counters. */
     void (*read)(Source *source, int64_t now_ns);
-    /* Optional. Called once every source has read, to add what another one measured. */
+    /* Optional. Called once every source has read: to add what another one measured, or for work that would delay
+     * the others' readings. */
     void (*after_reads)(Source *source);
     /* Optional. Does slow work between ticks, until the monotonic deadline. Called after each tick, and whenever
      * wake_fd is readable. */

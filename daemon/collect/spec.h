@@ -15,7 +15,7 @@ typedef enum {
 typedef struct {
     uid_t owner; /* Unless it is root, only this user's processes are counted. */
 
-    bool system;     /* Every CPU that is not isolated, the uncore and the machine's pressure. */
+    bool system;     /* Every CPU that is not isolated, the uncore, and the machine's own values and devices. */
     CpuSet cpus;     /* These CPUs, isolated or not. */
     Strings cgroups; /* Paths, globs, units and containers, as typed. */
     bool all_cgroups;
@@ -24,7 +24,7 @@ typedef struct {
     ARRAY(pid_t) pids;
     bool command; /* It counts only while a command runs, and counts that command if it has no other target. */
 
-    bool files; /* Pressure and the other cgroup files; --no-psi clears it. */
+    bool files; /* The values that come unasked, not only pressure; --no-psi clears it. */
     Backend backend;
     bool allow_missing; /* A standing session waits for a cgroup that does not exist yet, where others are refused. */
 } CollectSpec;

@@ -44,7 +44,7 @@ typedef enum {
 typedef struct {
     const char *name;
     const char *unit;
-    KindSet kinds; /* Those that can have it. */
+    KindSet kinds; /* Those that measure it. What CPUs have is summed into the machine's rows without its bit. */
     const char *description;
     bool gauge;          /* It is a level, where other values are counts that add up over time. */
     bool pressure;       /* It is a time of stalling, which is never summed across targets. */
