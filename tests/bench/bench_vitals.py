@@ -31,7 +31,8 @@ def add_veths(daemon: Daemon, count: int) -> None:
     commands = []
     for pair in range(count // 2):
         commands.append(f"link add near{pair} type veth peer name far{pair}")
-        commands += [f"link set {end}{pair} {change}" for end in ("near", "far") for change in ("addrgenmode none", "up")]
+        for end in f"near{pair}", f"far{pair}":
+            commands += [f"link set {end} addrgenmode none", f"link set {end} up"]
     subprocess.run([*inside, "ip", "-batch", "-"], input="\n".join(commands), text=True, check=True)
     subprocess.run([*inside, sys.executable, "-c", SEND], check=True)
 

@@ -115,8 +115,8 @@ class Machine:
         """Swapping is in pages. As on a real kernel, vmstat is long, and has names that end in others."""
         self.put("proc/meminfo", f"MemTotal: 4194304 kB\nMemFree: 1 kB\nMemAvailable: {available_kib:8} kB\n"
                                  f"SwapCached: 1 kB\nSwapTotal: 1048576 kB\nSwapFree: {1048576 - swap_used_kib:8} kB")
-        self.put("proc/vmstat", 600 * "nr_free_pages 1\n" + f"zpswpin 1\npswpin {swapped_in}\npswpout {swapped_out}\n"
-                                f"oom_kill {oom_kills}\nswap_ra 1")
+        counts = f"zpswpin 1\npswpin {swapped_in}\npswpout {swapped_out}\noom_kill {oom_kills}\nswap_ra 1"
+        self.put("proc/vmstat", 600 * "nr_free_pages 1\n" + counts)
 
     def describe(self, cpu: Cpu) -> str:
         if cpu.midr:

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import subprocess
 import sys
 
@@ -14,6 +13,7 @@ from support.simulation import Simulation
 
 NAMES = ("net.received", "net.sent", "net.dropped")
 FILES = ("rx_bytes", "tx_bytes", "rx_dropped", "rx_missed_errors", "tx_dropped")
+IN_NAMESPACE = ["unshare", "--net", "--mount", "sh", "-c", 'mount -t sysfs sysfs /sys && exec "$@"', "-"]
 UNKNOWN = ("", "unknown")
 
 
@@ -124,9 +124,7 @@ def test_a_crowd_of_veths_is_bounded_and_leaves_room_for_hardware(machine, start
 
 
 def test_a_real_interface_is_counted_across_renaming_and_recreation(root, start_daemon):
-    if not shutil.which("ip"):
-        pytest.skip("needs ip, from iproute2")
-    daemon = start_daemon(wrapper=["unshare", "--net", "--mount", "sh", "-c", 'mount -t sysfs sysfs /sys && exec "$@"', "-"])
+    daemon = start_daemon(wrapper=IN_NAMESPACE)
 
     def inside(*command):
         subprocess.run(["nsenter", f"--net=/proc/{daemon.pid}/ns/net", *command], check=True)

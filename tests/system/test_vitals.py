@@ -91,7 +91,8 @@ def test_the_real_kernels_files_give_every_value(daemon):
     rows = {row["name"]: row for row in daemon.rows(name, "-e", f"{MEMORY},cpu.steal,cpu.irq")}
     assert [row["quality"] for row in rows.values()] == 7 * ["exact"]
     kib = {key: int(number) for key, number in re.findall(r"(\w+): +(\d+)", Path("/proc/meminfo").read_text())}
-    assert float(rows["memory.available"]["value"]) / 1024 == pytest.approx(kib["MemAvailable"], abs=kib["MemTotal"] / 10)
+    available_kib = float(rows["memory.available"]["value"]) / 1024
+    assert available_kib == pytest.approx(kib["MemAvailable"], abs=kib["MemTotal"] / 10)
 
 
 def test_the_most_events_push_out_only_values_that_nobody_named(daemon, cgroup):
