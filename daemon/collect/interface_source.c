@@ -124,16 +124,23 @@ static int compare_ages(const void *left, const void *right)
 static RecordedInterfaces find_new_interfaces(const InterfaceSource *self)
 {
     RecordedInterfaces found = {0};
+    bool takes_virtual = has_room(self, /* is_virtual */ true), left_out = false;
     ARRAY_FOREACH (line, self->lines) {
         if (!line->used || is_recorded(self, line->name))
             continue;
+        bool is_virtual = interface_is_virtual(self->directory, line->name);
+        if (is_virtual && !takes_virtual) {
+            left_out = true;
+            continue;
+        }
         uint64_t instance = interface_instance(self->directory, line->name);
         if (instance == 0)
             continue;
-        RecordedInterface *entry = ARRAY_PUSH(found, (RecordedInterface){0});
-        entry->is_virtual = interface_is_virtual(self->directory, line->name);
+        RecordedInterface *entry = ARRAY_PUSH(found, (RecordedInterface){.is_virtual = is_virtual});
         interface_init(&entry->interface, line->name, instance);
     }
+    if (left_out)
+        note_limit(self, /* is_virtual */ true);
     if (found.count > 1)
         qsort(found.items, found.count, sizeof(*found.items), compare_ages);
     return found;
