@@ -46,7 +46,7 @@ def test_each_metric_has_the_value_that_the_simulation_was_built_to_have(family,
             assert by_socket[metric, socket] == pytest.approx(share * wanted[metric], **CLOSE)
 
     listed = {metric["name"] for metric in daemon.json("metrics") if metric["for_machine"]}
-    assert listed == wanted.keys()
+    assert listed == wanted.keys() | {"disk_utilization", "disk_latency"}
 
 
 def test_skylake_without_smt_counts_top_down_for_each_thread(start_daemon, tmp_path):
