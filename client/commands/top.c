@@ -17,7 +17,7 @@ static int choose_view(const Origin *origin, const char *by, Error *error)
     if (!by && origin->has_view[VIEW_CGROUPS])
         return VIEW_CGROUPS;
     if (!by)
-        return origin->has_view[VIEW_MACHINE] ? VIEW_MACHINE : VIEW_PROCESSES;
+        return origin->has_view[VIEW_MACHINE] ? VIEW_MACHINE : VIEW_PIDS;
     const char *names[VIEW_COUNT + 1] = {0};
     for (TopView view = 0; view < VIEW_COUNT; view++)
         names[view] = scope_names[view_scopes[view]];
@@ -51,7 +51,7 @@ static int update(Top *top, Notes *notes, Error *error)
     bool go_on = keys_handle(top);
     if (!go_on)
         return 0;
-    fetcher_focus(top->fetcher, top->focus);
+    fetcher_focus(top->fetcher, top->focus, top->opened.cgroup ?: top->opened.command_cgroup);
     draw_screen(top);
     return 1;
 }
@@ -100,7 +100,7 @@ static int run_top(const Invocation *invocation, Error *error)
 }
 
 static const Option top_options[] = {
-    {"by", 0, OPTION_TEXT, "VIEW", "Begin with system, socket, cpu, cgroup or pid"},
+    {"by", 0, OPTION_TEXT, "VIEW", "Begin with system, socket, cpu, cgroup, command, process, pid, disk or interface"},
     {"at", 0, OPTION_TEXT, "TIME", "Begin at this time or mark"},
     {"step", 0, OPTION_DURATION, "D", "Sum over steps of this length"},
     {0},
@@ -109,7 +109,7 @@ static const Option top_options[] = {
 static const Command top_command = {
     .name = "top",
     .usage = "[NAME]",
-    .summary = "Watch the machine and its cgroups, now or in the past",
+    .summary = "Watch the machine, its cgroups and processes, now or in the past",
     .examples = "pmuctl top\n"
                 "pmuctl top --at 'yesterday 03:10' --step 1m\n"
                 "pmuctl top -M default,topdown1 --by cpu",

@@ -23,7 +23,8 @@ const ColumnFacts column_facts[] = {
     {"psi.memory.some", PRESSURE, "Memory pressure", "MEMWAIT", .resource = "memory"},
     {"psi.io.some", PRESSURE, "I/O pressure", "IOWAIT", .resource = "io"},
     {"cpu.throttled", THROTTLING, "Throttled by quota", .heading = "THROTTL"},
-    {"memory.current", .title = "Memory in use", .heading = "MEMORY"},
+    {"memory.current", TRAIT_CGROUP_MEMORY, "Memory in use", .heading = "MEMORY"},
+    {"memory.rss", TRAIT_RESIDENT, "Resident memory", .heading = "RSS"},
     {"context_switch_rate", .title = "Context switches", .heading = "CSW/s"},
     {"page_fault_rate", .title = "Page faults", .heading = "FAULT/s"},
     {"io.read", .title = "Disk reads", .heading = "READ/s"},
@@ -32,11 +33,24 @@ const ColumnFacts column_facts[] = {
     {"memory_bandwidth_total", .title = "Memory bandwidth"},
     {"kernel_share", .title = "Time in the kernel"},
     {"package_power", .title = "Package power"},
-    {"disk.busy", TRAIT_SHARE, .title = "Disk busy"},
-    {"disk.read", .title = "Read from the disk"},
-    {"disk.write", .title = "Written to the disk"},
-    {"disk.ops", .title = "Disk requests"},
+    {"process.execs", .title = "Execs", .heading = "EXEC/s"},
+    {"process.forks", .title = "Forks", .heading = "FORK/s"},
+    {"memory.available", TRAIT_VITAL | TRAIT_AVAILABLE_MEMORY, .title = "Available memory"},
+    {"swap.used", TRAIT_VITAL | TRAIT_SWAP_USED, .title = "Swap in use"},
+    {"swap.in", TRAIT_VITAL | TRAIT_SWAP_IN, .title = "Swapped in"},
+    {"swap.out", TRAIT_VITAL, .title = "Swapped out"},
+    {"oom.kills", TRAIT_OOM_KILLS, "OOM kills", .heading = "OOMKILL"},
+    {"cpu.steal", TRAIT_VITAL | TRAIT_STEAL | TRAIT_CPU_TIME | TRAIT_NOT_PERF, "Stolen time", .heading = "STEAL"},
+    {"cpu.irq", TRAIT_VITAL | TRAIT_INTERRUPTS | TRAIT_CPU_TIME | TRAIT_NOT_PERF, "Time in interrupts",
+     .heading = "IRQ"},
+    {"disk.busy", TRAIT_SHARE | TRAIT_DEVICE_LOAD, "Disk busy", .heading = "BUSY"},
+    {"disk.read", .title = "Read from the disk", .heading = "READ/s"},
+    {"disk.write", .title = "Written to the disk", .heading = "WRITE/s"},
+    {"disk.ops", .title = "Disk requests", .heading = "OPS/s"},
     {"disk.wait", .title = "Time in disk requests"},
+    {"net.received", TRAIT_DEVICE_LOAD, "Received", .heading = "IN/s"},
+    {"net.sent", TRAIT_DEVICE_LOAD, "Sent", .heading = "OUT/s"},
+    {"net.dropped", .title = "Packets dropped", .heading = "DROP/s"},
 
     {"psi.cpu.full", .traits = PRESSURE},
     {"psi.memory.full", .traits = PRESSURE},
@@ -73,7 +87,10 @@ const ColumnFacts column_facts[] = {
 const char *const leading_columns[] = {
     "cpus_busy", "cpu_utilization", "ipc", "psi.cpu.some", "cpu.throttled", "psi.memory.some", "psi.io.some",
     "memory.current", "cpu_frequency", "context_switch_rate", "page_fault_rate", "io.read", "io.write",
-    "cpu_pressure", "memory_pressure", "io_pressure", NULL};
+    "cpu_pressure", "memory_pressure", "io_pressure", "disk.busy", "disk.read", "disk.write", NULL};
+
+const char *const leading_task_columns[] = {
+    "cpus_busy", "ipc", "memory.rss", "io.read", "io.write", "process.execs", NULL};
 
 const char *const minor_columns[] = {
     "cpu-clock", "task-clock", "context-switches", "page-faults", "cpu-migrations", "major-faults", "cpu.busy",
@@ -200,11 +217,9 @@ json_t *column_describe(const char *name)
     static const struct {
         ColumnTraits trait;
         const char *word;
-    } words[] = {{TRAIT_CPU_TIME, "cpu_time"},
-                 {TRAIT_CPU_USE, "cpu_use"},
-                 {TRAIT_UTILIZATION, "utilization"},
-                 {TRAIT_OWN_USE, "own_use"},
-                 {TRAIT_SHARE, "share"}};
+    } words[] = {{TRAIT_CPU_TIME, "cpu_time"},  {TRAIT_CPU_USE, "cpu_use"}, {TRAIT_UTILIZATION, "utilization"},
+                 {TRAIT_OWN_USE, "own_use"},    {TRAIT_SHARE, "share"},     {TRAIT_VITAL, "vital"},
+                 {TRAIT_OOM_KILLS, "oom_kills"}};
     json_t *traits = json_array();
     for (size_t i = 0; i < LENGTH_OF(words); i++)
         if (column_is(name, words[i].trait))

@@ -21,6 +21,16 @@ typedef enum {
     TRAIT_MINOR_FAULTS = 1 << 14,
     TRAIT_MAJOR_FAULTS = 1 << 15,
     TRAIT_ALL_FAULTS = 1 << 16,
+    TRAIT_OOM_KILLS = 1 << 17, /* They are so rare that their number says more than their rate. */
+    TRAIT_CGROUP_MEMORY = 1 << 18,
+    TRAIT_RESIDENT = 1 << 19, /* The memory of a command or process. */
+    TRAIT_STEAL = 1 << 20,
+    TRAIT_INTERRUPTS = 1 << 21,
+    TRAIT_AVAILABLE_MEMORY = 1 << 22,
+    TRAIT_SWAP_USED = 1 << 23,
+    TRAIT_SWAP_IN = 1 << 24,
+    TRAIT_DEVICE_LOAD = 1 << 25, /* The sum of a device's columns that have it tells how busy it is. */
+    TRAIT_VITAL = 1 << 26,       /* Only the machine has it, and the report charts it apart. */
 
     TRAITS_OWN_TIME = TRAIT_OWN_USE | TRAIT_CPU_TIME,
 } ColumnTraits;
@@ -42,6 +52,8 @@ extern const ColumnFacts column_facts[];
 /* For a screen that has no room for all columns: those that come first, and those that come last. Both end with NULL.
  */
 extern const char *const leading_columns[], *const minor_columns[];
+/* These come before all others for commands and processes. */
+extern const char *const leading_task_columns[];
 
 typedef struct {
     const char *name;

@@ -7,4 +7,5 @@ pmuctl_SOURCES += \
 	client/display/quantity.c client/display/quantity.h \
 	client/display/session_text.c client/display/session_text.h \
 	client/display/table.c client/display/table.h \
+	client/display/task_name.c client/display/task_name.h \
 	client/display/terminal.c client/display/terminal.h

@@ -3,20 +3,14 @@
 
 #include "client/display/column_facts.h"
 #include "client/top/charts.h"
+#include "client/top/tabs.h"
 #include "lib/duration.h"
 #include "lib/timestamp.h"
 
 #define MIN_COLUMNS 40
 #define MIN_LINES 10
-#define HEAD_LINES 3
-
-static const struct {
-    const char *title, *option;
-} tabs[] = {{"Machine", "--system"},
-            {"Sockets", "--system"},
-            {"CPUs", "--system"},
-            {"Cgroups", "--all-cgroups"},
-            {"Processes", "--pid"}};
+/* Below this height the vitals would leave too few rows. */
+#define MIN_LINES_WITH_VITALS 14
 
 static const char *state_word(const Top *top)
 {
@@ -77,21 +71,6 @@ static void draw_load(const Top *top)
     }
 }
 
-static void draw_tabs(Top *top, const Moment *moment)
-{
-    Pen pen = pen_at(2);
-    for (TopView view = 0; view < VIEW_COUNT; view++) {
-        bool counted = top->origin->has_view[view], chosen = view == top->focus.view;
-        Style style = counted ? STYLE_PLAIN : STYLE_FAINT;
-        if (counted || chosen || view != VIEW_PROCESSES)
-            pen_print(&pen, chosen ? STYLE_CHOSEN : style, " %d %s ", view + 1, tabs[view].title);
-    }
-    if (*top_pane(top)->filter)
-        pen_print(&pen, STYLE_KEY, "  filter: %s", top_pane(top)->filter);
-    if (moment->step && step_is_cut(moment->track, moment->step))
-        pen_print(&pen, STYLE_ESTIMATE, "  only the %zu busiest", moment->track->row_limit);
-}
-
 /* The last mark within the step. */
 static const char *find_mark(const Top *top, const Step *step)
 {
@@ -112,7 +91,7 @@ static void draw_hint(Pen *pen, const char *keys, const char *action)
     pen_print(pen, STYLE_PLAIN, " %s ", action);
 }
 
-static void draw_hints(Pen *pen, const Top *top)
+static void draw_hints(Pen *pen, Top *top, const OutlineEntry *selected)
 {
     size_t notes = top->notes->sentences.count;
     draw_hint(pen, "?", "help");
@@ -120,6 +99,13 @@ static void draw_hints(Pen *pen, const Top *top)
     draw_hint(pen, glyph("←→", "Left/Right"), "time");
     if (top->focus.at_ns != AT_LATEST && top->fetcher->following)
         draw_hint(pen, "l", "live");
+    bool folds = top_can_fold(top, selected), has_commands = top->origin->has_view[VIEW_COMMANDS];
+    if (top->focus.view == VIEW_CGROUPS && has_commands && selected)
+        draw_hint(pen, folds ? "c" : "Enter", "commands");
+    if (top->focus.view == VIEW_COMMANDS && selected)
+        draw_hint(pen, "Enter", "processes");
+    if (top->opened.cgroup || top->opened.command)
+        draw_hint(pen, "Esc", "back");
     if (top->focus.view != VIEW_MACHINE)
         draw_hint(pen, "<>", "sort");
     draw_hint(pen, "/", "filter");
@@ -127,17 +113,17 @@ static void draw_hints(Pen *pen, const Top *top)
         draw_hint(pen, "n", notes == 1 ? "note" : "notes");
     if (top->origin->session)
         draw_hint(pen, "+-", "step");
-    if (top->focus.view == VIEW_CGROUPS) {
+    if (top->focus.view == VIEW_CGROUPS)
         draw_hint(pen, "t", top->flat ? "tree" : "list");
+    if (folds)
         draw_hint(pen, "Enter", "fold");
-    }
     draw_hint(pen, "g", "go to");
 }
 
-static void draw_foot(Top *top, const Step *step)
+static void draw_foot(Top *top, const ViewContents *contents)
 {
     Pen pen = pen_at(LINES - 1);
-    const char *mark = find_mark(top, step);
+    const char *mark = find_mark(top, contents->moment.step);
     if (top->mode == MODE_FILTER || top->mode == MODE_GO_TO) {
         bool filtering = top->mode == MODE_FILTER;
         pen_put(&pen, STYLE_KEY, filtering ? " Filter: " : " Go to (03:10, -15m or a mark): ");
@@ -151,19 +137,23 @@ static void draw_foot(Top *top, const Step *step)
     } else if (mark) {
         pen_print(&pen, STYLE_PAST, " Mark: %s ", mark);
     } else {
-        draw_hints(&pen, top);
+        draw_hints(&pen, top, view_contents_selected(contents));
     }
 }
 
 static char *explain_emptiness(const Top *top, const Moment *moment)
 {
     if (!top->origin->has_view[top->focus.view])
-        return xasprintf("This view needs a session that was started with %s.", tabs[top->focus.view].option);
+        return tabs_explain_lack(top->focus.view);
     if (!moment->track || moment->problem)
         return xstrdup(moment->problem ?: "Reading the store...");
+    Focus cgroups = {VIEW_CGROUPS, top->focus.step_ns, top->focus.at_ns};
+    bool damaged = moment->damage && moment->damage->count > 0;
+    if (scope_is_in_cgroup(view_scopes[top->focus.view]) && !damaged && fetcher_moment(top->fetcher, cgroups).step)
+        return xstrdup("No process was recorded in this step. Press + for longer steps.");
     if (top->focus.at_ns == AT_LATEST && top->fetcher->following)
         return xstrdup("Waiting for an interval to end...");
-    if (moment->damage && moment->damage->count > 0)
+    if (damaged)
         return xstrdup(
             "There are no values for this time, and the store is damaged around it. Press g to go elsewhere.");
     return xstrdup("Nothing was recorded at this time. Press + for longer steps, or g to go elsewhere.");
@@ -190,6 +180,20 @@ static void draw_body(Top *top, const ViewContents *contents, Area area)
     }
 }
 
+/* Returns its height. */
+static int draw_head(Top *top, const Moment *moment)
+{
+    int y = 2;
+    draw_title(top, moment->step);
+    draw_load(top);
+    if (LINES >= MIN_LINES_WITH_VITALS) {
+        top->has_vitals |= draw_vitals(top, pen_at(y));
+        y += top->has_vitals;
+    }
+    tabs_draw(top, moment, pen_at(y));
+    return y + 1;
+}
+
 void draw_screen(Top *top)
 {
     ASSERT_LOCKED(&top->fetcher->lock);
@@ -199,12 +203,7 @@ void draw_screen(Top *top)
         return;
     }
     SCOPED(view_contents_done) ViewContents contents = view_contents_make(top);
-    int head = top->mode == MODE_HELP ? 0 : HEAD_LINES;
-    if (head > 0) {
-        draw_title(top, contents.moment.step);
-        draw_load(top);
-        draw_tabs(top, &contents.moment);
-    }
+    int head = top->mode == MODE_HELP ? 0 : draw_head(top, &contents.moment);
     draw_body(top, &contents, (Area){head, LINES - head - 1});
-    draw_foot(top, contents.moment.step);
+    draw_foot(top, &contents);
 }

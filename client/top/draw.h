@@ -14,6 +14,9 @@ void draw_screen(Top *top);
 void draw_machine(Top *top, const ViewContents *contents, Area area);
 void draw_table(Top *top, const ViewContents *contents, Area area);
 
+/* Returns false if none was measured. */
+bool draw_vitals(const Top *top, Pen pen);
+
 void draw_help(Top *top, Area area);
 /* Paragraphs, wrapped to fit. `first_line` is brought within bounds. */
 void draw_paragraphs(const Strings *paragraphs, int *first_line, Area area);

@@ -1,21 +1,30 @@
-/* The views with a line for each socket, CPU, cgroup or process. */
+/* The views with a line for each socket, CPU, cgroup, command, process or device. */
 #include <math.h>
 
 #include "client/display/captions.h"
 #include "client/top/charts.h"
 #include "client/top/draw.h"
 #include "client/top/own_use.h"
+#include "lib/text.h"
+#include "lib/timestamp.h"
 
 #define MIN_COLUMN_WIDTH 9
 #define MAX_COLUMN_WIDTH 24
 #define MIN_TREND_WIDTH 10
 #define MAX_TREND_WIDTH 60
 #define MIN_NAME_WIDTH 8
+#define PID_WIDTH 8
+#define TEXT_WIDTH 9
+/* On a narrower screen, commands and processes have only the selected row's trend, and processes no column of cgroups.
+ */
+#define WIDE_SCREEN 110
 
 typedef struct {
     const ViewContents *contents;
     const Measure *charted; /* NULL if there is no measure at all. */
     Measure own_charted;
+    const ProcessDetails *details; /* NULL unless the rows are processes. */
+    int pid_width, user_width, end_width, cgroup_width;
     int name_width, trend_width, bar_width;
     int first_column, end_column;
     double ceiling; /* All sparklines have one scale, so that rows can be compared. */
@@ -46,8 +55,30 @@ static int fit_columns(TableGeometry *geometry, int room)
     return room;
 }
 
+/* Returns the room that the columns of text take. */
+static int fit_task_columns(TableGeometry *geometry, const Top *top)
+{
+    bool processes = top->focus.view == VIEW_PROCESSES;
+    if (processes) {
+        geometry->details = &top->fetcher->details;
+        geometry->pid_width = PID_WIDTH;
+        geometry->user_width = COLS >= 60 ? TEXT_WIDTH : 0;
+        geometry->end_width = COLS >= 70 && top->origin->session ? TEXT_WIDTH : 0;
+    }
+    bool elsewhere = false;
+    int widest = 0;
+    ARRAY_FOREACH (entry, geometry->contents->outline) {
+        const TaskName *task = &entry->row->subject->task;
+        elsewhere |= !text_equal(task->cgroup, top->opened.command_cgroup ?: top->opened.cgroup);
+        widest = MAX(widest, pen_width(task->cgroup_caption));
+    }
+    if (elsewhere && COLS >= (processes ? WIDE_SCREEN : 60))
+        geometry->cgroup_width = MIN(MAX(widest, pen_width("CGROUP")) + 1, COLS / 5);
+    return geometry->pid_width + geometry->user_width + geometry->end_width + geometry->cgroup_width;
+}
+
 /* The columns scroll sideways to keep the one that is sorted by in sight. */
-static TableGeometry fit_table(const ViewContents *contents, int first_column)
+static TableGeometry fit_table(const Top *top, const ViewContents *contents, int first_column)
 {
     TableGeometry geometry = {
         .contents = contents, .name_width = MIN_NAME_WIDTH, .first_column = MIN(first_column, MAX(contents->sort, 0))};
@@ -61,12 +92,27 @@ static TableGeometry fit_table(const ViewContents *contents, int first_column)
     geometry.name_width = MIN(geometry.name_width, COLS * 3 / 8);
     geometry.bar_width = COLS >= 60 && chart_has_topdown(contents->moment.track) ? MIN(COLS / 7, 26) : 0;
 
-    int trend = MAX(COLS / 7, MIN_TREND_WIDTH), room = COLS - geometry.name_width - geometry.bar_width - trend - 2;
+    int trend = MAX(COLS / 7, MIN_TREND_WIDTH), texts = 0;
+    if (scope_is_in_cgroup(contents->moment.track->scope)) {
+        /* Their names come and go, and the columns should stay where they are. */
+        geometry.name_width = MIN(17, COLS * 3 / 8);
+        texts = fit_task_columns(&geometry, top);
+        trend = COLS >= WIDE_SCREEN ? MIN_TREND_WIDTH : 0;
+    }
+    int room = COLS - geometry.name_width - texts - geometry.bar_width - trend - (trend > 0 ? 2 : 1);
     int left = fit_columns(&geometry, room);
     for (; contents->sort >= geometry.end_column; left = fit_columns(&geometry, room))
         geometry.first_column++;
-    geometry.trend_width = MIN(trend + left, MAX_TREND_WIDTH);
+    geometry.trend_width = trend > 0 || left > MIN_TREND_WIDTH ? MIN(trend + left, MAX_TREND_WIDTH) : 0;
     return geometry;
+}
+
+static void draw_text(Pen *pen, int width, Style style, const char *text)
+{
+    Pen field = pen_take(pen, width);
+    field.x++;
+    if (field.x < field.end && text)
+        pen_put_name(&field, style, text);
 }
 
 static void draw_heading(Pen pen, const TableGeometry *geometry, Scope scope, bool reversed)
@@ -77,6 +123,11 @@ static void draw_heading(Pen pen, const TableGeometry *geometry, Scope scope, bo
     SCOPED(free) char *caption = caption_scope(scope);
     Pen name = pen_take(&pen, geometry->name_width);
     pen_print(&name, contents->sort < 0 ? STYLE_CHOSEN : STYLE_BAR, " %s%s", caption, contents->sort < 0 ? arrow : "");
+    Pen pid = pen_take(&pen, geometry->pid_width);
+    pen_put_right(&pid, STYLE_BAR, "PID");
+    draw_text(&pen, geometry->user_width, STYLE_BAR, "USER");
+    draw_text(&pen, geometry->end_width, STYLE_BAR, "ENDED");
+    draw_text(&pen, geometry->cgroup_width, STYLE_BAR, "CGROUP");
     for (int i = geometry->first_column; i < geometry->end_column; i++) {
         const Measure *measure = &contents->measures.items[i];
         SCOPED(free) char *text = xasprintf("%s%s", i == contents->sort ? arrow : "", measure->heading);
@@ -110,6 +161,50 @@ static void draw_name(Pen pen, const OutlineEntry *entry, bool selected)
     pen_fill(&pen, lines);
 }
 
+/* One with nothing in it if the row has no details. */
+static const ProcessDetail *detail_of(const TableGeometry *geometry, const Subject *subject)
+{
+    static const ProcessDetail none;
+    const ProcessDetail *detail =
+        geometry->details ? map_get_named(&geometry->details->by_target, subject->name) : NULL;
+    return detail ? detail : &none;
+}
+
+/* The details may still be those of a later step. */
+static const char *end_of(const TableGeometry *geometry, const ProcessDetail *detail)
+{
+    const Moment *moment = &geometry->contents->moment;
+    return detail->ended_ns <= moment->step->time_ns + moment->step_ns / 10 ? detail->end : NULL;
+}
+
+static void draw_task_columns(Pen *pen, const TableGeometry *geometry, const Subject *subject)
+{
+    const TaskName *task = &subject->task;
+    if (!task->pid && geometry->cgroup_width == 0) {
+        /* Only their cgroups tell the rows "(other)" apart. */
+        draw_text(pen, geometry->pid_width + geometry->user_width + geometry->end_width, STYLE_FAINT,
+                  task->cgroup_caption);
+        return;
+    }
+    Pen pid = pen_take(pen, geometry->pid_width);
+    if (task->pid)
+        pen_print(&pid, STYLE_PLAIN, "%*d", PID_WIDTH, task->pid);
+    const ProcessDetail *detail = detail_of(geometry, subject);
+    const char *end = end_of(geometry, detail);
+    draw_text(pen, geometry->user_width, STYLE_PLAIN, detail->user);
+    draw_text(pen, geometry->end_width, text_equal(end, "exit 0") ? STYLE_FAINT : STYLE_ALARM, end);
+    draw_text(pen, geometry->cgroup_width, STYLE_FAINT, task->cgroup_caption);
+}
+
+static void draw_process(Pen pen, const ProcessDetail *detail)
+{
+    if (detail->started_ns)
+        pen_print(&pen, STYLE_PLAIN, " started %s ", timestamp_format_local(detail->started_ns).text);
+    if (detail->parent)
+        pen_print(&pen, STYLE_PLAIN, " parent %d ", detail->parent);
+    draw_text(&pen, pen.end - pen.x, STYLE_PLAIN, detail->program);
+}
+
 static Trend trend_of(const TableGeometry *geometry, const OutlineEntry *entry)
 {
     return (Trend){&geometry->contents->moment, entry->row->subject,
@@ -121,6 +216,7 @@ static void draw_line(Pen pen, const TableGeometry *geometry, int index)
     const ViewContents *contents = geometry->contents;
     const OutlineEntry *entry = &contents->outline.items[index];
     draw_name(pen_take(&pen, geometry->name_width), entry, index == contents->selected);
+    draw_task_columns(&pen, geometry, entry->row->subject);
     for (int i = geometry->first_column; i < geometry->end_column; i++) {
         const Measure *measure = &contents->measures.items[i];
         Measure source = entry->own ? own_use_measure(contents->moment.track, measure) : *measure;
@@ -163,20 +259,30 @@ static void draw_details(int y, const TableGeometry *geometry, Scope scope)
     pen_put(&pen, measure_style(geometry->charted, peak), measure_text(geometry->charted, peak).text);
 }
 
+static const char *explain_no_rows(Top *top)
+{
+    if (*top_pane(top)->filter)
+        return "Nothing matches the filter. Esc clears it.";
+    if (top->opened.command)
+        return "None of its processes has a row in this step. Brief ones are in (other).";
+    return "Nothing ran here in this step. Press + for longer steps, or Esc to go back.";
+}
+
 void draw_table(Top *top, const ViewContents *contents, Area area)
 {
     assert(contents->moment.step);
     Pane *pane = top_pane(top);
     Scope scope = view_scopes[top->focus.view];
-    TableGeometry geometry = fit_table(contents, pane->first_column);
+    TableGeometry geometry = fit_table(top, contents, pane->first_column);
     pane->first_column = geometry.first_column;
     draw_heading(pen_at(area.y), &geometry, scope, pane->reversed);
     if (contents->outline.count == 0) {
-        pen_put(&(Pen){area.y + 2, 1, COLS}, STYLE_PLAIN, "Nothing matches the filter. Esc clears it.");
+        pen_put(&(Pen){area.y + 2, 1, COLS}, STYLE_PLAIN, explain_no_rows(top));
         return;
     }
 
-    int height = area.height - (geometry.bar_width > 0 ? 4 : 3), count = contents->outline.count;
+    bool describes_process = geometry.details && top->origin->session;
+    int height = area.height - (geometry.bar_width > 0 ? 4 : 3) - describes_process, count = contents->outline.count;
     int first = MIN(MAX(pane->first_row, contents->selected - height + 1), contents->selected);
     first = scroll_within(first, count, height);
     pane->first_row = first;
@@ -188,4 +294,7 @@ void draw_table(Top *top, const ViewContents *contents, Area area)
     for (int i = first; i < end; i++)
         draw_line(pen_at(area.y + 1 + i - first), &geometry, i);
     draw_details(area.y + 1 + height, &geometry, scope);
+    if (describes_process)
+        draw_process(pen_at(area.y + area.height - 1),
+                     detail_of(&geometry, view_contents_selected(contents)->row->subject));
 }

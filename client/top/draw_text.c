@@ -9,13 +9,13 @@ static const struct {
     const char *term, *meaning;
     Style style;
 } help[] = {
-    {"1-5 Tab", "Machine, sockets, CPUs, cgroups, processes", STYLE_KEY},
+    {"1-8 Tab", "Machine, sockets, CPUs, cgroups, processes, commands, disks, net", STYLE_KEY},
     {"Up Down", "Select a row; PgUp and PgDn move by a page", STYLE_KEY},
     {"< > r", "Sort by another column, and scroll to it; reverse the order", STYLE_KEY},
     {"/ Esc", "Keep only names that contain a text; show all again", STYLE_KEY},
-    {"Enter t", "Fold or unfold a cgroup; switch between tree and list", STYLE_KEY},
-    {"n q", "Show pmud's notes; quit", STYLE_KEY},
-    {"", "", STYLE_PLAIN},
+    {"Enter", "Fold a parent; open any other cgroup, or a command", STYLE_KEY},
+    {"c p Esc", "Open any cgroup's commands; its processes; go back", STYLE_KEY},
+    {"t n q", "Switch between tree and list; show pmud's notes; quit", STYLE_KEY},
     {"Left Right", "One step back or forward in time; [ and ] move by 30", STYLE_KEY},
     {"+ -", "Longer or shorter steps, from one interval to a day", STYLE_KEY},
     {"g m M", "Go to a time or mark; to the previous mark; to the next", STYLE_KEY},

@@ -4,9 +4,11 @@
 #include <sys/eventfd.h>
 #include <sys/socket.h>
 
+#include "client/display/column_facts.h"
 #include "client/select.h"
 #include "lib/duration.h"
 #include "lib/log.h"
+#include "lib/text.h"
 #include "lib/thread.h"
 #include "lib/timestamp.h"
 
@@ -15,11 +17,27 @@
 #define MAX_ROWS_WHEN_CUT 500
 /* The daemon holds all rows of a step unless it is given a limit, so steps of over an hour always have one. */
 #define MAX_ROWS_OF_LONG_STEP 5000
+/* Processes have no rollups, so reading them takes time in proportion to the range. */
+#define MAX_PROCESS_TREND_NS (30 * NS_PER_MINUTE)
+#define MAX_NARROWED_DEPTH 16
+
+/* What the lines above every view are about. */
+static const TopView header_views[] = {VIEW_MACHINE, VIEW_DISKS, VIEW_INTERFACES};
 
 /* How far back a view's sparklines go. The machine is one row, so it gets enough for a wide screen. */
 static int64_t trend_span_ns(Focus focus)
 {
+    if (focus.view == VIEW_PROCESSES)
+        return MIN(MAX(MAX_PROCESS_TREND_NS / focus.step_ns, 1), 60) * focus.step_ns;
     return (focus.view == VIEW_MACHINE ? 240 : 60) * MIN(focus.step_ns, 30 * NS_PER_DAY);
+}
+
+static bool is_on_show(const Fetcher *fetcher, TopView view)
+{
+    for (size_t i = 0; i < LENGTH_OF(header_views); i++)
+        if (view == header_views[i])
+            return true;
+    return view == fetcher->focus.view;
 }
 
 static json_t *select_step(const Origin *origin, int64_t step_ns)
@@ -45,9 +63,9 @@ static int take_live(void *context, const RecordBatch *batch, Error *error)
         fetcher->last_ns = batch->records->time_ns;
         fetcher->received_ns = clock_ns(CLOCK_MONOTONIC);
         track_drop_after(&fetcher->recent[view], fetcher->last_ns); /* The clock may have been set back. */
-        track_add(&fetcher->recent[view], batch);
+        track_add(&fetcher->recent[view], batch, &fetcher->recent[VIEW_CGROUPS]);
         track_trim(&fetcher->recent[view]);
-        if (fetcher->focus.at_ns == AT_LATEST && (view == fetcher->focus.view || view == VIEW_MACHINE))
+        if (fetcher->focus.at_ns == AT_LATEST && is_on_show(fetcher, view))
             eventfd_write(fetcher->wake_fd, 1);
     }
     return 0;
@@ -86,28 +104,71 @@ static void *follow(void *context)
     return NULL;
 }
 
+/* Whether the range was cut with another cgroup in mind. */
+static bool is_for_other_cgroup(const Fetcher *fetcher, TopView view)
+{
+    const FetchedRange *past = &fetcher->past[view];
+    return scope_is_in_cgroup(view_scopes[view]) && past->track.row_limit > 0 &&
+           !text_equal(past->cgroup, fetcher->cgroup);
+}
+
 static bool is_missing(const Fetcher *fetcher, Focus focus)
 {
     const FetchedRange *past = &fetcher->past[focus.view];
-    if (!fetcher->origin->has_view[focus.view])
+    if (!fetcher->origin->session || !fetcher->origin->has_view[focus.view])
         return false;
     if (focus.at_ns == AT_LATEST)
         return !fetcher->filled_in[focus.view];
     return past->step_ns != focus.step_ns || past->since_ns > focus.at_ns - trend_span_ns(focus) ||
-           past->until_ns < MIN(focus.at_ns, fetcher->last_ns);
+           past->until_ns < MIN(focus.at_ns, fetcher->last_ns) || is_for_other_cgroup(fetcher, focus.view);
 }
 
-/* Waits until something has to be read: first the chosen view, then the machine, which every view has a line about.
- * Returns false when it is time to end. */
-static bool await_work(Fetcher *fetcher, Focus *ret, int64_t *ret_last_ns)
+typedef struct {
+    Focus focus;
+    char *cgroup;
+    int64_t last_ns;
+    ProcessDetails details; /* If it has entries, the job is to fill them in. */
+} FetchJob;
+
+static void fetch_job_done(FetchJob *job)
+{
+    free(job->cgroup);
+    process_details_done(&job->details);
+}
+
+DEFINE_SCOPED_VALUE(FetchJob, fetch_job_done)
+
+/* The step on show, if it is of processes and their details have not been read. */
+static const Step *step_lacking_details(Fetcher *fetcher)
+{
+    const Step *step = fetcher->focus.view == VIEW_PROCESSES ? fetcher_moment(fetcher, fetcher->focus).step : NULL;
+    return step && !process_details_are_of(&fetcher->details, step) ? step : NULL;
+}
+
+/* First the chosen view, then those of the header, then the details of processes. */
+static bool find_job(Fetcher *fetcher, FetchJob *job)
+{
+    job->focus = fetcher->focus;
+    job->last_ns = fetcher->last_ns;
+    for (size_t i = 0; i < LENGTH_OF(header_views) && !is_missing(fetcher, job->focus); i++)
+        job->focus.view = header_views[i];
+    if (is_missing(fetcher, job->focus)) {
+        job->cgroup = xstrdup(fetcher->cgroup);
+        return true;
+    }
+    const Step *step = step_lacking_details(fetcher);
+    if (step)
+        job->details = process_details_prepare(step, job->focus.step_ns);
+    return step != NULL;
+}
+
+/* Returns false when it is time to end. */
+static bool await_job(Fetcher *fetcher, FetchJob *job)
 {
     LOCK_SCOPE(&fetcher->lock);
     while (!fetcher->closing && fetcher->failure.code == 0) {
-        *ret = fetcher->focus;
-        *ret_last_ns = fetcher->last_ns;
-        if (!is_missing(fetcher, *ret))
-            ret->view = VIEW_MACHINE;
-        if (ret->step_ns > 0 && is_missing(fetcher, *ret))
+        bool found = fetcher->focus.step_ns > 0 && find_job(fetcher, job);
+        if (found)
             return true;
         pthread_cond_wait(&fetcher->focus_changed, &fetcher->lock);
     }
@@ -126,7 +187,18 @@ static int take_stored(void *context, const RecordBatch *batch, Error *error)
     LOCK_SCOPE(&destination->fetcher->lock);
     if (destination->track->subjects.count > destination->max_targets)
         return error_set(error, ERROR_LIMIT, "these steps have too many targets");
-    track_add(destination->track, batch);
+    const Fetcher *fetcher = destination->fetcher;
+    const Track *recent = &fetcher->recent[VIEW_CGROUPS], *past = &fetcher->past[VIEW_CGROUPS].track;
+    track_add(destination->track, batch, fetcher->focus.at_ns == AT_LATEST || past->steps.count == 0 ? recent : past);
+    return 0;
+}
+
+static int take_earlier_memory(void *context, const RecordBatch *batch, Error *error)
+{
+    (void)error;
+    const Destination *destination = context;
+    LOCK_SCOPE(&destination->fetcher->lock);
+    track_add_earlier_memory(destination->track, batch);
     return 0;
 }
 
@@ -137,11 +209,30 @@ static int query_store(Destination *destination, json_t *select, FetchedRange *r
     int r = rows_query_noting(fetcher->reader.client, fetcher->origin->session, select, &notes, take_stored,
                               destination, error);
     ARRAY_FOREACH (note, notes) {
-        log_warning("%s", note->text);
+        if (note->code != NOTE_NO_MATCH && note->code != NOTE_NO_ROWS)
+            log_warning("%s", note->text);
         if (note->code == NOTE_DAMAGED)
             strings_add_unique(&range->damage, "Note: %s.", note->text);
     }
     return r;
+}
+
+/* Globs for a cgroup and those below it. They may match more, since a glob cannot quote, and the path has escapes for
+ * bytes that are not UTF-8. */
+static json_t *subtree_patterns(const char *path)
+{
+    SCOPED(buffer_done) Buffer glob = {0};
+    for (const char *c = path; *c; c++) {
+        bool escape = text_after(c, "\\x") && strnlen(c, 4) == 4;
+        buffer_add_char(&glob, escape || strchr("*?[", *c) ? '*' : *c);
+        c += escape ? 3 : 0;
+    }
+    json_t *patterns = json_array();
+    for (int depth = 0; depth <= MAX_NARROWED_DEPTH; depth++) {
+        json_array_append_new(patterns, json_stringn(glob.items, glob.count));
+        buffer_add(&glob, "/*");
+    }
+    return patterns;
 }
 
 /* Empties the range's own track. A track of recent steps keeps what it has, since the follower adds to it too. */
@@ -150,9 +241,35 @@ static void limit_rows(Fetcher *fetcher, FetchedRange *range, Track *track, json
     /* Without a step, a query would rank the whole range and not each interval. */
     json_object_update_new(select, json_pack("{ss si ss*}", "step", duration_format(range->step_ns).text, "top", limit,
                                              "sort", fetcher->origin->work_column));
+    if (range->cgroup && track == &range->track)
+        json_object_set_new(select, "cgroups", subtree_patterns(range->cgroup));
     LOCK_SCOPE(&fetcher->lock);
     track_done(&range->track);
     track->row_limit = limit;
+}
+
+static int64_t memory_lifetime_ns(Fetcher *fetcher, const Track *track)
+{
+    LOCK_SCOPE(&fetcher->lock);
+    return track->steps.count > 0 ? gauge_lifetime_ns(track->steps.items[track->steps.count - 1].rows.count) : 0;
+}
+
+/* With many cgroups or short steps, an idle one's memory was last read before the range. If this fails it is blank. */
+static void fetch_earlier_memory(Fetcher *fetcher, Focus focus, const FetchedRange *range, Track *track)
+{
+    int64_t lifetime_ns = memory_lifetime_ns(fetcher, track);
+    if (lifetime_ns <= trend_span_ns(focus))
+        return;
+    SCOPED(free)
+    char *since = select_time_text(range->since_ns - lifetime_ns), *until = select_time_text(range->since_ns);
+    SCOPED(json_decref)
+    json_t *select = json_pack("{ss ss ss s[s]}", "since", since, "until", until, "step", "10s", "events",
+                               column_with(TRAIT_CGROUP_MEMORY));
+    select_set_scope(select, SCOPE_CGROUP);
+    SCOPED(note_list_done) NoteList notes = {0};
+    Error ignored;
+    rows_query_noting(fetcher->reader.client, fetcher->origin->session, select, &notes, take_earlier_memory,
+                      &(Destination){fetcher, track, SIZE_MAX}, &ignored);
 }
 
 static int fetch(Fetcher *fetcher, TopView view, FetchedRange *range, Track *track, Error *error)
@@ -186,36 +303,61 @@ static FetchedRange plan_fetch(Focus focus, int64_t last_ns)
 {
     bool latest = focus.at_ns == AT_LATEST;
     int64_t at_ns = latest ? last_ns : focus.at_ns, aligned_ns = at_ns - at_ns % focus.step_ns;
-    int64_t spare_ns = latest ? 0 : trend_span_ns(focus) / 2;
+    int64_t spare_ns = latest ? 0 : trend_span_ns(focus) / focus.step_ns / 2 * focus.step_ns;
+    int64_t ahead_ns = latest || at_ns > aligned_ns ? focus.step_ns : 0;
     return (FetchedRange){.step_ns = focus.step_ns,
                           .since_ns = aligned_ns - trend_span_ns(focus) - spare_ns,
-                          .until_ns = aligned_ns + spare_ns + (latest ? focus.step_ns : 0)};
+                          .until_ns = aligned_ns + MAX(spare_ns, ahead_ns)};
 }
 
-static void *read_store(void *context)
+static void read_range(Fetcher *fetcher, const FetchJob *job)
+{
+    Focus focus = job->focus;
+    bool latest = focus.at_ns == AT_LATEST;
+    FetchedRange fetched = plan_fetch(focus, job->last_ns);
+    fetched.cgroup = scope_is_in_cgroup(view_scopes[focus.view]) ? xstrdup(job->cgroup) : NULL;
+    Track *track = latest ? &fetcher->recent[focus.view] : &fetched.track;
+    Error error = {0};
+    int r = fetch(fetcher, focus.view, &fetched, track, &error);
+    if (r == 0 && focus.view == VIEW_CGROUPS)
+        fetch_earlier_memory(fetcher, focus, &fetched, track);
+    fetched.until_ns = MIN(fetched.until_ns, job->last_ns);
+    fetched.problem = r < 0 ? xstrdup(error.message) : NULL;
+
+    LOCK_SCOPE(&fetcher->lock);
+    if (r == -ECONNRESET)
+        report_failure(fetcher, &error);
+    if (latest)
+        fetcher->filled_in[focus.view] = true;
+    else
+        fetched = EXCHANGE(fetcher->past[focus.view], fetched);
+    fetched_range_done(&fetched);
+}
+
+static void read_details(Fetcher *fetcher, ProcessDetails *details)
+{
+    if (fetcher->origin->session)
+        process_details_query(details, fetcher->reader.client, fetcher->origin->session);
+    else
+        process_details_read_users(details);
+    LOCK_SCOPE(&fetcher->lock);
+    *details = EXCHANGE(fetcher->details, *details);
+}
+
+static void *do_jobs(void *context)
 {
     Fetcher *fetcher = context;
-    Focus focus;
-    int64_t last_ns;
-    while (await_work(fetcher, &focus, &last_ns)) {
-        bool latest = focus.at_ns == AT_LATEST;
-        FetchedRange fetched = plan_fetch(focus, last_ns);
-        Error error = {0};
-        int r = fetch(fetcher, focus.view, &fetched, latest ? &fetcher->recent[focus.view] : &fetched.track, &error);
-        fetched.until_ns = MIN(fetched.until_ns, last_ns);
-        fetched.problem = r < 0 ? xstrdup(error.message) : NULL;
-
-        LOCK_SCOPE(&fetcher->lock);
-        if (r == -ECONNRESET)
-            report_failure(fetcher, &error);
-        if (latest)
-            fetcher->filled_in[focus.view] = true;
+    for (;;) {
+        SCOPED(fetch_job_done) FetchJob job = {0};
+        bool found = await_job(fetcher, &job);
+        if (!found)
+            return NULL;
+        if (job.details.by_target.count > 0)
+            read_details(fetcher, &job.details);
         else
-            fetched = EXCHANGE(fetcher->past[focus.view], fetched);
-        fetched_range_done(&fetched);
+            read_range(fetcher, &job);
         eventfd_write(fetcher->wake_fd, 1);
     }
-    return NULL;
 }
 
 static int start_worker(Fetcher *fetcher, FetchThread *worker, const char *name, void *(*work)(void *), Error *error)
@@ -263,8 +405,8 @@ int fetcher_start(const Origin *origin, const char *address, Fetcher **ret, Erro
     int r = 0;
     if (origin->running)
         r = start_worker(fetcher, &fetcher->follower, "top-live", follow, error);
-    if (r == 0 && origin->session)
-        r = start_worker(fetcher, &fetcher->reader, "top-store", read_store, error);
+    if (r == 0 && (origin->session || origin->has_view[VIEW_PROCESSES]))
+        r = start_worker(fetcher, &fetcher->reader, "top-store", do_jobs, error);
     if (r == 0)
         *ret = STEAL(fetcher);
     return r;
@@ -282,15 +424,18 @@ void fetcher_free(Fetcher *fetcher)
         track_done(&fetcher->recent[view]);
         fetched_range_done(&fetcher->past[view]);
     }
+    process_details_done(&fetcher->details);
     close_scoped(&fetcher->wake_fd);
+    free(fetcher->cgroup);
     free(fetcher->address);
     free(fetcher);
 }
 
-void fetcher_focus(Fetcher *fetcher, Focus focus)
+void fetcher_focus(Fetcher *fetcher, Focus focus, const char *cgroup)
 {
     ASSERT_LOCKED(&fetcher->lock);
     fetcher->focus = focus;
+    free(EXCHANGE(fetcher->cgroup, xstrdup(cgroup)));
     pthread_cond_signal(&fetcher->focus_changed);
 }
 
@@ -298,12 +443,17 @@ void fetcher_focus(Fetcher *fetcher, Focus focus)
 static const Step *find_step(const Fetcher *fetcher, const Track *track, Focus focus)
 {
     size_t index = track_seek(track, focus.at_ns);
-    if (index == track->steps.count)
-        return index > 0 && focus.at_ns >= fetcher->last_ns ? &track->steps.items[index - 1] : NULL;
+    /* A step in which nothing ran has no commands or processes, and its neighbours must not stand in for it. */
+    bool sparse = scope_is_in_cgroup(track->scope);
+    if (index == track->steps.count) {
+        const Step *last = index > 0 && focus.at_ns >= fetcher->last_ns ? &track->steps.items[index - 1] : NULL;
+        return last && sparse && fetcher->last_ns - last->time_ns > focus.step_ns * 3 / 2 ? NULL : last;
+    }
     const Step *step = &track->steps.items[index];
     if (focus.at_ns <= fetcher->origin->first_ns + 1 && track != &fetcher->recent[focus.view])
         return step;
-    return step->time_ns - focus.at_ns <= MAX(step->length_ns, focus.step_ns) * 5 / 4 ? step : NULL;
+    int64_t length_ns = MAX(step->length_ns, focus.step_ns);
+    return step->time_ns - focus.at_ns < (sparse ? length_ns : length_ns * 5 / 4 + 1) ? step : NULL;
 }
 
 Moment fetcher_moment(Fetcher *fetcher, Focus focus)
@@ -311,7 +461,7 @@ Moment fetcher_moment(Fetcher *fetcher, Focus focus)
     ASSERT_LOCKED(&fetcher->lock);
     const FetchedRange *past = &fetcher->past[focus.view];
     if (focus.at_ns != AT_LATEST && past->step_ns == focus.step_ns && past->since_ns <= focus.at_ns &&
-        MIN(focus.at_ns, fetcher->last_ns) <= past->until_ns)
+        MIN(focus.at_ns, fetcher->last_ns) <= past->until_ns && !is_for_other_cgroup(fetcher, focus.view))
         return (Moment){&past->track, find_step(fetcher, &past->track, focus), focus.step_ns, past->problem,
                         &past->damage};
 

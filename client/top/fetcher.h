@@ -1,8 +1,8 @@
-/* Brings top its values. One thread follows the session and one reads the store, so that keys never wait for pmud. */
+/* Brings top its values. One thread follows the session and one reads the rest, so that keys never wait for pmud. */
 #pragma once
 
 #include "client/top/origin.h"
-#include "client/top/track.h"
+#include "client/top/process_details.h"
 
 #define AT_LATEST INT64_MAX
 
@@ -17,6 +17,7 @@ typedef struct {
 typedef struct {
     Track track;
     int64_t step_ns, since_ns, until_ns;
+    char *cgroup;   /* If it had to be cut, the opened cgroup to which it was narrowed, or NULL. */
     char *problem;  /* Why it could not be read. */
     Strings damage; /* The daemon's notes on the times in it that are lost. */
 } FetchedRange;
@@ -37,11 +38,13 @@ typedef struct {
     pthread_mutex_t lock; /* For all that follows, and for the functions that take a Focus. */
     pthread_cond_t focus_changed;
     Focus focus;
+    char *cgroup; /* The one whose commands or processes are on show, or NULL for all. */
     Track recent[VIEW_COUNT];
     bool filled_in[VIEW_COUNT]; /* `recent` has been given what was stored before it. */
     FetchedRange past[VIEW_COUNT];
-    int64_t last_ns;     /* The latest time that has values. */
-    int64_t received_ns; /* When the follower last got some, on the monotonic clock. */
+    ProcessDetails details; /* Of the step on show, or until those are read of the one before. */
+    int64_t last_ns;        /* The latest time that has values. */
+    int64_t received_ns;    /* When the follower last got some, on the monotonic clock. */
     bool following, closing;
     Error failure; /* If its code is not 0, top must exit. */
 } Fetcher;
@@ -52,7 +55,7 @@ void fetcher_free(Fetcher *fetcher);
 DEFINE_SCOPED(Fetcher, fetcher_free)
 
 /* Starts reading what this focus lacks, in the background. */
-void fetcher_focus(Fetcher *fetcher, Focus focus);
+void fetcher_focus(Fetcher *fetcher, Focus focus, const char *cgroup);
 
 /* The values that a Focus points at. */
 typedef struct {

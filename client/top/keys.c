@@ -4,6 +4,7 @@
 #include <wchar.h>
 
 #include "client/top/navigate.h"
+#include "client/top/tabs.h"
 #include "lib/text.h"
 
 /* The codes of function keys overlap those of characters, so they are negated. */
@@ -49,12 +50,8 @@ static void move_sort(Top *top, int direction)
         free(EXCHANGE(pane->sort, xstrdup(contents.measures.items[index].name)));
 }
 
-static void fold_selected(Top *top)
+static void fold(Top *top, const char *path)
 {
-    SCOPED(view_contents_done) ViewContents contents = view_contents_make(top);
-    if (contents.outline.count == 0 || !contents.outline.items[contents.selected].has_children)
-        return;
-    const char *path = contents.outline.items[contents.selected].row->subject->name;
     ARRAY_FOREACH (folded, top->folded)
         if (text_equal(*folded, path)) {
             char *last = top->folded.items[--top->folded.count];
@@ -64,11 +61,30 @@ static void fold_selected(Top *top)
     strings_add(&top->folded, path);
 }
 
+/* Enter folds a parent in the tree, and opens any other row. c and p open a parent too. */
+static void open_selected(Top *top, int key)
+{
+    SCOPED(view_contents_done) ViewContents contents = view_contents_make(top);
+    const OutlineEntry *entry = view_contents_selected(&contents);
+    TopView view = top->focus.view;
+    if (!entry || (view != VIEW_CGROUPS && (view != VIEW_COMMANDS || key == 'c')))
+        return;
+    if (key == '\n' && top_can_fold(top, entry))
+        fold(top, entry->row->subject->name);
+    else if (!top->origin->has_view[VIEW_COMMANDS])
+        error_write(&top->message, ERROR_USAGE,
+                    "Commands need a session with --processes; try 'pmuctl top --processes'.");
+    else
+        top_open(top, entry, view == VIEW_COMMANDS || key == 'p' ? VIEW_PROCESSES : VIEW_COMMANDS);
+}
+
 static void next_view(Top *top, int direction)
 {
+    TopView view = top->focus.view;
     do
-        top->focus.view = (top->focus.view + VIEW_COUNT + direction) % VIEW_COUNT;
-    while (!top->origin->has_view[top->focus.view]);
+        view = (view + VIEW_COUNT + direction) % VIEW_COUNT;
+    while (!top->origin->has_view[view]);
+    top_choose_view(top, view);
 }
 
 static void edit_text(char *text, int key)
@@ -120,8 +136,9 @@ static void time_key(Top *top, int key)
 
 static void view_key(Top *top, int key)
 {
-    if (key >= '1' && key < '1' + VIEW_COUNT)
-        top->focus.view = key - '1';
+    TopView view = tabs_view_of_key(top, key);
+    if (view < VIEW_COUNT)
+        top_choose_view(top, view);
     else if (key == '\t' || key == SPECIAL(KEY_BTAB))
         next_view(top, key == '\t' ? 1 : -1);
     else if (scroll_distance(key) != 0)
@@ -132,12 +149,14 @@ static void view_key(Top *top, int key)
         top_pane(top)->reversed ^= true;
     else if (key == 't')
         top->flat ^= true;
-    else if (key == '\n')
-        fold_selected(top);
+    else if (key == '\n' || key == 'c' || key == 'p')
+        open_selected(top, key);
     else if (key == '/')
         top->mode = MODE_FILTER;
-    else if (key == ESCAPE)
+    else if (key == ESCAPE && *top_pane(top)->filter)
         *top_pane(top)->filter = '\0';
+    else if (key == ESCAPE || key == SPECIAL(KEY_BACKSPACE) || key == DELETE)
+        top_close(top);
     else if (key == '?' || key == 'h' || key == SPECIAL(KEY_F(1)) || key == 'n')
         top->mode = key == 'n' ? MODE_NOTES : MODE_HELP;
     else

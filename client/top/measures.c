@@ -5,8 +5,6 @@
 #include "lib/text.h"
 
 #define ALARMING_PERCENT 10
-/* Some gauges are read only every 10 s, and their columns would be blank in between. */
-#define GAUGE_LIFETIME_NS (12 * NS_PER_S)
 
 static bool is_count(const TrackSeries *series)
 {
@@ -17,14 +15,16 @@ Measure measure_for(const Track *track, size_t index)
 {
     const TrackSeries *series = &track->series.items[index];
     const char *heading = column_facts_of(series->name)->heading;
-    bool count = is_count(series), time = count && (text_equal(series->unit, "ns") || text_equal(series->unit, "us"));
+    bool count = is_count(series) && !column_is(series->name, TRAIT_OOM_KILLS);
+    bool time = count && (text_equal(series->unit, "ns") || text_equal(series->unit, "us"));
     Measure measure = {.series = index,
                        .name = series->name,
                        .oldest = series->gauge ? track->steps.items : NULL,
                        .scale = quantity_unit(time ? "%" : series->unit),
                        .per_second = time ? 100 * quantity_unit(series->unit).size / NS_PER_S : count,
                        .share = column_is(series->name, TRAIT_SHARE),
-                       .waiting = column_is(series->name, TRAIT_PRESSURE) || column_is(series->name, TRAIT_THROTTLING)};
+                       .waiting = column_is(series->name, TRAIT_PRESSURE) || column_is(series->name, TRAIT_THROTTLING),
+                       .cgroup_memory = column_is(series->name, TRAIT_CGROUP_MEMORY)};
     const char *rate = count && !time ? "/s" : "";
     snprintf(measure.unit, sizeof(measure.unit), "%s%s", measure.scale.symbol ? "" : series->unit, rate);
     if (heading)
@@ -51,7 +51,7 @@ static bool is_redundant(const Track *track, const char *name)
 static void add_listed(const Track *track, const char *const *names, Measures *measures)
 {
     for (; *names; names++)
-        if (is_shown(track, *names) && !is_redundant(track, *names))
+        if (is_shown(track, *names) && !is_redundant(track, *names) && !measures_find(measures, *names))
             ARRAY_PUSH(*measures, measure_for(track, track_find_series(track, *names)));
 }
 
@@ -59,13 +59,19 @@ static void add_unlisted(const Track *track, bool counts, Measures *measures)
 {
     ARRAY_FOREACH (series, track->series)
         if (series->supported && is_count(series) == counts && !column_is_leading(series->name) &&
-            !column_is_minor(series->name))
+            !column_is_minor(series->name) && !measures_find(measures, series->name))
             ARRAY_PUSH(*measures, measure_for(track, series - track->series.items));
 }
 
 Measures measures_list(const Track *track)
 {
     Measures measures = {0};
+    if (scope_is_in_cgroup(track->scope)) {
+        const char *own_time = column_with(TRAITS_OWN_TIME);
+        if (!is_shown(track, leading_task_columns[0]))
+            add_listed(track, (const char *[]){own_time, NULL}, &measures);
+        add_listed(track, leading_task_columns, &measures);
+    }
     add_listed(track, leading_columns, &measures);
     add_unlisted(track, /* counts */ false, &measures);
     add_unlisted(track, /* counts */ true, &measures);
@@ -86,14 +92,22 @@ const Measure *measures_find(const Measures *measures, const char *name)
     return NULL;
 }
 
+static TrackCell last_reading(const Measure *gauge, const Step *step, const Subject *subject)
+{
+    int64_t oldest_ns = step->time_ns - gauge_lifetime_ns(step->rows.count);
+    for (const Step *earlier = step; earlier-- > gauge->oldest && earlier->time_ns >= oldest_ns;) {
+        TrackCell cell = step_cell(earlier, step_find_row(earlier, subject), gauge->series);
+        if (cell.present)
+            return cell;
+    }
+    return gauge->cgroup_memory && subject->earlier_memory_ns >= oldest_ns ? subject->earlier_memory : (TrackCell){0};
+}
+
 TrackCell measure_read(const Measure *measure, const Step *step, const TrackRow *row)
 {
     TrackCell cell = step_cell(step, row, measure->series);
-    for (const Step *earlier = step; row && measure->oldest && !cell.present && earlier-- > measure->oldest;) {
-        if (step->time_ns - earlier->time_ns > GAUGE_LIFETIME_NS)
-            break;
-        cell = step_cell(earlier, step_find_row(earlier, row->subject), measure->series);
-    }
+    if (row && measure->oldest && !cell.present)
+        cell = last_reading(measure, step, row->subject);
     if (!row || !track_cell_has_number(cell) || measure->per_second == 0)
         return cell;
     if (row->length_ns <= 0)

@@ -11,9 +11,10 @@ typedef struct {
     char heading[48];
     char unit[32]; /* Empty if each value's text has it. */
     QuantityUnit scale;
-    double per_second;  /* What a count over seconds is multiplied by; 0 for what is not a count. */
-    bool share;         /* Of the time, so at most 100%. */
-    bool waiting;       /* Time that was lost, so a high value is shown as an alarm. */
+    double per_second; /* What a count over seconds is multiplied by; 0 for what is not a count. */
+    bool share;        /* Of the time, so at most 100%. */
+    bool waiting;      /* Time that was lost, so a high value is shown as an alarm. */
+    bool cgroup_memory;
     const Step *oldest; /* For a gauge, the earliest step in which to look for its last reading. */
 } Measure;
 

@@ -1,6 +1,7 @@
 #include "client/top/origin.h"
 
 #include "client/display/column_facts.h"
+#include "client/display/task_name.h"
 #include "client/rows.h"
 #include "client/select.h"
 #include "client/session.h"
@@ -8,15 +9,25 @@
 #include "lib/text.h"
 #include "proto/spec.h"
 
-const Scope view_scopes[] = {SCOPE_SYSTEM, SCOPE_SOCKET, SCOPE_CPU, SCOPE_CGROUP, SCOPE_PID};
+const Scope view_scopes[] = {SCOPE_SYSTEM,  SCOPE_SOCKET,  SCOPE_CPU,  SCOPE_CGROUP,   SCOPE_PID,
+                             SCOPE_PROCESS, SCOPE_COMMAND, SCOPE_DISK, SCOPE_INTERFACE};
 
-static void find_views(Origin *origin, bool command)
+static void find_views(Origin *origin, bool command, ScopeSet devices)
 {
     Counted counted = session_counted(origin->spec, command);
-    for (TopView view = 0; view < VIEW_COUNT; view++)
-        origin->has_view[view] = counted.cpus && scope_divides_machine(view_scopes[view]);
+    bool tasks = json_get_bool(origin->spec, "processes");
+    /* By itself, --processes is for all cgroups, and not for the machine. */
+    if (tasks && !counted.cgroups) {
+        counted.cpus = spec_named(origin->spec).cpus;
+        counted.cgroups = true;
+    }
+    for (TopView view = 0; view < VIEW_COUNT; view++) {
+        Scope scope = view_scopes[view];
+        origin->has_view[view] = (counted.cpus && scope_divides_machine(scope)) ||
+                                 (tasks && scope_is_in_cgroup(scope)) || devices & SCOPE_BIT(scope);
+    }
     origin->has_view[VIEW_CGROUPS] = counted.cgroups;
-    origin->has_view[VIEW_PROCESSES] = counted.processes;
+    origin->has_view[VIEW_PIDS] = counted.processes;
 }
 
 /* Whether Live would have a session to follow. */
@@ -76,7 +87,7 @@ static int open_session(Client *client, const char *name, const json_t *options,
     origin->step_ns = MAX(origin->interval_ns, origin->running ? NS_PER_S : 0);
     origin->first_ns = json_get_integer(session, "started_ns");
     origin->last_ns = origin->running ? clock_ns(CLOCK_REALTIME) : json_get_integer(session, "ended_ns");
-    find_views(origin, session_is_command(session));
+    find_views(origin, session_is_command(session), select_device_scopes(NULL, reply));
     if (!origin->running) /* Otherwise Live brings them. */
         print_notes(json_object_get(session, "notes"));
     if (origin->last_ns > 0)
@@ -98,10 +109,13 @@ static int plan_counting(const json_t *options, Origin *origin, Error *error)
         json_object_set_new(spec, "system", json_true());
         json_object_set_new(spec, "all_cgroups", json_true());
     }
+    if (spec_named(spec).cgroups)
+        json_object_set_new(spec, "processes", json_true());
     origin->running = true;
     origin->interval_ns = json_get_integer(spec, "interval_ns") ?: NS_PER_S;
     origin->step_ns = origin->interval_ns;
-    find_views(origin, /* command */ false);
+    ScopeSet devices = json_get_bool(spec, "system") ? SCOPE_BIT(SCOPE_DISK) | SCOPE_BIT(SCOPE_INTERFACE) : 0;
+    find_views(origin, /* command */ false, devices);
     return 0;
 }
 

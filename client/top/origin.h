@@ -9,7 +9,11 @@ typedef enum {
     VIEW_SOCKETS,
     VIEW_CPUS,
     VIEW_CGROUPS,
+    VIEW_PIDS,
     VIEW_PROCESSES,
+    VIEW_COMMANDS,
+    VIEW_DISKS,
+    VIEW_INTERFACES,
     VIEW_COUNT,
 } TopView;
 

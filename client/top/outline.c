@@ -28,6 +28,10 @@ static int compare_nodes(const void *left, const void *right, void *context)
         return a->key.number > b->key.number ? -direction : direction;
     if (a->row == b->row)
         return a->own - b->own;
+    const char *command = a->row->subject->task.command;
+    int order = command ? strverscmp(command, b->row->subject->task.command) : 0;
+    if (order != 0)
+        return order * (arrangement->sort ? 1 : direction);
     return strverscmp(a->row->subject->name, b->row->subject->name) * (arrangement->sort ? 1 : direction);
 }
 
@@ -51,6 +55,8 @@ static bool matches(const Subject *subject, const char *text)
 static const char *short_name(const OutlineNode *node)
 {
     const Subject *subject = node->row->subject;
+    if (subject->task.command)
+        return subject->task.command;
     if (node->own && node->parent)
         return "";
     return subject->label ?: subject->name + (node->parent ? strlen(node->parent->row->subject->name) + 1 : 0);
@@ -125,11 +131,30 @@ static size_t list_nodes(const Track *track, const Step *step, const Arrangement
     return count;
 }
 
+static bool is_opened(const Opened *opened, const TaskName *task)
+{
+    if (opened->command)
+        return text_equal(task->cgroup, opened->command_cgroup) && text_equal(task->command, opened->command);
+    if (!opened->cgroup)
+        return true;
+    return opened->own ? text_equal(task->cgroup, opened->cgroup) : task_name_is_within(task, opened->cgroup);
+}
+
+static size_t list_tasks(const Step *step, const Arrangement *arrangement, OutlineNode *nodes)
+{
+    size_t count = 0;
+    ARRAY_FOREACH (row, step->rows)
+        if (is_opened(arrangement->opened, &row->subject->task))
+            nodes[count++] = (OutlineNode){row, .key = read_key(arrangement->sort, step, row)};
+    return count;
+}
+
 Outline outline_make(const Track *track, const Step *step, const Arrangement *arrangement)
 {
     assert(arrangement->filter && arrangement->folded);
     SCOPED(free) OutlineNode *nodes = xcalloc(2 * step->rows.count + 1, sizeof(OutlineNode));
-    size_t count = list_nodes(track, step, arrangement, nodes);
+    size_t count = scope_is_in_cgroup(track->scope) ? list_tasks(step, arrangement, nodes)
+                                                    : list_nodes(track, step, arrangement, nodes);
     qsort_r(nodes, count, sizeof(OutlineNode), compare_nodes, (void *)arrangement);
     if (arrangement->tree)
         find_parents(nodes, count);

@@ -3,11 +3,19 @@
 
 #include "client/top/measures.h"
 
+/* Which commands and processes the user has opened. All zero is the whole machine's. */
+typedef struct {
+    char *cgroup; /* With those below it, unless `own` is set. */
+    bool own;
+    char *command, *command_cgroup; /* One of its commands, for the processes of just that. */
+} Opened;
+
 typedef struct {
     const Measure *sort; /* Highest first. NULL sorts by name. */
     bool reversed, tree;
     const char *filter;    /* A tree also keeps the ancestors of what matches. */
     const Strings *folded; /* Paths whose descendants are hidden, unless there is a filter. */
+    const Opened *opened;
 } Arrangement;
 
 typedef struct {

@@ -37,7 +37,7 @@ void own_use_drop_column(Measures *measures)
     ARRAY_FOREACH (measure, *measures)
         fitting += own_use_fits(measure);
     ARRAY_FOREACH (measure, *measures)
-        if (fitting > 1 && column_is(measure->name, TRAITS_OWN_TIME)) {
+        if (fitting > 1 && measure > measures->items && column_is(measure->name, TRAITS_OWN_TIME)) {
             ARRAY_REMOVE_AT(*measures, measure);
             return;
         }

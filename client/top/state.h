@@ -33,6 +33,8 @@ typedef struct {
     Pane panes[VIEW_COUNT];
     bool flat;
     Strings folded;
+    Opened opened;
+    bool has_vitals; /* Once their line has been drawn it stays, so that the table does not jump. */
     Mode mode;
     int page_line; /* The first one shown of the help or the notes. */
     char typed_time[MAX_INPUT_BYTES];
@@ -41,6 +43,13 @@ typedef struct {
 
 void top_done(Top *top);
 DEFINE_SCOPED_VALUE(Top, top_done)
+
+/* Shows the whole machine in this view. */
+void top_choose_view(Top *top, TopView view);
+/* Shows the commands or processes of a row of cgroups, or the processes of a command. */
+void top_open(Top *top, const OutlineEntry *entry, TopView view);
+/* Goes back to where that was done. */
+void top_close(Top *top);
 
 static inline Pane *top_pane(Top *top)
 {
@@ -57,5 +66,9 @@ typedef struct {
 } ViewContents;
 
 ViewContents view_contents_make(Top *top);
+/* NULL if there are no rows. */
+const OutlineEntry *view_contents_selected(const ViewContents *contents);
+/* Whether folding the row would show. */
+bool top_can_fold(Top *top, const OutlineEntry *entry);
 void view_contents_done(ViewContents *contents);
 DEFINE_SCOPED_VALUE(ViewContents, view_contents_done)

@@ -2,6 +2,7 @@
 
 #include "client/display/captions.h"
 #include "client/display/column_facts.h"
+#include "lib/clock.h"
 #include "lib/text.h"
 
 #define MIN_STEPS 60
@@ -9,6 +10,12 @@
 #define MAX_CELLS (1 << 20)
 /* Long steps on a host with many short-lived cgroups reach this before MIN_STEPS. */
 #define MAX_SUBJECTS 100000
+
+/* pmud reads an idle cgroup's memory every 10 s, and past 500 cgroups that much less often. */
+int64_t gauge_lifetime_ns(size_t rows)
+{
+    return 12 * NS_PER_S / 500 * (int64_t)MAX(rows, 500);
+}
 
 size_t track_seek(const Track *track, int64_t time_ns)
 {
@@ -61,11 +68,12 @@ static size_t series_for(Track *track, const BatchColumn *column)
     return track->series.count - 1;
 }
 
-static Subject *subject_for(Track *track, const Record *record)
+static Subject *subject_for(Track *track, const Record *record, const Track *cgroups)
 {
     Subject *subject = map_get_named(&track->subjects, record->target);
     if (!subject) {
         subject = xmemdup(&(Subject){xstrdup(record->target), .serial = track->serials++}, sizeof(*subject));
+        subject->task = task_name_split(record, &cgroups->subjects);
         map_put_named(&track->subjects, subject->name, subject);
     }
     if (record->label && record->scope == SCOPE_PID) /* Many processes have one name. */
@@ -84,9 +92,9 @@ static Step *step_for(Track *track, int64_t time_ns)
 }
 
 /* `places` has the series of each of the record's values. */
-static void add_record(Track *track, Step *step, const Record *record, const size_t *places, size_t count)
+static void add_record(Track *track, Step *step, Subject *subject, const Record *record, const size_t *places,
+                       size_t count)
 {
-    Subject *subject = subject_for(track, record);
     size_t index = seek_row(step, subject), width = track->series.count;
     if (index == step->rows.count || step->rows.items[index].subject != subject) {
         ARRAY_OPEN_GAP(step->rows, index);
@@ -107,19 +115,42 @@ static void add_record(Track *track, Step *step, const Record *record, const siz
     }
 }
 
-void track_add(Track *track, const RecordBatch *batch)
+void track_add(Track *track, const RecordBatch *batch, const Track *cgroups)
 {
     SCOPED(free) size_t *places = xcalloc(batch->column_count + 1, sizeof(size_t));
     for (size_t i = 0; i < batch->column_count; i++)
         places[i] = series_for(track, &batch->columns[i]);
 
     for (size_t first = 0, end = 0; first < batch->record_count; first = end) {
+        track->scope = batch->records[first].scope;
         Step *step = step_for(track, batch->records[first].time_ns);
         while (end < batch->record_count && batch->records[end].time_ns == step->time_ns)
             end++;
         ARRAY_RESERVE(step->cells, step->cells.count + (end - first) * track->series.count);
-        for (size_t i = first; i < end; i++)
-            add_record(track, step, &batch->records[i], places, batch->column_count);
+        for (const Record *record = batch->records + first; record < batch->records + end; record++)
+            add_record(track, step, subject_for(track, record, cgroups), record, places, batch->column_count);
+    }
+}
+
+static void keep_memory(Subject *subject, TrackCell cell, int64_t time_ns)
+{
+    if (!cell.present || time_ns < subject->earlier_memory_ns)
+        return;
+    subject->earlier_memory = cell;
+    subject->earlier_memory_ns = time_ns;
+}
+
+void track_add_earlier_memory(Track *track, const RecordBatch *batch)
+{
+    for (size_t i = 0; batch->column_count == 1 && i < batch->record_count; i++) {
+        const Record *record = &batch->records[i];
+        const Value *value = record->values;
+        Subject *subject = map_get_named(&track->subjects, record->target);
+        if (!subject)
+            continue;
+        keep_memory(subject, (TrackCell){value->real, value->quality, value->present}, record->time_ns);
+        size_t series = series_for(track, batch->columns);
+        track->series.items[series].supported |= value_has_number(value);
     }
 }
 
@@ -133,6 +164,7 @@ static void step_done(Track *track, Step *step)
         map_remove_named(&track->subjects, row->subject->name);
         free(row->subject->name);
         free(row->subject->label);
+        task_name_done(&row->subject->task);
         free(row->subject);
     }
     free(step->rows.items);
@@ -151,9 +183,12 @@ void track_trim(Track *track)
     ARRAY_FOREACH (step, track->steps)
         cells += step->cells.count;
     Step *steps = track->steps.items;
+    int memory = track_find_series(track, column_with(TRAIT_CGROUP_MEMORY));
     while (track->steps.count > (cells > MAX_CELLS ? MIN_STEPS : MAX_STEPS) ||
            (track->steps.count > 1 && track->subjects.count > MAX_SUBJECTS)) {
         cells -= steps->cells.count;
+        for (size_t i = 0; memory >= 0 && i < steps->rows.count; i++)
+            keep_memory(steps->rows.items[i].subject, step_cell(steps, &steps->rows.items[i], memory), steps->time_ns);
         step_done(track, steps);
         ARRAY_REMOVE_AT(track->steps, steps);
     }

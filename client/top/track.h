@@ -1,6 +1,7 @@
 /* The steps of one scope that top has in memory, in order of time. */
 #pragma once
 
+#include "client/display/task_name.h"
 #include "client/rows.h"
 #include "lib/map.h"
 
@@ -15,6 +16,10 @@ typedef struct {
 typedef struct {
     char *name;
     char *label; /* NULL unless it adds something to the name. */
+    TaskName task;
+    /* A cgroup's last reading of its memory from before the track's first step. */
+    TrackCell earlier_memory;
+    int64_t earlier_memory_ns;
     uint64_t serial;
     size_t rows; /* How many refer to it. It is freed with the last. */
 } Subject;
@@ -40,6 +45,7 @@ typedef struct {
 
 /* All zero is empty. */
 typedef struct {
+    Scope scope;
     ARRAY(TrackSeries) series;
     ARRAY(Step) steps;
     Map subjects;
@@ -47,8 +53,13 @@ typedef struct {
     size_t row_limit; /* If it is not 0, steps from the store have only this many of their busiest rows. */
 } Track;
 
-/* Of two rows for one time and target it keeps the longer. */
-void track_add(Track *track, const RecordBatch *batch);
+/* Of two rows for one time and target it keeps the longer. `cgroups` is the track of the same time that tells a
+ * command's cgroup from its name. */
+void track_add(Track *track, const RecordBatch *batch, const Track *cgroups);
+/* Takes a batch whose one column is the cgroups' memory before the first step. */
+void track_add_earlier_memory(Track *track, const RecordBatch *batch);
+/* For how long a gauge's reading stands in for the steps that have none. */
+int64_t gauge_lifetime_ns(size_t rows);
 void track_drop_after(Track *track, int64_t time_ns);
 /* Drops the oldest steps until it is within its share of memory. */
 void track_trim(Track *track);

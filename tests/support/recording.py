@@ -117,7 +117,7 @@ class Recording:
 
     def write(self, build: Path, db: Path) -> Pmuctl:
         kinds = {target["kind"] for stretch in self.stretches for target in stretch["targets"]}
-        spec = {"system": "cpu" in kinds, "all_cgroups": "cgroup" in kinds}
+        spec = {"system": "cpu" in kinds, "all_cgroups": "cgroup" in kinds, "processes": "command" in kinds}
         session = {"name": "system" if self.only_rollups else "made-up", "standing": self.only_rollups,
                    "started_ns": self.start_ns, "ended_ns": self.wall_ns, "stretches": self.stretches,
                    "marks": self.marks, "spec": spec, "interrupted": self.interrupted}
