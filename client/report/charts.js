@@ -2,7 +2,7 @@
 "use strict";
 
 const COLOURS = ["#2f74d0", "#e0612b", "#1f9d6b", "#b04fc4", "#c99a06", "#17a2b8", "#d6457f", "#7d6b57"];
-const INK = "#39414e", MARK_COLOUR = "#8a3ffc";
+const INK = "#39414e", MOMENT_COLOURS = {mark: "#8a3ffc", oom: "#d1242f"};
 const DASHES = {e: [], s: [6, 3], p: [1.5, 3]};
 const MIN_WINDOW_MS = 5;
 
@@ -52,24 +52,25 @@ function paintBackground({fill}) {
 }
 
 function paintMarks({area, x, pen}) {
-    pen.fillStyle = MARK_COLOUR;
-    for (const mark of marks)
-        pen.fillRect(Math.round(x(mark.time)), area.y, 1, area.h);
+    for (const {kind, time} of moments) {
+        pen.fillStyle = MOMENT_COLOURS[kind];
+        pen.fillRect(Math.round(x(time)), area.y, 1, area.h);
+    }
 }
 
-// The names of phases and marks, above the plot. One that would run into the next is cut short.
+// The names of phases, marks and OOM kills, above the plot. One that would run into the next is cut short.
 function labelEvents(strip, {area, x}) {
     const events = [...phaseSpans.filter(inView).map(span => ({...span, kind: "phase", text: span.label})),
-                    ...marks.map(({time, text}) => ({start: time, end: time, kind: "mark", text})).filter(inView)];
-    strip.replaceChildren(...["phase", "mark"].map(kind => {
+                    ...moments.map(moment => ({...moment, start: moment.time, end: moment.time})).filter(inView)];
+    strip.replaceChildren(...Object.entries({phase: phaseSpans, mark: marks, oom: oomKills}).map(([kind, all]) => {
         const ofKind = events.filter(event => event.kind === kind);
         const labels = ofKind.map((event, index) => {
             const left = Math.max(x(event.start), area.x);
             const right = x(Math.min(kind === "phase" ? event.end : ofKind[index + 1]?.start ?? view.end, view.end));
             return right - left > 8 && element(`span.${kind}`,
-                {title: event.text, style: `left:${left}px;width:${right - left - 1}px`}, event.text);
+                {title: event.text, style: `left:${left}px;width:${right - left - 1}px`}, event.label ?? event.text);
         });
-        return element((kind === "phase" ? phaseSpans : marks).length > 0 ? "div.labels" : "div", labels);
+        return element(all.length > 0 ? "div.labels" : "div", labels);
     }));
 }
 
@@ -81,7 +82,8 @@ function showTooltip(event, time, rows) {
     tooltip.replaceChildren(element("div",
         element("b", span ? spanText(span.start, span.end) : timeText(time)),
         phaseSpans.filter(phase => segmentAt([phase], time)).map(phase => element("p.phase", "Phase ", phase.label)),
-        marks.filter(mark => Math.abs(mark.time - time) < near).slice(0, 5).map(mark => element("p.mark", mark.text)),
+        moments.filter(moment => Math.abs(moment.time - time) < near).slice(0, 5)
+            .map(({kind, text}) => element(`p.${kind}`, text)),
         !span && element("p", "Not recorded"),
         rows.filter(row => row.segment).map(({name, colour, segment}) => element("p.reading", swatch(colour),
             element("span.name", name), segment.short && element("small", `over ${lengthText(segment.measured)}`),

@@ -1,7 +1,7 @@
 // What the summary says in words. A finding is {kind, heading, text, evidence, span}.
 "use strict";
 
-const NOTABLE_PRESSURE = 10, NOTABLE_THROTTLING = 5, NOTABLE_IMBALANCE = 50;
+const NOTABLE_PRESSURE = 10, NOTABLE_THROTTLING = 5, NOTABLE_IMBALANCE = 50, MAX_OOM_FINDINGS = 3;
 const RESOURCES = {cpu: "CPU", cache: "the last-level cache", memory: "memory", io: "I/O"};
 
 function blamedName({target, label, cgroups}) {
@@ -37,6 +37,21 @@ function blameFindings() {
     found.findLast(finding => finding.kind === "contention")?.evidence.push(blame.caveat);
     if (blame.left_out > 0)
         found.at(-1).evidence.push(`pmuctl blame lists ${counted(blame.left_out, "more victim")}.`);
+    return found;
+}
+
+// Without the scheduler hook only their number is known.
+function oomFindings() {
+    const found = oomKills.slice(0, MAX_OOM_FINDINGS).map(({time, text}) => ({
+        kind: "memory", heading: "A process was killed for lack of memory.", evidence: [text],
+        span: {start: time, end: time}}));
+    const column = total.columns.find(each => is(each, "oom_kills"));
+    const further = Math.max(report.oom_kill_count, column?.values?.[0] ?? 0) - found.length;
+    if (further > 0 && found.length > 0)
+        found.at(-1).evidence.push(`The range has ${counted(further, "more OOM kill")}.`);
+    else if (further > 0)
+        found.push({kind: "memory", heading: `The range has ${counted(further, "OOM kill")}.`,
+                    text: "The session did not record the victims.", span: peakOf(timeline.segments(column.name, 0))});
     return found;
 }
 
@@ -82,6 +97,18 @@ function busiestFindings() {
              text: `${valueText(first)}, ahead of ${others}.`}];
 }
 
+function commandFindings() {
+    const column = commands.column(commands.own_time ?? commands.clock);
+    const [first, ...next] = commands.target.slice(0, 3).map((target, record) =>
+        ({...commands.targets[target], ...column && commands.value(column, record)})).filter(use => use.number > 0);
+    if (next.length === 0)
+        return [];
+    const nameOf = ({command, caption}) => `${command} in ${caption}`;
+    const others = next.map(use => `${nameOf(use)} (${valueText(use)})`).join(" and ");
+    return [{kind: "load", heading: `The busiest command was ${nameOf(first)}:`,
+             text: `${valueText(first)}, ahead of ${others}.`}];
+}
+
 function imbalanceFindings() {
     const means = cpus.targets.map((target, index) => {
         const segments = cpus.segments(cpus.utilization, index).filter(segment => segment.number !== null);
@@ -111,7 +138,7 @@ function topdownFindings() {
 }
 
 function dataFindings() {
-    const columns = inOrder([total, timeline, table, lines, cpus].flatMap(sheet => sheet.columns));
+    const columns = inOrder([total, timeline, table, lines, cpus, commands, processes].flatMap(sheet => sheet.columns));
     if (!columns.some(column => column.quality))
         return [{kind: "data", heading: "Nothing is stored for this selection.", evidence: report.notes}];
     const having = test => [...new Set(columns.filter(test).map(column => column.name))];
@@ -134,5 +161,5 @@ function dataFindings() {
     return [{kind: "data", heading: "Every value was counted exactly.", text: sentences.join(" ")}];
 }
 
-const findings = () => [blameFindings, throttlingFindings, pressureFindings, topdownFindings, busiestFindings,
-                        imbalanceFindings, dataFindings].flatMap(find => find());
+const findings = () => [oomFindings, blameFindings, throttlingFindings, pressureFindings, topdownFindings,
+                        busiestFindings, commandFindings, imbalanceFindings, dataFindings].flatMap(find => find());

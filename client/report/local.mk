@@ -5,7 +5,8 @@ pmuctl_SOURCES += \
 	client/report/report.c client/report/report.h \
 	client/report/series.c \
 	client/report/sheet.c client/report/sheet.h \
-	client/report/table.c
+	client/report/table.c \
+	client/report/tasks.c
 
 # In the order in which they run.
 report_scripts = $(addprefix $(srcdir)/client/report/,values.js charts.js tables.js findings.js page.js)

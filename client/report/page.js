@@ -59,7 +59,8 @@ function findingElement({kind, heading, text, evidence = [], span}) {
     };
     return element("li", element(`span.kind.${kind}`, kind), element("div",
         element("p", element("b", heading), " ", text, " ",
-            span && element("button.link", {onclick: show}, spanText(span.start, span.end))),
+            span && element("button.link", {onclick: show},
+                span.end > span.start ? spanText(span.start, span.end) : timeText(span.start))),
         evidence.map(line => element("p.evidence", line))));
 }
 
@@ -71,8 +72,8 @@ function addSummary() {
         element("ul.card.findings", findings().map(findingElement)));
 }
 
-function legend() {
-    const toggle = source => element("button.source", {
+function toggle(source) {
+    return element("button.source", {
         title: source.path ?? source.name, ariaPressed: "true",
         onclick({currentTarget}) {
             source.hidden = !source.hidden;
@@ -80,6 +81,9 @@ function legend() {
             redraw();
         },
     }, swatch(source.colour), source.name);
+}
+
+function legend() {
     const key = (look, text) => element("span", element(`i.${look}`), text);
     return element("div.legend", element("div", sources.map(toggle)), element("div.key", key("solid", "exact"),
         key("dashed", "~ scaled"), key("dotted", "* partial"), key("ticks", "? unknown"), key("gap", "not recorded")));
@@ -90,7 +94,7 @@ const namesOf = columns => columns.map(column => column.name);
 function addTimeline() {
     // Unless a parent has its whole line, a chart of own use would repeat that of CPU time.
     const hasParent = sources.some(source => !source.own && parents.has(source.path));
-    const isWanted = column => !is(column, "own_use") || hasParent || report.named;
+    const isWanted = column => report.named || !is(column, "vital") && (!is(column, "own_use") || hasParent);
     const hasLine = (source, column) => segmentsOf(source, column).some(segment => segment.quality !== "n");
     const drawable = sources.flatMap(source => source.sheet.columns.filter(column => hasLine(source, column)))
         .filter(column => isWanted(column) && (report.named || !isTopdown(column.name)));
@@ -114,6 +118,22 @@ function addTimeline() {
             element("summary", `${counted(rest.length, "more chart")}: ${someOf(namesOf(rest), 12)}`), further));
     if (zero.length > 0)
         section.append(element("p.aside", `Zero wherever measured: ${someOf(namesOf(zero), 24)}.`));
+}
+
+// A chart for each column that is not always 0.
+function addCharts(section, columns, ofSources) {
+    const grid = section.appendChild(element("div.grid")), zero = columns.filter(isZero);
+    for (const column of inOrder(columns.filter(each => !isZero(each))))
+        addLineChart(grid, column, ofSources);
+    return zero.length > 0 && element("p.aside", `Zero wherever measured: ${someOf(namesOf(zero), 24)}.`);
+}
+
+function addVitals() {
+    const columns = timeline.columns.filter(column => is(column, "vital") && column.values);
+    if (columns.length === 0 || report.named)
+        return;
+    const section = addSection("vitals", "Vitals", "The machine's memory, and CPU time that its programs did not get.");
+    section.append(addCharts(section, columns, [{name: "machine", sheet: timeline, target: 0, colour: INK}]) || "");
 }
 
 function addTopdown() {
@@ -155,9 +175,27 @@ function leftOutText({targets, left_out, runs_tasks, other}) {
 }
 
 function addDevices() {
-    for (const sheet of report.devices.map(data => new Sheet(data)))
-        addSection(sheet.scope, tableTitle(sheet), leftOutText(sheet) ?? "Over the whole range.")
-            .append(new SortableTable(sheet).node);
+    for (const sheet of report.devices.map(data => new Sheet(data))) {
+        const section = addSection(sheet.scope, tableTitle(sheet), leftOutText(sheet) ?? "Over the whole range.");
+        const overTime = new Sheet(report[`${sheet.scope}_lines`]);
+        const devices = overTime.targets
+            .map(({name}, target) => ({name, sheet: overTime, target, colour: COLOURS[target]}));
+        const columns = overTime.columns.filter(column => column.values);
+        if (!columns.every(isZero))
+            section.append(element("div.legend", element("div", devices.map(toggle))));
+        const aside = columns.length > 0 && addCharts(section, columns, devices);
+        section.append(new SortableTable(sheet).node, aside || "");
+    }
+}
+
+function addTasks() {
+    for (const sheet of [commands, processes].filter(each => each.targets.length > 0)) {
+        const lead = [sheet.left_out > 0 && `The ${sheet.targets.length} that used the most CPU time.`,
+                      "Over the whole range; memory is the mean of its readings.",
+                      sheet === processes && "Brief ones are in (other)."];
+        taskTables.set(sheet, new SortableTable(sheet));
+        addSection(sheet.scope, tableTitle(sheet), lead.filter(Boolean).join(" ")).append(taskTables.get(sheet).node);
+    }
 }
 
 function addTable() {
@@ -178,6 +216,9 @@ function addPhasesAndMarks() {
     if (phases.targets.some(target => target.name !== "-"))
         addSection("phases", "Phases", phases.left_out > 0 && `${phases.left_out} more are left out.`)
             .append(new SortableTable(phases).node);
+    if (oomKills.length > 0)
+        addSection("oom-kills", "OOM kills").append(element("div.card.marks",
+            facts(oomKills.map(kill => [timeText(kill.time), kill.text]))));
     if (marks.length > 0)
         addSection("marks", "Marks").append(element("div.card.marks",
             facts(marks.map(mark => [timeText(mark.time), mark.text]))));
@@ -217,8 +258,8 @@ function addMachine() {
         element("pre", {textContent: report.licence})));
 }
 
-for (const add of [addHeader, addSummary, addTimeline, addTopdown, addCpus, addFigures, addTable, addDevices,
-                   addPhasesAndMarks, addMachine])
+for (const add of [addHeader, addSummary, addTimeline, addVitals, addTopdown, addCpus, addFigures, addTable, addTasks,
+                   addDevices, addPhasesAndMarks, addMachine])
     add();
 // A scroll bar may have narrowed the page since the first chart was sized.
 charts.forEach(chart => chart.graph.resize());

@@ -148,9 +148,9 @@ static int gather_notes(Report *report, Error *error)
 int report_gather(const Export *export, json_t **ret, Error *error)
 {
     static int (*const parts[])(Report *, Error *) = {
-        read_step,      read_session,    read_range,      gather_totals,      gather_other_row,
-        gather_devices, gather_timeline, gather_findings, gather_lines,       gather_heat_map,
-        gather_phases,  gather_marks,    gather_notes,    gather_flame_graph,
+        read_step,           read_session,  read_range,       gather_totals,   gather_other_row,   gather_devices,
+        gather_device_lines, gather_tasks,  gather_oom_kills, gather_timeline, gather_findings,    gather_lines,
+        gather_heat_map,     gather_phases, gather_marks,     gather_notes,    gather_flame_graph,
     };
     SCOPED(report_done)
     Report report = {

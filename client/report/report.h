@@ -35,6 +35,9 @@ static inline int unless_absent(int result)
 int gather_totals(Report *report, Error *error);
 int gather_other_row(Report *report, Error *error);
 int gather_devices(Report *report, Error *error);
+int gather_device_lines(Report *report, Error *error);
+int gather_tasks(Report *report, Error *error);
+int gather_oom_kills(Report *report, Error *error);
 int gather_findings(Report *report, Error *error);
 int gather_timeline(Report *report, Error *error);
 int gather_lines(Report *report, Error *error);

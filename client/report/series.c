@@ -6,6 +6,7 @@
 
 #define TIMELINE_VALUES 60000
 #define LINE_VALUES 200000
+#define DEVICE_LINE_VALUES 40000
 #define HEAT_MAP_VALUES 120000
 #define MAX_POINTS 1500
 #define MAX_HEAT_MAP_POINTS 700
@@ -119,15 +120,15 @@ static double read_cpu_seconds(const json_t *table, size_t row, const char *purp
 
 typedef struct {
     size_t row;
-    double cpu_seconds;
+    double use;
     bool parent;
-} RankedCgroup;
+} RankedRow;
 
 static int compare_ranked(const void *left, const void *right)
 {
-    const RankedCgroup *a = left, *b = right;
-    if (a->cpu_seconds != b->cpu_seconds)
-        return a->cpu_seconds > b->cpu_seconds ? -1 : 1;
+    const RankedRow *a = left, *b = right;
+    if (a->use != b->use)
+        return a->use > b->use ? -1 : 1;
     return (a->row > b->row) - (a->row < b->row);
 }
 
@@ -137,14 +138,14 @@ static void add_cgroups(const Report *report, const json_t *table, Strings *lead
     size_t count = sheet_target_count(table);
     bool by_use = !json_object_get(report->asked, "sort") && !report_names_series(report);
     SCOPED(free) bool *is_parent = sheet_find_parents(table);
-    SCOPED(free) RankedCgroup *ranking = xcalloc(count + 1, sizeof(RankedCgroup));
+    SCOPED(free) RankedRow *ranking = xcalloc(count + 1, sizeof(RankedRow));
     for (size_t row = 0; row < count; row++) {
         bool parent = is_parent[row] && count > 1;
         double cpu_seconds = read_cpu_seconds(table, row, parent ? "own_use" : "clock");
-        ranking[row] = (RankedCgroup){row, by_use ? cpu_seconds : 0, parent};
+        ranking[row] = (RankedRow){row, by_use ? cpu_seconds : 0, parent};
     }
-    qsort(ranking, count, sizeof(RankedCgroup), compare_ranked);
-    for (const RankedCgroup *ranked = ranking; ranked < ranking + count; ranked++) {
+    qsort(ranking, count, sizeof(RankedRow), compare_ranked);
+    for (const RankedRow *ranked = ranking; ranked < ranking + count; ranked++) {
         const char *path = sheet_target_name(table, ranked->row);
         double own_cpus = read_cpu_seconds(table, ranked->row, "own_use") / sheet_seconds(table, ranked->row);
         bool own = ranked->parent && own_cpus >= MIN_OWN_CPUS;
@@ -209,6 +210,45 @@ int gather_lines(Report *report, Error *error)
             return r;
     }
     return add_series(report, select, plan, error);
+}
+
+static double device_load(const json_t *sheet, size_t row)
+{
+    double load = 0;
+    size_t i;
+    const json_t *column;
+    json_array_foreach (json_object_get(sheet, "columns"), i, column)
+        if (column_is(json_get_string(column, "name"), TRAIT_DEVICE_LOAD))
+            load += sheet_value(sheet, json_get_string(column, "name"), row).real;
+    return load;
+}
+
+static void choose_devices(const json_t *sheet, Strings *leaders)
+{
+    size_t count = sheet_target_count(sheet);
+    SCOPED(free) RankedRow *ranking = xcalloc(count + 1, sizeof(RankedRow));
+    for (size_t row = 0; row < count; row++)
+        ranking[row] = (RankedRow){row, device_load(sheet, row), /* parent */ false};
+    qsort(ranking, count, sizeof(RankedRow), compare_ranked);
+    for (size_t i = 0; i < count; i++)
+        add_leader(leaders, sheet_target_name(sheet, ranking[i].row));
+}
+
+int gather_device_lines(Report *report, Error *error)
+{
+    size_t i;
+    const json_t *sheet;
+    json_array_foreach (json_object_get(report->data, "devices"), i, sheet) {
+        SCOPED(strings_done) Strings leaders = {0};
+        choose_devices(sheet, &leaders);
+        SCOPED(json_decref) json_t *select = report_select(report, sheet_scope(sheet));
+        SCOPED(free) char *key = xasprintf("%s_lines", scope_names[sheet_scope(sheet)]);
+        SheetPlan plan = {key, leaders.count, sheet_column_count(sheet), MAX_POINTS, DEVICE_LINE_VALUES, &leaders};
+        int r = add_series(report, select, plan, error);
+        if (r < 0)
+            return r;
+    }
+    return 0;
 }
 
 /* The first few columns of the sheet that tell CPUs apart, as a selection. */

@@ -6,13 +6,30 @@ const ROWS_AT_FIRST = 25, COLUMNS_AT_FIRST = 9;
 // Without a parent, own use would repeat the CPU time.
 const hasOwnUse = sheet => Boolean(sheet.ownColumn()) && sheet.targets.some(({name}) => parents.has(name));
 
+const isOfTasks = sheet => sheet === commands || sheet === processes;
+
+// Their CPU time comes first, as a mean over the whole range says little of a brief one.
+function taskColumns(sheet, measured) {
+    const time = sheet.column(sheet.own_time ?? sheet.clock);
+    const others = measured.filter(column => "title" in column && !isZero(column) && !is(column, "utilization") &&
+                                             !is(column, "own_use"));
+    return [...time ? [{...time, title: "CPU time"}] : [], ...others.slice(0, COLUMNS_AT_FIRST)];
+}
+
+// Each is [title, the member of a target that it shows].
+function textColumns(sheet) {
+    const ofProcess = sheet === processes ? [["PID", "pid"], ["User", "user"], ["Ended", "end"]] : [];
+    return isOfTasks(sheet) ? [...ofProcess, ["Cgroup", "caption"]] : [];
+}
+
 function tableColumns(sheet, all) {
     const measured = inOrder(sheet.columns.filter(column => column.values || column.quality.includes("u")));
     const chosen = measured.filter(column => report.named || !isTopdown(column.name) && !isZero(column))
         .filter(column => report.named || !is(column, "own_use") || hasOwnUse(sheet));
     const prominent = chosen.filter(column => isProminent(column) || column.name === report.selection.sort);
     const few = report.named ? prominent : prominent.slice(0, COLUMNS_AT_FIRST);
-    return (all ? measured : few.length >= 3 ? few : chosen).map(column => ({
+    const usual = isOfTasks(sheet) ? taskColumns(sheet, measured) : few.length >= 3 ? few : chosen;
+    return (all ? measured : usual).map(column => ({
         title: titleOf(column),
         name: column.name,
         unit: isShare(column) || column.unit in SECONDS_IN || ["B", "%"].includes(column.unit) ? "" : column.unit,
@@ -20,9 +37,32 @@ function tableColumns(sheet, all) {
     }));
 }
 
+// The tables of commands and processes, by their sheets.
+const taskTables = new Map();
+
+// A link that narrows a table of commands or processes to these. There is none if it would be empty.
+function taskLink(sheet, description, test) {
+    const title = sheet === commands ? "commands" : "processes";
+    const onclick = () => {
+        taskTables.get(sheet).narrow({description, test});
+        document.getElementById(sheet.scope).scrollIntoView();
+    };
+    return sheet.targets.some(test) && element("button.link", {onclick}, title);
+}
+
+function linksOf(sheet, target) {
+    if (sheet === commands)
+        return taskLink(processes, `${target.command} in ${target.cgroup}`,
+            ({cgroup, command}) => cgroup === target.cgroup && command === target.command);
+    const below = target.name.replace(/\/?$/, "/"), isWithin = ({cgroup}) => `${cgroup}/`.startsWith(below);
+    return [commands, processes].map(each => taskLink(each, target.name, isWithin));
+}
+
 function nameCell(sheet, record, colours) {
     const target = sheet.targets[sheet.target[record]];
     const key = colours.size > 0 && swatch(colours.get(target.name) ?? "none");
+    if (isOfTasks(sheet))
+        return element("th.target.task", {title: target.executable || target.name}, target.command);
     if (sheet.scope !== "cgroup")
         return element("th.target", key, targetName(target, sheet.scope));
     const cut = target.name.lastIndexOf("/") + 1;
@@ -54,13 +94,14 @@ function firstOrder(sheet) {
 class SortableTable {
     // `colours` are those of the targets that the charts show.
     constructor(sheet, colours = new Map()) {
-        Object.assign(this, {sheet, colours, sorted: null, descending: false, whole: false});
+        Object.assign(this, {sheet, colours, sorted: null, descending: false, whole: false, narrowing: null});
         this.records = firstOrder(sheet);
         this.filter = element("input", {type: "search", placeholder: "Filter by name", oninput: () => this.draw()});
         this.allColumns = element("input", {type: "checkbox", onchange: () => this.draw()});
         this.body = element("div.scroller");
         this.more = element("button", {onclick: () => Object.assign(this, {whole: true}).draw()});
-        this.node = element("div.card", element("div.controls", this.records.length > 8 && this.filter,
+        this.narrowed = element("span.narrowed");
+        this.node = element("div.card", element("div.controls", this.records.length > 8 && this.filter, this.narrowed,
             element("label", this.allColumns, "All columns")), this.body, this.more);
         this.draw();
     }
@@ -69,36 +110,59 @@ class SortableTable {
         return this.sheet.targets[this.sheet.target[record]];
     }
 
+    // `narrowing` is {description, test}, or null for all rows.
+    narrow(narrowing) {
+        this.narrowing = narrowing;
+        this.filter.value = "";
+        this.narrowed.replaceChildren(element("span", narrowing &&
+            ["Only ", element("b", narrowing.description), " ",
+             element("button.link", {onclick: () => this.narrow(null)}, "show all")]));
+        this.draw();
+    }
+
     heading(id, key, ...content) {
+        const isText = id === "" || textColumns(this.sheet).some(([, member]) => member === id);
         const sort = () => {
-            this.descending = this.sorted === id ? !this.descending : id !== "";
+            this.descending = this.sorted === id ? !this.descending : !isText;
             this.sorted = id;
             this.records = sortRecords(this.records, key, this.descending);
             this.draw();
         };
         const ariaSort = this.sorted !== id ? "none" : this.descending ? "descending" : "ascending";
-        return element("th", {ariaSort}, element("button", {onclick: sort, title: id}, content));
+        return element(id && isText ? "th.text" : "th", {ariaSort},
+            element("button", {onclick: sort, title: id}, content));
     }
 
     draw() {
         const {sheet} = this, wanted = this.filter.value.toLowerCase();
         const length = record => ({number: sheet.seconds[record], quality: "e", unit: "s"});
         const columns = [...tableColumns(sheet, this.allColumns.checked),
-                         {title: "Measured for", name: "seconds", value: length}];
-        const matching = this.records.filter(record =>
-            `${this.target(record).name} ${this.target(record).label ?? ""}`.toLowerCase().includes(wanted));
+                         ...isOfTasks(sheet) ? [] : [{title: "Measured for", name: "seconds", value: length}]];
+        const texts = textColumns(sheet);
+        const matches = target => (this.narrowing?.test(target) ?? true) &&
+            [target.name, target.label, target.user, target.end].join(" ").toLowerCase().includes(wanted);
+        const matching = this.records.filter(record => matches(this.target(record)));
+        const nameOf = record => this.target(record).command ?? this.target(record).name;
+        const textCell = (target, member) =>
+            element("td.text", member === "caption" && {title: target.cgroup}, target[member] || null);
         const shown = this.whole ? matching : matching.slice(0, ROWS_AT_FIRST);
+        const withLinks = sheet === commands || sheet.scope === "cgroup" && commands.targets.length > 0;
         const withBars = topdownKinds(sheet).length > 0;
         this.body.replaceChildren(element("table",
-            element("thead", element("tr", this.heading("", record => this.target(record).name, scopeNoun(sheet.scope)),
+            element("thead", element("tr", this.heading("", nameOf, scopeNoun(sheet.scope)),
+                withLinks && element("th"),
+                texts.map(([title, member]) => this.heading(member, each => this.target(each)[member] || null, title)),
                 columns.map(column => this.heading(column.name, record => column.value(record).number, column.title,
                     column.unit && !column.title.includes(column.unit) && element("small", column.unit))),
                 withBars && element("th", "Top-down"))),
             element("tbody", shown.map(record => element("tr", nameCell(sheet, record, this.colours),
+                withLinks && element("td.text", linksOf(sheet, this.target(record))),
+                texts.map(([, member]) => textCell(this.target(record), member)),
                 columns.map(column => element("td", valueElement(column.value(record), true))),
                 withBars && element("td", topdownBar(sheet, record))))),
-            sheet.other && element("tfoot", element("tr", element("th", "(other)"), columns.map(({name}) =>
-                element("td", Object.hasOwn(sheet.other, name) && valueElement(sheet.other[name], true)))))));
+            sheet.other && element("tfoot", element("tr", element("th", "(other)"), withLinks && element("td"),
+                columns.map(({name}) =>
+                    element("td", Object.hasOwn(sheet.other, name) && valueElement(sheet.other[name], true)))))));
         this.more.hidden = shown.length === matching.length;
         this.more.textContent = `Show all ${matching.length}`;
     }

@@ -180,8 +180,9 @@ class Sheet {
     }
 }
 
-const [total, timeline, table, lines, cpus, phases] =
-    ["total", "timeline", "table", "lines", "cpus", "phases"].map(name => new Sheet(report[name]));
+const [total, timeline, table, lines, cpus, phases, commands, processes] =
+    ["total", "timeline", "table", "lines", "cpus", "phases", "commands", "processes"]
+        .map(name => new Sheet(report[name]));
 
 // The table's cgroups that have a descendant in it. The root is always one.
 const parents = new Set(table.scope !== "cgroup" ? [] : ["/", ...table.targets.flatMap(({name}) =>
@@ -233,6 +234,10 @@ const gaps = (() => {
 })();
 
 const marks = report.marks.map(mark => ({time: mark.time_ns / 1e6, text: mark.text}));
+const oomKills = report.oom_kills
+    .map(({time_ns, text, command}) => ({time: time_ns / 1e6, text, label: `OOM: ${command}`}));
+// What is drawn as a line across every chart.
+const moments = [...marks.map(mark => ({...mark, kind: "mark"})), ...oomKills.map(kill => ({...kill, kind: "oom"}))];
 const phaseSpans = (report.phase_spans ?? [])
     .map(span => ({label: span.label, start: span.start_ns / 1e6, end: span.end_ns / 1e6}));
 

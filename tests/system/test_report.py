@@ -62,8 +62,8 @@ def test_the_main_job_a_real_recording_opens_with_every_section(browser, export_
     workload.do("spin", 100)
     daemon.wait_ticks(name, 4)
     browser.open(export_html(daemon, name))
-    sections = [title for title in browser.texts("nav a") if title != "Disks"]  # A container may see none.
-    assert sections == "Summary Timeline Top-down CPUs Cgroups Phases Marks Machine".split()
+    sections = [title for title in browser.texts("nav a") if title not in ("Disks", "Interfaces")]  # There may be none.
+    assert sections == "Summary Timeline Vitals Top-down CPUs Cgroups Phases Marks Machine".split()
     assert browser.texts("#table .target") == [f"{cgroup.path}/web.service"]
     assert daemon.json("show", name)["machine"]["kernel"] in browser.texts("#machine dd")
     assert "Permission is hereby granted" in browser.texts("footer pre")[0]
