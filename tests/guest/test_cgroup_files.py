@@ -58,13 +58,15 @@ def write(device, mebibytes):
 
 def record_io(service, script):
     service.guest.run("sync")
-    service.record("io", "--cgroup / --cgroup writer.service -e page-faults -I 100ms", during=script)
+    # Both backends read the same files, and loading the hook takes a guest seconds.
+    service.record("io", "--backend perf --cgroup / --cgroup writer.service -e page-faults -I 100ms", during=script)
     rows = service.rows("io -e io.read,io.write")
     assert {row["quality"] for row in rows} == {"exact"}
     return rows
 
 
-@pytest.mark.parametrize("stack", STACKS)
+@pytest.mark.parametrize("unified, stack", [("arm", stack) for stack in STACKS] + [("smp", "nested"), ("smp", "raid1")],
+                         indirect=["unified"])
 def test_each_byte_counts_once(disks, stack):
     disks.guest.run(TOOLS + STACKS[stack])
     read = "dd if=/dev/top of=/dev/null bs=1M count=16 iflag=direct"
