@@ -95,8 +95,8 @@ def test_a_volume_that_is_made_again_makes_no_spike_and_no_loss(disks):
 
 
 def test_writeback_is_booked_while_its_cgroup_sleeps(disks):
-    disks.guest.run(f"sync; {as_writer('dd if=/dev/zero of=/image bs=1M count=16')}")
     disks.pmuctl("start --name io --cgroup writer.service -e page-faults -I 100ms")
+    disks.guest.run(f"sync; {as_writer('dd if=/dev/zero of=/image bs=1M count=16')}")
     disks.guest.run("pmuctl live io --count 5; sync; pmuctl live io --count 2; pmuctl mark io synced")
     disks.guest.run("pmuctl live io --count 5; pmuctl stop io")
     synced_ns = disks.report("show io")["marks"][0]["time_ns"]
