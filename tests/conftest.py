@@ -19,6 +19,7 @@ from support.users import with_group  # noqa: E402
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "slow: left out of 'make check', and run by CI")
+    config.addinivalue_line("markers", "one_cpu_guest: needs no guest with several CPUs")
     config.addinivalue_line("markers", "cmocka: a case of a unit test program")
     config.pluginmanager.register(strict)
 

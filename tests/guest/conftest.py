@@ -25,6 +25,16 @@ GUESTS = {
 }
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    """Marks the tests that use none of the large guests, so that the two sets can run side by side."""
+    for item in items:
+        parameters = getattr(getattr(item, "callspec", None), "params", {}).values()
+        names = {*getattr(item, "fixturenames", ()), *(value for value in parameters if isinstance(value, str))}
+        if item.path.parent == Path(__file__).parent and not names & {"arm", "smp", "x86"}:
+            item.add_marker("one_cpu_guest")
+
+
 @cache
 def payload(arch: str) -> Path:
     if not (BUILD / "source").is_dir():

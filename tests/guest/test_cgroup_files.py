@@ -123,11 +123,17 @@ def join_perf_event_tree():
                           f"ls -dr {PERF_EVENT_TREE}/load.slice/**/ | while read -r folder; do rmdir $folder; done")
 
 
-def test_v1_counts_io_where_its_kernel_does(x86, join_perf_event_tree):
+def test_v1_has_io_only_once_its_kernel_counts_it(x86, join_perf_event_tree):
     join_perf_event_tree(x86, x86.start_load("writer", "sleep infinity", "-p BlockIOAccounting=yes"))
-    x86.record("io", "--cgroup writer.service -e page-faults", during=f"""(
-        echo 0 >/sys/fs/cgroup/blkio{WRITER}/cgroup.procs; dd if=/dev/vda of=/dev/null bs=64K count=16 iflag=direct)""")
-    assert total(x86.rows("io"), "io.read") == MIB
+    folder = f"/sys/fs/cgroup/blkio{WRITER}"
+    read = f"(echo 0 >{folder}/cgroup.procs; dd if=/dev/vda of=/dev/null bs=64K count=16 iflag=direct)"
+    rule = f"echo $(</sys/block/vda/dev) {1 << 40} >%s/blkio.throttle.read_bps_device"
+    x86.guest.run(f"{rule % folder}; {read}")
+    x86.record("plain", "--cgroup writer.service -e page-faults", during=read)
+    assert {row["quality"] for row in x86.rows("plain -e io.read")} == {"unsupported"}
+    x86.guest.run(f"{rule % '/sys/fs/cgroup/blkio'}; {read.replace(WRITER, '')}")
+    x86.record("ruled", "--cgroup writer.service -e page-faults", during=read)
+    assert total(x86.rows("ruled"), "io.read") == MIB
 
 
 def shares(rows, name, target):

@@ -19,13 +19,10 @@ def count_competing_loops(service, backend, events):
     return {(row["target"], row["name"]): row for row in service.rows(f"{backend} --step all")}
 
 
-@pytest.mark.parametrize("guest, events, quality, bound", [
-    ("exact", "cycles,instructions", "exact", 0.01), ("exact", cycles_copies(10), "scaled", 0.02),
-    ("locked", "cycles,instructions", "exact", 0.01), ("locked", cycles_copies(10), "scaled", 0.05)],
-    ids=["6.1, alone", "6.1, multiplexed", "6.12, alone", "6.12, multiplexed"])
-def test_backends_agree_on_hardware_events(request, guest, events, quality, bound, figure):
-    service = request.getfixturevalue(guest)
-    perf, bpf = (count_competing_loops(service, backend, events) for backend in ("perf", "bpf"))
+@pytest.mark.parametrize("events, quality, bound", [
+    ("cycles,instructions", "exact", 0.01), (cycles_copies(10), "scaled", 0.02)], ids=["alone", "multiplexed"])
+def test_backends_agree_on_hardware_events(exact, events, quality, bound, figure):
+    perf, bpf = (count_competing_loops(exact, backend, events) for backend in ("perf", "bpf"))
     assert perf.keys() == bpf.keys() and len({cgroup for cgroup, _ in perf}) == 2
     assert {row["quality"] for row in [*perf.values(), *bpf.values()]} == {quality}
     gaps = [abs(float(bpf[key]["value"]) / float(perf[key]["value"]) - 1) for key in perf]

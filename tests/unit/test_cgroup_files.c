@@ -216,6 +216,7 @@ TEST(a_device_that_goes_or_returns_makes_no_spike_and_no_loss)
 static bool v1_has_io(const char *root_text)
 {
     put(V1_BLKIO, "blkio.throttle.io_service_bytes_recursive", root_text);
+    put(V1_BLKIO, "blkio.throttle.io_service_bytes", root_text);
     SCOPED(session_free) Session *session = session_start("/job", NS_PER_S, true);
     return rig_has_column(session->rig, "/job", "io.write");
 }
@@ -229,6 +230,7 @@ TEST(v1_has_io_only_if_it_counts_on_every_disk_in_use)
     put(V1_BLKIO "/job", "blkio.throttle.io_service_bytes_recursive", "Total 0\n");
     assert_false(v1_has_io("Total 0\n"));
     assert_false(v1_has_io("8:16 Read 0\n8:16 Write 0\nTotal 0\n"));
+    assert_false(v1_has_io("8:0 Read 0\n8:0 Write 0\nTotal 0\n"));
     assert_true(v1_has_io("8:0 Read 512\n8:0 Write 0\nTotal 512\n"));
 }
 

@@ -5,7 +5,6 @@
  * There is no telling which of its lower devices a volume chose, so these are taken together, as a pool. */
 #include "collect/cgroup/io_stat.h"
 
-#include "collect/cgroup/file_values.h"
 #include "host/sysroot.h"
 #include "lib/clock.h"
 #include "lib/file.h"
@@ -219,22 +218,25 @@ static bool is_disk_in_use(const char *name, dev_t *ret_number)
     return device.kind == BLOCK_DISK && counts && strpbrk(counts, "123456789");
 }
 
+/* It goes by the root's own bytes. Linux 6.1 lists disks that it does not count, and counts only cgroups that have a
+ * throttling rule or are below one. */
 bool io_v1_is_measured(int root)
 {
     SCOPED(free) char *text = NULL;
-    if (file_read(root, cgroup_files[CGROUP_FILE_IO_STAT].v1_name, &text) < 0)
+    if (file_read(root, "blkio.throttle.io_service_bytes", &text) < 0)
         return false;
     IoStat stat = {0};
     parse(&stat, text);
-    size_t listed = stat.lines.count;
 
     SCOPED(strings_done) Strings names = {0};
     sysroot_list(&names, "/sys/block");
-    bool measured = listed > 0;
+    bool measured = stat.lines.count > 0;
     ARRAY_FOREACH (name, names) {
         dev_t number;
-        if (measured && is_disk_in_use(*name, &number))
-            measured = find_or_add_line(&stat, number) < listed;
+        if (!measured || !is_disk_in_use(*name, &number))
+            continue;
+        size_t index = find_or_add_line(&stat, number);
+        measured = stat.lines.items[index].shown[IO_READ] > 0 || stat.lines.items[index].shown[IO_WRITE] > 0;
     }
     io_stat_done(&stat);
     return measured;

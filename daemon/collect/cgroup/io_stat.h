@@ -36,6 +36,6 @@ void io_stat_take_baseline(IoStat *stat, const char *text, BlockCache *cache, in
 /* Leaves it all zero. */
 void io_stat_done(IoStat *stat);
 
-/* From Linux 6.10, v1 counts only on devices that have had a throttling rule. Returns whether it counts on every disk
- * that is in use. `root` is the top of the blkio tree. */
+/* Some kernels' v1 controller counts only under a throttling rule. Returns whether it counts on every disk that is in
+ * use. `root` is the top of the blkio tree. */
 bool io_v1_is_measured(int root);
