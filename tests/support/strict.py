@@ -14,6 +14,8 @@ EXPECTED = {
     "so the load was not steady": "CI compiles beside the tests, and blame is then right to name a victim",
     "the machine was never idle": "CI compiles in the time that the tests leave",
     "pages cannot be dropped from memory": "it depends on the file system of the build folder",
+    "cannot mount a FUSE file system": "it depends on the kernel and on /dev/fuse",
+    "v1 controller counts I/O": "it depends on the kernel",
     "a real server's sysfs": "no package of Debian 12 has it, and it is not ours to commit",
 }
 
