@@ -95,6 +95,10 @@ static int add_tasks(Report *report, Scope by, const char *key, Error *error)
     json_object_update_new(select, json_pack("{ss* si}", "sort", work, "top", MAX_TASK_ROWS + 1));
     SheetLimits limits = {MAX_TASK_ROWS, MAX_TASK_VALUES, .truncates = true};
     int r = sheet_query_if_present(&report->source, select, limits, &sheet, error);
+    if (r == ERROR_LIMIT) {
+        note_add(&report->source.notes, NOTE_OTHER, "the %s are left out: %s", key, error->message);
+        return 0;
+    }
     if (r < 0 || !sheet)
         return r;
     split_names(report, sheet);

@@ -40,6 +40,25 @@ def test_a_cgroup_opens_its_commands_and_those_their_processes_at_any_time(top, 
     lists(screen.press("5"), "PROCESS", "postgres", "worker", "replica", "worker", hostile, "cart")
 
 
+def test_an_opened_cgroup_is_whole_where_the_machine_has_too_many_processes(top, build, tmp_path):
+    recording = Recording([column("cpu-clock", unit="ns")])
+    storm, quiet = (recording.add("cgroup", path, key=key) for key, path in enumerate(["/storm", "/qui[et"], 1))
+    recording.add("cgroup", "/qui[et/job", key=3)
+    recording.add("command", "/storm:cc", parent=1)
+    cron = recording.add("process", "/qui[et/job:cron:1", parent=3, key=1)
+    for second in range(8):
+        brief = [recording.add("process", f"/storm:cc:{pid}", parent=1, key=pid)
+                 for pid in range(2 + 5000 * second, 5002 + 5000 * second)]
+        recording.tick({target: {"cpu-clock": 1000} for target in brief} | {
+            storm: {"cpu-clock": 5_000_000}, quiet: {"cpu-clock": 10}, cron: {"cpu-clock": 10}})
+        recording.roster -= set(brief)
+    screen = top(recording.write(build, tmp_path / "db"), "--by", "process")
+    screen.shows("only the 500 busiest", "1 of 500")
+    screen.press("4").shows("/storm")
+    screen.press("Down", "p").shows("^ cron +1 ", "1 of 1", without="busiest")
+    screen.press("5").shows("only the 500 busiest", "1 of 500")
+
+
 def test_the_vitals_fit_80_columns(top, incident):
     screen = top(incident)
     screen.shows(r"^ steal 12% irq 11% avail 12G swap 1\.5G nvme10n1 98% enx00e0\S*01 120M/s OOM 1$")
