@@ -7,6 +7,7 @@
 #include "api/prometheus/endpoint.h"
 #include "api/server.h"
 #include "api/socket.h"
+#include "collect/task/command_line.h"
 #include "daemon/notifier.h"
 #include "daemon/settings.h"
 #include "host/sysroot.h"
@@ -100,12 +101,14 @@ static void reload(Daemon *daemon)
         return;
     }
     apply_log_level(daemon, &settings);
+    command_lines_allow(settings.command_lines);
     const Settings *first = &daemon->settings;
     bool unserved = settings.listen && !daemon->options->listen && !text_equal(settings.listen, first->listen);
     health_set(daemon->context.health, HEALTH_CONFIGURATION,
                unserved ? "/metrics is not served on its new address until pmud restarts" : NULL);
     if (!text_equal(settings.event_dir, first->event_dir) || !text_equal(settings.metric_dir, first->metric_dir) ||
-        !text_equal(settings.listen, first->listen) || settings.max_series != first->max_series)
+        !text_equal(settings.listen, first->listen) || settings.max_series != first->max_series ||
+        settings.serves_commands != first->serves_commands)
         log_warning("changes to event-dir, metric-dir and [prometheus] take effect when pmud restarts");
     store_set_retention(daemon->context.store, settings.retention);
     standing_apply(daemon->context.standing, settings.sessions);
@@ -280,7 +283,7 @@ static int open_endpoint(Daemon *daemon, Error *error)
     const char *address = daemon->options->listen ?: daemon->settings.listen;
     if (!address || daemon->options->is_private)
         return 0;
-    daemon->totals = totals_new(daemon->settings.max_series);
+    daemon->totals = totals_new(daemon->settings.max_series, daemon->settings.serves_commands);
     daemon->context.observer = totals_observer(daemon->totals);
     return endpoint_new(daemon->loop, address, daemon->totals, &daemon->context, &daemon->endpoint, error);
 }
@@ -369,6 +372,7 @@ int daemon_run(const DaemonOptions *options, Error *error)
     if (r < 0)
         return r;
     apply_log_level(&daemon, &daemon.settings);
+    command_lines_allow(daemon.settings.command_lines);
     /* This comes before anything that may fail, so that every start restores the tunables that a killed pmud left
      * changed. */
     Error trouble;

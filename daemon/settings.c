@@ -25,6 +25,7 @@ static const Option daemon_options[] = {
     {.name = "event-dir", .type = OPTION_TEXT},
     {.name = "metric-dir", .type = OPTION_TEXT},
     {.name = "log-level", .type = OPTION_TEXT},
+    {.name = "command-lines", .type = OPTION_FLAG},
     {0},
 };
 
@@ -38,6 +39,7 @@ static const Option store_options[] = {
 static const Option prometheus_options[] = {
     {.name = "listen", .type = OPTION_TEXT},
     {.name = "max-series", .type = OPTION_NUMBER},
+    {.name = "commands", .type = OPTION_FLAG},
     {0},
 };
 
@@ -274,9 +276,11 @@ static Settings settings_from(const json_t *general, json_t *sessions)
         .event_dir = xstrdup(json_get_string(general, "event-dir") ?: "/var/lib/pmud/events"),
         .metric_dir = xstrdup(json_get_string(general, "metric-dir") ?: SYSCONFDIR "/pmud/metrics.d"),
         .log_level = log_parse_level(json_get_string(general, "log-level") ?: "info", NULL),
+        .command_lines = json_get_bool(general, "command-lines"),
         .retention = retention_from(general),
         .listen = xstrdup(json_get_string(general, "listen")),
         .max_series = number_or(general, "max-series", DEFAULT_MAX_SERIES),
+        .serves_commands = json_get_bool(general, "commands"),
         .sessions = json_object(),
     };
     const char *name;

@@ -8,10 +8,12 @@
 typedef struct {
     char *event_dir, *metric_dir;
     int log_level; /* A syslog priority. */
+    bool command_lines;
     Retention retention;
     char *listen; /* NULL unless Prometheus is served. */
     size_t max_series;
-    json_t *sessions; /* The standing ones: the varlink type SessionSpec, by name. */
+    bool serves_commands; /* To Prometheus. */
+    json_t *sessions;     /* The standing ones: the varlink type SessionSpec, by name. */
 } Settings;
 
 /* With `optional`, a file that does not exist reads as an empty one. An error names the file and the line.

@@ -1,5 +1,6 @@
 /* One session's part of the views, as plain tables that any SQLite can read. */
 #include <fcntl.h>
+#include <sys/stat.h>
 
 #include "client/database.h"
 #include "client/formats/format.h"
@@ -122,6 +123,12 @@ static int write_sqlite(const Export *export, Error *error)
     int r = overwrite_check(export->invocation->client, output->path ?: "/dev/stdout", error);
     if (r < 0)
         return r;
+    /* Such a file may hold command lines. */
+    struct stat status;
+    int out = fileno(output->stream);
+    if (text_equal(json_get_string(export->select, "by"), "process") && fstat(out, &status) == 0 &&
+        S_ISREG(status.st_mode))
+        fchmod(out, status.st_mode & S_IRWXU);
     if (output->temporary)
         return write_tables(export, output->temporary, /* scratch */ false, error);
 

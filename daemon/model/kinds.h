@@ -48,7 +48,7 @@ typedef struct {
     KindRetention kept;
 
     const char *prometheus_family; /* Its series are pmud_FAMILY_seconds_total and so on. NULL if it has none. */
-    const char *prometheus_label;  /* Holds the target's name. NULL if there is only one target. */
+    const char *prometheus_label;  /* Holds the target's name. NULL if there is only one, or it lies in a cgroup. */
 } KindInfo;
 
 extern const KindInfo kind_infos[TARGET_KIND_COUNT];

@@ -48,7 +48,8 @@ typedef struct {
     char *label;     /* For people: a unit, a container, a command. May be NULL. */
     Strings aliases; /* Further names that --cgroup accepts: a container's id, its pod. */
     /* A JSON object, or NULL. A process has the optional members of the varlink type Process. A command or process
-     * whose own name holds a colon has that name as `command`. */
+     * whose own name holds a colon has that name as `command`. `command_line` is only for root and the user
+     * `command_line_uid`, so details must reach no caller but through views/processes.c. */
     char *details;
     CpuPlace place;    /* If its kind has a place. */
     bool intermittent; /* It may do work in frames that leave it out, as with --top-cgroups. */

@@ -69,5 +69,6 @@ tests_unit_test_store_salvage_SOURCES = tests/unit/test_store_salvage.c $(format
 tests_unit_test_store_migration_SOURCES = tests/unit/test_store_migration.c $(format_1_sources) $(faulty_disk_sources)
 
 check_PROGRAMS += tests/bench/history
-tests_bench_history_SOURCES = tests/bench/history.c $(made_time_sources)
+tests_bench_history_SOURCES = tests/bench/history.c tests/bench/history_tasks.c tests/bench/history_tasks.h \
+	$(made_time_sources)
 bench: tests/bench/history tests/unit/test_store_salvage

@@ -1,10 +1,11 @@
 /* Generates a history of one frame a second up to now, as the standing session "generated". It goes through the real
  * writer, on a clock that races. Prints the number of non-zero values.
  *
- * usage: history STORE HOURS software|cycles [CGROUPS_A_DAY]
+ * usage: history STORE HOURS software|cycles|processes [CGROUPS_A_DAY]
  *
  * With `software`, busy cgroups count what they do in a real recording. With `cycles`, each has six counts of about a
- * billion that differ from second to second by up to a tenth, all at random.
+ * billion that differ from second to second by up to a tenth, all at random. `processes` is `software` with the
+ * commands and processes that history_tasks.h describes.
  *
  * Without CGROUPS_A_DAY, it is the standard fleet: /fleet/0 to /fleet/499, of which the first 20 are busy. With it, it
  * is a host with churn: /fleet/0 to /fleet/49, of which 20 are busy, and that many busy cgroups a day that live for
@@ -19,6 +20,7 @@
 #include "lib/number.h"
 #include "lib/text.h"
 #include "store/health.h"
+#include "tests/bench/history_tasks.h"
 #include "tests/tools/made_time.h"
 
 #define CGROUPS 500
@@ -84,6 +86,8 @@ typedef struct {
 
 typedef struct {
     const Event *events;
+    bool has_tasks;
+    MadeTasks *tasks;
     int64_t pods_a_day;
     Layout *layout;
     FrameBuilder *builder;
@@ -96,7 +100,7 @@ static uint32_t add_cgroup(Host *host, const char *path)
 {
     Target *target = target_new(TARGET_CGROUP, path);
     target->key = ++host->last_key;
-    for (size_t column = 0; column < host->layout->columns.count; column++)
+    for (size_t column = 0; host->events[column].name; column++)
         columns_add(&target->columns, column);
     return builder_add_target(host->builder, target);
 }
@@ -137,6 +141,8 @@ static void add_second(Host *host, int64_t second)
         add_work(host, cgroup, 1 + cgroup / 100.0);
     ARRAY_FOREACH (pod, host->pods)
         add_work(host, pod->id, 1);
+    if (host->tasks)
+        host->values += made_tasks_add_second(host->tasks, second);
 }
 
 static int generate(const char *path, int64_t seconds, Host *host, Error *error)
@@ -155,12 +161,16 @@ static int generate(const char *path, int64_t seconds, Host *host, Error *error)
                                                   (json_int_t)NS_PER_S, "notes")};
     store_save_session(store, &session);
     SCOPED(layout_unref) Layout *layout = make_layout(host->events);
+    if (host->has_tasks)
+        made_tasks_add_columns(layout);
     host->layout = layout;
     host->builder = builder_new(layout);
     for (int number = 0; number < (host->pods_a_day > 0 ? CGROUPS_BESIDE_CHURN : CGROUPS); number++) {
         SCOPED(free) char *name = xasprintf("/fleet/%d", number);
         add_cgroup(host, name);
     }
+    if (host->has_tasks)
+        host->tasks = made_tasks_new(host->builder, layout, start_ns, seconds);
 
     for (int64_t second = 1; r == 0 && second <= seconds; second++) {
         add_second(host, second);
@@ -174,6 +184,7 @@ static int generate(const char *path, int64_t seconds, Host *host, Error *error)
             r = store_sync_whole(store, session.id, /* dropped_before */ 0, error);
         store_wait_for_room(store);
     }
+    made_tasks_free(host->tasks);
     builder_free(host->builder);
     free(host->pods.items);
     session.state = SESSION_STOPPED;
@@ -185,9 +196,11 @@ static int generate(const char *path, int64_t seconds, Host *host, Error *error)
 
 static int run(int argc, char **argv, Error *error)
 {
-    if (argc < 4 || argc > 5 || !(text_equal(argv[3], "software") || text_equal(argv[3], "cycles")))
-        return error_set(error, ERROR_USAGE, "usage: history STORE HOURS software|cycles [CGROUPS_A_DAY]");
+    if (argc < 4 || argc > 5 ||
+        !(text_equal(argv[3], "software") || text_equal(argv[3], "cycles") || text_equal(argv[3], "processes")))
+        return error_set(error, ERROR_USAGE, "usage: history STORE HOURS software|cycles|processes [CGROUPS_A_DAY]");
     Host host = {.events = text_equal(argv[3], "cycles") ? cycles : software, .random = 1, .last_key = 999};
+    host.has_tasks = text_equal(argv[3], "processes");
     int64_t hours;
     int r = number_parse(argv[2], 1, 24 * 400, &hours, error);
     if (r == 0 && argc == 5)

@@ -200,3 +200,23 @@ def test_a_real_prometheus_agrees_and_runs_the_rules_and_the_dashboard(serve, si
                   for name in ("own_cpus_busy", "cpus_busy"))
     assert own[cgroup.path] < 0.01 * whole[cgroup.path] and busiest.get(cgroup.path, 0) < 0.01
     assert own[busy.path] == pytest.approx(whole[cgroup.path], rel=0.05)
+
+
+def test_commands_are_served_on_request_and_in_the_room_that_is_left(serve, cgroup, start_workload):
+    session = f"[session system]\ncgroup = {cgroup.path}/*\nprocesses = yes\ninterval = 50ms\n"
+    first = cgroup.child("first")
+    workload = start_workload(first)
+    plain, asked = serve(session), serve(session + "[prometheus]\ncommands = yes\n")
+    [for_one_cgroup] = values(scrape(plain), "pmud_series")
+    tight = serve(session + f"[prometheus]\ncommands = yes\nmax-series = {2 * for_one_cgroup + 1:.0f}\n")
+    workload.do("spin", 50)
+    cgroup.child("second")
+    wait_for(lambda: values(scrape(tight), "pmud_cgroup_seconds_total", cgroup=f"{cgroup.path}/second"), "the new cgroup")
+
+    assert not [name for name, _, _ in scrape(plain) + scrape(tight) if name.startswith("pmud_command_")]
+    assert values(scrape(tight), "pmud_series_dropped")[0] > 0
+    series = scrape(asked)  # By now the command is idle.
+    assert not [name for name, labels, _ in series if "pid" in labels]
+    [own] = values(series, "pmud_cgroup_seconds_total", cgroup=first.path, event="cpu.own")
+    assert values(series, "pmud_command_seconds_total", cgroup=first.path, command="workload", event="cpu.own") == [
+        pytest.approx(own, rel=0.1)]

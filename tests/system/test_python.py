@@ -102,3 +102,18 @@ try:
 except pmud.Error as error:
     print(json.dumps([error.name, "'page-faults'" in str(error)]))
 """, installed | {"PMUD_SOCKET": str(daemon.socket)}) == ["io.pmud.UnknownName", True]
+
+
+def test_processes_and_the_timeline(daemon, installed):
+    top, listed, entries = run_python("""
+import os, time
+with pmud.session(processes=True, events="page-faults", interval=0.05) as s:
+    s.mark("begin")
+    touch(30000)
+    s.set_phase("after")
+top = s.rows(by="process", events="page-faults", sort="page-faults", top=1000)
+[own] = s.processes(pids=[os.getpid()])
+assert own["started"].timestamp() < time.time() and own["ended"] is None and own["uid"] == 0
+print(json.dumps([{row["target"]: row["value"] for row in top}, own["target"], [entry["text"] for entry in s.timeline(kinds="mark")]]))
+""", installed | {"PMUD_SOCKET": str(daemon.socket)})
+    assert top[listed] >= 30000 and entries == ["begin"]

@@ -54,7 +54,7 @@ static void sessions_tick_start_and_end_while_a_scrape_stands_still(void **state
 {
     (void)state;
     alarm(DEADLOCK_S);
-    scrape.totals = totals_new(100);
+    scrape.totals = totals_new(100, /* with_commands */ false);
     FrameObserver observer = totals_observer(scrape.totals);
     SessionRecord steady = {.name = "steady"}, ending = {.name = "ending"}, starting = {.name = "starting"};
     SCOPED(frame_unref) Frame *frame = frame_with_count(7);

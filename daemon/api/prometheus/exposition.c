@@ -112,6 +112,12 @@ static void write_container_labels(Buffer *out, const Target *target)
 void write_target_labels(Buffer *out, const Target *target)
 {
     const KindInfo *info = &kind_infos[target->kind];
+    if (kind_is_in_cgroup(target->kind)) {
+        SCOPED(task_name_done) TaskName name = task_name_of(target);
+        write_label(out, "cgroup", name.cgroup);
+        write_label(out, "command", name.command);
+        return;
+    }
     if (info->prometheus_label)
         write_label(out, info->prometheus_label, target->name);
     if (info->has_place)

@@ -12,6 +12,8 @@
 
 /* A target that has gone stays this long, so that a scrape sees its last counts and a restart goes on from them. */
 #define LINGER_NS (2 * NS_PER_MINUTE)
+/* A command is not gone while it is idle. It keeps its series this long, which a rate() over five minutes needs. */
+#define MAX_IDLE_NS (10 * NS_PER_MINUTE)
 /* A session keeps at most this many times max-series series of targets that have gone. */
 #define MAX_SCRAPES_OF_GONE 4
 
@@ -26,9 +28,10 @@ typedef struct {
     char *key;
     Target *target; /* The latest. */
     Buffer labels;
-    uint64_t roster; /* The number of the last roster that it was in. */
-    int64_t gone_ns; /* Monotonic; 0 while it is there. */
-    bool scraped;    /* It has been in a scrape since it went. */
+    uint64_t roster;   /* The number of the last roster that it was in. */
+    int64_t gone_ns;   /* Monotonic; 0 while it is there. */
+    int64_t active_ns; /* Of a command: when it was last in a roster. */
+    bool scraped;      /* It has been in a scrape since it went. */
     Total totals[];
 } TotalsRow;
 
@@ -61,6 +64,7 @@ typedef struct {
     Roster *roster;
     uint64_t rosters, frames, late_ticks;
     ARRAY(TotalsRow *) rows;
+    ARRAY(TotalsRow *) commands; /* Apart, so that they never take the place of the others. */
     Map by_key, by_id;
     ARRAY(Eviction) evictions; /* Of the last LINGER_NS, oldest first. */
 
@@ -73,6 +77,7 @@ typedef ARRAY(SessionTotals *) SessionTotalsList;
 
 struct Totals {
     size_t max_series;
+    bool with_commands;
     bool cap_reported; /* The scraping thread's. */
 
     pthread_mutex_t lock; /* Guards the rest. */
@@ -112,6 +117,9 @@ static void session_totals_free(SessionTotals *session)
 {
     ARRAY_FOREACH (row, session->rows)
         totals_row_free(*row);
+    ARRAY_FOREACH (row, session->commands)
+        totals_row_free(*row);
+    free(session->commands.items);
     for (size_t i = 0; i < session->layout->columns.count; i++)
         buffer_done(&session->columns[i].label);
     ARRAY_FOREACH (pending, session->pending)
@@ -128,13 +136,20 @@ static void session_totals_free(SessionTotals *session)
     free(session);
 }
 
-static TotalsRow *totals_row_for(SessionTotals *session, Target *target)
+/* NULL for a new command, if the session has `max_commands` already. */
+static TotalsRow *totals_row_for(SessionTotals *session, Target *target, size_t max_commands)
 {
     SCOPED(free) char *key = xasprintf("%d%s", target->kind, target->name);
     TotalsRow *row = map_get_named(&session->by_key, key);
+    bool is_command = target->kind == TARGET_COMMAND;
+    if (!row && is_command && session->commands.count >= max_commands)
+        return NULL;
     if (!row) {
-        row = *ARRAY_PUSH(session->rows,
-                          (TotalsRow *)xcalloc(1, sizeof(TotalsRow) + session->layout->columns.count * sizeof(Total)));
+        row = xcalloc(1, sizeof(TotalsRow) + session->layout->columns.count * sizeof(Total));
+        if (is_command)
+            ARRAY_PUSH(session->commands, row);
+        else
+            ARRAY_PUSH(session->rows, row);
         row->key = STEAL(key);
         map_put_named(&session->by_key, row->key, row);
     }
@@ -204,24 +219,43 @@ static void forget_gone(SessionTotals *session, int64_t now_ns, size_t max_serie
         ARRAY_PUSH(session->evictions, (Eviction){now_ns, evicted});
 }
 
-static void follow_roster(SessionTotals *session, const Frame *frame, size_t max_gone_series)
+static void forget_idle_commands(SessionTotals *session, int64_t now_ns)
+{
+    size_t kept = 0;
+    ARRAY_FOREACH (entry, session->commands) {
+        TotalsRow *row = *entry;
+        if (row->roster == session->rosters)
+            row->active_ns = now_ns;
+        if (now_ns - row->active_ns <= MAX_IDLE_NS) {
+            session->commands.items[kept++] = row;
+            continue;
+        }
+        map_remove_named(&session->by_key, row->key);
+        totals_row_free(row);
+    }
+    session->commands.count = kept;
+}
+
+static void follow_roster(const Totals *totals, SessionTotals *session, const Frame *frame)
 {
     SCOPED(map_done) Map earlier = EXCHANGE(session->by_id, (Map){0});
     session->rosters++;
     for (size_t i = 0; i < frame->roster->count; i++) {
         Target *target = frame->roster->targets[i];
-        if (!kind_infos[target->kind].prometheus_family)
+        if (!kind_infos[target->kind].prometheus_family || (target->kind == TARGET_COMMAND && !totals->with_commands))
             continue;
         TotalsRow *row = map_get(&earlier, target->id);
         if (!row || row->target != target)
-            row = totals_row_for(session, target);
+            row = totals_row_for(session, target, /* max_commands */ totals->max_series);
+        if (!row)
+            continue;
         row->roster = session->rosters;
         row->gone_ns = 0;
         row->scraped = false;
         map_put(&session->by_id, target->id, row);
     }
     roster_unref(EXCHANGE(session->roster, roster_ref(frame->roster)));
-    forget_gone(session, frame->monotonic_ns, max_gone_series);
+    forget_gone(session, frame->monotonic_ns, MAX_SCRAPES_OF_GONE * totals->max_series);
 }
 
 static void add_samples(SessionTotals *session, const Frame *frame)
@@ -252,7 +286,8 @@ static void add_frames(const Totals *totals, SessionTotals *session, PendingFram
     ARRAY_FOREACH (pending, frames) {
         session->late_ticks = pending->late_ticks;
         if (pending->frame->roster != session->roster)
-            follow_roster(session, pending->frame, MAX_SCRAPES_OF_GONE * totals->max_series);
+            follow_roster(totals, session, pending->frame);
+        forget_idle_commands(session, pending->frame->monotonic_ns);
         add_samples(session, pending->frame);
         frame_unref(pending->frame);
     }
@@ -349,12 +384,13 @@ static void end_scrape(Totals *totals)
     free(halted.items);
 }
 
-Totals *totals_new(size_t max_series)
+Totals *totals_new(size_t max_series, bool with_commands)
 {
     Totals *totals = xcalloc(1, sizeof(*totals));
     pthread_mutex_init(&totals->lock, NULL);
     pthread_cond_init(&totals->on_added, NULL);
     totals->max_series = max_series;
+    totals->with_commands = with_commands;
     return totals;
 }
 
@@ -404,7 +440,7 @@ static void write_row(Page *page, const SessionTotals *session, TotalsRow *row)
     }
 }
 
-/* Rows are written in this order, so max-series cuts from the end. */
+/* Rows are written in this order, and commands after them all, so max-series cuts from the end. */
 typedef enum {
     RANK_MACHINE,
     RANK_CGROUP,
@@ -435,6 +471,9 @@ static void write_rows(const SessionTotalsList *sessions, Page *page)
             ARRAY_FOREACH (row, (*session)->rows)
                 if (rank_of(*session, *row) == rank)
                     write_row(page, *session, *row);
+    ARRAY_FOREACH (session, *sessions)
+        ARRAY_FOREACH (row, (*session)->commands)
+            write_row(page, *session, *row);
     /* Marking a row changes its rank, so doing it in the loop would write the row twice. */
     ARRAY_FOREACH (row, page->written_gone)
         (*row)->scraped = true;

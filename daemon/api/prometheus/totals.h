@@ -6,7 +6,7 @@
 
 typedef struct Totals Totals;
 
-Totals *totals_new(size_t max_series);
+Totals *totals_new(size_t max_series, bool with_commands);
 void totals_free(Totals *totals);
 /* Sessions give it their frames through this, from any thread. */
 FrameObserver totals_observer(Totals *totals);

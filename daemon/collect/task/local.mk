@@ -1,5 +1,6 @@
 libdaemon_a_SOURCES += \
 	daemon/collect/task/activity.c daemon/collect/task/activity.h \
+	daemon/collect/task/command_line.c daemon/collect/task/command_line.h \
 	daemon/collect/task/living.c daemon/collect/task/living.h \
 	daemon/collect/task/poll.c daemon/collect/task/poll.h \
 	daemon/collect/task/quota.c daemon/collect/task/quota.h \

@@ -8,6 +8,8 @@
 #define MAX_PROCESS_ROWS 32
 #define NEW_ROWS_PER_S 4 /* Of each kind: rows that the store does not have yet. */
 #define NEW_ROWS_AT_ONCE 512
+/* A smaller process gets a row only if it is still there at the end of the interval. */
+#define MIN_SIZE_OF_ENDED (5 * NS_PER_MS)
 
 /* For one kind of row. All zero is new. */
 typedef struct {

@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 
 #include "collect/counters.h"
+#include "collect/task/command_line.h"
 #include "collect/task/living.h"
 #include "collect/task/poll.h"
 #include "collect/task/quota.h"
@@ -16,8 +17,6 @@
 
 /* A row's size is its CPU time, plus this much for each byte of I/O or of change in memory. */
 #define NS_PER_BYTE 5
-/* A smaller process gets a row only if it is still there at the end of the interval. */
-#define MIN_SIZE_OF_ENDED (5 * NS_PER_MS)
 
 static const ValueId tally_values[TASK_EVENTS] = {
     [TASK_CPU_NS] = VALUE_CPU_OWN,      [TASK_READ] = VALUE_IO_READ,        [TASK_WRITTEN] = VALUE_IO_WRITE,
@@ -35,6 +34,11 @@ typedef struct {
     uint64_t size;
 } RowCandidate;
 
+typedef struct {
+    TaskId id; /* It holds a reference to the cgroup. */
+    CommandLineRead *read;
+} PendingLine;
+
 struct TaskReporter {
     SourceContext *context;
     Subscription *subscription;
@@ -48,6 +52,7 @@ struct TaskReporter {
 
     TaskActivities activities, by_command, others;
     ARRAY(RowCandidate) candidates;
+    ARRAY(PendingLine) pending_lines;
     bool complete;
 };
 
@@ -114,10 +119,19 @@ static void task_rows_done(TaskRows *rows)
     row_quotas_done(&rows->quotas);
 }
 
+static void pending_line_done(PendingLine *line)
+{
+    command_line_read_unref(line->read);
+    cgroup_unref(line->id.cgroup);
+}
+
 void task_reporter_free(TaskReporter *reporter)
 {
     if (!reporter)
         return;
+    ARRAY_FOREACH (line, reporter->pending_lines)
+        pending_line_done(line);
+    free(reporter->pending_lines.items);
     task_rows_done(&reporter->commands);
     task_rows_done(&reporter->processes);
     activities_done(&reporter->activities);
@@ -195,6 +209,48 @@ static void describe_process(const TaskReporter *reporter, const TaskActivity *a
     target->details = json_dumps(details, JSON_COMPACT);
 }
 
+static void ask_for_command_line(TaskReporter *reporter, const TaskId *id)
+{
+    const LivingProcess *process = process_with_id(reporter, id);
+    if (!process || process->end || !reporter->can_use_proc)
+        return;
+    PendingLine line = {*id, command_line_read_begin(id)};
+    if (!line.read)
+        return;
+    cgroup_ref(id->cgroup);
+    ARRAY_PUSH(reporter->pending_lines, line);
+}
+
+/* A process that is idle now gets an empty row, since details are stored only with one. */
+static void add_command_line(TaskReporter *reporter, const TaskId *id, const CommandLine *line)
+{
+    const TaskSeries *series = series_set_find(&reporter->processes.series, id);
+    if (!series || !line->text)
+        return;
+    Target *target = target_copy(series->target);
+    SCOPED(json_decref) json_t *details = json_loads(target->details, 0, NULL);
+    json_object_set_new(details, "command_line", json_text(line->text));
+    json_object_set_new(details, "command_line_uid", json_integer(line->owner));
+    free(target->details);
+    target->details = json_dumps(details, JSON_COMPACT);
+    series_set_put(&reporter->processes.series, id, target);
+}
+
+static void add_command_lines(TaskReporter *reporter)
+{
+    size_t kept = 0;
+    ARRAY_FOREACH (pending, reporter->pending_lines) {
+        const CommandLine *line = command_line_read_result(pending->read);
+        if (!line) {
+            reporter->pending_lines.items[kept++] = *pending;
+            continue;
+        }
+        add_command_line(reporter, &pending->id, line);
+        pending_line_done(pending);
+    }
+    reporter->pending_lines.count = kept;
+}
+
 /* Rows. */
 
 static const char *cgroup_label(const TaskReporter *reporter, const Cgroup *node)
@@ -228,6 +284,8 @@ static const Target *show_target(TaskReporter *reporter, TaskRows *rows, const T
     target->intermittent = intermittent || (series ? series->target->intermittent : was_folded(reporter, rows, id));
     if (id->pid)
         describe_process(reporter, activity, series ? series->target : NULL, target);
+    if (id->pid && !series)
+        ask_for_command_line(reporter, id);
     series = series_set_put(&rows->series, id, target);
     series->ended = ended;
     return series->target;
@@ -356,6 +414,8 @@ static void report(TaskReporter *reporter, TaskRows *rows, const TaskActivities 
     ARRAY_FOREACH (others, reporter->others.items)
         add_row(reporter, rows, &reporter->others, others, /* intermittent */ false);
     activities_clear(&reporter->others);
+    if (rows == &reporter->processes)
+        add_command_lines(reporter);
     series_set_end_interval(&rows->series);
 }
 
