@@ -63,6 +63,7 @@ int select_from_options(const json_t *options, json_t **ret, Error *error)
     for (size_t i = 0; i < LENGTH_OF(copied); i++)
         json_object_set(select, copied[i], json_object_get(options, copied[i]));
     json_object_set(select, "cgroups", json_object_get(options, "cgroup"));
+    json_object_set(select, "commands", json_object_get(options, "command"));
 
     int64_t now_ns = clock_ns(CLOCK_REALTIME);
     int r = copy_time(options, "since", now_ns, select, error);

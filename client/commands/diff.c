@@ -19,6 +19,7 @@ static const Option diff_options[] = {
     {"around", 0, OPTION_TEXT, "MARK", "Compare the time before a mark, or a time, with the time after it"},
     {"window", 0, OPTION_DURATION, "D", "How much on each side of it (default 5m)"},
     {"cgroup", 0, OPTION_TEXTS, "X", "Only these cgroups"},
+    {"command", 0, OPTION_TEXTS, "NAME", "Only the commands of this name or glob, if the session has processes"},
     {"events", 'e', OPTION_TEXTS, "EVENTS", "Only these events"},
     {"metrics", 'M', OPTION_TEXTS, "METRICS", "Only these metrics, or sets of them"},
     {"fail-above", 0, OPTION_TEXTS, "NAME=N%", "Exit 4 if it rose by more than this, and 3 if that cannot be told"},
@@ -154,7 +155,7 @@ static int load_session(const Invocation *invocation, Side *side, Error *error)
         return samples_of_repeats(invocation->client, name, select, &side->samples, error);
     }
     /* By repeat, a recording has one total as it does by system, but that keeps the pressure of a single cgroup. */
-    Scope by = session_is_command(session) ? SCOPE_SYSTEM : SCOPE_REPEAT;
+    Scope by = session_is_command(session) || json_object_get(select, "commands") ? SCOPE_SYSTEM : SCOPE_REPEAT;
     return samples_of_intervals(invocation->client, name, select, by, json_get_integer(session, "interval_ns"),
                                 &side->samples, error);
 }

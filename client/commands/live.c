@@ -68,6 +68,9 @@ static int make_spec(const json_t *options, bool has_target, json_t **ret, Error
     SCOPED(json_decref) json_t *copy = json_deep_copy(options);
     if (!has_target && !json_object_get(options, "cgroup") && text_equal(json_get_string(options, "by"), "cgroup"))
         json_object_set_new(copy, "all-cgroups", json_true());
+    Scope by = scope_from_name(json_get_string(options, "by"));
+    if (by == SCOPE_COMMAND || by == SCOPE_PROCESS)
+        json_object_set_new(copy, "processes", json_true());
     json_object_del(copy, "duration");
     return spec_from_options(copy, ret, error);
 }

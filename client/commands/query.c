@@ -79,6 +79,7 @@ static int run_query(const Invocation *invocation, Error *error)
 }
 
 static const Option query_options[] = {
+    {"command", 0, OPTION_TEXTS, "NAME", "Only the commands of this name or glob, if the session has processes"},
     {"summary", 0, OPTION_FLAG, NULL, "The mean, min, max and p95 of the steps, in place of the steps"},
     {0},
 };

@@ -299,8 +299,8 @@ static int choose_scope(PerfStat *stat, const Recorded *recorded, json_t *select
     if (r < 0)
         return r;
     if (!perf_modes[by].supported)
-        return error_set(error, ERROR_USAGE, "perf has no rows by %s; use 'export csv', or --since and --until",
-                         scope_names[by]);
+        return error_set(error, ERROR_USAGE, "perf has no rows by %s; use 'export csv'%s", scope_names[by],
+                         scope_infos[by].role == DIVIDES_TIME ? ", or --since and --until" : "");
     stat->by = by;
     stat->of_machine = scope_divides_machine(by) && recorded->has_cpus && !json_object_get(select, "cgroups");
     if (stat->of_machine && (json_object_get(select, "sort") || json_object_get(select, "top")))

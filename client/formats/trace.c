@@ -42,6 +42,10 @@ typedef struct {
     int64_t previous_ns;        /* Of the last record of this scope. */
     int64_t measured_until_ns;
     bool has_marks;
+    /* The commands or processes that had a record in this step and in the one before, by their pids in the trace. */
+    Map active, active_before;
+    int64_t step_end_ns, step_before_end_ns;
+    Strings rate_names, rate_units; /* The counters that are 0 while one is idle. */
 } TraceExport;
 
 static void forget_processes(Map *processes)
@@ -58,6 +62,10 @@ static void trace_export_done(TraceExport *trace)
     ARRAY_FOREACH (span, trace->spans)
         free(span->label);
     free(trace->spans.items);
+    map_done(&trace->active);
+    map_done(&trace->active_before);
+    strings_done(&trace->rate_names);
+    strings_done(&trace->rate_units);
     trace_done(&trace->writer);
 }
 
@@ -111,6 +119,41 @@ static void add_value(TraceExport *trace, int pid, const Record *record, const B
     }
 }
 
+static void list_rates(TraceExport *trace, const RecordBatch *batch)
+{
+    for (const BatchColumn *column = batch->columns; column < batch->columns + batch->column_count; column++) {
+        bool count = !column->metric && !column->gauge;
+        if (!count && !text_equal(column->unit, "CPUs") && !text_equal(strrchr(column->unit, '/'), "/s"))
+            continue;
+        strings_add(&trace->rate_names, column->name);
+        ARRAY_PUSH(trace->rate_units, xasprintf("%s%s", column->unit, count ? "/s" : ""));
+    }
+}
+
+/* An idle command has no record, and a viewer would draw its last values on. */
+static void end_activity_step(TraceExport *trace)
+{
+    MAP_FOREACH (entry, &trace->active_before)
+        for (size_t i = 0; i < trace->rate_names.count; i++)
+            trace_counter(&trace->writer, (int)entry->key, trace->rate_names.items[i], trace->rate_units.items[i],
+                          trace->step_before_end_ns, 0);
+    map_done(&trace->active_before);
+    trace->active_before = EXCHANGE(trace->active, (Map){0});
+    trace->step_before_end_ns = trace->step_end_ns;
+}
+
+static void follow_activity(TraceExport *trace, const RecordBatch *batch, const Record *record, int pid)
+{
+    if (trace->step_end_ns == 0)
+        list_rates(trace, batch);
+    if (record->monotonic_ns != trace->step_end_ns)
+        end_activity_step(trace);
+    trace->step_end_ns = record->monotonic_ns;
+    if (record->monotonic_ns - record->length_ns - trace->step_before_end_ns < MIN_GAP_NS)
+        map_remove(&trace->active_before, pid);
+    map_put(&trace->active, pid, trace);
+}
+
 static int add_counters(void *context, const RecordBatch *batch, Error *error)
 {
     TraceExport *trace = context;
@@ -126,6 +169,8 @@ static int add_counters(void *context, const RecordBatch *batch, Error *error)
         trace->last_ns = MAX(trace->last_ns, record->monotonic_ns);
         trace->previous_ns = record->monotonic_ns;
         int pid = find_process(trace, record);
+        if (record->scope == SCOPE_COMMAND || record->scope == SCOPE_PROCESS)
+            follow_activity(trace, batch, record, pid);
         for (size_t i = 0; i < batch->column_count; i++)
             add_value(trace, pid, record, &batch->columns[i], &record->values[i]);
     }
@@ -144,7 +189,10 @@ static int add_scope(TraceExport *trace, Scope by, Error *error)
         select_set_scope(select, by);
     Export export = *trace->export;
     export.select = select;
-    return export_rows(&export, add_counters, trace, error);
+    int r = export_rows(&export, add_counters, trace, error);
+    while (trace->active.count + trace->active_before.count > 0)
+        end_activity_step(trace);
+    return r;
 }
 
 static int add_devices(TraceExport *trace, ScopeSet scopes, Error *error)

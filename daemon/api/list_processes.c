@@ -56,8 +56,12 @@ static int run_list_processes(Call *call, Error *error)
     if (r < 0)
         return r;
 
-    Selection selection = {
-        .since = given.since, .until = given.until, .cgroups = given.cgroups, .has_by = true, .by = SCOPE_PROCESS};
+    Selection selection = {.since = given.since,
+                           .until = given.until,
+                           .cgroups = given.cgroups,
+                           .commands = given.commands,
+                           .has_by = true,
+                           .by = SCOPE_PROCESS};
     SessionNeed need = {.among = AMONG_ALL, .selection = &selection, .announce = true};
     SCOPED(session_record_done) SessionRecord session = {0};
     SCOPED(strings_done) Strings choice = {0};

@@ -103,6 +103,10 @@ static void emit_idle(Aggregator *aggregator)
 
 static int emit_step(Aggregator *aggregator, const QueryRowList *rows, Error *error)
 {
+    /* A total of commands is there even while they are all idle. */
+    QueryRow idle = {.scope = SCOPE_SYSTEM, .name = "all", .sums = rows_idle_sums(aggregator->rows)};
+    if (rows->count == 0 && idle.sums.length_ns > 0 && grouping_is_total(aggregator->settings.grouping))
+        return emit(aggregator, &idle, error);
     int r = 0;
     if (!aggregator->settings.ranked) {
         for (size_t i = 0; r == 0 && i < rows->count; i++)

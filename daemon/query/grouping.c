@@ -1,6 +1,7 @@
 #include "query/grouping.h"
 
 #include <assert.h>
+#include <fnmatch.h>
 
 #include "lib/log.h"
 #include "lib/text.h"
@@ -79,7 +80,10 @@ static int refuse_cgroups(const Grouping *grouping, Error *error)
 
 static int check_scope(const Grouping *grouping, Error *error)
 {
-    if (grouping_is_total(grouping))
+    bool by_name = grouping->selection->commands.count > 0;
+    if (by_name && !grouping_reads_in_cgroups(grouping))
+        return error_set(error, ERROR_USAGE, "with --command use --by command, process, system or phase");
+    if (grouping_is_total(grouping) && !by_name)
         return 0;
     KindSet filterable = KIND_BIT(TARGET_CGROUP) | kinds_where(kind_is_in_cgroup);
     if (grouping->cgroups.count > 0 && !(grouping->kinds & filterable))
@@ -87,7 +91,7 @@ static int check_scope(const Grouping *grouping, Error *error)
     if (grouping_reads_in_cgroups(grouping) && grouping->has_processes)
         return 0;
     /* A session with any part of the machine may be asked by each of the machine's scopes. */
-    KindSet needed = grouping_reads_machine(grouping) ? kinds_of_scope(SCOPE_SYSTEM) : kinds_of_scope(grouping->by);
+    KindSet needed = grouping_reads_machine(grouping) ? kinds_of_scope(SCOPE_SYSTEM) : kinds_of_scope(grouping->source);
     if (!grouping->kinds_seen || grouping->kinds_seen & needed)
         return 0;
     if (grouping_reads_in_cgroups(grouping))
@@ -102,6 +106,8 @@ static int check_scope(const Grouping *grouping, Error *error)
 /* The scope of a query without --by, whose targets also make up a total. */
 static Scope default_scope(const Grouping *grouping)
 {
+    if (grouping->selection->commands.count > 0)
+        return SCOPE_COMMAND;
     if (grouping->cgroups.count > 0)
         return SCOPE_CGROUP;
     KindSet tasks = grouping->kinds_seen & kinds_where(kind_runs_tasks);
@@ -182,6 +188,17 @@ RowKey grouping_key(const Grouping *grouping, const Target *target)
     return key_of_place(grouping->by, &target->place);
 }
 
+static bool has_wanted_command(const Strings *patterns, const Target *target)
+{
+    if (patterns->count == 0)
+        return true;
+    SCOPED(task_name_done) TaskName name = task_name_of(target);
+    ARRAY_FOREACH (pattern, *patterns)
+        if (text_equal(*pattern, name.command) || fnmatch(*pattern, name.command, FNM_NOESCAPE) == 0)
+            return true;
+    return false;
+}
+
 bool grouping_wants(const Grouping *grouping, const Target *target)
 {
     if (!grouping_reads(grouping, target->kind))
@@ -191,13 +208,15 @@ bool grouping_wants(const Grouping *grouping, const Target *target)
         if (!grouping->only.wants(grouping->only.context, row_key_name(&key)))
             return false;
     }
-    return cgroup_filter_passes(&grouping->cgroups, target);
+    return has_wanted_command(&grouping->selection->commands, target) &&
+           cgroup_filter_passes(&grouping->cgroups, target);
 }
 
 /* Such a layout is of a phase that was narrowed to one process. */
 bool grouping_wants_overlapping(const Grouping *grouping, const Target *target)
 {
-    return grouping->by == SCOPE_PHASE && target->kind == TARGET_PID && grouping->cgroups.count == 0;
+    return grouping->by == SCOPE_PHASE && target->kind == TARGET_PID && grouping->cgroups.count == 0 &&
+           grouping->selection->commands.count == 0;
 }
 
 bool grouping_needs(const Grouping *grouping, const Target *target)

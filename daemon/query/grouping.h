@@ -54,10 +54,11 @@ static inline bool grouping_reads_in_cgroups(const Grouping *grouping)
     return grouping->kinds && kind_is_in_cgroup(kinds_first(grouping->kinds));
 }
 
-/* The same for what --by says, which is known before grouping_decide(). */
+/* The same for what --by and --command say, which is known before grouping_decide(). */
 static inline bool grouping_asks_in_cgroups(const Grouping *grouping)
 {
-    return kinds_of_scope(grouping->selection->by) & kinds_where(kind_is_in_cgroup);
+    return grouping->selection->commands.count > 0 ||
+           kinds_of_scope(grouping->selection->by) & kinds_where(kind_is_in_cgroup);
 }
 
 /* Whether rollups lack the targets that it reads. */

@@ -39,7 +39,9 @@ static bool wants_target(void *context, const Target *target)
     if (pass->result == 0)
         pass->result =
             reply_writer_poll(pass->history->reply_writer, &pass->work, 1 + grouping->cgroups.count, &pass->error);
-    return pass->result == 0 && grouping_needs(grouping, target);
+    bool wanted = pass->result == 0 && grouping_needs(grouping, target);
+    pass->history->met_target |= wanted;
+    return wanted;
 }
 
 static bool wants_column(void *context, const Column *column)

@@ -13,6 +13,7 @@ typedef struct {
 
     /* What the last scan met. */
     uint64_t frames;
+    bool met_target; /* One that was wanted, in any scan. */
     int64_t latest_end_ns;
     int64_t last_monotonic_ns;
     TimeRange coarse;  /* Where only rollups are left, and they do not fit the steps or the range. Empty if nowhere. */

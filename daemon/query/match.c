@@ -35,7 +35,7 @@ static int find_content(History *history, const SessionRecord *session, const Se
 {
     *ret = HAS_NAMES;
     if (!selection->has_by && !selection->sort &&
-        selection->cgroups.count + selection->events.count + selection->metrics.count == 0)
+        selection->cgroups.count + selection->commands.count + selection->events.count + selection->metrics.count == 0)
         return 0;
 
     SCOPED(grouping_done) Grouping grouping = grouping_begin(selection);

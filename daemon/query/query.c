@@ -252,6 +252,9 @@ int query_run(Store *store, const SessionRecord *session, const Selection *selec
         r = note_uncounted(&query, error);
     if (r < 0)
         return r;
+    if (selection->commands.count > 0 && query.records > 0 && !query.history.met_target)
+        note_add_about(&query.notes, NOTE_NO_MATCH, selection->commands.items[0],
+                       "no command that --command names ran in that time, so all is 0");
     history_note_rollups(&query.history, selection->summary, &query.notes);
     history_note_damage(&query.history, &query.notes);
     return reply_send(query.reply, /* continues */ false, error);

@@ -705,7 +705,8 @@ const QueryRowList *rows_finish(Rows *rows)
 
 RowSums rows_idle_sums(Rows *rows)
 {
-    return (RowSums){.sums = rows->idle, .length_ns = rows->idle ? rows->idle->length_ns : 0};
+    return (RowSums){.sums = rows->idle,
+                     .length_ns = rows->idle ? rows->idle->length_ns / MAX(rows->idle->runs.count, 1) : 0};
 }
 
 void rows_clear(Rows *rows)

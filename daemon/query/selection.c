@@ -8,8 +8,9 @@
 #define MAX_STEP_NS (3650 * NS_PER_DAY)
 #define MAX_NAMES 1024
 
-static const char *const members[] = {"since", "until", "step",    "by",        "cgroups", "events",  "metrics",
-                                      "sort",  "top",   "summary", "monotonic", "boxes",   "own_use", NULL};
+static const char *const members[] = {"since",     "until",   "step",    "by",       "cgroups",
+                                      "events",    "metrics", "sort",    "top",      "summary",
+                                      "monotonic", "boxes",   "own_use", "commands", NULL};
 
 static int parse_step(const char *text, int64_t *ret_ns, Error *error)
 {
@@ -130,6 +131,8 @@ int selection_from_json(json_t *json, Selection *ret, Error *error)
     if (r == 0)
         r = read_names(given, "cgroups", /* lists */ false, &selection.cgroups, error);
     if (r == 0)
+        r = read_names(given, "commands", /* lists */ false, &selection.commands, error);
+    if (r == 0)
         r = read_names(given, "events", /* lists */ true, &selection.events, error);
     if (r == 0)
         r = read_names(given, "metrics", /* lists */ true, &selection.metrics, error);
@@ -161,6 +164,7 @@ void selection_done(Selection *selection)
     free(selection->until);
     free(selection->sort);
     strings_done(&selection->cgroups);
+    strings_done(&selection->commands);
     strings_done(&selection->events);
     strings_done(&selection->metrics);
 }

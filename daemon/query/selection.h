@@ -13,7 +13,7 @@ typedef struct {
     int64_t step_ns;
     bool has_by;
     Scope by;
-    Strings cgroups;
+    Strings cgroups, commands;
     Strings events, metrics; /* One name each. */
     char *sort;
     size_t top; /* 0 for all targets. */

@@ -1,4 +1,4 @@
-"""A generated week with two million processes a day: its size, its busiest commands, and a runaway of the day before."""
+"""A generated week with two million processes a day: its size, its busiest commands, and a past runaway."""
 
 import json
 import subprocess
@@ -14,7 +14,8 @@ RUNAWAY = "/system.slice/shop.service:worker:2017"
 
 def run(bench: Bench) -> None:
     db = bench.scratch / "processes.db"
-    subprocess.run(["nice", bench.tool("history"), db, str(WEEK_HOURS), "processes"], check=True, stdout=subprocess.DEVNULL)
+    subprocess.run(["nice", bench.tool("history"), db, str(WEEK_HOURS), "processes"], check=True,
+                   stdout=subprocess.DEVNULL)
     bench.figure("the week's file", db.stat().st_size / 1e6, "MB", at_most=DEFAULT_MAX_SIZE_MB)
     with serving(bench, db) as daemon:
         # The cap would keep the file small by itself, at the cost of the oldest intervals.
@@ -25,7 +26,8 @@ def run(bench: Bench) -> None:
                      at_most=1)
 
         started = time.monotonic()
-        rows = json.loads(daemon.run("--json", "query", SESSION, "--by", "process", "--cgroup", "/system.slice/shop.service",
+        rows = json.loads(daemon.run("--json", "query", SESSION, "--by", "process", "--cgroup",
+                                     "/system.slice/shop.service",
                                      "--since", "-2d", "-e", "cpu-clock", "--top", 1).stdout)
         if [row["target"] for row in rows] != [RUNAWAY]:
             raise CannotMeasure(f"the query named {rows}, and not {RUNAWAY}")

@@ -33,7 +33,8 @@ def test_an_oom_kill_is_counted_though_its_cgroup_goes(request, guest):
     kills = {row["target"]: row["value"] for row in service.rows("oom --step all -e oom.kills") if row["value"] != "0"}
     assert kills == {"/": "1", "/load.slice": "1", cgroup: "1"}
     [entry] = service.report("show oom")["oom_kills"]
-    assert (entry["kind"], entry["details"]) == ("oom_kill", {"cgroup": cgroup, "command": "exercise", "pid": int(pid), "uid": 0})
+    assert (entry["kind"], entry["details"]) == ("oom_kill",
+                                                 {"cgroup": cgroup, "command": "exercise", "pid": int(pid), "uid": 0})
     assert [process["pid"] for process in service.report("processes oom") if process.get("oom_killed")] == [int(pid)]
 
 

@@ -57,6 +57,7 @@ class Recording:
         self.monotonic_ns = SECOND
         self.stretches: list[Json] = []
         self.marks: list[Json] = []
+        self.interval_ns: int | None = None
         self.restart(columns, metrics)
 
     def restart(self, columns: Sequence[Json], metrics: Sequence[Json] = (), aside: bool = False) -> None:
@@ -108,7 +109,8 @@ class Recording:
         self.marks.append({"wall_ns": self.wall_ns, "text": text})
 
     def oom_kill(self, cgroup: str, command: str, pid: int) -> None:
-        self.marks.append({"wall_ns": self.wall_ns, "oom_kill": {"cgroup": cgroup, "command": command, "pid": pid, "uid": 0},
+        self.marks.append({"wall_ns": self.wall_ns,
+                           "oom_kill": {"cgroup": cgroup, "command": command, "pid": pid, "uid": 0},
                            "text": f"{command} (pid {pid}) in {cgroup} was killed for lack of memory"})
 
     def at(self, seconds: float) -> str:
@@ -120,6 +122,6 @@ class Recording:
         spec = {"system": "cpu" in kinds, "all_cgroups": "cgroup" in kinds, "processes": "command" in kinds}
         session = {"name": "system" if self.only_rollups else "made-up", "standing": self.only_rollups,
                    "started_ns": self.start_ns, "ended_ns": self.wall_ns, "stretches": self.stretches,
-                   "marks": self.marks, "spec": spec, "interrupted": self.interrupted}
+                   "marks": self.marks, "spec": spec, "interrupted": self.interrupted, "interval_ns": self.interval_ns}
         subprocess.run([build / "tests/tools/write_session", db], input=json.dumps(session), text=True, check=True)
         return Pmuctl(build / "pmuctl", "--db", db)

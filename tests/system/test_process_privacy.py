@@ -44,7 +44,8 @@ def everything(daemon, user, folder):
     ways = {" ".join(command): daemon.run(*command, **user).stdout for command in [
         ["processes", "s"], ["processes", "s", "--json"], ["show", "s", "--json"], ["sql", "SELECT * FROM processes"],
         ["sql", "SELECT * FROM targets; SELECT * FROM samples; SELECT * FROM sessions; SELECT * FROM timeline"],
-        ["query", "s", "--by", "process"], *(["export", kind, "s", "--by", "process"] for kind in ("csv", "jsonl", "trace"))]}
+        ["query", "s", "--by", "process"],
+        *(["export", kind, "s", "--by", "process"] for kind in ("csv", "jsonl", "trace"))]}
     file = folder / f"{user['user']}.db"
     daemon.run("export", "sqlite", "s", "--by", "process", "-o", file, **user)
     assert file.stat().st_mode & 0o077 == 0
@@ -52,8 +53,10 @@ def everything(daemon, user, folder):
         ways["sqlite"] = "".join(connection.iterdump())
     with connect_as(daemon, user) as connection:
         for method, parameters in [("ListProcesses", {"session": "s"}), ("Catalog", {"view": "processes"}),
-                                   ("Catalog", {"view": "targets", "scope": "process"}), ("Samples", {"scopes": ["process"]})]:
-            ways[f"{method} {parameters.get('view', '')}".strip()] = json.dumps(all_replies(connection, method, parameters))
+                                   ("Catalog", {"view": "targets", "scope": "process"}),
+                                   ("Samples", {"scopes": ["process"]})]:
+            ways[f"{method} {parameters.get('view', '')}".strip()] = json.dumps(all_replies(connection, method,
+                                                                                            parameters))
     return ways
 
 
@@ -72,17 +75,20 @@ def test_a_command_line_reaches_only_root_and_its_owner(start_shared_daemon, cgr
 
     folder = new_folder()
     folder.chmod(0o777)
-    with_lines = {"processes s", "processes s --json", "sql SELECT * FROM processes", "sqlite", "ListProcesses", "Catalog processes"}
+    with_lines = {"processes s", "processes s --json", "sql SELECT * FROM processes", "sqlite", "ListProcesses",
+                  "Catalog processes"}
     for user, visible in [(ROOT, ["owners-secret", "roots-secret"]), (OWNER, ["owners-secret"]), (MEMBER, [])]:
         for way, text in everything(daemon, user, folder).items():
-            assert [secret for secret in ("owners-secret", "roots-secret") if secret in text] == visible * (way in with_lines), way
+            assert [secret for secret in ("owners-secret", "roots-secret")
+                    if secret in text] == visible * (way in with_lines), way
             assert way not in with_lines or str(roots.pid) in text
 
     assert "only root" in daemon.run("backup", folder / "copy.db", status=1, **MEMBER).stderr
     Pmuctl(daemon.command[0], "--db", daemon.db).run("processes", "s", status=1, **MEMBER)
     daemon.run("backup", folder / "copy.db")
     assert {path.stat().st_mode & 0o777 for path in [*daemon.db.parent.glob("pmud.db*"), folder / "copy.db"]} == {0o600}
-    assert len(through_python(build, folder / "copy.db", "SELECT 1 FROM processes WHERE command_line LIKE '%secret%'")) == 2
+    assert len(through_python(build, folder / "copy.db",
+                              "SELECT 1 FROM processes WHERE command_line LIKE '%secret%'")) == 2
     assert "secret" not in daemon.log()
 
 
@@ -119,9 +125,11 @@ def test_without_root_a_private_pmud_shows_the_callers_own_processes(root, publi
         stack.callback(others.kill)
         pmuctl = Pmuctl(public_build / "pmuctl")
         pmuctl.run("run", "--processes", "-I", "200ms", "--", "sleep", "1", **as_owner)
-        live = pmuctl.run("live", "--processes", "--by", "process", "-I", "500ms", "--count", 2, "--json", **as_owner).stdout
+        live = pmuctl.run("live", "--processes", "--by", "process", "-I", "500ms", "--count", 2, "--json",
+                          **as_owner).stdout
     assert f":workload:{own.pid}" in live and f":{others.pid}" not in live
     listed = pmuctl.json("processes", **as_owner)
-    assert own.pid in [process["pid"] for process in listed] and {process["uid"] for process in listed} == {OWNER["user"]}
+    assert own.pid in [process["pid"] for process in listed] and {process["uid"]
+                                                                  for process in listed} == {OWNER["user"]}
     [top] = pmuctl.json("query", "--by", "command", "-e", "cpu.own", "--top", 1, **as_owner)
     assert top["target"].endswith(":workload") and top["value"] > 0

@@ -299,8 +299,10 @@ def test_the_list_says_who_ran_what_and_how_it_ended(daemon, cgroup, script, nam
     began = time.time_ns()
     done, killed, failed = map(int, parent.step())
     daemon.run("stop")
-    listed = {(process["command"], process["pid"]): process for process in daemon.json("processes", "--cgroup", cgroup.path)}
-    expected = {"target": f"{cgroup.path}:job:{done}", "cgroup": cgroup.path, "parent": parent.pid, "uid": 0, "exit_status": 0}
+    listed = {(process["command"], process["pid"]): process
+              for process in daemon.json("processes", "--cgroup", cgroup.path)}
+    expected = {"target": f"{cgroup.path}:job:{done}", "cgroup": cgroup.path, "parent": parent.pid, "uid": 0,
+                "exit_status": 0}
     assert listed["job", done].items() >= expected.items() and "command_line" not in listed["job", done]
     assert listed["job", done].get("executable", str(program)) == str(program)
     assert began - 20 * MS <= listed["job", done]["started_ns"] <= listed["job", done]["ended_ns"] - 25 * MS
@@ -327,7 +329,16 @@ def test_an_oom_kill_is_on_the_timeline(daemon, cgroup, twin, script):
     assert status == signal.SIGKILL
     daemon.run("stop")
     [entry] = daemon.call("Timeline")["parameters"]["entries"]
-    assert (entry["kind"], entry["details"]) == ("oom_kill", {"cgroup": cgroup.path, "command": "leaker", "pid": victim, "uid": 0})
+    assert (entry["kind"], entry["details"]) == ("oom_kill",
+                                                 {"cgroup": cgroup.path, "command": "leaker", "pid": victim, "uid": 0})
     assert entry["text"] in daemon.run("show").stdout and daemon.json("show")["marks"] == []
     assert [process["command"] for process in daemon.json("processes") if process.get("oom_killed")] == ["leaker"]
     assert sums(daemon, "cgroup", "oom.kills") == {cgroup.path: 1}
+
+
+def test_live_by_process_counts_afresh_and_finds_what_is_below_a_cgroup(daemon, cgroup, start_workload):
+    busy = start_workload(cgroup.child("below"))
+    busy.begin("spin", 60000)
+    lines = daemon.run("live", "--cgroup", cgroup.path, "--by", "process", "-I", "200ms", "--count", 3).stdout
+    os.kill(busy.pid, signal.SIGKILL)
+    assert f"{cgroup.path}/below:workload:{busy.pid}" in lines

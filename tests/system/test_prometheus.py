@@ -211,7 +211,8 @@ def test_commands_are_served_on_request_and_in_the_room_that_is_left(serve, cgro
     tight = serve(session + f"[prometheus]\ncommands = yes\nmax-series = {2 * for_one_cgroup + 1:.0f}\n")
     workload.do("spin", 50)
     cgroup.child("second")
-    wait_for(lambda: values(scrape(tight), "pmud_cgroup_seconds_total", cgroup=f"{cgroup.path}/second"), "the new cgroup")
+    wait_for(lambda: values(scrape(tight), "pmud_cgroup_seconds_total", cgroup=f"{cgroup.path}/second"),
+             "the new cgroup")
 
     assert not [name for name, _, _ in scrape(plain) + scrape(tight) if name.startswith("pmud_command_")]
     assert values(scrape(tight), "pmud_series_dropped")[0] > 0

@@ -114,6 +114,7 @@ with pmud.session(processes=True, events="page-faults", interval=0.05) as s:
 top = s.rows(by="process", events="page-faults", sort="page-faults", top=1000)
 [own] = s.processes(pids=[os.getpid()])
 assert own["started"].timestamp() < time.time() and own["ended"] is None and own["uid"] == 0
-print(json.dumps([{row["target"]: row["value"] for row in top}, own["target"], [entry["text"] for entry in s.timeline(kinds="mark")]]))
+marks = [entry["text"] for entry in s.timeline(kinds="mark")]
+print(json.dumps([{row["target"]: row["value"] for row in top}, own["target"], marks]))
 """, installed | {"PMUD_SOCKET": str(daemon.socket)})
     assert top[listed] >= 30000 and entries == ["begin"]

@@ -11,7 +11,7 @@ from support.daemon import all_replies
 from support.recording import SECOND, Recording, column, metric
 
 COLUMNS = [column("task-clock", unit="ns"), column("memory.rss", "value", unit="B", gauge=True, scope="command")]
-METRICS = [metric("cpus_busy", r"task\-clock / 1e9 / duration_time", scope="cgroup")]
+METRICS = [metric("cpus_busy", r"task\-clock / 1e9 / duration_time", unit="CPUs", scope="cgroup")]
 
 
 class Host(Recording):
@@ -22,6 +22,7 @@ class Host(Recording):
         self.cgroups = {path: self.add("cgroup", path, ["task-clock"], label=path.rsplit("/")[-1] or None)
                         for path in cgroups}
         self.known = {}
+        self.interval_ns = SECOND
 
     def task(self, kind, name, **more):
         identity = (kind, name, more.get("key"))
@@ -53,7 +54,8 @@ def values(pmuctl, name, *options):
 def spiky(**options):
     host = Host("/web", **options)
     for second in range(180):
-        host.run(("/web", "steady", 10, 0.25), *[("/web", "spike", 11, 1)] * (second in (70, 71, 72)), rss=1000 + second)
+        host.run(("/web", "steady", 10, 0.25), *[("/web", "spike", 11, 1)] * (second in (70, 71, 72)),
+                 rss=1000 + second)
     return host
 
 
@@ -72,11 +74,12 @@ def test_a_row_lasts_for_the_whole_step(build, tmp_path, by, only_rollups):
         (steady, 0.25), (spike, approx(3 / 180))]
     assert dict(values(pmuctl, "memory.rss", "--by", by, "--step", "all"))[spike] == 1071
 
-    [summary] = [row for row in pmuctl.json("query", "--by", by, "-e", "task-clock", "--summary") if row["target"] == spike]
+    [summary] = [row for row in pmuctl.json("query", "--by", by, "-e", "task-clock", "--summary") if row["target"]
+                 == spike]
     assert (summary["min"], summary["mean"], summary["max"]) == (0, approx(3e9 / 180), 1e9)
     if by == "command":
-        assert pmuctl.json("sql", f"SELECT seconds, value FROM minutes WHERE target = '{spike}' AND name = 'cpus_busy'") \
-            == [{"seconds": 60, "value": 0.05}]
+        statement = f"SELECT seconds, value FROM minutes WHERE target = '{spike}' AND name = 'cpus_busy'"
+        assert pmuctl.json("sql", statement) == [{"seconds": 60, "value": 0.05}]
 
 
 def test_the_time_without_processes_is_no_part_of_a_row(build, tmp_path):
@@ -86,7 +89,8 @@ def test_the_time_without_processes_is_no_part_of_a_row(build, tmp_path):
     host.restart(COLUMNS[:1], METRICS)
     host.add("cgroup", "/web")
     host.tick(length_ns=10 * SECOND)
-    assert values(host.write(build, tmp_path / "db"), "cpus_busy", "--by", "command", "--step", "all") == [("/web:job", 0.5)]
+    assert values(host.write(build, tmp_path / "db"), "cpus_busy", "--by", "command", "--step",
+                  "all") == [("/web:job", 0.5)]
 
 
 def test_a_reused_pid_is_another_process_and_top_is_exact(build, tmp_path):
@@ -106,7 +110,8 @@ def test_a_reused_pid_is_another_process_and_top_is_exact(build, tmp_path):
 
 def test_where_only_rollups_are_left_a_note_says_so(build, tmp_path):
     pmuctl = spiky(only_rollups=True).write(build, tmp_path / "db")
-    for command in (["query", "--by", "process", "--step", "all"], ["query", "--by", "process", "--top", 1], ["processes"]):
+    for command in (["query", "--by", "process", "--step", "all"], ["query", "--by", "process", "--top", 1],
+                    ["processes"]):
         result = pmuctl.run("--json", *command)
         assert json.loads(result.stdout) == [] and "keep no processes; for that time use --by command" in result.stderr
 
@@ -114,7 +119,8 @@ def test_where_only_rollups_are_left_a_note_says_so(build, tmp_path):
 def test_a_cgroup_has_the_commands_in_and_below_it(build, tmp_path):
     host = Host("/", "/pod.slice", "/pod.slice/app", "/pod.slice2")
     host.run(("/", "pod.slice:x/y", 1, 0.1), ("/", "kworker/0:1", 2, 0.1), ("/pod.slice", "pause", 3, 0.1),
-             ("/pod.slice/app", "java", 4, 0.1), ("/pod.slice/app/un:counted", "sh", 5, 0.1), ("/pod.slice2", "other", 6, 0.1))
+             ("/pod.slice/app", "java", 4, 0.1), ("/pod.slice/app/un:counted", "sh", 5, 0.1),
+             ("/pod.slice2", "other", 6, 0.1))
     pmuctl = host.write(build, tmp_path / "db")
     for pattern, pids in [("/pod.slice", [3, 4, 5]), ("app", [4, 5]), ("/pod.slice/app/un:counted", [5]),
                           ("/*", [3, 4, 5, 6]), ("/*/*", [4, 5]), ("/", [1, 2, 3, 4, 5, 6])]:
@@ -157,7 +163,8 @@ def test_the_list_has_the_ranges_processes_once_and_joins_with_samples(build, tm
                               "WHERE scope = 'process' AND name = 'task-clock' GROUP BY 1 ORDER BY 1") == [
         {"executable": None, "ns": 120 * SECOND}, {"executable": "/usr/bin/make", "ns": 200 * SECOND}]
     assert {row["scope"] for row in pmuctl.json("sql", "SELECT scope FROM targets")} == {"cgroup", "command"}
-    assert "'more'" in start_daemon(db=tmp_path / "db").call("ListProcesses", session="made-up")["parameters"]["message"]
+    assert "'more'" in start_daemon(db=tmp_path / "db").call("ListProcesses",
+                                                             session="made-up")["parameters"]["message"]
 
 
 def test_an_sqlite_export_has_commands_and_processes_only_if_asked(build, tmp_path):
@@ -172,7 +179,8 @@ def test_an_sqlite_export_has_commands_and_processes_only_if_asked(build, tmp_pa
         return rows
 
     assert exported("SELECT scope FROM samples UNION SELECT scope FROM targets") == [("cgroup",)]
-    assert exported("SELECT DISTINCT scope FROM samples JOIN targets USING (scope, target)", "--by", "command") == [("command",)]
+    assert exported("SELECT DISTINCT scope FROM samples JOIN targets USING (scope, target)", "--by",
+                    "command") == [("command",)]
     assert exported("SELECT pid FROM processes", "--by", "process", "--until", host.at(5)) == [(10,)]
 
 
@@ -186,9 +194,11 @@ def test_the_timeline_is_fetched_by_range_and_kind(build, tmp_path, start_daemon
     pmuctl = host.write(build, tmp_path / "db")
     shown = pmuctl.json("show")
     assert [entry["details"]["pid"] for entry in shown["oom_kills"]] == list(range(10495, 10500))
-    assert [mark["text"] for mark in shown["marks"]] == ["deploy"] == [row["text"] for row in pmuctl.json("sql", "SELECT * FROM marks")]
+    assert [mark["text"] for mark in shown["marks"]] == ["deploy"]
+    assert pmuctl.json("sql", "SELECT text FROM marks") == [{"text": "deploy"}]
     assert "leak (pid 10499) in /web was killed for lack of memory" in pmuctl.run("show").stdout
-    assert pmuctl.json("sql", "SELECT kind, count(*) AS n, max(json_extract(details, '$.pid')) AS pid FROM timeline GROUP BY 1") == [
+    statement = "SELECT kind, count(*) AS n, max(json_extract(details, '$.pid')) AS pid FROM timeline GROUP BY 1"
+    assert pmuctl.json("sql", statement) == [
         {"kind": "mark", "n": 1, "pid": None}, {"kind": "oom_kill", "n": 10500, "pid": 10499}]
     trace = json.loads(pmuctl.run("export", "trace", "--since", host.at(1.5), "--until", host.at(2.5)).stdout)
     assert sum(event.get("cat") == "oom_kill" for event in trace["traceEvents"]) == 3500
@@ -199,9 +209,36 @@ def test_the_timeline_is_fetched_by_range_and_kind(build, tmp_path, start_daemon
         return daemon.call("Timeline", session="made-up", **parameters)["parameters"]
 
     assert [entry["text"] for entry in timeline(kinds=["mark"])["entries"]] == ["deploy"]
-    assert [entry["details"]["pid"] for entry in timeline(since_ns=host.start_ns + 2 * SECOND, until_ns=host.wall_ns)["entries"]] \
+    assert [entry["details"]["pid"]
+            for entry in timeline(since_ns=host.start_ns + 2 * SECOND, until_ns=host.wall_ns)["entries"]] \
         == list(range(3500, 7000))
     assert "'more'" in timeline()["message"] and "did you mean 'oom_kill'" in timeline(kinds=["oom"])["message"]
     with daemon.connect() as connection:
         replies = all_replies(connection, "Timeline", {"session": "made-up", "kinds": ["oom_kill"]})
-    assert [entry["details"]["pid"] for reply in replies for entry in reply["parameters"]["entries"]] == list(range(10500))
+    assert [entry["details"]["pid"] for reply in replies
+            for entry in reply["parameters"]["entries"]] == list(range(10500))
+
+
+def test_a_trace_shows_an_idle_command_at_zero(build, tmp_path):
+    trace = spiky().write(build, tmp_path / "db").run("export", "trace", "--by", "command", "-M", "cpus_busy")
+    events = json.loads(trace.stdout)["traceEvents"]
+    [pid] = [event["pid"] for event in events if event["ph"] == "M" and "/web:spike" in event["args"]["name"]]
+    assert [(event["ts"] / 1e6, event["args"]["CPUs"]) for event in events
+            if event["pid"] == pid and event["ph"] == "C"] == [(71, 1), (72, 1), (73, 1), (74, 0)]
+
+
+def test_diff_compares_one_command_over_busy_and_idle_intervals(build, tmp_path):
+    host = Host("/a", "/b")
+    for second in range(80):
+        if second == 40:
+            host.mark("deploy")
+        jobs = [(cgroup, "job", 2, 0.4) for cgroup in ("/a", "/b") if second % (4 if second < 40 else 1) == 0]
+        host.run(("/a", "other", 1, 0.1), *jobs)
+    pmuctl = host.write(build, tmp_path / "db")
+    [change] = pmuctl.json("diff", "--around", "deploy", "--command", "job", "-M", "cpus_busy")["changes"]
+    assert (change["a"], change["b"], change["verdict"]) == (approx(0.2), approx(0.8), "higher")
+    total = values(pmuctl, "cpus_busy", "--command", "j*", "--by", "system", "--until", host.at(3))
+    assert total == [("all", 0.8), ("all", 0), ("all", 0)]
+    assert dict(values(pmuctl, "cpus_busy", "--command", "job", "--step", "all")) == {"/a:job": 0.25, "/b:job": 0.25}
+    assert "no command that --command" in pmuctl.run("diff", "--around", "deploy", "--command", "jbo").stderr
+    assert "with --command use" in pmuctl.run("query", "--command", "job", "--by", "cgroup", status=2).stderr

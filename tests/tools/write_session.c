@@ -112,6 +112,8 @@ int main(int argc, char **argv)
                             .standing = json_get_bool(json, "standing"),
                             .started_ns = json_get_integer(json, "started_ns"),
                             .details = json_pack("{sO*}", "spec", json_object_get(json, "spec"))};
+    if (json_get_integer(json, "interval_ns") > 0)
+        json_object_set(record.details, "interval_ns", json_object_get(json, "interval_ns"));
     store_save_session(store, &record);
     const json_t *stretches = json_object_get(json, "stretches"), *marks = json_object_get(json, "marks");
     for (size_t i = 0; i < json_array_size(stretches); i++)

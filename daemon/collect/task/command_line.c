@@ -21,7 +21,7 @@ struct CommandLineRead {
     pid_t pid;
     uint64_t start_ticks;
     char name[HOOK_NAME_BYTES + 1];
-    CommandLine result;
+    ProcessArguments result;
     atomic_bool done;
     STAILQ_ENTRY(CommandLineRead) link;
 };
@@ -56,13 +56,13 @@ static uid_t present_owner(int folder)
     return fstatat(folder, "cmdline", &status, 0) == 0 ? status.st_uid : 0;
 }
 
-static CommandLine read_line(const CommandLineRead *request)
+static ProcessArguments read_line(const CommandLineRead *request)
 {
     SCOPED(free) char *path = sysroot_path("/proc/%d", request->pid);
     SCOPED(close) int folder = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
     SCOPED(close) int fd = folder < 0 ? -1 : openat(folder, "cmdline", O_RDONLY | O_CLOEXEC);
     if (fd < 0)
-        return (CommandLine){0};
+        return (ProcessArguments){0};
     uid_t owner = present_owner(folder);
     char text[MAX_COMMAND_LINE_BYTES + 2];
     ssize_t length = read(fd, text, sizeof(text));
@@ -70,14 +70,14 @@ static CommandLine read_line(const CommandLineRead *request)
     while (length > 0 && text[length - 1] == '\0')
         length--;
     if (length <= 0 || !is_same_process(folder, request))
-        return (CommandLine){0};
+        return (ProcessArguments){0};
     for (ssize_t i = 0; i < length; i++)
         if (text[i] == '\0')
             text[i] = ' ';
     bool cut = length > MAX_COMMAND_LINE_BYTES;
-    return (CommandLine){.text =
-                             xasprintf("%.*s%s", cut ? MAX_COMMAND_LINE_BYTES : (int)length, text, cut ? "..." : ""),
-                         .owner = present_owner(folder) == owner ? owner : 0};
+    return (ProcessArguments){
+        .text = xasprintf("%.*s%s", cut ? MAX_COMMAND_LINE_BYTES : (int)length, text, cut ? "..." : ""),
+        .owner = present_owner(folder) == owner ? owner : 0};
 }
 
 /* NULL tells the thread to end. */
@@ -141,7 +141,7 @@ CommandLineRead *command_line_read_begin(const TaskId *id)
     return read;
 }
 
-const CommandLine *command_line_read_result(const CommandLineRead *read)
+const ProcessArguments *command_line_read_result(const CommandLineRead *read)
 {
     if (read->done)
         return &read->result;

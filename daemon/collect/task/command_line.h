@@ -14,11 +14,11 @@ typedef struct CommandLineRead CommandLineRead;
 typedef struct {
     char *text;  /* The arguments with spaces between them, and "..." if it was cut. NULL if it could not be read. */
     uid_t owner; /* Root, if the kernel would not let the process's user look into it. */
-} CommandLine;
+} ProcessArguments;
 
 /* Never waits. NULL if they are not allowed, or too many are waiting. */
 CommandLineRead *command_line_read_begin(const TaskId *id);
 /* NULL until it is done. */
-const CommandLine *command_line_read_result(const CommandLineRead *read);
+const ProcessArguments *command_line_read_result(const CommandLineRead *read);
 /* It need not be done. */
 void command_line_read_unref(CommandLineRead *read);

@@ -222,7 +222,7 @@ static void ask_for_command_line(TaskReporter *reporter, const TaskId *id)
 }
 
 /* A process that is idle now gets an empty row, since details are stored only with one. */
-static void add_command_line(TaskReporter *reporter, const TaskId *id, const CommandLine *line)
+static void add_command_line(TaskReporter *reporter, const TaskId *id, const ProcessArguments *line)
 {
     const TaskSeries *series = series_set_find(&reporter->processes.series, id);
     if (!series || !line->text)
@@ -240,7 +240,7 @@ static void add_command_lines(TaskReporter *reporter)
 {
     size_t kept = 0;
     ARRAY_FOREACH (pending, reporter->pending_lines) {
-        const CommandLine *line = command_line_read_result(pending->read);
+        const ProcessArguments *line = command_line_read_result(pending->read);
         if (!line) {
             reporter->pending_lines.items[kept++] = *pending;
             continue;
