@@ -242,3 +242,15 @@ def test_diff_compares_one_command_over_busy_and_idle_intervals(build, tmp_path)
     assert dict(values(pmuctl, "cpus_busy", "--command", "job", "--step", "all")) == {"/a:job": 0.25, "/b:job": 0.25}
     assert "no command that --command" in pmuctl.run("diff", "--around", "deploy", "--command", "jbo").stderr
     assert "with --command use" in pmuctl.run("query", "--command", "job", "--by", "cgroup", status=2).stderr
+
+
+def test_processes_that_are_never_seen_to_end_are_listed_once(build, tmp_path):
+    host = Host()
+    for second in range(70):
+        pids = range(1000 * second + 1, 1000 * second + 1001)
+        host.roster = {host.task("process", f"/ci:sh:{pid}", key=pid) for pid in pids}
+        host.tick()
+    host.roster = {host.task("process", "/ci:sh:1", key=1)}
+    host.tick()
+    listed = host.write(build, tmp_path / "db").json("processes")
+    assert sorted(process["pid"] for process in listed) == list(range(1, 70001))
