@@ -187,6 +187,17 @@ const char *layout_work_column(const json_t *layout, bool own)
     return own_time ?: clock ?: cycles;
 }
 
+bool session_ever_had_processes(const json_t *shown)
+{
+    size_t i, j;
+    const json_t *layout, *column;
+    json_array_foreach (json_object_get(shown, "layouts"), i, layout)
+        json_array_foreach (json_object_get(layout, "columns"), j, column)
+            if (column_is(json_get_string(column, "name"), TRAIT_RESIDENT) && !json_get_string(column, "unsupported"))
+                return true;
+    return json_get_bool(json_object_get(json_object_get(shown, "session"), "spec"), "processes");
+}
+
 const char *column_modifiers(const char *name, const char *event)
 {
     const char *rest = text_after(name, event), *alias = column_facts_of(event)->alias;

@@ -80,6 +80,8 @@ bool column_is_better(const char *name, const char *best, ColumnTraits traits);
 /* For the varlink type Layout: the supported column that best tells how much a target ran, or NULL. With `own`, it
  * prefers one that leaves a cgroup's children out. */
 const char *layout_work_column(const json_t *layout, bool own);
+/* For the reply of Show. A standing session may have had them only before its settings changed. */
+bool session_ever_had_processes(const json_t *shown);
 
 /* The modifiers, such as "" or ":u", if the column counts this event under either of its names. Otherwise NULL. */
 const char *column_modifiers(const char *name, const char *event);

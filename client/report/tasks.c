@@ -108,8 +108,8 @@ static int add_tasks(Report *report, Scope by, const char *key, Error *error)
 
 int gather_tasks(Report *report, Error *error)
 {
-    const json_t *spec = json_object_get(json_object_get(report->shown, "session"), "spec");
-    if (!json_get_bool(spec, "processes") || json_object_get(report->asked, "by") || report_names_series(report))
+    if (!session_ever_had_processes(report->shown) || json_object_get(report->asked, "by") ||
+        report_names_series(report))
         return 0;
     int r = 0;
     if (sheet_scope(json_object_get(report->data, "table")) != SCOPE_COMMAND)

@@ -1,7 +1,6 @@
 #include "client/top/origin.h"
 
 #include "client/display/column_facts.h"
-#include "client/display/task_name.h"
 #include "client/rows.h"
 #include "client/select.h"
 #include "client/session.h"
@@ -9,22 +8,23 @@
 #include "lib/text.h"
 #include "proto/spec.h"
 
+#define TASK_SCOPES (SCOPE_BIT(SCOPE_COMMAND) | SCOPE_BIT(SCOPE_PROCESS))
+
 const Scope view_scopes[] = {SCOPE_SYSTEM,  SCOPE_SOCKET,  SCOPE_CPU,  SCOPE_CGROUP,   SCOPE_PID,
                              SCOPE_PROCESS, SCOPE_COMMAND, SCOPE_DISK, SCOPE_INTERFACE};
 
-static void find_views(Origin *origin, bool command, ScopeSet devices)
+/* `further` has the scopes that the spec alone does not tell. */
+static void find_views(Origin *origin, bool command, ScopeSet further)
 {
     Counted counted = session_counted(origin->spec, command);
-    bool tasks = json_get_bool(origin->spec, "processes");
     /* By itself, --processes is for all cgroups, and not for the machine. */
-    if (tasks && !counted.cgroups) {
+    if (json_get_bool(origin->spec, "processes") && !counted.cgroups) {
         counted.cpus = spec_named(origin->spec).cpus;
         counted.cgroups = true;
     }
     for (TopView view = 0; view < VIEW_COUNT; view++) {
         Scope scope = view_scopes[view];
-        origin->has_view[view] = (counted.cpus && scope_divides_machine(scope)) ||
-                                 (tasks && scope_is_in_cgroup(scope)) || devices & SCOPE_BIT(scope);
+        origin->has_view[view] = (counted.cpus && scope_divides_machine(scope)) || further & SCOPE_BIT(scope);
     }
     origin->has_view[VIEW_CGROUPS] = counted.cgroups;
     origin->has_view[VIEW_PIDS] = counted.processes;
@@ -87,7 +87,8 @@ static int open_session(Client *client, const char *name, const json_t *options,
     origin->step_ns = MAX(origin->interval_ns, origin->running ? NS_PER_S : 0);
     origin->first_ns = json_get_integer(session, "started_ns");
     origin->last_ns = origin->running ? clock_ns(CLOCK_REALTIME) : json_get_integer(session, "ended_ns");
-    find_views(origin, session_is_command(session), select_device_scopes(NULL, reply));
+    find_views(origin, session_is_command(session),
+               select_device_scopes(NULL, reply) | (session_ever_had_processes(reply) ? TASK_SCOPES : 0));
     if (!origin->running) /* Otherwise Live brings them. */
         print_notes(json_object_get(session, "notes"));
     if (origin->last_ns > 0)
@@ -115,7 +116,7 @@ static int plan_counting(const json_t *options, Origin *origin, Error *error)
     origin->interval_ns = json_get_integer(spec, "interval_ns") ?: NS_PER_S;
     origin->step_ns = origin->interval_ns;
     ScopeSet devices = json_get_bool(spec, "system") ? SCOPE_BIT(SCOPE_DISK) | SCOPE_BIT(SCOPE_INTERFACE) : 0;
-    find_views(origin, /* command */ false, devices);
+    find_views(origin, /* command */ false, devices | (json_get_bool(spec, "processes") ? TASK_SCOPES : 0));
     return 0;
 }
 
