@@ -101,7 +101,7 @@ TaskReporter *task_reporter_new(TaskReporting reporting)
     reporter->processes = task_rows_new(reporter, TARGET_PROCESS, MAX_PROCESS_ROWS);
     reporter->living = living_new(reporter->memory_column >= 0);
 
-    uid_t owner = reporting.cgroups ? 0 : context->spec->owner;
+    uid_t owner = reporting.cgroups && geteuid() == 0 ? 0 : context->spec->owner;
     SCOPED(process_poll_free) ProcessPoll *poll = process_poll_new(reporting.subscription, context->plan, owner);
     if (!reporting.has_hook || reporter->memory_column >= 0)
         process_poll_read(poll, &reporter->activities);
