@@ -143,6 +143,9 @@ static BlockTarget *find_member(const Decoder *decoder, uint64_t id)
 {
     if (decoder->members.count == 0 || id > UINT32_MAX)
         return NULL;
+    /* The oldest targets' ids seldom have gaps. */
+    if (id < decoder->members.count && decoder->members.items[id].id == id)
+        return &decoder->members.items[id];
     return bsearch(&(uint32_t){id}, decoder->members.items, decoder->members.count, sizeof(BlockTarget), compare_ids);
 }
 

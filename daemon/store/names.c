@@ -202,6 +202,9 @@ void names_sort(NameTable *table)
 const NameEntry *names_find(const NameTable *table, uint32_t id)
 {
     size_t count = table->entries.count;
+    /* The oldest targets' ids seldom have gaps. */
+    if (id < count && table->entries.items[id].id == id)
+        return &table->entries.items[id];
     return count > 0 ? bsearch(&id, table->entries.items, count, sizeof(NameEntry), compare_ids) : NULL;
 }
 

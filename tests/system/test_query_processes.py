@@ -254,3 +254,14 @@ def test_processes_that_are_never_seen_to_end_are_listed_once(build, tmp_path):
     host.tick()
     listed = host.write(build, tmp_path / "db").json("processes")
     assert sorted(process["pid"] for process in listed) == list(range(1, 70001))
+
+
+def test_the_top_of_many_commands_that_come_back_is_exact(build, tmp_path):
+    host = Host("/ci")
+    for second in range(120):
+        numbers = [(40 * second + i) % 3000 for i in range(40)]
+        host.run(*[("/ci", f"n{number}", 1 + number, 0.001 * (1 + number * 7 % 601)) for number in numbers])
+    pmuctl = host.write(build, tmp_path / "db")
+    ranked = ("query", "--by", "command", "--sort", "cpus_busy")
+    for until in (host.at(60), host.at(120)):
+        assert pmuctl.json(*ranked, "--until", until, "--top", 5) == pmuctl.json(*ranked, "--until", until)[:10]
