@@ -122,11 +122,11 @@ typedef struct {
     size_t row;
     double use;
     bool parent;
-} RankedRow;
+} RankedSeriesRow;
 
 static int compare_ranked(const void *left, const void *right)
 {
-    const RankedRow *a = left, *b = right;
+    const RankedSeriesRow *a = left, *b = right;
     if (a->use != b->use)
         return a->use > b->use ? -1 : 1;
     return (a->row > b->row) - (a->row < b->row);
@@ -138,14 +138,14 @@ static void add_cgroups(const Report *report, const json_t *table, Strings *lead
     size_t count = sheet_target_count(table);
     bool by_use = !json_object_get(report->asked, "sort") && !report_names_series(report);
     SCOPED(free) bool *is_parent = sheet_find_parents(table);
-    SCOPED(free) RankedRow *ranking = xcalloc(count + 1, sizeof(RankedRow));
+    SCOPED(free) RankedSeriesRow *ranking = xcalloc(count + 1, sizeof(RankedSeriesRow));
     for (size_t row = 0; row < count; row++) {
         bool parent = is_parent[row] && count > 1;
         double cpu_seconds = read_cpu_seconds(table, row, parent ? "own_use" : "clock");
-        ranking[row] = (RankedRow){row, by_use ? cpu_seconds : 0, parent};
+        ranking[row] = (RankedSeriesRow){row, by_use ? cpu_seconds : 0, parent};
     }
-    qsort(ranking, count, sizeof(RankedRow), compare_ranked);
-    for (const RankedRow *ranked = ranking; ranked < ranking + count; ranked++) {
+    qsort(ranking, count, sizeof(RankedSeriesRow), compare_ranked);
+    for (const RankedSeriesRow *ranked = ranking; ranked < ranking + count; ranked++) {
         const char *path = sheet_target_name(table, ranked->row);
         double own_cpus = read_cpu_seconds(table, ranked->row, "own_use") / sheet_seconds(table, ranked->row);
         bool own = ranked->parent && own_cpus >= MIN_OWN_CPUS;
@@ -226,10 +226,10 @@ static double device_load(const json_t *sheet, size_t row)
 static void choose_devices(const json_t *sheet, Strings *leaders)
 {
     size_t count = sheet_target_count(sheet);
-    SCOPED(free) RankedRow *ranking = xcalloc(count + 1, sizeof(RankedRow));
+    SCOPED(free) RankedSeriesRow *ranking = xcalloc(count + 1, sizeof(RankedSeriesRow));
     for (size_t row = 0; row < count; row++)
-        ranking[row] = (RankedRow){row, device_load(sheet, row), /* parent */ false};
-    qsort(ranking, count, sizeof(RankedRow), compare_ranked);
+        ranking[row] = (RankedSeriesRow){row, device_load(sheet, row), /* parent */ false};
+    qsort(ranking, count, sizeof(RankedSeriesRow), compare_ranked);
     for (size_t i = 0; i < count; i++)
         add_leader(leaders, sheet_target_name(sheet, ranking[i].row));
 }

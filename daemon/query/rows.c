@@ -13,7 +13,7 @@
 #include "lib/text.h"
 
 /* For the sums of one step. */
-#define MAX_BYTES (128 << 20)
+#define MAX_BYTES (144 << 20)
 /* What a row takes in maps, lists and the allocator, beside its own bytes. */
 #define ROW_OVERHEAD_BYTES 256
 /* Above the bits that a process's key has after twenty years without a reboot. */

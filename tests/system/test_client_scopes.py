@@ -13,6 +13,8 @@ from support.recording import Recording, column
 TABLE = (Path(__file__).resolve().parents[2] / "proto/terms.c").read_text()
 RUNS_TASKS = {name: "runs_tasks" in rest for name, rest in re.findall(r'ROW\(\w+, "(\w+)", LISTS_TARGETS,(.*)', TABLE)}
 VALUE = "made.up"
+# These have rows only while they run, and can be too many for an export that does not ask for them.
+IN_CGROUPS = ("command", "process")
 
 
 @pytest.fixture(scope="module", params=RUNS_TASKS)
@@ -40,7 +42,7 @@ def test_tables_and_rows(recorded, tmp_path):
     lines = map(json.loads, pmuctl.run("export", "jsonl", *selection).stdout.splitlines())
     for rows in (pmuctl.rows(*selection), lines):
         assert [(row["scope"], row["target"], int(row["value"])) for row in rows] == expected
-    pmuctl.run("export", "sqlite", "-o", tmp_path / "out.db")
+    pmuctl.run("export", "sqlite", "-o", tmp_path / "out.db", *(["--by", scope] if scope in IN_CGROUPS else []))
     with contextlib.closing(sqlite3.connect(tmp_path / "out.db")) as tables:
         assert list(tables.execute("SELECT scope, target, value FROM samples WHERE name = ?", [VALUE])) == expected
 
@@ -54,7 +56,8 @@ def test_a_trace_has_devices_beside_the_machine_and_tasks_on_request(recorded):
         return [(processes[event["pid"]], event["name"], event["args"]["/s"]) for event in events if event["ph"] == "C"]
 
     own = [(f"pmud: {scope} {name}", VALUE, 5)] * 3
-    assert counters("--by", scope) == own
+    ends = [(f"pmud: {scope} {name}", series, 0) for series in ("faults", VALUE) if scope in IN_CGROUPS]
+    assert counters("--by", scope) == own + ends
     assert counters() == [("pmud: system", "faults", 0)] * 3 + ([] if RUNS_TASKS[scope] else own)
 
 

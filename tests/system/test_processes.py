@@ -322,7 +322,8 @@ def test_an_oom_kill_is_on_the_timeline(daemon, cgroup, twin, script):
             join(sys.argv[1]); rename("leaker")
             kept = [b"x" * (1 << 20) for _ in range(256)]
             os._exit(0)
-        print(*os.waitpid(pid, 0))
+        print(pid)
+        print(os.waitpid(pid, 0)[1])
     """, limited)
     record(daemon, cgroup)
     victim, status = map(int, parent.step())

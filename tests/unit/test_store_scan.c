@@ -222,8 +222,7 @@ static void targets_of_an_unknown_kind_are_kept_and_skipped(void **state)
     SCOPED(store_close) Store *store = open_store(*state, STORE_SERVICE, RETENTION_DEFAULT);
     SCOPED(recording_done) Recording recording = recording_new(9, NS_PER_S);
     int64_t session = start_session(store, "one", false);
-    Target *targets[] = {target_new(TARGET_KIND_COUNT, "next"), target_new(TARGET_DISK, "vda"),
-                         target_new(200, "far")};
+    Target *targets[] = {target_new(TARGET_KIND_COUNT, "next"), target_new(TARGET_DISK, "vda"), target_new(200, "far")};
     for (uint32_t id = 0; id < LENGTH_OF(targets); id++) {
         targets[id]->id = id;
         targets[id]->key = UINT64_MAX - id;
