@@ -43,11 +43,11 @@ static int take_pid(char *text)
     return (int)strtol(colon + 1, NULL, 10);
 }
 
-TaskName task_name_split(const Record *record, const Map *cgroups)
+TaskNameParts task_name_split(const Record *record, const Map *cgroups)
 {
     if (!scope_is_in_cgroup(record->scope))
-        return (TaskName){0};
-    TaskName name = {.cgroup = xstrdup(record->target)};
+        return (TaskNameParts){0};
+    TaskNameParts name = {.cgroup = xstrdup(record->target)};
     if (record->scope == SCOPE_PROCESS)
         name.pid = take_pid(name.cgroup);
     char *separator = find_separator(name.cgroup, cgroups);
@@ -65,14 +65,14 @@ TaskName task_name_split(const Record *record, const Map *cgroups)
     return name;
 }
 
-void task_name_done(TaskName *name)
+void task_name_done(TaskNameParts *name)
 {
     free(name->cgroup);
     free(name->cgroup_caption);
     free(name->command);
 }
 
-bool task_name_is_within(const TaskName *name, const char *cgroup)
+bool task_name_is_within(const TaskNameParts *name, const char *cgroup)
 {
     const char *rest = text_after(name->cgroup, cgroup);
     return rest && (!*rest || *rest == '/' || text_equal(cgroup, "/"));

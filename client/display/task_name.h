@@ -11,7 +11,7 @@ typedef struct {
     char *cgroup_caption; /* Its label, or else the end of its path. */
     char *command;
     int pid; /* 0 for a command, and for a row "(other)". */
-} TaskName;
+} TaskNameParts;
 
 static inline bool scope_is_in_cgroup(Scope scope)
 {
@@ -20,12 +20,12 @@ static inline bool scope_is_in_cgroup(Scope scope)
 
 /* Both a path and a name may have colons. The keys of `cgroups`, which may be NULL, are paths that are known to exist.
  */
-TaskName task_name_split(const Record *record, const Map *cgroups);
-void task_name_done(TaskName *name);
-DEFINE_SCOPED_VALUE(TaskName, task_name_done)
+TaskNameParts task_name_split(const Record *record, const Map *cgroups);
+void task_name_done(TaskNameParts *name);
+DEFINE_SCOPED_VALUE(TaskNameParts, task_name_done)
 
 /* Whether it runs in this cgroup or below it. */
-bool task_name_is_within(const TaskName *name, const char *cgroup);
+bool task_name_is_within(const TaskNameParts *name, const char *cgroup);
 
 /* For an entry of ListProcesses: "exit 1", "SIGTERM", "OOM kill" or just "ended".
  * NULL if it has not ended. */

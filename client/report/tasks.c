@@ -31,7 +31,7 @@ static void split_names(const Report *report, json_t *sheet)
         Record record = {.scope = sheet_scope(sheet),
                          .target = json_get_string(target, "name"),
                          .label = json_get_string(target, "label")};
-        SCOPED(task_name_done) TaskName name = task_name_split(&record, &cgroups);
+        SCOPED(task_name_done) TaskNameParts name = task_name_split(&record, &cgroups);
         json_object_update_new(target, json_pack("{so so so si}", "cgroup", json_text(name.cgroup), "caption",
                                                  json_text(name.cgroup_caption), "command", json_text(name.command),
                                                  "pid", name.pid));

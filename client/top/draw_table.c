@@ -68,7 +68,7 @@ static int fit_task_columns(TableGeometry *geometry, const Top *top)
     bool elsewhere = false;
     int widest = 0;
     ARRAY_FOREACH (entry, geometry->contents->outline) {
-        const TaskName *task = &entry->row->subject->task;
+        const TaskNameParts *task = &entry->row->subject->task;
         elsewhere |= !text_equal(task->cgroup, top->opened.command_cgroup ?: top->opened.cgroup);
         widest = MAX(widest, pen_width(task->cgroup_caption));
     }
@@ -179,7 +179,7 @@ static const char *end_of(const TableGeometry *geometry, const ProcessDetail *de
 
 static void draw_task_columns(Pen *pen, const TableGeometry *geometry, const Subject *subject)
 {
-    const TaskName *task = &subject->task;
+    const TaskNameParts *task = &subject->task;
     if (!task->pid && geometry->cgroup_width == 0) {
         /* Only their cgroups tell the rows "(other)" apart. */
         draw_text(pen, geometry->pid_width + geometry->user_width + geometry->end_width, STYLE_FAINT,

@@ -131,7 +131,7 @@ static size_t list_nodes(const Track *track, const Step *step, const Arrangement
     return count;
 }
 
-static bool is_opened(const Opened *opened, const TaskName *task)
+static bool is_opened(const Opened *opened, const TaskNameParts *task)
 {
     if (opened->command)
         return text_equal(task->cgroup, opened->command_cgroup) && text_equal(task->command, opened->command);

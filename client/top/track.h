@@ -16,7 +16,7 @@ typedef struct {
 typedef struct {
     char *name;
     char *label; /* NULL unless it adds something to the name. */
-    TaskName task;
+    TaskNameParts task;
     /* A cgroup's last reading of its memory from before the track's first step. */
     TrackCell earlier_memory;
     int64_t earlier_memory_ns;
