@@ -106,14 +106,21 @@ bool task_in_first_pid_namespace(void)
     return stat("/proc/self/ns/pid", &status) < 0 || status.st_ino == FIRST_PID_NAMESPACE_INODE;
 }
 
-int64_t task_resident_bytes(pid_t pid)
+int task_memory_open(pid_t pid)
 {
     SCOPED(free) char *path = sysroot_path("/proc/%d/statm", pid);
-    SCOPED(close) int fd = open(path, O_RDONLY | O_CLOEXEC);
-    char text[128];
-    ssize_t length = fd < 0 ? -1 : read(fd, text, sizeof(text) - 1);
-    if (length < 0)
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
         return errno == ENOENT ? -ESRCH : -errno;
+    return fd;
+}
+
+int64_t task_resident_bytes(int fd)
+{
+    char text[128];
+    ssize_t length = pread(fd, text, sizeof(text) - 1, 0);
+    if (length < 0)
+        return -errno;
     text[length] = '\0';
     const char *second = strchr(text, ' ');
     return second ? strtoll(second, NULL, 10) * sysconf(_SC_PAGESIZE) : -EBADMSG;

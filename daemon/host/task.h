@@ -38,8 +38,10 @@ Pids task_list_processes(void);
 
 /* Whether pmud knows processes by the numbers that the kernel itself uses. */
 bool task_in_first_pid_namespace(void);
-/* These two give a negative errno on failure: -ESRCH if the process is gone. Neither can block. */
-int64_t task_resident_bytes(pid_t pid);
+/* These three give a negative errno on failure: -ESRCH if the process is gone. None can block. The first gives the
+ * descriptor that the second reads. */
+int task_memory_open(pid_t pid);
+int64_t task_resident_bytes(int fd);
 int64_t task_cpu_time_ns(pid_t pid);
 
 typedef struct {

@@ -1,6 +1,7 @@
 /* Streams of bits, and the adaptive code in which they hold numbers. docs/store-format.md defines both. */
 #pragma once
 
+#include <assert.h>
 #include <endian.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -15,6 +16,7 @@ static inline void bytes_append(Bytes *bytes, const void *data, size_t size)
     if (size == 0)
         return;
     ARRAY_RESERVE(*bytes, bytes->count + size);
+    assert(bytes->items);
     memcpy(bytes->items + bytes->count, data, size);
     bytes->count += size;
 }

@@ -160,6 +160,7 @@ static void add_counts(const ReaderCpu *cpu, const HookSlot *slot, uint64_t *row
 static void add_slot(SharedCounts *shared, int cpu, const HookSlot *slot)
 {
     Cgroup *cgroup = slot->owner.cgroup == HOOK_NOBODY ? NULL : cgroup_for(shared, slot->owner.cgroup);
+    assert(shared->cpu_count > 0);
     size_t max_rows = MAX(MAX_PENDING_PROCESSES / shared->cpu_count, MIN_PENDING_PER_CPU);
     bool only_woke = slot->run_ns == 0 && slot->owner.pid == 0;
     ARRAY_FOREACH (item, shared->readers) {

@@ -1,10 +1,11 @@
 """The shipped session, with every process, beside atop on the standard fleet, both every second."""
 
 import shutil
+import sqlite3
 import subprocess
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from bench.fleet import BUSY, CGROUPS, SHIPPED_CONFIG, Fleet, Watcher, running_fleet, scratch_daemon
@@ -14,7 +15,7 @@ from support.waiting import wait_for
 
 # Long enough to hold what the store does once a minute.
 WINDOW_S = 60
-SETTLE_S = 3
+SETTLE_S = 6
 
 
 @contextmanager
@@ -48,6 +49,14 @@ def stored_bytes(daemon: Daemon) -> int:
     return size
 
 
+def pack(daemon: Daemon) -> None:
+    """Ends the session, so that its last intervals are packed as all earlier ones are."""
+    daemon.reload("")
+    daemon.wait_stopped("system")
+    with closing(sqlite3.connect(f"file:{daemon.db}?mode=ro", uri=True)) as db:
+        wait_for(lambda: db.execute("SELECT count(*) FROM batches").fetchone() == (0,), "the last chunk")
+
+
 def cpu_ms_a_second(*watchers: Watcher) -> list[float]:
     before = [watcher.cpu_ms() for watcher in watchers]
     time.sleep(WINDOW_S)
@@ -58,12 +67,14 @@ def run(bench: Bench) -> None:
     log = bench.scratch / "atop.log"
     with running_fleet(bench) as fleet, shipped_daemon(fleet) as daemon, atop(log) as peer:
         ours = Watcher(daemon.pid)
+        bytes_before = stored_bytes(daemon)
         time.sleep(SETTLE_S)
-        bytes_before = stored_bytes(daemon), log.stat().st_size
+        peer_before = log.stat().st_size
         our_ms, peer_ms = cpu_ms_a_second(ours, peer)
-        peer_bytes = (log.stat().st_size - bytes_before[1]) / WINDOW_S
-        our_bytes = (stored_bytes(daemon) - bytes_before[0]) / WINDOW_S
+        peer_bytes = (log.stat().st_size - peer_before) / WINDOW_S
         memory_mb = ours.peak_memory_mb() + ours.bpf_maps_mb()
+        pack(daemon)
+        our_bytes = (stored_bytes(daemon) - bytes_before) / (SETTLE_S + WINDOW_S)
     bench.figure("atop: CPU a tick", peer_ms, "ms")
     bench.figure("pmud: CPU a tick", our_ms, "ms")
     bench.figure("  atop's over pmud's", peer_ms / our_ms, "x", at_least=25)

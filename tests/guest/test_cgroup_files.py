@@ -181,5 +181,5 @@ def test_a_task_behind_a_real_time_hog_stalls_in_each_interval(unified, backend,
     unified.guest.run(f"kill -CONT {pid}; sleep 2; systemctl stop hog; {until_stopped(pid)}; pmuctl stop starved")
     rows = unified.rows("starved --by cgroup -e psi.cpu.some")
     assert {row["quality"] for row in rows} == {"exact"}
-    assert 0.95 < max(shares(rows, "psi.cpu.some", victim)) <= 1
+    assert 0.95 < max(shares(rows, "psi.cpu.some", victim)) <= 1 + 1e-9
     assert abs(figure("error in the total", total(rows, "psi.cpu.some") / (stalled_us() - before_us) - 1)) < 0.03

@@ -1,6 +1,8 @@
 /* A clock_ns() that stands still until it is moved, and numbers that repeat for a seed. */
 #pragma once
 
+#include <assert.h>
+
 #include "lib/clock.h"
 
 void time_set(int64_t wall_ns, int64_t monotonic_ns);
@@ -21,5 +23,6 @@ static inline uint64_t random_next(uint64_t *state)
 
 static inline uint64_t random_below(uint64_t *state, uint64_t limit)
 {
+    assert(limit > 0);
     return random_next(state) % limit;
 }

@@ -88,7 +88,7 @@ static void assert_answers(const char *path, StoreMode mode, const Bytes *expect
     assert_ok(store_settle(store, &error));
     SCOPED(bytes_done) Bytes actual = answers_of(store);
     assert_int_equal(actual.count, expected->count);
-    assert_true(memcmp(actual.items, expected->items, actual.count) == 0);
+    assert_true(actual.items && expected->items && memcmp(actual.items, expected->items, actual.count) == 0);
 }
 
 static Bytes read_answers(const char *path)

@@ -24,7 +24,7 @@ static void stall(int signal)
 {
     (void)signal;
     sem_post(&scrape.stalled);
-    sem_wait(&scrape.may_go_on);
+    sem_wait(&scrape.may_go_on); /* NOLINT(bugprone-signal-handler): the fault comes from a plain store. */
 }
 
 static void *run_scrape(void *unused)

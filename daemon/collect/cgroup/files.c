@@ -21,8 +21,10 @@
 #define MAX_POLLS_PER_S 50
 /* At every so many polls, an idle cgroup's counts are read too, and its missing files are looked for. */
 #define POLLS_PER_FULL_READ 5
-/* How often a busy cgroup's missing files are looked for. */
+/* How often a busy cgroup's missing files are looked for: at first, and once that many searches are behind it. */
 #define SEARCH_PERIOD_NS (900 * NS_PER_MS)
+#define EARLY_SEARCHES 5
+#define LATE_SEARCH_PERIOD_NS (9 * NS_PER_S)
 
 typedef struct CgroupFiles CgroupFiles;
 
@@ -35,6 +37,7 @@ struct CgroupFiles {
 
     uint64_t read_in, io_read_in; /* The ticks that last read all its counts, and its io.stat. */
     int64_t read_ns, searched_ns, gauges_read_ns;
+    unsigned searches;
     unsigned polls;          /* Since its last full read. */
     int64_t children_ahead;  /* What the last tick left of node.unexplained_io. */
     int64_t follow_until_ns; /* 0 unless the next tick is to read it. */
@@ -117,8 +120,9 @@ static void read_values(FileReader *reader, CgroupFiles *files, ValueSet values,
 /* The values that it lacks, if it is time to look whether their controllers have been switched on. */
 static ValueSet take_search(CgroupFiles *files, int64_t now_ns)
 {
-    if (now_ns - files->searched_ns < SEARCH_PERIOD_NS)
+    if (now_ns - files->searched_ns < (files->searches < EARLY_SEARCHES ? SEARCH_PERIOD_NS : LATE_SEARCH_PERIOD_NS))
         return 0;
+    files->searches++;
     files->searched_ns = now_ns;
     return ~files->node.present;
 }
@@ -261,6 +265,7 @@ static void take_baselines(FileReader *reader, CgroupFiles *files, CountedCgroup
     files->polls = reader->count % POLLS_PER_FULL_READ; /* This spreads the full reads. */
     files->read_ns = files->searched_ns = clock_ns(CLOCK_MONOTONIC);
     files->follow_until_ns = 0;
+    files->searches = 0;
     files->declared = files->deferred = 0;
     read_values(reader, files, reader->needed, /* keep_open */ false);
 }

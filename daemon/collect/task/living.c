@@ -1,9 +1,14 @@
 #include "collect/task/living.h"
 
+#include <sys/resource.h>
+#include <unistd.h>
+
 #include "host/task.h"
 #include "lib/clock.h"
 
 #define MAX_ACTIVE_READS 512
+/* Opening the file costs more than reading it. */
+#define MAX_KEPT_FILES 64
 /* Those that ran this long are read first. */
 #define BUSY_NS NS_PER_MS
 /* Idle processes are read once in this time, unless there are too many for the rate. */
@@ -21,6 +26,8 @@ struct Living {
     Map commands;                           /* By task_id_hash(). */
     TAILQ_HEAD(, LivingProcess) by_reading; /* The longest unread first. */
     ARRAY(pid_t) ended;
+    size_t kept_files;
+    int max_kept_fd;
     uint64_t interval;
     int64_t updated_ns;
     double idle_reads_due;
@@ -31,6 +38,10 @@ Living *living_new(bool reads_memory)
     Living *living = xcalloc(1, sizeof(*living));
     living->reads_memory = reads_memory;
     living->interval = 1;
+    /* A new descriptor gets the lowest free number, so this leaves half of them to counters and clients. */
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    living->max_kept_fd = (int)MIN(limit.rlim_cur / 2, INT32_MAX);
     TAILQ_INIT(&living->by_reading);
     return living;
 }
@@ -69,8 +80,17 @@ static void leave_command(Living *living, LivingProcess *process)
         free(map_remove(&living->commands, task_id_hash(&command->id)));
 }
 
+static void close_memory_file(Living *living, LivingProcess *process)
+{
+    if (process->memory_fd < 0)
+        return;
+    close(EXCHANGE(process->memory_fd, -1));
+    living->kept_files--;
+}
+
 static void remove_process(Living *living, LivingProcess *process)
 {
+    close_memory_file(living, process);
     leave_command(living, process);
     map_remove(&living->by_pid, process->id.pid);
     TAILQ_REMOVE(&living->by_reading, process, by_reading);
@@ -111,7 +131,7 @@ static LivingProcess *find_or_add_process(Living *living, const TaskId *id)
         return process->id.start_ticks == id->start_ticks ? process : NULL;
     if (process)
         remove_process(living, process);
-    process = xmemdup(&(LivingProcess){.id = *id}, sizeof(*process));
+    process = xmemdup(&(LivingProcess){.id = *id, .memory_fd = -1}, sizeof(*process));
     cgroup_ref(id->cgroup);
     map_put(&living->by_pid, id->pid, process);
     TAILQ_INSERT_TAIL(&living->by_reading, process, by_reading);
@@ -161,13 +181,28 @@ static void move_to_back(Living *living, LivingProcess *process)
     TAILQ_INSERT_TAIL(&living->by_reading, process, by_reading);
 }
 
+static int64_t resident_bytes(Living *living, LivingProcess *process, bool keep_open)
+{
+    if (process->memory_fd < 0) {
+        int fd = task_memory_open(process->id.pid);
+        if (fd < 0)
+            return fd;
+        process->memory_fd = fd;
+        living->kept_files++;
+    }
+    int64_t bytes = task_resident_bytes(process->memory_fd);
+    if (!keep_open || living->kept_files > MAX_KEPT_FILES || process->memory_fd > living->max_kept_fd)
+        close_memory_file(living, process);
+    return bytes;
+}
+
 /* Returns 0, or a negative errno: -ESRCH if it has gone. */
-static int read_memory(Living *living, LivingProcess *process)
+static int read_memory(Living *living, LivingProcess *process, bool keep_open)
 {
     move_to_back(living, process);
     /* A kernel thread has none. */
     bool never_has_any = process->has_reading && process->described && process->parent == KTHREADD_PID;
-    int64_t bytes = never_has_any && process->resident_bytes == 0 ? 0 : task_resident_bytes(process->id.pid);
+    int64_t bytes = never_has_any && process->resident_bytes == 0 ? 0 : resident_bytes(living, process, keep_open);
     if (bytes < 0)
         return (int)bytes;
     if (process->command) {
@@ -193,7 +228,7 @@ static void read_active(Living *living, const TaskActivities *activities)
             if (reads == MAX_ACTIVE_READS)
                 return;
             reads++;
-            read_memory(living, process);
+            read_memory(living, process, /* keep_open */ process->has_reading);
         }
     }
 }
@@ -221,7 +256,7 @@ static bool visit_idle(Living *living, LivingProcess *process, int64_t now_ns)
     }
     int r = -ESRCH;
     if (living->reads_memory)
-        r = read_memory(living, process);
+        r = read_memory(living, process, /* keep_open */ false);
     else if (now_ns - process->seen_ns < FORGOTTEN_NS)
         r = -ENODATA;
     if (r == -ESRCH) {
@@ -266,6 +301,6 @@ void living_add_existing(Living *living, const TaskActivities *existing)
     ARRAY_FOREACH (activity, existing->items) {
         LivingProcess *process = take_activity(living, activity);
         if (process)
-            read_memory(living, process);
+            read_memory(living, process, /* keep_open */ false);
     }
 }

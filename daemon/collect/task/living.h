@@ -21,6 +21,7 @@ typedef struct LivingProcess {
     uid_t uid;
     int64_t ended_ns;
 
+    int memory_fd; /* Kept open while it is active, or -1. */
     bool has_reading;
     uint64_t resident_bytes;
     uint64_t resident_change; /* At the last reading, up or down. */
