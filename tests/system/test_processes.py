@@ -154,6 +154,30 @@ def test_time_follows_a_rename_an_exec_threads_and_a_move(daemon, cgroup, script
     assert sums(daemon, "command", "process.forks").total() == 1
 
 
+def test_a_reused_pid_is_another_process(daemon, cgroup, script):
+    parent = script(cgroup, """
+        def child(ms, pid=None):
+            wanted = (ctypes.c_int * 1)(pid or 0)
+            # clone3() with SIGCHLD as its exit_signal, and set_tid if a pid is given.
+            arguments = (ctypes.c_uint64 * 10)(0, 0, 0, 0, 17, 0, 0, 0, ctypes.addressof(wanted) * bool(pid), bool(pid))
+            made = ctypes.PyDLL(None).syscall(435, arguments, ctypes.c_size_t(ctypes.sizeof(arguments)))
+            if made == 0:
+                rename("twice"); spin(ms); os._exit(0)
+            return os.waitpid(made, 0)[0]
+        print(child(200, child(100)))
+    """)
+    record(daemon, cgroup, interval="1h")
+    stolen = stolen_ns()
+    [pid] = parent.step()
+    stolen = stolen_ns() - stolen
+    daemon.run("stop")
+    rows = daemon.rows("--by", "process", "-e", "task-clock", "--step", "all")
+    times = sorted(int(row["value"]) for row in rows if row["target"] == f"{cgroup.path}:twice:{pid:.0f}")
+    assert len(times) == 2
+    for ns, ms in zip(times, (100, 200)):
+        assert 0.97 * ms * MS <= ns <= (ms + 20) * MS + stolen
+
+
 def test_a_process_in_a_pid_namespace_has_the_machines_number(daemon, cgroup, script):
     worker = script(cgroup, 'rename("inside"); spin(50); print(os.getpid())', prefix=["unshare", "--pid", "--fork"])
     record(daemon, cgroup)
