@@ -1,5 +1,6 @@
 #include "collect/descriptors.h"
 
+#include <limits.h>
 #include <sys/resource.h>
 
 #include "host/process.h"
@@ -29,4 +30,11 @@ int descriptors_require(const CollectSpec *spec, size_t count, Error *error)
                      "the session needs %zu file descriptors, and pmud has %zu left of its limit of %zu%s; raise the "
                      "limit (LimitNOFILE=, ulimit -n) to at least %zu, or count fewer events or targets",
                      count, limit - MIN(taken, limit), limit, guest ? ", as a quarter is kept for root" : "", enough);
+}
+
+int descriptors_max_kept(void)
+{
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    return (int)MIN(limit.rlim_cur / 2, INT_MAX);
 }

@@ -4,8 +4,8 @@
  * A new interface need not have counted from 0: it may have been renamed, or moved from another namespace. So what it
  * did in the interval in which it is found is unknown. */
 #include <fcntl.h>
-#include <sys/resource.h>
 
+#include "collect/descriptors.h"
 #include "collect/machine_sources.h"
 #include "host/interface.h"
 #include "host/shortage.h"
@@ -202,10 +202,7 @@ static Source *interface_source_new(SourceContext *context)
     self->context = context;
     self->columns = columns;
     self->directory = directory;
-    /* A new descriptor gets the lowest free number, so this leaves half of them to counters and clients. */
-    struct rlimit limit = {0};
-    getrlimit(RLIMIT_NOFILE, &limit);
-    self->max_kept_fd = MIN(limit.rlim_cur / 2, INT_MAX);
+    self->max_kept_fd = descriptors_max_kept();
     return &self->source;
 }
 

@@ -3,10 +3,10 @@
 #include "collect/cgroup/files.h"
 
 #include <sys/queue.h>
-#include <sys/resource.h>
 
 #include "collect/cgroup/backend.h"
 #include "collect/cgroup/file_node.h"
+#include "collect/descriptors.h"
 #include "collect/time_share.h"
 #include "lib/ancestor.h"
 #include "lib/clock.h"
@@ -238,11 +238,7 @@ FileReader *file_reader_new(SourceContext *context, CountedSet *set, bool sees_w
     TAILQ_INIT(&reader->by_gauge_poll);
     reader->tick_ns = reader->polled_ns = clock_ns(CLOCK_MONOTONIC);
     check_io_is_measured(reader, reader->tick_ns);
-
-    /* A new descriptor gets the lowest free number, so this leaves half of them to counters and clients. */
-    struct rlimit limit = {0};
-    getrlimit(RLIMIT_NOFILE, &limit);
-    reader->access.max_kept_fd = MIN(limit.rlim_cur / 2, INT_MAX);
+    reader->access.max_kept_fd = descriptors_max_kept();
     return reader;
 }
 

@@ -1,8 +1,8 @@
 #include "collect/task/living.h"
 
-#include <sys/resource.h>
 #include <unistd.h>
 
+#include "collect/descriptors.h"
 #include "host/task.h"
 #include "lib/clock.h"
 
@@ -38,10 +38,7 @@ Living *living_new(bool reads_memory)
     Living *living = xcalloc(1, sizeof(*living));
     living->reads_memory = reads_memory;
     living->interval = 1;
-    /* A new descriptor gets the lowest free number, so this leaves half of them to counters and clients. */
-    struct rlimit limit = {0};
-    getrlimit(RLIMIT_NOFILE, &limit);
-    living->max_kept_fd = (int)MIN(limit.rlim_cur / 2, INT32_MAX);
+    living->max_kept_fd = descriptors_max_kept();
     TAILQ_INIT(&living->by_reading);
     return living;
 }
