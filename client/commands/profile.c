@@ -14,13 +14,16 @@ static int run_profile(const Invocation *invocation, Error *error)
     if (r < 0)
         return r;
     ProfileQuery query = {invocation->client, session, select, json_get_string(options, "phase"), /* timeline */ false};
-    HotView view = {
-        .lines = json_get_bool(options, "lines"), .json = invocation->json, .top = json_get_integer(options, "top")};
+    HotView view = {.lines = json_get_bool(options, "lines"),
+                    .libraries = json_get_bool(options, "libraries"),
+                    .json = invocation->json,
+                    .top = json_get_integer(options, "top")};
     return hot_print(&query, view, stdout, error);
 }
 
 static const Option profile_options[] = {
     {"lines", 0, OPTION_FLAG, NULL, "A row for each line, not for each function"},
+    {"libraries", 0, OPTION_FLAG, NULL, "Show Python's libraries, whose time otherwise goes to the line that called"},
     {"top", 0, OPTION_NUMBER, "N", "Only the N hottest rows (default: 20, and all with --json)"},
     {"since", 0, OPTION_TEXT, "TIME", "Only samples from this time or mark on"},
     {"until", 0, OPTION_TEXT, "TIME", "Only samples up to this time or mark"},

@@ -39,7 +39,7 @@ static void add_colour(Buffer *svg, const CallNode *call)
         const char *kind;
         int hue, saturation;
     } palette[] = {{"native", 8, 85},  {"[native]", 8, 85},    {"kernel", 275, 55}, {"jit", 160, 50},
-                   {"python", 85, 55}, {"[waiting]", 200, 70}, {"thread", 210, 8}};
+                   {"python", 85, 55}, {"[waiting]", 200, 70}, {"[GIL]", 240, 70},  {"thread", 210, 8}};
     size_t i = 0;
     while (i < LENGTH_OF(palette) - 1 && !text_equal(palette[i].kind, call->kind))
         i++;

@@ -6,6 +6,7 @@
 #include "client/display/quantity.h"
 #include "client/display/table.h"
 #include "client/profile/abbreviate.h"
+#include "client/profile/libraries.h"
 #include "lib/map.h"
 #include "lib/text.h"
 
@@ -16,13 +17,14 @@ typedef struct {
     char *key;
     const ProfileFrame *frame;
     int64_t self, total; /* Weights on a CPU: in it, and in it or what it called. */
-    int64_t samples, interpreter_ns, native_ns, waiting_ns;
+    int64_t samples, interpreter_ns, native_ns, waiting_ns, gil_ns;
     const ProfileSample *last; /* The last one added to `total`, so that recursion counts once. */
 } HotSpot;
 
 typedef struct {
     ARRAY(HotSpot *) spots;
     int64_t weight;
+    bool gil_waits;
 } HotSpots;
 
 static void hot_spots_done(HotSpots *ranking)
@@ -52,10 +54,10 @@ static HotSpot *hot_spot_for(HotSpots *ranking, Map *by_key, const ProfileFrame 
 static void charge_innermost(HotSpot *spot, const ProfileSample *sample)
 {
     spot->samples += sample->count;
-    if (sample->category == CATEGORY_WAITING) {
-        spot->waiting_ns += sample->weight;
+    spot->waiting_ns += sample->category == CATEGORY_WAITING ? sample->weight : 0;
+    spot->gil_ns += sample->category == CATEGORY_GIL ? sample->weight : 0;
+    if (category_is_wait(sample->category))
         return;
-    }
     spot->self += sample->weight;
     spot->interpreter_ns += sample->category == CATEGORY_INTERPRETER ? sample->weight : 0;
     spot->native_ns += sample->category == CATEGORY_NATIVE ? sample->weight : 0;
@@ -82,7 +84,8 @@ static HotSpots rank(const Profile *profile, size_t source, bool lines)
         if (sample->source != source)
             continue;
         const ProfileStack *stack = &profile->stacks.items[sample->stack];
-        int64_t busy = sample->category == CATEGORY_WAITING ? 0 : sample->weight;
+        int64_t busy = category_is_wait(sample->category) ? 0 : sample->weight;
+        ranking.gil_waits |= sample->category == CATEGORY_GIL;
         ranking.weight += busy;
         for (size_t level = 0; level < stack->depth; level++) {
             size_t frame = stack->frames[level];
@@ -108,10 +111,14 @@ static double percent(const HotSpots *ranking, int64_t weight)
 
 static bool waits_long(const HotSpots *ranking, const HotSpot *spot)
 {
-    size_t longer = 0;
-    for (size_t i = 0; spot->waiting_ns > 0 && i < ranking->spots.count && longer < WAITING_ROWS; i++)
-        longer += ranking->spots.items[i]->waiting_ns > spot->waiting_ns;
-    return spot->waiting_ns > 0 && longer < WAITING_ROWS;
+    size_t longer = 0, longer_gil = 0;
+    ARRAY_FOREACH (other, ranking->spots) {
+        longer += (*other)->waiting_ns > spot->waiting_ns || spot->waiting_ns == 0;
+        longer_gil += (*other)->gil_ns > spot->gil_ns || spot->gil_ns == 0;
+        if (MIN(longer, longer_gil) >= WAITING_ROWS)
+            return false;
+    }
+    return true;
 }
 
 static void add_time(Table *table, int64_t ns)
@@ -128,6 +135,8 @@ static void add_row(Table *table, const HotSpots *ranking, const HotSpot *spot, 
         add_time(table, spot->interpreter_ns);
         add_time(table, spot->native_ns);
         add_time(table, spot->waiting_ns);
+        if (ranking->gil_waits)
+            add_time(table, spot->gil_ns);
     } else {
         table_add(table, "%" PRId64, spot->samples);
     }
@@ -143,13 +152,13 @@ static void write_table(const Profile *profile, size_t source, HotView view, FIL
     if (ranking.spots.count == 0)
         return;
 
-    SCOPED(table_free) Table *table = table_new(python ? "rrrrrll" : "rrrll");
+    SCOPED(table_free) Table *table = table_new(ranking.gil_waits ? "rrrrrrll" : python ? "rrrrrll" : "rrrll");
     table_set_abbreviator(table, function_abbreviate);
     if (python)
-        table_add_texts(table, "SELF", "TOTAL", "INTERPRETER", "NATIVE", "WAITING", view.lines ? "LINE" : "FILE",
-                        "FUNCTION");
+        table_add_texts(table, "SELF", "TOTAL", "INTERPRETER", "NATIVE", "WAITING", ranking.gil_waits ? "GIL" : NULL);
     else
-        table_add_texts(table, "SELF", "TOTAL", "SAMPLES", view.lines ? "LINE" : "MODULE", "FUNCTION");
+        table_add_texts(table, "SELF", "TOTAL", "SAMPLES");
+    table_add_texts(table, view.lines ? "LINE" : python ? "FILE" : "MODULE", "FUNCTION");
     size_t left_out = 0;
     for (size_t i = 0; i < ranking.spots.count; i++) {
         const HotSpot *spot = ranking.spots.items[i];
@@ -188,6 +197,7 @@ static json_t *hot_spot_to_json(const HotSpots *ranking, const HotSpot *spot, bo
         json_object_set_new(row, "interpreter_ns", json_integer(spot->interpreter_ns));
         json_object_set_new(row, "native_ns", json_integer(spot->native_ns));
         json_object_set_new(row, "waiting_ns", json_integer(spot->waiting_ns));
+        json_object_set_new(row, "gil_ns", json_integer(spot->gil_ns));
     }
     return row;
 }
@@ -217,6 +227,9 @@ int hot_print(const ProfileQuery *query, HotView view, FILE *out, Error *error)
     int r = profile_read(query, &profile, error);
     if (r < 0)
         return r;
+    SCOPED(own_code_done) OwnCode own = {0};
+    if (!view.libraries)
+        libraries_fold(&profile, &own);
     SCOPED(json_decref) json_t *json = view.json ? to_json(&profile, view) : NULL;
     if (view.json)
         write_json(json, out);

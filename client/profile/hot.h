@@ -4,6 +4,7 @@
 #include "client/profile/profile.h"
 
 typedef struct {
+    bool libraries; /* Python's are not folded into the lines that called them. */
     bool lines, json;
     size_t top; /* 0 for the default: all in JSON, and a screenful in a table. */
 } HotView;

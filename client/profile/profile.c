@@ -197,5 +197,7 @@ Strings profile_labels(const Profile *profile, bool lines)
 
 const char *category_label(char category)
 {
+    if (category == CATEGORY_GIL)
+        return "[GIL]";
     return category == CATEGORY_NATIVE ? "[native]" : category == CATEGORY_WAITING ? "[waiting]" : NULL;
 }

@@ -30,7 +30,14 @@ enum {
     CATEGORY_INTERPRETER = 'i',
     CATEGORY_NATIVE = 'n',
     CATEGORY_WAITING = 'w',
+    CATEGORY_GIL = 'g',
 };
+
+/* Whether its weight is time off the CPU. */
+static inline bool category_is_wait(char category)
+{
+    return category == CATEGORY_WAITING || category == CATEGORY_GIL;
+}
 
 typedef struct {
     size_t source, stack, thread;

@@ -5,6 +5,9 @@
 #include "profile/import.h"
 #include "profile/reader.h"
 
+/* A process's last samples come after it has exited, and so after its session has ended. */
+#define MAX_LATE_NS NS_PER_MINUTE
+
 static int read_selection(const json_t *parameters, Selection *ret, Error *error)
 {
     SCOPED(json_decref)
@@ -52,21 +55,33 @@ static int read_profile(Call *call, Error *error)
     return profile_read(store, &session, filter, timeline, &reply_writer, error);
 }
 
+static int find_open_session(Call *call, SessionRecord *ret, Error *error)
+{
+    const char *name = json_get_string(call->parameters, "session");
+    SCOPED(session_record_done) SessionRecord chosen = {0};
+    int r = 0;
+    if (!name)
+        r = call_find_session(call, NULL, (SessionNeed){.among = AMONG_OWN_LIVE}, &chosen, /* notes */ NULL, error);
+    if (r == 0)
+        r = sessions_find_own(call->daemon->sessions, &call->caller, name ?: chosen.name, ret, error);
+    if (r == 0 && !session_is_live(ret->state) && clock_ns(CLOCK_REALTIME) - ret->ended_ns > MAX_LATE_NS)
+        return error_set(error, -ESHUTDOWN, "session '%s' is not running, and takes no more samples", ret->name);
+    return r;
+}
+
 static int add_profile(Call *call, Error *error)
 {
     Store *store = call->daemon->store;
-    SCOPED(session_unref) Session *session = NULL;
+    SCOPED(session_record_done) SessionRecord record = {0};
     SCOPED(profile_block_unref) ProfileBlock *block = NULL;
-    const char *name = json_get_string(call->parameters, "session");
-    int r = call_get_own_session(call, name, AMONG_OWN_LIVE, &session, /* notes */ NULL, error);
+    int r = find_open_session(call, &record, error);
     if (r == 0)
         r = profile_import(call->parameters, &block, error);
     if (r < 0)
         return r;
-    const SessionRecord *record = session_identity(session);
-    if (!record->standing && store_users_full(store))
+    if (!record.standing && store_users_full(store))
         return error_set(error, ERROR_LIMIT, USERS_FULL_MESSAGE);
-    if (!store_add_profile(store, record->id, block))
+    if (!store_add_profile(store, record.id, block))
         return error_set(error, ERROR_LIMIT, "the store cannot keep up; see 'pmuctl status'");
     r = store_sync(store, error);
     if (r < 0)

@@ -6,6 +6,7 @@
 
 #define MAX_ITEMS 65536
 #define MAX_WEIGHT (INT64_C(1) << 50)
+#define CATEGORIES "cinwg"
 
 typedef ARRAY(uint32_t) IndexMap;
 
@@ -132,11 +133,10 @@ static int add_samples(Import *import, const json_t *samples, Error *error)
         r = check_column(samples, "count", length, INT32_MAX, error);
     for (size_t i = 0; r == 0 && i < length; i++) {
         static const char letters[] = ROW_LETTERS;
-        const char *letter = memchr(letters, categories[i], ROW_RAN);
-        if (!letter)
-            return error_set(error, ERROR_USAGE, "a sample's category is one of the letters %.*s", ROW_RAN, letters);
+        if (!strchr(CATEGORIES, categories[i]))
+            return error_set(error, ERROR_USAGE, "a sample's category is one of the letters " CATEGORIES);
         segment_encoder_add(import->encoder,
-                            &(ProfileRow){.kind = letter - letters,
+                            &(ProfileRow){.kind = strchr(letters, categories[i]) - letters,
                                           .thread = number_at(&import->threads, cell(samples, "thread", i)),
                                           .monotonic_ns = cell(samples, "monotonic_ns", i),
                                           .weight = cell(samples, "weight", i),
@@ -150,9 +150,10 @@ int profile_import(json_t *parameters, ProfileBlock **ret, Error *error)
 {
     const char *session;
     json_t *frames = NULL, *stacks = NULL, *threads = NULL, *samples = NULL;
-    int frequency_hz = 0;
-    int r = json_read(parameters, error, "{s?s s?i so so so so !}", "session", &session, "frequency_hz", &frequency_hz,
-                      "frames", &frames, "stacks", &stacks, "threads", &threads, "samples", &samples);
+    int frequency_hz = 0, lost = 0;
+    int r =
+        json_read(parameters, error, "{s?s s?i s?i so so so so !}", "session", &session, "frequency_hz", &frequency_hz,
+                  "lost", &lost, "frames", &frames, "stacks", &stacks, "threads", &threads, "samples", &samples);
     if (r < 0)
         return r;
     SCOPED(import_done)
@@ -165,6 +166,6 @@ int profile_import(json_t *parameters, ProfileBlock **ret, Error *error)
     if (r == 0)
         r = add_samples(&import, samples, error);
     if (r == 0)
-        *ret = segment_encoder_flush(import.encoder, /* lost */ 0);
+        *ret = segment_encoder_flush(import.encoder, MAX(lost, 0));
     return r;
 }

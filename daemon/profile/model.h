@@ -39,13 +39,14 @@ typedef enum {
     ROW_INTERPRETER,
     ROW_NATIVE,
     ROW_WAITING,
-    ROW_RAN, /* From here on they are a thread's states, not samples. */
+    ROW_RAN, /* These three are a thread's states, not samples. */
     ROW_QUEUED,
     ROW_SLEPT,
+    ROW_GIL,
     ROW_KINDS,
 } RowKind;
 
-#define ROW_LETTERS "cinwrqs"
+#define ROW_LETTERS "cinwrqsg"
 
 typedef struct {
     RowKind kind;
@@ -65,7 +66,7 @@ typedef struct {
 
 static inline bool row_is_state(const ProfileRow *row)
 {
-    return row->kind >= ROW_RAN;
+    return row->kind >= ROW_RAN && row->kind <= ROW_SLEPT;
 }
 
 /* Stacks form a tree: each is its caller's stack and one more frame. */
