@@ -1,4 +1,5 @@
-/* The store's functions that read. Each call has a connection of its own, so none waits for another. */
+/* The store's functions that read. Each call has a connection to itself, so none waits for another. Opening one costs
+ * more than a small read, so the last to be used is kept for the next call. */
 #include "store/file_lock.h"
 #include "store/format.h"
 #include "store/read_tables.h"
@@ -19,8 +20,27 @@ static int open_connection(Store *store, Db *ret, unsigned *ret_generation, Erro
         return 0;
     if (store->mode == STORE_SERVICE && file_has_moved(store->path, store->fd))
         return error_set(error, -EBADMSG, "it was removed or replaced");
+    if (store->idle_reader.sql) {
+        *ret = EXCHANGE(store->idle_reader, (Db){0});
+        sqlite3_reset(db_hold_snapshot(ret));
+        return db_check(ret, error) ?: 1;
+    }
     return store->mode == STORE_READ_ONLY ? format_open_damaged(store->path, ret, error)
                                           : format_open(store->path, ret, error);
+}
+
+/* Only the writer knows when the file is replaced. */
+static void keep_connection(Store *store, unsigned generation, Db *db)
+{
+    bool sound = !db_failed(db) && db->damage.code == 0 && db->bad_chunks.count == 0 && !db->set_aside;
+    if (!store->writer || !db->sql || !sound || db->converting || db->unlocked_at_ns != 0)
+        return;
+    /* Without its cache it holds little memory, and the next call sees what is on the disk. */
+    sqlite3_db_release_memory(db->sql);
+    db->has_called_back = false;
+    LOCK_SCOPE(&store->file_mutex);
+    if (generation == store->generation && !store->unsalvaged && !store->idle_reader.sql)
+        store->idle_reader = EXCHANGE(*db, (Db){0});
 }
 
 /* `damage` is to the store's pages or rows, or NULL. */
@@ -45,13 +65,16 @@ static int read_once(Store *store, StoreReader *read, void *context, bool *ret_c
     SCOPED(db_close) Db db = {0};
     unsigned generation;
     int r = open_connection(store, &db, &generation, error);
-    if (r > 0)
+    bool has_tables = r > 0;
+    if (has_tables)
         r = read(&db, context, error);
     if (db.sql)
         r = format_confirm(sqlite3_db_filename(db.sql, "main"), &db, r, error);
     const Error *passed = db.damage.code < 0 ? &db.damage : NULL;
     tell_writer(store, generation, r == -EBADMSG ? error : passed, &db.bad_chunks);
     *ret_called_back = db.has_called_back;
+    if (r >= 0 && has_tables)
+        keep_connection(store, generation, &db);
     return MIN(r, 0);
 }
 

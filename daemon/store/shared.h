@@ -27,6 +27,7 @@ struct Store {
     pthread_mutex_t file_mutex;
     int fd;
     atomic_uint generation; /* Rises when the file is replaced. */
+    Db idle_reader;         /* A connection for the next call that reads, or all zero. */
     char *unsalvaged;       /* A file that was set aside, until the new one has its rows. Readers use it meanwhile. */
 
     /* Guards the rest. It is never held across I/O, as ticks take it. */

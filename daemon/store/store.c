@@ -76,6 +76,7 @@ void store_close(Store *store)
 {
     if (!store)
         return;
+    db_close(&store->idle_reader);
     if (store->writer)
         writer_stop(store);
     close_scoped(&store->timer);

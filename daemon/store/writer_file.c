@@ -35,6 +35,7 @@ static int leave_file(Writer *writer, const Error *cause, Error *error)
 {
     Store *store = writer->store;
     LOCK_SCOPE(&store->file_mutex);
+    db_close(&store->idle_reader);
     writer_db_close(&writer->writer_db, /* merge_wal */ false);
     char *name = NULL;
     int r = file_set_aside(store->path, &name, error);
