@@ -21,8 +21,8 @@ static const Option run_options[] = {
     {"topic", 0, OPTION_TEXTS, "T", "The topic of those lines; may be repeated"},
     {"append", 0, OPTION_FLAG, NULL, "Add them to the file"},
     {"allow-failure", 0, OPTION_FLAG, NULL, "Go on, and write them, even if the command fails"},
-    /* Refused: the command is the process, and its exit ends the session. */
-    {.name = "pid", .type = OPTION_TEXTS},
+    {"pid", 0, OPTION_TEXTS, "LIST", "Count these running processes while the command runs"},
+    /* Refused: the command's exit ends the session. */
     {.name = "duration", .type = OPTION_DURATION},
     {0},
 };

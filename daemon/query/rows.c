@@ -41,7 +41,7 @@ struct GaugeReadings {
 /* Which of a row's members have one input. */
 typedef struct {
     uint32_t targets;
-    bool by_command; /* It is a measured command's time or size, which no cgroup should have. */
+    bool by_command; /* It is a measured command's time or size, which no cgroup or other process should have. */
     RunCount runs;
 } ColumnPresence;
 
@@ -317,7 +317,9 @@ static void count_member(Rows *rows, Row *row, const Target *target, int change)
     assert(change > 0 || row->members > 0);
     settle(rows, row);
     const Grouping *grouping = rows->grouping;
-    bool is_command = grouping->of_command && grouping_reads(grouping, TARGET_CGROUP) && target->kind == TARGET_PID;
+    /* Of the processes in a command's session, only its own has the last column, which is its size. */
+    bool is_command = grouping->of_command && target->kind == TARGET_PID &&
+                      columns_have(&target->columns, rows->layout->columns.count - 1);
     rows->departed -= row->members == 0;
     row->members += change;
     rows->departed += row->members == 0;

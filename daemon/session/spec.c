@@ -160,9 +160,11 @@ int session_spec_read(json_t *json, SessionSpec *spec, Error *error)
 
 int session_spec_for_command(SessionSpec *spec, const json_t *json, const CommandRequest *command, Error *error)
 {
-    if (spec->collect.pids.count > 0 || spec->duration_ns > 0)
-        return error_set(error, ERROR_USAGE, "a command is measured from its start to its end, so it takes no %s",
-                         spec->duration_ns > 0 ? "duration" : "pid");
+    if (spec->duration_ns > 0)
+        return error_set(error, ERROR_USAGE,
+                         "a command is measured from its start to its end, so it takes no duration");
+    if (spec->collect.pids.count > 0 && (spec_has_cgroups(&spec->collect) || spec_has_cpus(&spec->collect)))
+        return error_set(error, ERROR_USAGE, "while a command runs, count either processes, or CPUs and cgroups");
     spec->collect.command = true;
     spec->collect.system = json_get_bool(json, "system");
     spec->unticked = !json_object_get(json, "interval_ns");

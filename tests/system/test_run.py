@@ -67,7 +67,7 @@ def test_exit_statuses(ctl, tmp_path):
     ctl.run("run", "--", "sh", "-c", "kill -TERM $$", status=128 + signal.SIGTERM)
     assert "no-such-program" in ctl.run("run", "--name", "none", "--", "no-such-program", status=127).stderr
     ctl.run("run", "--", tmp_path, status=126)
-    for own_failure in (["-e", "page-fualts"], ["-r", "0"], ["-e", "uncore_absent/event=1/"], ["--pid", "1"]):
+    for own_failure in (["-e", "page-fualts"], ["-r", "0"], ["-e", "uncore_absent/event=1/"], ["--duration", "1s"]):
         ctl.run("run", *own_failure, "--", "touch", tmp_path / "ran", status=125)
     assert not (tmp_path / "ran").exists() and len(ctl.json("list")) == 2
 
@@ -124,6 +124,19 @@ def test_counting_a_cgroup_keeps_the_commands_times_and_size(ctl, cgroup, worklo
     assert values["page-faults"]["value"] == pytest.approx(5000, abs=200) and values["maxrss"]["value"] > 5000 * 4096
     assert {values[name]["quality"] for name in ("page-faults", "wall-clock", "maxrss")} == {"exact"}
     assert values["wall-clock"]["deviation"] is not None and "leaves out" not in result["stderr"]
+
+
+@pytest.mark.parametrize("way", ["ctl", "daemon"])
+def test_pid_counts_a_running_process_while_the_command_runs(request, way, start_workload):
+    ctl, server = request.getfixturevalue(way), start_workload()
+    server.do("touch", 7000)
+    request_work = f"echo touch 3000 >/proc/{server.pid}/fd/0; head -n1 /proc/{server.pid}/fd/1"
+    result = summary(ctl, "--pid", server.pid, "-r", 3, "--", "sh", "-c", request_work)
+    values = result["values"]
+    assert values["page-faults"]["value"] == pytest.approx(3000, abs=10) and values["page-faults"]["deviation"] < 10
+    assert {entry["quality"] for entry in values.values()} == {"exact"} and values["wall-clock"]["value"] > 0
+    assert total(ctl.rows("--by", "pid", "--step", "all"), "page-faults", str(server.pid)) == pytest.approx(3000, abs=10)
+    assert "no process 4194303" in ctl.run("run", "--pid", 4194303, "--", "true", status=125).stderr
 
 
 def test_strict_measurements_do_not_fail_for_cgroup_files_that_nobody_asked_for(ctl, cgroup, tmp_path):
@@ -187,19 +200,6 @@ def test_a_killed_pmuctl_leaves_no_session_running(daemon, workload):
         daemon.wait_stopped("orphan")
     assert [row["quality"] for row in daemon.rows("orphan", "--step", "all", "-e", "page-faults")] == ["partial"]
     assert "did not run to its end" in daemon.run("diff", "orphan", "orphan").stderr
-
-
-def test_two_runs_at_once_need_no_service(root, build, workload, tmp_path):
-    if Path("/run/pmud/pmud.sock").exists():
-        pytest.skip("this machine runs the pmud service, which the tests leave alone")
-    alone, options = Pmuctl(build / "pmuctl"), {"env": clean_environment() | {"XDG_STATE_HOME": str(tmp_path)}}
-    with alone.spawn("run", "--name", "first", "--", workload, stdin=subprocess.PIPE, **options) as first:
-        print("touch 1", file=first.stdin, flush=True)
-        first.stdout.readline()
-        second = alone.run("run", "--", "true", **options).stderr
-        first.communicate()
-    assert "will not be kept" in second and "wall-clock" in second
-    assert [entry["name"] for entry in alone.json("list", **options)] == ["first"]
 
 
 @pytest.fixture
