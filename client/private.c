@@ -4,33 +4,20 @@
 #include <spawn.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <sys/un.h>
 #include <sys/wait.h>
 
 #include "lib/array.h"
 #include "lib/environment.h"
 #include "lib/program.h"
+#include "proto/varlink.h"
 
 #define LISTENER_FD 3
 
-/* The kernel picks a name in the abstract namespace, which leaves no file behind. pmud checks who connects. */
-static int listen_anywhere(char **ret_name)
-{
-    struct sockaddr_un address = {.sun_family = AF_UNIX};
-    socklen_t size = sizeof(address);
-    SCOPED(close) int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof(sa_family_t)) < 0 || listen(fd, SOMAXCONN) < 0 ||
-        getsockname(fd, (struct sockaddr *)&address, &size) < 0)
-        return -errno;
-    *ret_name = xasprintf("@%s", address.sun_path + 1);
-    return STEAL_FD(fd);
-}
-
-static int spawn(char *const *argv, int stdin_pipe, int listener, pid_t *ret)
+static int spawn(char *const *argv, int stdin_socket, int listener, pid_t *ret)
 {
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, stdin_pipe, STDIN_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, stdin_socket, STDIN_FILENO);
     posix_spawn_file_actions_adddup2(&actions, listener, LISTENER_FD);
     posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDERR_FILENO); /* Clears any close-on-exec flag. */
     posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
@@ -49,9 +36,9 @@ static int spawn(char *const *argv, int stdin_pipe, int listener, pid_t *ret)
 int private_start(const char *db, StoreUse use, PrivateDaemon *ret, Error *error)
 {
     SCOPED(free) char *name = NULL;
-    SCOPED(close) int listener = listen_anywhere(&name);
+    SCOPED(close) int listener = varlink_listen_anywhere(&name);
     int ends[2];
-    if (listener < 0 || pipe2(ends, O_CLOEXEC) < 0)
+    if (listener < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return error_set(error, -errno, "cannot start a private pmud: %m");
     SCOPED(close) int their_end = ends[0], our_end = ends[1];
 
@@ -64,7 +51,7 @@ int private_start(const char *db, StoreUse use, PrivateDaemon *ret, Error *error
     int r = spawn(argv, their_end, listener, &pid);
     if (r < 0)
         return error_set(error, r, "cannot start %s: %s", program, strerror(-r));
-    *ret = (PrivateDaemon){.pid = pid, .stdin_pipe = STEAL_FD(our_end), .socket = STEAL(name)};
+    *ret = (PrivateDaemon){.pid = pid, .stdin_socket = STEAL_FD(our_end), .socket = STEAL(name)};
     return 0;
 }
 
@@ -72,9 +59,14 @@ int private_stop(PrivateDaemon *daemon)
 {
     if (daemon->pid == 0)
         return 0;
-    close(daemon->stdin_pipe);
+    /* It answers with a byte if it stays, to serve other commands that record into the same store. */
+    shutdown(daemon->stdin_socket, SHUT_WR);
+    char byte;
+    bool stays = TEMP_FAILURE_RETRY(read(daemon->stdin_socket, &byte, 1)) == 1;
+    close(daemon->stdin_socket);
     int status = 0;
-    TEMP_FAILURE_RETRY(waitpid(daemon->pid, &status, 0));
+    if (!stays)
+        TEMP_FAILURE_RETRY(waitpid(daemon->pid, &status, 0));
     free(daemon->socket);
     *daemon = (PrivateDaemon){0};
     return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);

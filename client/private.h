@@ -7,15 +7,15 @@
 #include "lib/error.h"
 
 typedef struct {
-    pid_t pid;      /* 0 if there is none. */
-    int stdin_pipe; /* pmud exits when this is closed, so also if pmuctl is killed. */
+    pid_t pid;        /* 0 if there is none. */
+    int stdin_socket; /* pmud exits when this is closed, so also if pmuctl is killed. */
     char *socket;
 } PrivateDaemon;
 
 typedef enum {
     STORE_TO_READ,
     STORE_TO_WRITE,
-    STORE_TO_WRITE_OR_SCRATCH, /* Falls back to a temporary store if it is locked or cannot be made. */
+    STORE_TO_WRITE_OR_SCRATCH, /* Falls back to a temporary store if there is none, and it cannot be made. */
 } StoreUse;
 
 /* `db` may be NULL. Its socket takes connections at once. */

@@ -10,6 +10,7 @@
 #include "collect/task/command_line.h"
 #include "daemon/notifier.h"
 #include "daemon/settings.h"
+#include "daemon/sharing.h"
 #include "host/sysroot.h"
 #include "lib/clock.h"
 #include "lib/file.h"
@@ -23,7 +24,8 @@ typedef struct {
     Settings settings; /* As at the start. */
     DaemonContext context;
 
-    char *scratch; /* The folder of a store that is not to be kept. */
+    char *scratch;    /* The folder of a store that is not to be kept. */
+    Sharing *sharing; /* Only in a private pmud that writes. */
     int listener, signal_fd;
     const char *own_socket; /* To remove at the end; NULL if systemd or pmuctl made it. */
     struct event_base *loop;
@@ -168,10 +170,14 @@ static void on_signal(evutil_socket_t fd, short what, void *argument)
         event_base_loopbreak(daemon->loop);
 }
 
-static void on_stdin_closed(evutil_socket_t fd, short what, void *daemon)
+static void on_stdin_closed(evutil_socket_t fd, short what, void *argument)
 {
     (void)fd, (void)what;
-    event_base_loopbreak(((Daemon *)daemon)->loop);
+    Daemon *daemon = argument;
+    event_del(event_base_get_running_event(daemon->loop));
+    bool lingers = sharing_linger(daemon->sharing);
+    if (!lingers)
+        event_base_loopbreak(daemon->loop);
 }
 
 static void bring_up_endpoint(Daemon *daemon)
@@ -245,8 +251,11 @@ static int open_store(Daemon *daemon, Error *error)
     int r = 0;
     if (options->db)
         r = open_store_at(daemon, options->db, error);
-    if (daemon->context.store || !options->or_scratch)
+    /* A later command would take an older session of that store for this one. */
+    bool has_older = options->db && access(options->db, F_OK) == 0;
+    if (daemon->context.store || !options->or_scratch || has_older)
         return r;
+    daemon->context.is_scratch = true;
     log_error("this session will not be kept: %s", r < 0 ? error->message : "there is no home folder for a store");
     SCOPED(free) char *folder = xasprintf("%s/pmud-XXXXXX", getenv("TMPDIR") ?: "/tmp");
     if (!mkdtemp(folder))
@@ -254,6 +263,17 @@ static int open_store(Daemon *daemon, Error *error)
     daemon->scratch = STEAL(folder);
     SCOPED(free) char *path = xasprintf("%s/pmud.db", daemon->scratch);
     return open_store_at(daemon, path, error);
+}
+
+/* Returns 1 if another private pmud has done this one's work. */
+static int share_store(Daemon *daemon, Error *error)
+{
+    const DaemonOptions *options = daemon->options;
+    if (!options->is_private || !options->db || options->read_only)
+        return 0;
+    directory_create_for(options->db, 0700); /* open_store() reports a failure. */
+    int listener = options->private_socket;
+    return sharing_join(options->db, &listener, daemon->signal_fd, &daemon->sharing, error);
 }
 
 static void remove_scratch(const char *folder)
@@ -318,7 +338,9 @@ static void serve(Daemon *daemon)
     daemon->server = server_new(daemon->loop, STEAL_FD(daemon->listener), &daemon->context, is_service);
     if (is_service)
         start_service(daemon);
+    sharing_serve(daemon->sharing, daemon->loop, daemon->server);
     event_base_dispatch(daemon->loop);
+    sharing_stop(daemon->sharing);
     if (is_service)
         sd_notify(0, "STOPPING=1");
 }
@@ -340,6 +362,7 @@ static void daemon_done(Daemon *daemon)
     totals_free(daemon->totals);
     if (daemon->context.store)
         store_close(daemon->context.store);
+    sharing_free(daemon->sharing);
     if (daemon->scratch)
         remove_scratch(daemon->scratch);
     free(daemon->scratch);
@@ -368,9 +391,11 @@ int daemon_run(const DaemonOptions *options, Error *error)
     SCOPED(daemon_done) Daemon daemon = {.options = options, .listener = -1, .signal_fd = -1};
     int r = open_loop(&daemon, error);
     if (r == 0)
+        r = share_store(&daemon, error);
+    if (r == 0)
         r = configure(&daemon, error);
-    if (r < 0)
-        return r;
+    if (r != 0)
+        return MIN(r, 0);
     apply_log_level(&daemon, &daemon.settings);
     command_lines_allow(daemon.settings.command_lines);
     /* This comes before anything that may fail, so that every start restores the tunables that a killed pmud left

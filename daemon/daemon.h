@@ -14,7 +14,7 @@ typedef struct {
     bool is_private;
     int private_socket;
     bool read_only;
-    bool or_scratch; /* If the store cannot be opened, record in a temporary one. */
+    bool or_scratch; /* If there is no store and it cannot be made, record in a temporary one. */
 } DaemonOptions;
 
 int daemon_run(const DaemonOptions *options, Error *error);

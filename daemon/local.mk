@@ -1,6 +1,7 @@
 pmud_SOURCES += \
 	daemon/settings.c daemon/settings.h \
 	daemon/notifier.c daemon/notifier.h \
+	daemon/sharing.c daemon/sharing.h \
 	daemon/daemon.c daemon/daemon.h \
 	daemon/main.c
 

@@ -157,3 +157,15 @@ int varlink_connect(const char *path, Error *error)
         return error_set(error, -errno, "cannot connect to %s: %m", path);
     return STEAL_FD(fd);
 }
+
+int varlink_listen_anywhere(char **ret_address)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    socklen_t size = sizeof(address);
+    SCOPED(close) int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof(sa_family_t)) < 0 || listen(fd, SOMAXCONN) < 0 ||
+        getsockname(fd, (struct sockaddr *)&address, &size) < 0)
+        return -errno;
+    *ret_address = xasprintf("@%s", address.sun_path + 1);
+    return STEAL_FD(fd);
+}

@@ -43,3 +43,6 @@ int varlink_error_code(const char *name);
 int varlink_address(const char *path, struct sockaddr_un *ret, Error *error);
 /* Returns a connected socket. */
 int varlink_connect(const char *path, Error *error);
+/* Returns a listening socket. The kernel picks a name in the abstract namespace, which leaves no file behind, so check
+ * who connects. */
+int varlink_listen_anywhere(char **ret_address);

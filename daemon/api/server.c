@@ -156,12 +156,8 @@ static int add_connection(Server *server, int socket, Caller caller, Error *erro
     return 0;
 }
 
-static void on_connection(struct evconnlistener *listener, int socket, struct sockaddr *address, int length,
-                          void *argument)
+void server_take(Server *server, int socket)
 {
-    (void)address, (void)length;
-    listener_yield(listener);
-    Server *server = argument;
     Caller caller = {.uid = (uid_t)-1};
     Error error;
     int r = peer_admit(socket, server->admit_group, &caller, &error);
@@ -172,6 +168,14 @@ static void on_connection(struct evconnlistener *listener, int socket, struct so
         varlink_write(socket, varlink_error_reply(&error)); /* A new socket has room, so this does not wait. */
         close(socket);
     }
+}
+
+static void on_connection(struct evconnlistener *listener, int socket, struct sockaddr *address, int length,
+                          void *server)
+{
+    (void)address, (void)length;
+    listener_yield(listener);
+    server_take(server, socket);
 }
 
 Server *server_new(struct event_base *loop, int listener, const DaemonContext *daemon, bool admit_group)

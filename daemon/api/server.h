@@ -10,5 +10,7 @@ typedef struct Server Server;
 
 /* Takes the listening socket over. */
 Server *server_new(struct event_base *loop, int listener, const DaemonContext *daemon, bool admit_group);
+/* Serves a connection that was accepted elsewhere, if its caller is admitted, and takes it over. */
+void server_take(Server *server, int socket);
 /* Hangs up on every caller, and waits for their threads. */
 void server_free(Server *server);

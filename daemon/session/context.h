@@ -22,6 +22,7 @@ typedef struct {
 typedef struct {
     const char *cpuid;  /* For host_read(). */
     bool is_private;    /* pmuctl started this pmud for one command. It changes tunables only on explicit flags. */
+    bool is_scratch;    /* Its store is removed when it ends. */
     int64_t started_ns; /* Monotonic. */
     EventCatalog *events;
     MetricCatalog *metrics;

@@ -196,6 +196,9 @@ int sessions_start(Sessions *sessions, const SessionRequest *request, Session **
     Slot *slot = NULL;
     if (request->name && session_name_check(request->name, error) < 0)
         return ERROR_USAGE;
+    if (request->name && sessions->daemon->is_scratch)
+        return error_set(error, -EROFS, "session '%s' could not be kept; give --db FILE, or set $XDG_STATE_HOME",
+                         request->name);
     /* Commands of all users read this session by default. */
     if (text_equal(request->name, STANDING_SESSION) && !user_has_our_rights(request->owner))
         return error_set(error, ERROR_DENIED, "only root may call a session '%s'", STANDING_SESSION);

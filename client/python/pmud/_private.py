@@ -30,7 +30,7 @@ def _stop(stdin_socket: socket.socket, owner: int) -> None:
     with stdin_socket:
         if os.getpid() == owner:
             stdin_socket.shutdown(socket.SHUT_WR)
-            stdin_socket.recv(1)  # Returns when pmud has exited.
+            stdin_socket.recv(1)  # Returns when pmud has exited, or says that it stays for other programs.
 
 
 @functools.cache
