@@ -14,6 +14,7 @@ AM_CONDITIONAL([CROSS_COMPILING], [test "$cross_compiling" = yes])
 PKG_CHECK_MODULES([JANSSON], [jansson >= 2.12])
 PKG_CHECK_MODULES([CURSES], [ncursesw >= 6])
 PKG_CHECK_MODULES([STORE], [sqlite3 >= 3.35 libzstd])
+PKG_CHECK_MODULES([ZLIB], [zlib])
 PKG_CHECK_MODULES([DAEMON], [libevent_core libevent_extra libsystemd inih])
 AC_CHECK_DECLS([ini_max_line], [], [], [[#include <ini.h>]])
 AC_CHECK_LIB([pfm], [pfm_initialize], [:], [AC_MSG_ERROR([libpfm4 is missing (Debian: libpfm4-dev)])])
@@ -54,6 +55,10 @@ AS_IF([test "$with_libdw" != no], [PKG_CHECK_MODULES([DW], [libdw libelf], [have
 AS_CASE([$have_libdw/$with_libdw],
     [no/yes], [AC_MSG_ERROR([libdw is missing (Debian: libdw-dev)])],
     [no/*], [DW_CFLAGS= DW_LIBS=])
+AS_IF([test "$have_libdw" = yes], [
+    AC_CHECK_LIB([iberty], [rust_demangle], [:], [AC_MSG_ERROR([libiberty is missing (Debian: libiberty-dev)])])
+    AC_DEFINE([HAVE_LIBDW], [1], [Define if pmud-symbols can read binaries.])
+])
 AM_CONDITIONAL([HAVE_LIBDW], [test "$have_libdw" = yes])
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat compiler warnings as errors])])

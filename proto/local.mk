@@ -1,6 +1,7 @@
 libcommon_a_SOURCES += \
 	proto/interface.c proto/interface.h \
 	proto/note.c proto/note.h \
+	proto/profile_terms.h \
 	proto/spec.c proto/spec.h \
 	proto/terms.c proto/terms.h \
 	proto/value.h \

@@ -20,9 +20,9 @@ const Option spec_options[] = {
     {"mux-interval", 0, OPTION_DURATION, "D", "Set the kernel's multiplexing interval, 1ms to 1s"},
     {"nmi-watchdog", 0, OPTION_TEXT, "HOW", "Free the NMI watchdog's counter: auto, off or keep"},
     {"profile", 0, OPTION_FLAG, NULL, "Also sample call stacks"},
-    {"sample-event", 0, OPTION_TEXT, "EVENT", "What a profile samples on (default cycles, else cpu-clock)"},
+    {"sample-event", 0, OPTION_TEXTS, "EVENTS", "What a profile samples on (default cycles, else cpu-clock)"},
     {"frequency", 'F', OPTION_NUMBER, "HZ", "Samples a second of CPU time (default 99)"},
-    {"call-graph", 0, OPTION_TEXT, "HOW", "Follow stacks by frame pointer, fp, or unwind copies of them, dwarf"},
+    {"call-graph", 0, OPTION_TEXT, "HOW", CALL_GRAPH_HELP},
     {"switches", 0, OPTION_FLAG, NULL, "With a profile, record when each thread runs, waits for a CPU and sleeps"},
     {0},
 };
@@ -46,9 +46,7 @@ static const struct {
     {"mux-interval", "mux_interval_ns"},
     {"nmi-watchdog", "nmi_watchdog"},
     {"profile", "profile"},
-    {"sample-event", "sample_event"},
     {"frequency", "frequency_hz"},
-    {"call-graph", "call_graph"},
     {"switches", "switches"},
 };
 
@@ -61,6 +59,27 @@ static int list_items(const json_t *options, const char *name, Strings *items, E
     return lists && items->count == 0 ? error_set(error, ERROR_USAGE, "the %s list is empty", name) : 0;
 }
 
+/* --call-graph is a way, with a size after a comma as in perf. */
+static int add_profile_options(const json_t *options, json_t *spec, Error *error)
+{
+    SCOPED(strings_done) Strings events = {0};
+    json_to_strings(json_object_get(options, "sample-event"), "sample-event", &events, NULL);
+    SCOPED(free) char *list = strings_join(&events, ",");
+    if (events.count > 0)
+        json_object_set_new(spec, "sample_event", json_text(list));
+
+    SCOPED(free) char *way = xstrdup(json_get_string(options, "call-graph"));
+    if (!way)
+        return 0;
+    char *size = way;
+    json_object_set_new(spec, "call_graph", json_text(strsep(&size, ",")));
+    int64_t bytes = 0;
+    int r = size ? size_parse(size, &bytes, error) : 0;
+    if (size && r == 0)
+        json_object_set_new(spec, "stack_bytes", json_integer(bytes));
+    return r;
+}
+
 int spec_from_options(const json_t *options, json_t **ret, Error *error)
 {
     SCOPED(json_decref) json_t *spec = json_object();
@@ -71,6 +90,8 @@ int spec_from_options(const json_t *options, json_t **ret, Error *error)
     int r = list_items(options, "cpu", &cpus, error);
     if (r == 0)
         r = list_items(options, "pid", &pids, error);
+    if (r == 0)
+        r = add_profile_options(options, spec, error);
     if (r < 0)
         return r;
     if (cpus.count > 0) {

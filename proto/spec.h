@@ -3,8 +3,11 @@
 
 #include "lib/option.h"
 
-/* Among the events of a profile, it asks for each thread's states. */
+/* Among the events of a profile, either asks for each thread's states and sleeps. */
 #define SWITCH_EVENT "sched:sched_switch"
+#define SCHEDULER_EVENTS "sched:*"
+
+#define CALL_GRAPH_HELP "Find callers by dwarf (the default), dwarf,SIZE for stacks over 32K, or fp"
 
 /* TARGET, WHAT, -I and --duration. */
 extern const Option spec_options[];

@@ -1,52 +1,27 @@
+/* libiberty declares allocators under the same names as lib/memory.h, so this file uses neither's. */
 #include "symbols/demangle.h"
 
-#include "lib/array.h"
-#include "lib/text.h"
+#include <stdlib.h>
+#include <string.h>
 
-#define RUST_HASH_DIGITS 16
+#define HAVE_DECL_BASENAME 1
+#include <libiberty/demangle.h>
 
-/* NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
-char *__cxa_demangle(const char *symbol, char *buffer, size_t *length, int *status);
-
-static const struct {
-    const char *escape, *text;
-} rust_escapes[] = {
-    {"..", "::"},   {"_$LT$", "<"}, {"$LT$", "<"},   {"$GT$", ">"},  {"$LP$", "("},  {"$RP$", ")"},  {"$RF$", "&"},
-    {"$BP$", "*"},  {"$C$", ","},   {"$SP$", "@"},   {"$u20$", " "}, {"$u27$", "'"}, {"$u2b$", "+"}, {"$u3b$", ";"},
-    {"$u5b$", "["}, {"$u5d$", "]"}, {"_$u7b$", "{"}, {"$u7b$", "{"}, {"$u7d$", "}"},
-};
-
-/* Rust's older scheme is that of C++, with escapes in the names and a hash at the end. */
-static void tidy_rust(char *name)
+bool is_mangled(const char *symbol)
 {
-    char *hash = strrchr(name, ':');
-    if (!hash || hash == name || hash[1] != 'h' || strspn(hash + 2, "0123456789abcdef") != RUST_HASH_DIGITS)
-        return;
-    hash[-1] = '\0';
-    char *out = name;
-    for (const char *in = name; *in;) {
-        size_t i = 0;
-        while (i < LENGTH_OF(rust_escapes) && !text_after(in, rust_escapes[i].escape))
-            i++;
-        if (i == LENGTH_OF(rust_escapes)) {
-            *out++ = *in++;
-            continue;
-        }
-        out = mempcpy(out, rust_escapes[i].text, strlen(rust_escapes[i].text));
-        in += strlen(rust_escapes[i].escape);
-    }
-    *out = '\0';
+    return symbol[0] == '_' && (symbol[1] == 'Z' || symbol[1] == 'R');
 }
 
 char *demangle(const char *symbol)
 {
-    if (!text_after(symbol, "_Z"))
-        return xstrdup(symbol);
     const char *suffix = strstr(symbol, ".llvm.");
-    SCOPED(free) char *bare = xstrndup(symbol, suffix ? (size_t)(suffix - symbol) : strlen(symbol));
-    char *name = __cxa_demangle(bare, NULL, NULL, &(int){0});
+    char *bare = is_mangled(symbol) ? strndup(symbol, suffix ? (size_t)(suffix - symbol) : strlen(symbol)) : NULL;
+    if (!bare)
+        return NULL;
+    /* Rust comes first, since its older names are valid in C++ too. */
+    char *name = rust_demangle(bare, DMGL_NO_OPTS);
     if (!name)
-        return xstrdup(symbol);
-    tidy_rust(name);
+        name = cplus_demangle_v3(bare, DMGL_PARAMS | DMGL_ANSI);
+    free(bare);
     return name;
 }

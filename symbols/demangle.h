@@ -1,5 +1,8 @@
 /* C++ and Rust names, as their authors wrote them. */
 #pragma once
 
-/* A new string. A name that is not mangled, or not in a way that it knows, stays as it is. */
+#include <stdbool.h>
+
+bool is_mangled(const char *symbol);
+/* A new string, or NULL if the name is not mangled in a way that it knows. */
 char *demangle(const char *symbol);

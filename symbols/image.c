@@ -3,6 +3,7 @@
 
 #include "lib/text.h"
 #include "symbols/cfi.h"
+#include "symbols/debug_search.h"
 #include "symbols/demangle.h"
 #include "symbols/table.h"
 
@@ -15,7 +16,13 @@ typedef struct {
     Dwarf_Die die;
 } UnitRange;
 
+/* An entry of .eh_frame_hdr, in the one encoding that linkers write. Both count from the start of the section. */
+typedef struct {
+    int32_t start, rules;
+} FrameIndexEntry;
+
 struct Image {
+    ImageOrigin origin;
     Dwfl *dwfl;
     Dwfl_Module *module;
     Elf *elf;
@@ -27,31 +34,33 @@ struct Image {
     SymbolTable functions;
     ARRAY(UnitRange) units; /* By their start. */
     Dwarf_Addr dwarf_bias;
+    const FrameIndexEntry *frame_index; /* By their start. */
+    size_t frame_index_count;
+    Dwarf_Addr frame_index_address;
 };
+
+/* What the process itself does not have may still be installed on the machine. */
+static int find_debuginfo(Dwfl_Module *module, void **data, const char *name, Dwarf_Addr base, const char *path,
+                          const char *link, GElf_Word crc, char **ret_path)
+{
+    const Image *image = *data;
+    int fd = debug_search(module, &image->origin, link, crc);
+    return fd >= 0 ? fd : dwfl_standard_find_debuginfo(module, data, name, base, path, link, crc, ret_path);
+}
 
 static const Dwfl_Callbacks callbacks = {
     .find_elf = dwfl_build_id_find_elf,
-    .find_debuginfo = dwfl_standard_find_debuginfo,
+    .find_debuginfo = find_debuginfo,
     .section_address = dwfl_offline_section_address,
 };
 
-static char *read_build_id(Dwfl_Module *module)
-{
-    const unsigned char *bytes;
-    int length = MIN(dwfl_module_build_id(module, &bytes, &(GElf_Addr){0}), 64);
-    if (length <= 0)
-        return NULL;
-    char *text = xcalloc(2 * length + 1, 1);
-    for (size_t i = 0; i < (size_t)length; i++)
-        snprintf(text + 2 * i, 3, "%02x", bytes[i]);
-    return text;
-}
-
-int image_open(int fd, const char *path, Image **ret, Error *error)
+int image_open(int fd, const ImageOrigin *origin, Image **ret, Error *error)
 {
     Image *image = xcalloc(1, sizeof(*image));
+    image->origin = *origin;
+    image->origin.path = xstrdup(origin->path);
     image->dwfl = dwfl_begin(&callbacks);
-    image->module = dwfl_report_elf(image->dwfl, path, path, fd, 0, /* add_p_vaddr */ true);
+    image->module = dwfl_report_elf(image->dwfl, origin->path, origin->path, fd, 0, /* add_p_vaddr */ true);
     if (image->module && dwfl_report_end(image->dwfl, NULL, NULL) == 0)
         image->elf = dwfl_module_getelf(image->module, &image->bias);
     if (!image->elf) {
@@ -61,7 +70,12 @@ int image_open(int fd, const char *path, Image **ret, Error *error)
         image_free(image);
         return r;
     }
-    image->build_id = read_build_id(image->module);
+    void **data;
+    dwfl_module_info(image->module, &data, NULL, NULL, NULL, NULL, NULL, NULL);
+    *data = image;
+    const unsigned char *bytes = NULL;
+    int length = dwfl_module_build_id(image->module, &bytes, &(GElf_Addr){0});
+    image->build_id = build_id_text(bytes, length);
     *ret = image;
     return 0;
 }
@@ -74,6 +88,7 @@ void image_free(Image *image)
     table_done(&image->functions);
     free(image->units.items);
     free(image->build_id);
+    free((char *)image->origin.path);
     free(image);
 }
 
@@ -118,6 +133,40 @@ static void index_functions(Image *image)
         SCOPED(free) char *unversioned = xstrndup(name, strcspn(name, "@"));
         table_add(&image->functions, address, address + symbol.st_size, unversioned, rank);
     }
+}
+
+/* strip leaves the index of call frame information, which says where each function starts. */
+static void index_frames(Image *image)
+{
+    static const uint8_t usual[] = {1, DW_EH_PE_pcrel | DW_EH_PE_sdata4, DW_EH_PE_udata4,
+                                    DW_EH_PE_datarel | DW_EH_PE_sdata4};
+    GElf_Phdr header;
+    for (int i = 0; gelf_getphdr(image->elf, i, &header); i++) {
+        if (header.p_type != PT_GNU_EH_FRAME)
+            continue;
+        Elf_Data *data = elf_getdata_rawchunk(image->elf, header.p_offset, header.p_filesz, ELF_T_WORD);
+        const uint32_t *words = data ? data->d_buf : NULL; /* The encodings, .eh_frame's address, and a count. */
+        if (!words || data->d_size < 3 * sizeof(*words) || memcmp(words, usual, sizeof(usual)) != 0)
+            continue;
+        image->frame_index = (const FrameIndexEntry *)(words + 3);
+        image->frame_index_count = MIN(words[2], (data->d_size - 3 * sizeof(*words)) / sizeof(FrameIndexEntry));
+        image->frame_index_address = header.p_vaddr;
+    }
+}
+
+/* Takes and gives an address as the file has it. Without call frame information, each address stands alone. */
+static Dwarf_Addr find_function_start(Image *image, uint64_t offset, Dwarf_Addr address)
+{
+    SCOPED(free) Dwarf_Frame *rules = image_frame_rules(image, offset);
+    size_t low = 0, high = rules ? image->frame_index_count : 0;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (image->frame_index_address + image->frame_index[middle].start <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low > 0 ? image->frame_index_address + image->frame_index[low - 1].start : address;
 }
 
 static int compare_units(const void *left, const void *right)
@@ -180,7 +229,7 @@ static const char *name_of(Dwarf_Die *die)
     Dwarf_Attribute attribute;
     const char *linkage =
         die->addr ? dwarf_formstring(dwarf_attr_integrate(die, DW_AT_linkage_name, &attribute)) : NULL;
-    if (linkage && text_after(linkage, "_Z"))
+    if (linkage && is_mangled(linkage))
         return linkage;
     return die->addr ? dwarf_diename(die) : NULL;
 }
@@ -221,11 +270,12 @@ static json_t *bounded_text(const char *text)
 static void add_frame(json_t *frames, const char *symbol, Position position)
 {
     SCOPED(free) char *function = symbol ? demangle(symbol) : NULL;
-    json_array_append_new(
-        frames, json_pack("[o o I]", bounded_text(function), bounded_text(position.file), (json_int_t)position.line));
+    json_array_append_new(frames, json_pack("[o o I]", bounded_text(function ?: symbol), bounded_text(position.file),
+                                            (json_int_t)position.line));
 }
 
-static void add_frames(Image *image, Dwarf_Addr address, json_t *frames)
+/* Returns whether the function has a name. */
+static bool add_frames(Image *image, Dwarf_Addr address, json_t *frames)
 {
     const char *symbol = table_find(&image->functions, address);
     address -= image->dwarf_bias;
@@ -242,7 +292,9 @@ static void add_frames(Image *image, Dwarf_Addr address, json_t *frames)
         add_frame(frames, name_of(&scopes.inlined[i]), position);
         position = position_of_call(&unit->die, &scopes.inlined[i]);
     }
-    add_frame(frames, symbol ?: name_of(&scopes.function), position);
+    const char *name = symbol ?: name_of(&scopes.function);
+    add_frame(frames, name, position);
+    return name;
 }
 
 json_t *image_name(Image *image, uint64_t offset)
@@ -251,10 +303,14 @@ json_t *image_name(Image *image, uint64_t offset)
         image->indexed = true;
         index_functions(image);
         index_units(image);
+        index_frames(image);
     }
-    json_t *frames = json_array();
+    json_t *frames = json_array(), *answer = json_pack("{so ss?}", "frames", frames, "build_id", image->build_id);
     Dwarf_Addr address;
-    if (find_address(image, offset, &address))
-        add_frames(image, address, frames);
-    return json_pack("{so ss?}", "frames", frames, "build_id", image->build_id);
+    if (!find_address(image, offset, &address))
+        return answer;
+    bool named = add_frames(image, address, frames);
+    if (!named)
+        json_object_set_new(answer, "address", json_integer(find_function_start(image, offset, address - image->bias)));
+    return answer;
 }

@@ -6,12 +6,21 @@
 
 typedef struct Image Image;
 
-/* Takes the descriptor over. The path only helps to find separate debug information. */
-int image_open(int fd, const char *path, Image **ret, Error *error);
+typedef struct {
+    uint64_t file;
+    const char *path; /* It only helps to find separate debug information. */
+    /* Opens a path as the file's process sees it, or returns -1. */
+    int (*open_debug_file)(uint64_t file, const char *path);
+} ImageOrigin;
+
+/* Takes the descriptor over. */
+int image_open(int fd, const ImageOrigin *origin, Image **ret, Error *error);
 void image_free(Image *image);
 
 /* The answer to REQUEST_NAME. */
 json_t *image_name(Image *image, uint64_t offset);
 
-/* Returns how many addresses it found. `find` gives a mapping's image, or NULL. */
-size_t unwind(const SymbolsRequest *request, Image *(*find)(uint64_t file), uint64_t addresses[UNWIND_MAX_DEPTH]);
+/* Answers REQUEST_UNWIND. `find` gives a mapping's image, or NULL. */
+void unwind(const SymbolsRequest *request, Image *(*find)(uint64_t file), UnwoundStack *ret);
+/* Call before the file's image is freed. */
+void unwind_forget(uint64_t file);

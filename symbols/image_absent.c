@@ -1,8 +1,8 @@
 #include "symbols/image.h"
 
-int image_open(int fd, const char *path, Image **ret, Error *error)
+int image_open(int fd, const ImageOrigin *origin, Image **ret, Error *error)
 {
-    (void)path;
+    (void)origin;
     (void)ret;
     close(fd);
     return error_set(error, -ENOTSUP, "pmud was built without libdw");
@@ -20,9 +20,14 @@ json_t *image_name(Image *image, uint64_t offset)
     return json_object();
 }
 
-size_t unwind(const SymbolsRequest *request, Image *(*find)(uint64_t file), uint64_t addresses[UNWIND_MAX_DEPTH])
+void unwind(const SymbolsRequest *request, Image *(*find)(uint64_t file), UnwoundStack *ret)
 {
+    (void)request;
     (void)find;
-    addresses[0] = request->state.registers[UNWIND_PC];
-    return 1;
+    ret->depth = ret->whole = 0;
+}
+
+void unwind_forget(uint64_t file)
+{
+    (void)file;
 }

@@ -20,12 +20,11 @@
 typedef struct {
     uint64_t id; /* 0 for a free slot. */
     uint64_t last_use;
-    FileKind kind;
     Error problem;
     Image *image;
     SymbolTable table;
-    int fd;
-    int64_t offset;
+    uint64_t version;
+    ReadPosition position;
 } File;
 
 static File files[MAX_FILES];
@@ -37,7 +36,7 @@ static void send_notice(NoticeType type, uint64_t file, size_t payload)
 {
     notice.type = type;
     notice.file = file;
-    if (send(SYMBOLS_SOCKET_FD, &notice, offsetof(Notice, json) + payload, MSG_NOSIGNAL) < 0)
+    if (send(SYMBOLS_SOCKET_FD, &notice, offsetof(Notice, text) + payload, MSG_NOSIGNAL) < 0)
         _exit(0);
 }
 
@@ -61,41 +60,54 @@ static int receive_handover(Handover *handover)
 
 static void forget(File *file)
 {
-    if (file->id != 0) {
-        image_free(file->image);
-        table_done(&file->table);
-        close_scoped(&file->fd);
-    }
-    *file = (File){.fd = -1};
+    if (file->image)
+        unwind_forget(file->id);
+    image_free(file->image);
+    table_done(&file->table);
+    *file = (File){0};
 }
 
-static void load(File *file, uint64_t id)
+static int open_debug_file(uint64_t id, const char *path)
 {
-    forget(file);
+    Handover handover;
+    size_t size = strlen(path) + 1;
+    if (size > sizeof(handover.path))
+        return -1;
+    memcpy(notice.text, path, size);
+    send_notice(NOTICE_NEEDING_DEBUG, id, size);
+    return receive_handover(&handover);
+}
+
+static void load(File *file, uint64_t id, uint64_t version)
+{
     send_notice(NOTICE_NEEDING, id, 0);
     Handover handover;
-    file->fd = receive_handover(&handover);
-    if (file->fd < 0)
+    SCOPED(close) int fd = receive_handover(&handover);
+    if (fd < 0)
         return;
     file->id = id;
-    file->kind = handover.kind;
-    if (file->kind == FILE_ELF)
-        image_open(STEAL_FD(file->fd), handover.path, &file->image, &file->problem);
-    if (file->kind == FILE_KALLSYMS)
-        table_read_kallsyms(&file->table, file->fd, &file->offset);
-    if (file->kind == FILE_KALLSYMS && file->table.symbols.count == 0)
+    file->version = version;
+    if (handover.kind == FILE_ELF)
+        image_open(STEAL_FD(fd), &(ImageOrigin){id, handover.path, open_debug_file}, &file->image, &file->problem);
+    if (handover.kind == FILE_PERF_MAP)
+        table_update_from_perf_map(&file->table, fd, &file->position);
+    if (handover.kind == FILE_KALLSYMS)
+        table_read_kallsyms(&file->table, fd);
+    if (handover.kind == FILE_KALLSYMS && file->table.symbols.count == 0)
         error_write(&file->problem, -EACCES, "/proc/kallsyms hides its addresses; see kernel.kptr_restrict");
 }
 
 /* Returns the file, loading it in place of the least recently used. The pointer is valid until the next call. */
-static File *use_file(uint64_t id)
+static File *use_file(uint64_t id, uint64_t version)
 {
     File *file = &files[0];
     for (File *other = files; other < files + MAX_FILES && file->id != id; other++)
         if (other->id == id || other->last_use < file->last_use)
             file = other;
     if (file->id != id)
-        load(file, id);
+        forget(file);
+    if (file->id != id || file->version != version)
+        load(file, id, version);
     else if (id != last_announced)
         send_notice(NOTICE_USING, id, 0);
     last_announced = id;
@@ -106,7 +118,7 @@ static File *use_file(uint64_t id)
 
 static Image *find_image(uint64_t id)
 {
-    return use_file(id)->image;
+    return use_file(id, 0)->image;
 }
 
 static json_t *name_place(File *file, uint64_t place)
@@ -115,8 +127,6 @@ static json_t *name_place(File *file, uint64_t place)
         return json_pack("{so}", "problem", json_text(file->problem.message));
     if (file->image)
         return image_name(file->image, place);
-    if (file->kind == FILE_PERF_MAP)
-        table_read_perf_map(&file->table, file->fd, &file->offset);
     return json_pack("{s[[o]]}", "frames", json_text(table_find(&file->table, place)));
 }
 
@@ -125,12 +135,16 @@ static size_t answer(const SymbolsRequest *request)
 {
     if (request->type == REQUEST_UNWIND) {
         last_announced = 0;
-        return unwind(request, find_image, notice.addresses) * sizeof(uint64_t);
+        static UnwoundStack stack; /* Not the notice's own, which is needed meanwhile. */
+        unwind(request, find_image, &stack);
+        size_t size = offsetof(UnwoundStack, addresses) + stack.depth * sizeof(uint64_t);
+        memcpy(&notice.stack, &stack, size);
+        return size;
     }
     last_announced = request->file;
-    SCOPED(json_decref) json_t *names = name_place(use_file(request->file), request->place);
-    size_t size = json_dumpb(names, notice.json, sizeof(notice.json), JSON_COMPACT);
-    return size <= sizeof(notice.json) ? size : 0;
+    SCOPED(json_decref) json_t *names = name_place(use_file(request->file, request->version), request->place);
+    size_t size = json_dumpb(names, notice.text, sizeof(notice.text), JSON_COMPACT);
+    return size <= sizeof(notice.text) ? size : 0;
 }
 
 static int give_up_rights(void)

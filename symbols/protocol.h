@@ -4,13 +4,16 @@
  * to blame if it never hears from it again, and ends with NOTICE_DONE. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #define SYMBOLS_SOCKET_FD 3
 
-#define UNWIND_STACK_BYTES 16384
+#define DEBUG_FOLDER "/usr/lib/debug"
+
+#define UNWIND_MAX_STACK_BYTES 65528
 #define UNWIND_MAX_MAPPINGS 2048
-#define UNWIND_MAX_DEPTH 256
+#define UNWIND_MAX_DEPTH 1000
 
 /* The registers of a sample, as perf_event_attr.sample_regs_user selects them. */
 #if defined(__x86_64__)
@@ -28,39 +31,59 @@
 #endif
 
 typedef struct {
-    uint64_t registers[UNWIND_REGISTERS];
-    uint64_t stack_size;
-    uint8_t stack[UNWIND_STACK_BYTES]; /* From the stack pointer up. */
-} UserState;
-
-typedef struct {
     uint64_t start, end, offset;
     uint64_t file; /* 0 if there is none to look into. */
 } UnwindMapping;
 
 typedef enum {
-    /* NOTICE_DONE carries a JSON object: "frames", innermost first, each [function, file, line]; "build_id"; and
-     * "problem". */
+    /* NOTICE_DONE carries a JSON object: "frames", innermost first, each [function, file, line]; "build_id"; "problem";
+     * and for code without a name, the "address" in the file at which its function starts. */
     REQUEST_NAME,
-    /* NOTICE_DONE carries addresses, innermost first. Each lies within the instruction that was running or made the
-     * call. */
+    /* NOTICE_DONE carries an UnwoundStack. */
     REQUEST_UNWIND,
 } SymbolsRequestType;
 
 typedef struct {
     SymbolsRequestType type;
     uint64_t file;
-    uint64_t place; /* An offset into an ELF file, else an address. */
+    uint64_t version; /* Of a perf map. It changes with the file. */
+    uint64_t place;   /* An offset into an ELF file, else an address. */
 
-    /* Only REQUEST_UNWIND sends the rest, up to its last mapping. */
-    UserState state;
-    uint64_t mapping_count;
-    UnwindMapping mappings[UNWIND_MAX_MAPPINGS];
+    /* Only REQUEST_UNWIND sends the rest, as far as it is used. */
+    uint64_t registers[UNWIND_REGISTERS];
+    uint64_t mapping_count, chain_length, stack_size;
+    bool chain_is_cut; /* The kernel stopped at its limit of depth. */
+    /* The UnwindMappings, by their start; the addresses that the kernel found by frame pointer; and a copy of the
+     * stack, from the stack pointer up. */
+    uint64_t words[(UNWIND_MAX_MAPPINGS * sizeof(UnwindMapping) + UNWIND_MAX_STACK_BYTES) / 8 + UNWIND_MAX_DEPTH];
 } SymbolsRequest;
+
+static inline const UnwindMapping *request_mappings(const SymbolsRequest *request)
+{
+    return (const UnwindMapping *)request->words;
+}
+
+static inline const uint64_t *request_chain(const SymbolsRequest *request)
+{
+    return (const uint64_t *)(request_mappings(request) + request->mapping_count);
+}
+
+static inline const uint8_t *request_stack(const SymbolsRequest *request)
+{
+    return (const uint8_t *)(request_chain(request) + request->chain_length);
+}
+
+typedef struct {
+    uint32_t depth;
+    uint32_t whole; /* 1 if it reaches the function with which its thread began. */
+    /* Innermost first. Each lies within the instruction that was running or made the call. */
+    uint64_t addresses[UNWIND_MAX_DEPTH];
+} UnwoundStack;
 
 typedef enum {
     NOTICE_USING,
-    NOTICE_NEEDING, /* pmud answers with a Handover. */
+    NOTICE_NEEDING,       /* pmud answers with a Handover. */
+    NOTICE_NEEDING_DEBUG, /* It carries a path at which the file's debug information may be, and is answered alike. */
     NOTICE_DONE,
 } NoticeType;
 
@@ -68,8 +91,8 @@ typedef struct {
     NoticeType type;
     uint64_t file;
     union {
-        char json[65536];
-        uint64_t addresses[UNWIND_MAX_DEPTH];
+        char text[65536];
+        UnwoundStack stack;
     };
 } Notice;
 

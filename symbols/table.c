@@ -40,10 +40,13 @@ const char *table_find(SymbolTable *table, uint64_t address)
         else
             high = middle;
     }
-    for (size_t i = low; i-- > 0 && low - i <= MAX_NESTED;)
-        if (address < table->symbols.items[i].end)
-            return table->names.items + table->symbols.items[i].name;
-    return NULL;
+    const Symbol *found = NULL;
+    for (size_t i = low; i-- > 0 && low - i <= MAX_NESTED;) {
+        const Symbol *symbol = &table->symbols.items[i];
+        if (address < symbol->end && (!found || (table->by_rank && symbol->rank > found->rank)))
+            found = symbol;
+    }
+    return found ? table->names.items + found->name : NULL;
 }
 
 void table_done(SymbolTable *table)
@@ -82,9 +85,9 @@ static void add_kernel_line(SymbolTable *table, char *line)
     table_add(table, start, start + MAX_KERNEL_FUNCTION_BYTES, name, (line[1] == 'T') + 2 * (name[0] != '_'));
 }
 
-void table_read_kallsyms(SymbolTable *table, int fd, int64_t *offset)
+void table_read_kallsyms(SymbolTable *table, int fd)
 {
-    read_lines(table, fd, offset, add_kernel_line);
+    read_lines(table, fd, &(int64_t){0}, add_kernel_line);
 }
 
 /* START SIZE NAME. A later line replaces an earlier one. */
@@ -95,7 +98,22 @@ static void add_perf_map_line(SymbolTable *table, char *line)
         table_add(table, start, start + size, line + 1, table->symbols.count);
 }
 
-void table_read_perf_map(SymbolTable *table, int fd, int64_t *offset)
+static uint64_t hash_before(int fd, int64_t offset)
 {
-    read_lines(table, fd, offset, add_perf_map_line);
+    static unsigned char bytes[MAX_LINE_BYTES];
+    size_t wanted = MIN(offset, (int64_t)sizeof(bytes));
+    ssize_t got = pread(fd, bytes, wanted, offset - wanted);
+    uint64_t hash = 0;
+    for (ssize_t i = 0; i < got; i++)
+        hash = (hash ^ bytes[i]) * UINT64_C(0x100000001b3);
+    return hash;
+}
+
+void table_update_from_perf_map(SymbolTable *table, int fd, ReadPosition *position)
+{
+    if (hash_before(fd, position->offset) != position->hash)
+        table->symbols.count = table->names.count = position->offset = 0;
+    table->by_rank = true;
+    read_lines(table, fd, &position->offset, add_perf_map_line);
+    position->hash = hash_before(fd, position->offset);
 }

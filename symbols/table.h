@@ -17,6 +17,7 @@ typedef struct {
     ARRAY(Symbol) symbols;
     Buffer names;
     bool sorted;
+    bool by_rank; /* The rank alone decides between any two that hold an address. */
 } SymbolTable;
 
 void table_add(SymbolTable *table, uint64_t start, uint64_t end, const char *name, uint32_t rank);
@@ -24,6 +25,13 @@ void table_add(SymbolTable *table, uint64_t start, uint64_t end, const char *nam
 const char *table_find(SymbolTable *table, uint64_t address);
 void table_done(SymbolTable *table);
 
-/* Each adds the whole lines from `*offset` on, and moves it past them, so a file that grows can be read again. */
-void table_read_kallsyms(SymbolTable *table, int fd, int64_t *offset);
-void table_read_perf_map(SymbolTable *table, int fd, int64_t *offset);
+void table_read_kallsyms(SymbolTable *table, int fd);
+
+/* How much of a file a table has. All zero is nothing. */
+typedef struct {
+    int64_t offset;
+    uint64_t hash; /* Of the bytes just before the offset. */
+} ReadPosition;
+
+/* Adds the new lines of a file that has only grown, and reads any other afresh. */
+void table_update_from_perf_map(SymbolTable *table, int fd, ReadPosition *position);

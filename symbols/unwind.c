@@ -1,10 +1,12 @@
-/* Walks a copy of the top of a stack by the call frame information of each mapping's file. */
+/* Walks a copy of the top of a stack by the call frame information of each mapping's file. Where the copy ends, it goes
+ * on with what the kernel found by frame pointer, for as long as the functions keep one. */
 #include <dwarf.h>
 #include <string.h>
 
 #include "symbols/cfi.h"
 
 #define MAX_OPERANDS 16
+#define CACHED_RULES 8192
 
 /* DWARF's number for each register of a sample. */
 #if defined(__x86_64__)
@@ -12,16 +14,19 @@ static const uint8_t dwarf_numbers[UNWIND_REGISTERS] = {0, 3, 2, 1, 4, 5, 6, 7, 
 #define DWARF_NUMBER(index) dwarf_numbers[index]
 #define DWARF_FP 6
 #define DWARF_SP 7
+#define FRAME_POINTER_IS_CFA_BASE true
 #define ADDRESS_MASK UINT64_MAX
 #elif defined(__aarch64__)
 #define DWARF_NUMBER(index) (index)
 #define DWARF_FP 29
 #define DWARF_SP 31
+#define FRAME_POINTER_IS_CFA_BASE false
 #define ADDRESS_MASK ((UINT64_C(1) << 48) - 1) /* Above it, a return address may be signed. */
 #else
 #define DWARF_NUMBER(index) (index)
 #define DWARF_FP 0
 #define DWARF_SP 0
+#define FRAME_POINTER_IS_CFA_BASE false
 #define ADDRESS_MASK UINT64_MAX
 #endif
 
@@ -33,18 +38,27 @@ typedef struct {
 } Registers;
 
 typedef struct {
-    const UserState *state;
-    uint64_t stack_start;
+    const SymbolsRequest *request;
+    Image *(*find)(uint64_t file);
+    uint64_t stack_start, first_frame_pointer;
     Registers now;
     uint64_t cfa;
 } StackWalk;
 
+typedef struct {
+    uint64_t file, offset; /* File 0 is a free slot. */
+    Dwarf_Frame *rules;    /* NULL if the file has none there. */
+} CachedRules;
+
+/* Looking rules up takes most of a walk's time, and the same calls come in sample after sample. */
+static CachedRules cache[CACHED_RULES];
+
 static bool read_word(const StackWalk *walk, uint64_t address, uint64_t *ret)
 {
-    uint64_t offset = address - walk->stack_start, size = walk->state->stack_size;
+    uint64_t offset = address - walk->stack_start, size = walk->request->stack_size;
     if (size < sizeof(*ret) || offset > size - sizeof(*ret))
         return false;
-    memcpy(ret, walk->state->stack + offset, sizeof(*ret));
+    memcpy(ret, request_stack(walk->request) + offset, sizeof(*ret));
     return true;
 }
 
@@ -169,41 +183,129 @@ static bool step_by_frame_pointer(const StackWalk *walk, Registers *caller)
     return true;
 }
 
-static const UnwindMapping *find_mapping(const SymbolsRequest *request, uint64_t address)
+static int compare_to_mapping(const void *key, const void *element)
 {
-    for (const UnwindMapping *mapping = request->mappings; mapping < request->mappings + request->mapping_count;
-         mapping++)
-        if (address >= mapping->start && address < mapping->end)
-            return mapping;
-    return NULL;
+    const UnwindMapping *mapping = element;
+    return (*(const uint64_t *)key >= mapping->end) - (*(const uint64_t *)key < mapping->start);
 }
 
-size_t unwind(const SymbolsRequest *request, Image *(*find)(uint64_t file), uint64_t addresses[UNWIND_MAX_DEPTH])
+static const UnwindMapping *find_mapping(const SymbolsRequest *request, uint64_t address)
 {
-    StackWalk walk = {.state = &request->state,
-                      .now = {.pc = request->state.registers[UNWIND_PC], .interrupted = true}};
-    for (unsigned i = 0; i < UNWIND_REGISTERS; i++)
-        set_register(&walk.now, DWARF_NUMBER(i), request->state.registers[i]);
-    walk.stack_start = walk.now.values[DWARF_SP];
+    return bsearch(&address, request_mappings(request), request->mapping_count, sizeof(UnwindMapping),
+                   compare_to_mapping);
+}
 
-    size_t depth = 0;
-    while (depth < UNWIND_MAX_DEPTH) {
+/* They are good until the next call. */
+static Dwarf_Frame *find_rules(const StackWalk *walk, const UnwindMapping *mapping, uint64_t address)
+{
+    if (!mapping->file)
+        return NULL;
+    uint64_t offset = address - mapping->start + mapping->offset;
+    CachedRules *slot = &cache[((offset + (mapping->file << 32)) * UINT64_C(0x9e3779b97f4a7c15) >> 40) % CACHED_RULES];
+    if (slot->file == mapping->file && slot->offset == offset)
+        return slot->rules;
+    Image *image = walk->find(mapping->file);
+    free(slot->rules);
+    *slot = (CachedRules){mapping->file, offset, image ? image_frame_rules(image, offset) : NULL};
+    return slot->rules;
+}
+
+void unwind_forget(uint64_t file)
+{
+    for (CachedRules *slot = cache; slot < cache + CACHED_RULES; slot++) {
+        if (slot->file == file) {
+            free(slot->rules);
+            *slot = (CachedRules){0};
+        }
+    }
+}
+
+/* Code without rules is taken to keep one. */
+static bool keeps_frame_pointer(Dwarf_Frame *rules)
+{
+    Dwarf_Op room[3], *ops;
+    size_t count;
+    if (!rules)
+        return true;
+    if (FRAME_POINTER_IS_CFA_BASE)
+        return dwarf_frame_cfa(rules, &ops, &count) == 0 && count == 1 && ops->atom == DW_OP_bregx &&
+               ops->number == DWARF_FP;
+    return dwarf_frame_register(rules, DWARF_FP, room, &ops, &count) == 0 && count > 0;
+}
+
+/* A thread's first function says that it has no return address, or else has a frame pointer of 0. Generated code is
+ * never the first. */
+static bool is_outermost(const StackWalk *walk, const UnwindMapping *mapping, Dwarf_Frame *rules)
+{
+    uint64_t frame;
+    if (!rules)
+        return mapping->file && read_register(&walk->now, DWARF_FP, 0, &frame) && frame == 0;
+    Dwarf_Op room[3], *ops;
+    size_t count;
+    int number = dwarf_frame_info(rules, NULL, NULL, NULL);
+    return number >= 0 && dwarf_frame_register(rules, number, room, &ops, &count) == 0 && count == 0 && ops;
+}
+
+/* The index in the kernel's chain of the present function's return address, or 0. The chain is of use only if the
+ * kernel's walk, which this repeats, came through the present frame. */
+static size_t find_in_chain(const StackWalk *walk)
+{
+    uint64_t wanted, frame = walk->first_frame_pointer;
+    if (!read_register(&walk->now, DWARF_FP, 0, &wanted))
+        return 0;
+    for (size_t i = 1; i < walk->request->chain_length; i++) {
+        if (frame == wanted)
+            return i;
+        if (!read_word(walk, frame, &frame))
+            break;
+    }
+    return 0;
+}
+
+static void follow_chain(const StackWalk *walk, UnwoundStack *stack)
+{
+    const SymbolsRequest *request = walk->request;
+    for (size_t i = find_in_chain(walk); i > 0 && i < request->chain_length && stack->depth < UNWIND_MAX_DEPTH; i++) {
+        uint64_t address = (request_chain(request)[i] & ADDRESS_MASK) - 1;
+        const UnwindMapping *mapping = find_mapping(request, address);
+        if (!mapping)
+            return;
+        stack->addresses[stack->depth++] = address;
+        if (!keeps_frame_pointer(find_rules(walk, mapping, address)))
+            return;
+        stack->whole = i == request->chain_length - 1 && !request->chain_is_cut && mapping->file;
+    }
+}
+
+void unwind(const SymbolsRequest *request, Image *(*find)(uint64_t file), UnwoundStack *ret)
+{
+    StackWalk walk = {
+        .request = request, .find = find, .now = {.pc = request->registers[UNWIND_PC], .interrupted = true}};
+    for (unsigned i = 0; i < UNWIND_REGISTERS; i++)
+        set_register(&walk.now, DWARF_NUMBER(i), request->registers[i]);
+    walk.stack_start = walk.now.values[DWARF_SP];
+    walk.first_frame_pointer = walk.now.values[DWARF_FP];
+
+    ret->depth = ret->whole = 0;
+    while (!ret->whole && ret->depth < UNWIND_MAX_DEPTH) {
         uint64_t address = (walk.now.pc & ADDRESS_MASK) - !walk.now.interrupted;
         const UnwindMapping *mapping = find_mapping(request, address);
-        if (mapping || depth == 0)
-            addresses[depth++] = address;
         if (!mapping)
-            break;
-        Image *image = mapping->file ? find(mapping->file) : NULL;
-        SCOPED(free)
-        Dwarf_Frame *rules = image ? image_frame_rules(image, address - mapping->start + mapping->offset) : NULL;
+            return;
+        ret->addresses[ret->depth++] = address;
+        Dwarf_Frame *rules = find_rules(&walk, mapping, address);
         Registers caller = {0};
-        if (!(rules ? step_by_rules(&walk, rules, &caller) : step_by_frame_pointer(&walk, &caller)))
-            break;
+        bool stepped = rules ? step_by_rules(&walk, rules, &caller) : step_by_frame_pointer(&walk, &caller);
+        if (!stepped) {
+            ret->whole = is_outermost(&walk, mapping, rules);
+            if (!ret->whole && keeps_frame_pointer(rules))
+                follow_chain(&walk, ret);
+            return;
+        }
         /* Only the innermost function can be without a frame. */
         if (caller.values[DWARF_SP] < walk.now.values[DWARF_SP] + !walk.now.interrupted)
-            break;
+            return;
+        ret->whole = caller.pc == 0 && mapping->file;
         walk.now = caller;
     }
-    return depth;
 }

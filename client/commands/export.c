@@ -1,5 +1,6 @@
 #include "client/formats/format.h"
 #include "client/overwrite.h"
+#include "client/profile/baseline.h"
 #include "client/select.h"
 #include "client/session.h"
 #include "lib/text.h"
@@ -72,9 +73,11 @@ static int run_export(const Invocation *invocation, Error *error)
         r = select_from_options(invocation->options, &select, error);
     if (r == 0 && path)
         r = overwrite_check(invocation->client, path, error);
-    SCOPED(free) char *session = NULL;
+    SCOPED(free) char *session = NULL, *named = NULL;
+    if (r == 0 && format->of_profile)
+        r = profile_operand_read(invocation_session(invocation, 1), select, &named, error);
     if (r == 0)
-        r = session_choose(invocation->client, invocation_session(invocation, 1),
+        r = session_choose(invocation->client, format->of_profile ? named : invocation_session(invocation, 1),
                            (SessionCriteria){.select = select, .profile = format->of_profile}, &session, error);
     if (r == 0)
         r = output_open(path, &output, error);

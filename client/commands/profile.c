@@ -1,29 +1,67 @@
+#include "client/profile/baseline.h"
 #include "client/profile/hot.h"
 #include "client/select.h"
 #include "client/session.h"
+#include "lib/nearest.h"
+
+static int read_rows(const json_t *options, RankRequest *ret, Error *error)
+{
+    const char *by = json_get_string(options, "by");
+    bool lines = json_get_bool(options, "lines");
+    int r = nearest_choose(by ?: lines ? "line" : "function", rank_by_names, "kind of row", error);
+    if (r < 0)
+        return r;
+    *ret = (RankRequest){
+        .by = r, .callers_of = json_get_string(options, "callers"), .callees_of = json_get_string(options, "callees")};
+    if (lines && ret->by != RANK_BY_LINE)
+        return error_set(error, ERROR_USAGE, "give either --lines or --by %s", by);
+    if (ret->callers_of && ret->callees_of)
+        return error_set(error, ERROR_USAGE, "give either --callers or --callees");
+    if ((ret->callers_of || ret->callees_of) && ret->by > RANK_BY_MODULE)
+        return error_set(error, ERROR_USAGE,
+                         "callers and callees are functions, lines or modules, so --by %s does not apply", by);
+    return 0;
+}
 
 static int run_profile(const Invocation *invocation, Error *error)
 {
     const json_t *options = invocation->options;
+    SCOPED(strings_done) Strings events = {0};
+    HotView view = {.libraries = json_get_bool(options, "libraries"),
+                    .json = invocation->json,
+                    .top = json_get_integer(options, "top"),
+                    .events = &events,
+                    .against = json_get_string(options, "against")};
     SCOPED(json_decref) json_t *select = NULL;
-    SCOPED(free) char *session = NULL;
-    int r = select_from_options(options, &select, error);
+    SCOPED(free) char *name = NULL, *session = NULL;
+    int r = read_rows(options, &view.rows, error);
     if (r == 0)
-        r = session_choose(invocation->client, invocation_session(invocation, 0),
-                           (SessionCriteria){.select = select, .profile = true}, &session, error);
+        r = json_to_strings(json_object_get(options, "events"), "events", &events, error);
+    if (r == 0)
+        r = select_from_options(options, &select, error);
+    if (r == 0)
+        r = profile_operand_read(invocation_session(invocation, 0), select, &name, error);
+    if (r < 0)
+        return r;
+    /* Here these do not select counters. */
+    json_object_del(select, "by");
+    json_object_del(select, "events");
+    r = session_choose(invocation->client, name, (SessionCriteria){.select = select, .profile = true}, &session, error);
     if (r < 0)
         return r;
     ProfileQuery query = {invocation->client, session, select, json_get_string(options, "phase"), /* timeline */ false};
-    HotView view = {.lines = json_get_bool(options, "lines"),
-                    .libraries = json_get_bool(options, "libraries"),
-                    .json = invocation->json,
-                    .top = json_get_integer(options, "top")};
     return hot_print(&query, view, stdout, error);
 }
 
 static const Option profile_options[] = {
     {"lines", 0, OPTION_FLAG, NULL, "A row for each line, not for each function"},
     {"libraries", 0, OPTION_FLAG, NULL, "Show Python's libraries, whose time otherwise goes to the line that called"},
+    {"by", 0, OPTION_TEXT, "WHAT", "A row for each function (the default), line, module, process or thread"},
+    {"callers", 0, OPTION_TEXT, "FUNCTION", "What called this function"},
+    {"callees", 0, OPTION_TEXT, "FUNCTION", "What this function called"},
+    {"against", 0, OPTION_TEXT, "OTHER", "The change from this session, or from a range, NAME@FROM..TO"},
+    {"events", 'e', OPTION_TEXTS, "EVENT",
+     "Only the samples of this event, or of python; sleep is where threads slept"},
     {"top", 0, OPTION_NUMBER, "N", "Only the N hottest rows (default: 20, and all with --json)"},
     {"since", 0, OPTION_TEXT, "TIME", "Only samples from this time or mark on"},
     {"until", 0, OPTION_TEXT, "TIME", "Only samples up to this time or mark"},
@@ -38,6 +76,8 @@ static const Command command_profile = {
     .summary = "Show the functions or lines where a profiled session spent its time",
     .examples = "pmuctl profile\n"
                 "pmuctl profile build --lines --phase link\n"
+                "pmuctl profile --callers memcpy\n"
+                "pmuctl profile web@deploy.. --against web@..deploy\n"
                 "pmuctl profile web --since -5m --cgroup nginx.service --json",
     .max_arguments = 1,
     .options = {profile_options},

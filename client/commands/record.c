@@ -8,10 +8,10 @@
 
 static const Option record_options[] = {
     {"name", 0, OPTION_TEXT, "NAME", "Call the session this (default session-N)"},
-    {"events", 'e', OPTION_TEXTS, "EVENT",
-     "What to sample on (default cycles, else cpu-clock); " SWITCH_EVENT " adds thread states"},
+    {"events", 'e', OPTION_TEXTS, "EVENTS",
+     "What to sample on (default cycles, else cpu-clock); " SCHEDULER_EVENTS " adds thread states and sleeps"},
     {"frequency", 'F', OPTION_NUMBER, "HZ", "Samples a second of CPU time (default 999)"},
-    {"call-graph", 0, OPTION_TEXT, "HOW", "Follow stacks by frame pointer, fp, or unwind copies of them, dwarf"},
+    {"call-graph", 0, OPTION_TEXT, "HOW", CALL_GRAPH_HELP},
     {"metrics", 'M', OPTION_TEXTS, "METRICS", "Metrics to count beside the profile"},
     {"interval", 'I', OPTION_DURATION, "D", "Read the counters this often, not only at the end and at phases"},
     {"system", 0, OPTION_FLAG, NULL, "Profile the whole machine while the command runs"},
@@ -32,7 +32,7 @@ static int choose_event(json_t *spec, Error *error)
     if (lists.count > pieces.count)
         return error_set(error, ERROR_USAGE, "-e names no event");
     ARRAY_FOREACH (piece, pieces) {
-        if (text_equal(*piece, SWITCH_EVENT))
+        if (text_equal(*piece, SWITCH_EVENT) || text_equal(*piece, SCHEDULER_EVENTS))
             json_object_set_new(spec, "switches", json_true());
         else
             strings_add(&sampled, *piece);
@@ -79,8 +79,8 @@ static const Command command_record = {
     .usage = "[OPTION]... -- COMMAND [ARGUMENT]...",
     .summary = "Profile a command, children included, and show its hot functions",
     .examples = "pmuctl record -- ./server --once\n"
-                "pmuctl record --name slow --call-graph dwarf -F 99 -- ./bench\n"
-                "pmuctl record -e page-faults -- ./bench\n"
+                "pmuctl record --name slow --call-graph dwarf,64K -F 99 -- ./bench\n"
+                "pmuctl record -e cpu-clock -e page-faults -- ./bench\n"
                 "pmuctl record -e sched:sched_switch -- make -j8",
     .min_arguments = 1,
     .max_arguments = INT_MAX,

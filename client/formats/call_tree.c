@@ -1,14 +1,23 @@
 #include "client/formats/call_tree.h"
 
-#include "lib/log.h"
-#include "lib/nearest.h"
+#include <math.h>
+
 #include "lib/text.h"
 
 const Option call_tree_options[] = {
-    {"phase", 0, OPTION_TEXT, "LABEL", "folded, flamegraph: only samples in this phase, or with - outside any"},
+    PHASE_OPTION,
     {"lines", 0, OPTION_FLAG, NULL, "folded, flamegraph: a frame for each line, not for each function"},
+    {"against", 0, OPTION_TEXT, "OTHER", "folded, flamegraph: show the change from this session or NAME@FROM..TO"},
     {0},
 };
+
+/* The profile, or its baseline. */
+typedef struct {
+    const Profile *profile;
+    const ProfileSource *source;
+    bool is_baseline, has_threads, lines;
+    double scale;
+} TreeSide;
 
 void call_tree_done(CallTree *tree)
 {
@@ -18,39 +27,46 @@ void call_tree_done(CallTree *tree)
         free(*call);
     }
     free(tree->calls.items);
-    profile_done(&tree->profile);
 }
 
-static CallNode *enter(CallNode *parent, const char *label, const char *kind, const ProfileFrame *frame,
-                       const ProfileSample *sample)
+static CallNode *enter(CallNode *parent, const char *label, const char *kind, const ProfileFrame *frame)
 {
     CallNode *call = map_get_named(&parent->children, label);
     if (!call) {
-        CallNode first = {.label = xstrdup(label), .kind = kind, .frame = frame, .depth = parent->depth + 1};
+        CallNode first = {
+            .label = xstrdup(label), .kind = kind, .frame = frame, .depth = parent->depth + 1, .parent = parent};
         call = xmemdup(&first, sizeof(first));
         map_put_named(&parent->children, call->label, call);
     }
-    call->weight += sample->weight;
-    call->samples += sample->count;
     return call;
 }
 
-static void add_sample(CallNode *root, const Profile *profile, char *const *labels, const ProfileSample *sample)
+static void add_sample(CallNode *call, const TreeSide *side, char *const *labels, const ProfileSample *sample)
 {
-    root->weight += sample->weight;
-    root->samples += sample->count;
+    const Profile *profile = side->profile;
     SCOPED(free) char *command = text_printable(profile->threads.items[sample->thread].command);
-    CallNode *call = enter(root, *command ? command : "[unknown]", "thread", NULL, sample);
+    if (side->has_threads)
+        call = enter(call, *command ? command : "[unknown]", "thread", NULL);
     const ProfileStack *stack = &profile->stacks.items[sample->stack];
     for (size_t level = 0; level < stack->depth; level++) {
         const ProfileFrame *frame = &profile->frames.items[stack->frames[level]];
-        call = enter(call, labels[stack->frames[level]], frame->kind, frame, sample);
+        call = enter(call, labels[stack->frames[level]], frame->kind, frame);
     }
     const char *category = category_label(sample->category);
     if (category)
-        call = enter(call, category, category, NULL, sample);
-    call->self_weight += sample->weight;
-    call->self_samples += sample->count;
+        call = enter(call, category, category, NULL);
+    call->is_wait = category_is_wait(sample->category);
+    CallWeights *weights = side->is_baseline ? &call->before : &call->now;
+    weights->self_weight += side->scale == 1 ? sample->weight : llround(sample->weight * side->scale);
+    weights->self_samples += sample->count;
+}
+
+static void add_side(CallNode *root, TreeSide side)
+{
+    SCOPED(strings_done) Strings labels = profile_labels(side.profile, side.lines);
+    ARRAY_FOREACH (sample, side.profile->samples)
+        if (&side.profile->sources.items[sample->source] == side.source)
+            add_sample(root, &side, labels.items, sample);
 }
 
 static int last_label_first(const void *a, const void *b)
@@ -58,8 +74,8 @@ static int last_label_first(const void *a, const void *b)
     return strcmp((*(CallNode *const *)b)->label, (*(CallNode *const *)a)->label);
 }
 
-/* Lists the calls depth first, and gives each its place. It uses no recursion, as stacks can be very deep. */
-static void lay_out(CallTree *tree, CallNode *root)
+/* Depth first. It uses no recursion, as stacks can be very deep. */
+static void list_calls(CallTree *tree, CallNode *root)
 {
     ARRAY(CallNode *) pending = {0};
     ARRAY_PUSH(pending, root);
@@ -70,71 +86,49 @@ static void lay_out(CallTree *tree, CallNode *root)
         MAP_FOREACH (entry, &call->children)
             ARRAY_PUSH(pending, entry->value);
         qsort(pending.items + first, pending.count - first, sizeof(CallNode *), last_label_first);
-        int64_t start = call->start;
-        for (size_t i = pending.count; i-- > first; start += pending.items[i]->weight)
-            pending.items[i]->start = start;
     }
     free(pending.items);
 }
 
-static int choose_source(CallTree *tree, const char *name, Error *error)
+/* `weights` has those of all its callees by now. */
+static void sum_up(CallWeights *weights, CallWeights *parent)
 {
-    Nearest nearest = {.typed = name};
-    ARRAY_FOREACH (source, tree->profile.sources) {
-        if (name ? text_equal(source->name, name) : source->samples > 0) {
-            tree->source = source;
-            return 0;
-        }
-        if (name)
-            nearest_offer(&nearest, source->name);
-    }
-    if (!name)
-        return 0;
-    return nearest_error(&nearest, "sampled event", error);
+    weights->weight += weights->self_weight;
+    weights->samples += weights->self_samples;
+    parent->weight += weights->weight;
+    parent->samples += weights->samples;
 }
 
-int call_tree_read(const Export *export, const char *source, CallTree *ret, Error *error)
+static void lay_out(CallTree *tree)
 {
-    const json_t *options = export->invocation->options;
-    const Profile *profile = &ret->profile;
-    ProfileQuery query = {export->invocation->client, export->session, export->select,
-                          json_get_string(options, "phase"), /* timeline */ false};
-    int r = profile_read(&query, &ret->profile, error);
-    if (r == 0)
-        r = choose_source(ret, source, error);
-    if (r < 0)
-        return r;
+    /* Later siblings come first here, so `start` is for now the width that they take. */
+    CallNode above_root = {0};
+    for (size_t i = tree->calls.count; i-- > 0;) {
+        CallNode *call = tree->calls.items[i], *parent = call->parent ?: &above_root;
+        sum_up(&call->now, &parent->now);
+        sum_up(&call->before, &parent->before);
+        call->width += MAX(call->now.self_weight, call->before.self_weight);
+        call->start = parent->width;
+        parent->width += call->width;
+    }
+    for (size_t i = 1; i < tree->calls.count; i++) {
+        CallNode *call = tree->calls.items[i], *parent = call->parent;
+        int64_t callees_width = parent->width - MAX(parent->now.self_weight, parent->before.self_weight);
+        call->start = parent->start + callees_width - call->start - call->width;
+    }
+}
 
-    SCOPED(strings_done) Strings labels = profile_labels(profile, json_get_bool(options, "lines"));
+CallTree call_tree_make(const Export *export, const ExportedProfile *input)
+{
+    bool lines = json_get_bool(export->invocation->options, "lines");
     CallNode *root = xmemdup(&(CallNode){.label = xstrdup("all"), .kind = "thread"}, sizeof(CallNode));
-    ARRAY_FOREACH (sample, profile->samples)
-        if (&profile->sources.items[sample->source] == ret->source)
-            add_sample(root, profile, labels.items, sample);
-    lay_out(ret, root);
-    return 0;
-}
-
-int call_tree_read_alone(const Export *export, CallTree *ret, Error *error)
-{
-    static const char *const for_counters[] = {"step", "by", "metrics", "sort", "top"};
-    for (size_t i = 0; i < LENGTH_OF(for_counters); i++)
-        if (json_object_get(export->select, for_counters[i]))
-            return error_set(error, ERROR_USAGE,
-                             "--%s is for counters; select stacks with --since, --until, --phase, --cgroup or -e",
-                             for_counters[i]);
-    const json_t *events = json_object_get(export->select, "events");
-    if (json_array_size(events) > 1)
-        return error_set(error, ERROR_USAGE, "the stacks of different events cannot be added; give -e once");
-
-    int r = call_tree_read(export, json_string_value(json_array_get(events, 0)), ret, error);
-    if (r < 0)
-        return r;
-    if (!ret->source)
-        log_warning("there are no samples in this selection");
-    ARRAY_FOREACH (source, ret->profile.sources) {
-        SCOPED(free) char *description = source_describe(source);
-        if (!events && source != ret->source && source->samples > 0)
-            log_warning("left out, unless -e names them: %s", description);
-    }
-    return 0;
+    add_side(root, (TreeSide){&input->profile, input->source, .has_threads = !input->baseline_source, .lines = lines,
+                              .scale = 1});
+    if (input->baseline_source)
+        add_side(root, (TreeSide){&input->baseline.profile, input->baseline_source, .is_baseline = true, .lines = lines,
+                                  .scale = input->baseline.scale});
+    CallTree tree = {.input = input};
+    list_calls(&tree, root);
+    lay_out(&tree);
+    return tree;
 }

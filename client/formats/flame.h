@@ -3,5 +3,5 @@
 
 #include "client/formats/call_tree.h"
 
-/* Leaves the narrowest calls out until it fits. Returns its height in pixels. */
+/* Leaves the narrowest calls out until it fits, but not out of the search. Returns its height in pixels. */
 size_t flame_draw(const CallTree *tree, size_t max_bytes, Buffer *ret);

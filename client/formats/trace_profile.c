@@ -1,6 +1,6 @@
 #include "client/formats/trace_profile.h"
 
-#include "client/profile/profile.h"
+#include "client/profile/hints.h"
 #include "lib/clock.h"
 #include "lib/map.h"
 #include "lib/text.h"
@@ -96,7 +96,7 @@ static void add_sample(ProfileTimeline *timeline, const ProfileSample *sample)
     if (sample->monotonic_ns <= track->end_ns)
         return;
     int64_t start_ns = sample->monotonic_ns - length_ns;
-    if (start_ns - track->end_ns > period_ns / 10)
+    if (start_ns - track->end_ns > (source_is_sleep(source) ? 0 : period_ns / 10))
         close_spans(timeline, track, 0);
     else
         start_ns = track->end_ns;
@@ -135,6 +135,8 @@ int trace_add_profile(const Export *export, TraceWriter *writer, Error *error)
     if (r < 0)
         return profile_is_absent(r) ? 0 : r;
 
+    ARRAY_FOREACH (source, profile->sources)
+        hints_print(profile, source);
     timeline.labels = profile_labels(profile, /* lines */ false);
     if (profile->samples.count > 0)
         qsort(profile->samples.items, profile->samples.count, sizeof(ProfileSample), earliest_first);

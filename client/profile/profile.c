@@ -1,9 +1,12 @@
 #include "client/profile/profile.h"
 
 #include <inttypes.h>
+#include <math.h>
 
+#include "lib/nearest.h"
 #include "lib/text.h"
 #include "proto/interface.h"
+#include "proto/profile_terms.h"
 
 #define MAX_NUMBER (INT64_MAX / 4)
 
@@ -29,22 +32,28 @@ static const char *keep_text(Profile *profile, const json_t *object, const char 
     return json_string_value(text);
 }
 
+static double read_share(const json_t *share)
+{
+    return json_is_number(share) ? json_number_value(share) : NAN;
+}
+
 static void read_names(Profile *profile, const json_t *reply)
 {
     size_t i;
     const json_t *item;
     profile->session = keep_text(profile, reply, "session");
+    profile->length_ns = json_get_integer(reply, "length_ns");
     profile->sources.count = 0;
     json_array_foreach (json_object_get(reply, "sources"), i, item)
         ARRAY_PUSH(profile->sources,
                    (ProfileSource){keep_text(profile, item, "name"), keep_text(profile, item, "unit"),
                                    json_get_integer(item, "frequency_hz"), json_get_integer(item, "samples"),
-                                   json_get_integer(item, "lost")});
+                                   json_get_integer(item, "lost"), read_share(json_object_get(item, "cpu_share"))});
     json_array_foreach (json_object_get(reply, "frames"), i, item)
         ARRAY_PUSH(profile->frames,
                    (ProfileFrame){keep_text(profile, item, "kind"), keep_text(profile, item, "function"),
                                   keep_text(profile, item, "file"), keep_text(profile, item, "module"),
-                                  json_get_integer(item, "line")});
+                                  json_get_integer(item, "line"), keep_text(profile, item, "build_id")});
     json_array_foreach (json_object_get(reply, "threads"), i, item)
         ARRAY_PUSH(profile->threads, (ProfileThread){json_get_integer(item, "pid"), json_get_integer(item, "tid"),
                                                      keep_text(profile, item, "command")});
@@ -145,8 +154,8 @@ static int on_reply(void *context, json_t *reply, Error *error)
 int profile_read(const ProfileQuery *query, Profile *ret, Error *error)
 {
     static const char *const selecting[] = {"since", "until", "cgroups"};
-    json_t *parameters = json_pack("{s:o, s:o, s:b}", "session", json_text(query->session), "phase",
-                                   json_text(query->phase), "timeline", query->timeline);
+    json_t *parameters = json_pack("{s:o, s:o, s:b, s:b}", "session", json_text(query->session), "phase",
+                                   json_text(query->phase), "timeline", query->timeline, "sleeps", true);
     for (size_t i = 0; i < LENGTH_OF(selecting); i++)
         json_object_set(parameters, selecting[i], json_object_get(query->select, selecting[i]));
     ret->texts = json_array();
@@ -163,12 +172,95 @@ bool source_is_python(const ProfileSource *source)
     return text_equal(source->name, "python");
 }
 
+bool source_is_sleep(const ProfileSource *source)
+{
+    return text_equal(source->name, SOURCE_SLEEP);
+}
+
+/* A user who may not sample the kernel gets the :u without having typed it. */
+static bool source_has_name(const ProfileSource *source, const char *name)
+{
+    const char *rest = text_after(source->name, name);
+    return rest && (!*rest || text_equal(rest, ":u"));
+}
+
+bool source_is_chosen(const ProfileSource *source, const Strings *names)
+{
+    if (!names || names->count == 0)
+        return !source_is_sleep(source);
+    ARRAY_FOREACH (name, *names)
+        if (source_has_name(source, *name))
+            return true;
+    return false;
+}
+
+int profile_check_events(const Profile *profile, const Strings *names, Error *error)
+{
+    for (size_t i = 0; names && i < names->count; i++) {
+        Nearest nearest = {.typed = names->items[i]};
+        bool found = false;
+        ARRAY_FOREACH (source, profile->sources) {
+            found |= source_has_name(source, nearest.typed);
+            nearest_offer(&nearest, source->name);
+        }
+        if (!found && text_equal(nearest.typed, SOURCE_SLEEP))
+            return error_set(
+                error, ERROR_UNKNOWN_NAME,
+                "session '%s' has no stacks of sleeps; 'record -e sched:sched_switch' and 'start --profile "
+                "--switches' take them, if they may sample the kernel",
+                profile->session);
+        if (!found)
+            return nearest_error(&nearest, "sampled event", error);
+    }
+    return 0;
+}
+
+static char *describe_cpu_share(double share)
+{
+    if (isnan(share))
+        return xstrdup("an unknown share");
+    return xasprintf("%.*f%%", share < 0.1 ? 1 : 0, 100 * share);
+}
+
 char *source_describe(const ProfileSource *source)
 {
-    SCOPED(free) char *name = text_printable(source->name);
+    const char *plural = source->samples == 1 ? "" : "s";
+    if (source_is_sleep(source))
+        return xasprintf("%" PRId64 " sample%s of " SOURCE_SLEEP ", %" PRId64 " lost", source->samples, plural,
+                         source->lost);
+    SCOPED(free) char *name = text_printable(source->name), *share = describe_cpu_share(source->cpu_share);
     SCOPED(free) char *rate = source->frequency_hz ? xasprintf(" at %" PRId64 " Hz", source->frequency_hz) : NULL;
-    return xasprintf("%" PRId64 " sample%s of %s%s, %" PRId64 " lost", source->samples, source->samples == 1 ? "" : "s",
-                     name, rate ?: "", source->lost);
+    return xasprintf("%" PRId64 " sample%s of %s%s, %" PRId64 " lost, covering %s of the CPU time", source->samples,
+                     plural, name, rate ?: "", source->lost, share);
+}
+
+json_t *source_to_json(const ProfileSource *source, int64_t weight)
+{
+    return json_pack("{s:s, s:s, s:o, s:I, s:I, s:o, s:I}", "name", source->name, "unit", source->unit, "frequency_hz",
+                     source->frequency_hz ? json_integer(source->frequency_hz) : json_null(), "samples",
+                     (json_int_t)source->samples, "lost", (json_int_t)source->lost, "cpu_share",
+                     json_finite(source->cpu_share), "weight", (json_int_t)weight);
+}
+
+QuantityText source_format_weight(const ProfileSource *source, int64_t weight)
+{
+    Value value = {.present = true, .whole = true, .quality = QUALITY_EXACT, .integer = weight, .real = weight};
+    return quantity_format(&value, source->unit);
+}
+
+QuantityText source_format_change(const ProfileSource *source, int64_t change)
+{
+    QuantityText text = {"0"};
+    if (change != 0)
+        snprintf(text.text, sizeof(text.text), "%c%.30s", change > 0 ? '+' : '-',
+                 source_format_weight(source, llabs(change)).text);
+    return text;
+}
+
+const char *frame_module(const ProfileFrame *frame)
+{
+    const char *module = frame->module ?: frame->file;
+    return module ?: frame->function[0] == '[' ? frame->function : FUNCTION_UNKNOWN;
 }
 
 char *frame_place(const ProfileFrame *frame)
@@ -182,7 +274,7 @@ static char *frame_label(const ProfileFrame *frame, bool lines)
     SCOPED(free) char *label = NULL;
     if (place)
         label = xasprintf("%s (%s)", frame->function, place);
-    else if (text_equal(frame->function, "[unknown]") && frame->module && *frame->module)
+    else if (text_equal(frame->function, FUNCTION_UNKNOWN) && frame->module && *frame->module)
         label = *frame->module == '[' ? xstrdup(frame->module) : xasprintf("[%s]", basename(frame->module));
     return text_printable(label ?: frame->function);
 }

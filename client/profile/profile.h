@@ -4,11 +4,13 @@
 #include <stdint.h>
 
 #include "client/client.h"
+#include "client/display/quantity.h"
 
 typedef struct {
     const char *kind, *function;
     const char *file, *module; /* NULL where unknown. */
     int line;
+    const char *build_id;
 } ProfileFrame;
 
 typedef struct {
@@ -24,6 +26,7 @@ typedef struct {
 typedef struct {
     const char *name, *unit;
     int64_t frequency_hz, samples, lost;
+    double cpu_share; /* NAN if it is not known. */
 } ProfileSource;
 
 enum {
@@ -46,6 +49,12 @@ typedef struct {
     int64_t monotonic_ns; /* Only on a timeline. */
 } ProfileSample;
 
+/* What it adds to SELF and TOTAL. */
+static inline int64_t sample_busy_weight(const ProfileSample *sample)
+{
+    return category_is_wait(sample->category) ? 0 : sample->weight;
+}
+
 typedef struct {
     size_t thread;
     char state;
@@ -62,7 +71,8 @@ typedef struct {
     ARRAY(ProfileThread) threads;
     ARRAY(ProfileSample) samples;
     ARRAY(ThreadState) states;
-    json_t *texts; /* Owns the strings. */
+    int64_t length_ns; /* How much of the selected time the session recorded. */
+    json_t *texts;     /* Owns the strings. */
 } Profile;
 
 void profile_done(Profile *profile);
@@ -82,9 +92,20 @@ int profile_read(const ProfileQuery *query, Profile *ret, Error *error);
 /* Whether the error says that the session has no profile, or none that the caller may read. */
 bool profile_is_absent(int code);
 bool source_is_python(const ProfileSource *source);
-/* Such as "1204 samples of cpu-clock at 99 Hz, 0 lost". */
+bool source_is_sleep(const ProfileSource *source);
+/* Whether -e names it. With no names, or NULL, all but the sleeps are chosen. */
+bool source_is_chosen(const ProfileSource *source, const Strings *names);
+/* Fails if one of the names is no source's. */
+int profile_check_events(const Profile *profile, const Strings *names, Error *error);
+/* Such as "1204 samples of cpu-clock at 99 Hz, 0 lost, covering 98% of the CPU time". */
 char *source_describe(const ProfileSource *source);
+json_t *source_to_json(const ProfileSource *source, int64_t weight);
+QuantityText source_format_weight(const ProfileSource *source, int64_t weight);
+/* With its sign. */
+QuantityText source_format_change(const ProfileSource *source, int64_t change);
 
+/* Never NULL. */
+const char *frame_module(const ProfileFrame *frame);
 /* The file's name without its folder, and the line. NULL if they are unknown. */
 char *frame_place(const ProfileFrame *frame);
 /* For each frame, printable: its function or else its module, and with `lines` or for Python its place. */

@@ -9,6 +9,7 @@
 #include "host/sysroot.h"
 #include "lib/file.h"
 #include "model/values.h"
+#include "profile/doctor_checks.h"
 #include "watch/hook.h"
 
 static void check_holders(json_t *checks, const json_t *holders, bool complete)
@@ -140,6 +141,7 @@ static int doctor(Call *call, Error *error)
     check_pressure(checks);
     check_cgroups(checks);
     check_bpf(checks);
+    doctor_check_profiles(call->daemon->events, host, checks);
     return call_reply(call, json_pack("{so so so so}", "machine", host_describe(host), "checks", checks, "pmus", pmus,
                                       "holders", holders));
 }

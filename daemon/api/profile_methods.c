@@ -28,9 +28,10 @@ static int read_profile(Call *call, Error *error)
 {
     const char *name = NULL, *phase = NULL;
     json_t *selected;
-    int timeline = false;
-    int r = json_read(call->parameters, error, "{s?s s?s s?b s?o s?o s?o !}", "session", &name, "phase", &phase,
-                      "timeline", &timeline, "since", &selected, "until", &selected, "cgroups", &selected);
+    int timeline = false, sleeps = false;
+    int r = json_read(call->parameters, error, "{s?s s?s s?b s?b s?o s?o s?o !}", "session", &name, "phase", &phase,
+                      "timeline", &timeline, "sleeps", &sleeps, "since", &selected, "until", &selected, "cgroups",
+                      &selected);
     if (r == 0 && !call->more)
         return error_set(error, ERROR_USAGE, "ReadProfile needs a caller that takes several replies");
     SCOPED(selection_done) Selection selection = {0};
@@ -52,7 +53,7 @@ static int read_profile(Call *call, Error *error)
     r = profile_filter_new(store, session.id, &selection, phase, &reply_writer, &filter, error);
     if (r < 0)
         return r;
-    return profile_read(store, &session, filter, timeline, &reply_writer, error);
+    return profile_read(store, &session, filter, (ProfileParts){timeline, sleeps}, &reply_writer, error);
 }
 
 static int find_open_session(Call *call, SessionRecord *ret, Error *error)

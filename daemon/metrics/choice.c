@@ -122,6 +122,18 @@ static int add_default_events(Chooser *chooser, const ChoiceRequest *request, Er
     return r;
 }
 
+static int add_cpu_time(Chooser *chooser, const ChoiceRequest *request, Error *error)
+{
+    if (!request->no_cpus) {
+        strings_add_unique(chooser->files, "cpu.busy");
+        return 0;
+    }
+    bool has_clock = planner_find(chooser->planner, "task-clock") || planner_find(chooser->planner, "cpu-clock");
+    if (has_clock || planner_why_not(chooser->planner, "task-clock"))
+        return 0;
+    return planner_add_list(chooser->planner, "task-clock", chooser->files, error);
+}
+
 static int read_request(Chooser *chooser, const ChoiceRequest *request, Error *error)
 {
     SCOPED(strings_done) Strings names = {0};
@@ -335,6 +347,8 @@ int choice_make(EventCatalog *events, const MetricCatalog *metrics, const Host *
     int r = read_request(&chooser, request, error);
     if (r >= 0)
         r = add_asked_metrics(&chooser, error);
+    if (r >= 0 && request->cpu_time)
+        r = add_cpu_time(&chooser, request, error);
     if (r < 0)
         return r;
     add_hidden_metrics(&chooser);

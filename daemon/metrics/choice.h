@@ -12,6 +12,7 @@ typedef struct {
     PlannerOptions options;
     bool no_cpus;  /* Only cgroups and processes are counted, so cpu-clock is their running time. */
     bool no_files; /* --no-psi: pressure and the cgroup files are read only where they are named. */
+    bool cpu_time; /* The targets' CPU time is recorded, whatever is asked for. */
 } ChoiceRequest;
 
 typedef struct {

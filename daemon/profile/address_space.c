@@ -28,6 +28,7 @@ static void add_part(AddressSpace *address_space, Mapping mapping, uint64_t star
     end = MIN(end, mapping.end);
     if (start >= end)
         return;
+    address_space->has_generated |= mapping.binary->kind == FILE_PERF_MAP;
     /* A compiler at run time maps thousands of pages, one after another. */
     Mapping *last = address_space->mappings.count > 0
                         ? &address_space->mappings.items[address_space->mappings.count - 1]

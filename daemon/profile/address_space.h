@@ -13,6 +13,7 @@ typedef struct {
 typedef struct {
     atomic_uint references;
     ARRAY(Mapping) mappings; /* By their start, and disjoint. */
+    bool has_generated;
 } AddressSpace;
 
 AddressSpace *address_space_new(void);

@@ -49,6 +49,7 @@ typedef struct {
     char *name, *unit;
     int frequency_hz;
     int64_t samples, lost;
+    SampledTime sampled;
 } SourceTotal;
 
 /* From a segment's numbers to the caller's indexes. */
@@ -61,6 +62,7 @@ struct Answer {
     const ReplyWriter *reply_writer;
     const char *session;
     const SegmentDecoder *segment;
+    const CountedTime *counted;
     bool timeline;
     ARRAY(SourceTotal) sources;
     size_t source;
@@ -69,11 +71,15 @@ struct Answer {
     int64_t wall_offset_ns;
 };
 
-Answer *answer_new(const ReplyWriter *reply_writer, const char *session, const SegmentDecoder *segment, bool timeline)
+Answer *answer_new(const ReplyWriter *reply_writer, const char *session, const SegmentDecoder *segment,
+                   const CountedTime *counted, bool timeline)
 {
-    return xmemdup(
-        &(Answer){.reply_writer = reply_writer, .session = session, .segment = segment, .timeline = timeline},
-        sizeof(Answer));
+    return xmemdup(&(Answer){.reply_writer = reply_writer,
+                             .session = session,
+                             .segment = segment,
+                             .counted = counted,
+                             .timeline = timeline},
+                   sizeof(Answer));
 }
 
 void answer_free(Answer *answer)
@@ -108,6 +114,11 @@ void answer_begin_segment(Answer *answer)
 void answer_add_lost(Answer *answer, int64_t lost)
 {
     answer->sources.items[answer->source].lost += lost;
+}
+
+SampledTime *answer_sampled_time(Answer *answer)
+{
+    return &answer->sources.items[answer->source].sampled;
 }
 
 /* Gives the index under which the caller knows this number. Returns true if it has not been sent yet. */
@@ -187,19 +198,23 @@ static uint32_t thread_index(Answer *answer, uint32_t number)
 static json_t *describe_sources(const Answer *answer)
 {
     json_t *sources = json_array();
-    ARRAY_FOREACH (source, answer->sources)
-        json_array_append_new(sources,
-                              json_pack("{ss ss so? sI sI}", "name", source->name, "unit", source->unit, "frequency_hz",
-                                        source->frequency_hz ? json_integer(source->frequency_hz) : NULL, "samples",
-                                        (json_int_t)source->samples, "lost", (json_int_t)source->lost));
+    ARRAY_FOREACH (source, answer->sources) {
+        StoredProfileSource stored = {source->name, source->unit, source->frequency_hz};
+        json_array_append_new(
+            sources, json_pack("{ss ss so? sI sI so}", "name", source->name, "unit", source->unit, "frequency_hz",
+                               source->frequency_hz ? json_integer(source->frequency_hz) : NULL, "samples",
+                               (json_int_t)source->samples, "lost", (json_int_t)source->lost, "cpu_share",
+                               json_finite(cpu_share(answer->counted, &stored, &source->sampled))));
+    }
     return sources;
 }
 
 static int send_reply(Answer *answer, const NoteList *notes, bool continues, Error *error)
 {
     SCOPED(buffer_done) Buffer text = {0};
-    json_t *head = json_pack("{so so sI}", "session", json_text(answer->session), "sources", describe_sources(answer),
-                             "wall_offset_ns", (json_int_t)answer->wall_offset_ns);
+    json_t *head = json_pack("{so so sI sI}", "session", json_text(answer->session), "sources",
+                             describe_sources(answer), "wall_offset_ns", (json_int_t)answer->wall_offset_ns,
+                             "length_ns", (json_int_t)answer->counted->selected_ns);
     note_put_in_reply(notes, head);
     add_json(&text, head);
     text.count--; /* Drops the closing brace, as more members follow. */

@@ -8,13 +8,20 @@
 #include "host/untrusted.h"
 #include "lib/file.h"
 #include "lib/text.h"
+#include "profile/proc_folder.h"
 
 #define DELETED " (deleted)"
 
 static Binary *binary_new(FileKind kind, const char *path, int fd)
 {
     static atomic_uint_fast64_t last_id;
-    Binary binary = {.references = 1, .id = ++last_id, .kind = kind, .path = xstrdup(path), .fd = fd};
+    Binary binary = {.references = 1,
+                     .id = ++last_id,
+                     .kind = kind,
+                     .path = xstrdup(path),
+                     .fd = fd,
+                     .folder = -1,
+                     .debug_folder = -1};
     if (fd >= 0)
         fstat(fd, &binary.status);
     return xmemdup(&binary, sizeof(binary));
@@ -31,70 +38,61 @@ void binary_unref(Binary *binary)
     if (!binary || --binary->references > 0)
         return;
     close_scoped(&binary->fd);
+    close_scoped(&binary->folder);
+    close_scoped(&binary->debug_folder);
+    perf_map_free(binary->perf_map);
     free(binary->path);
     free(binary);
-}
-
-static int find_in_proc(pid_t pid, const char *entry)
-{
-    SCOPED(free) char *path = xasprintf("/proc/%d/%s", pid, entry);
-    return open(path, O_PATH | O_CLOEXEC);
-}
-
-static int find_in_root_of(pid_t pid, const char *path)
-{
-    SCOPED(close) int root = find_in_proc(pid, "root");
-    return untrusted_find(root, path);
 }
 
 /* Opens the handle if it is the mapped file, and closes the handle. On btrfs and overlayfs stat() gives another device
  * than the mapping, and a user can forge a match of the inode number alone. So if a file was found by name and its
  * device differs, it must be world-readable or owned by the process's user. */
-static int open_if_same(int found, const MappedFile *file, pid_t pid, bool by_name)
+static int open_if_same(int found, const MappedFile *file, uid_t user, bool by_name)
 {
     SCOPED(close) int handle = found;
-    struct stat status, process;
+    struct stat status;
     if (!untrusted_is_file(handle, &status) || status.st_ino != file->inode)
         return -1;
-    if (!by_name || status.st_dev == file->device || (status.st_mode & S_IROTH))
-        return untrusted_open(handle);
-    SCOPED(close) int folder = find_in_proc(pid, ".");
-    return folder >= 0 && fstat(folder, &process) == 0 && process.st_uid == status.st_uid ? untrusted_open(handle) : -1;
+    bool safe = !by_name || status.st_dev == file->device || (status.st_mode & S_IROTH) || status.st_uid == user;
+    return safe ? untrusted_open(handle) : -1;
 }
 
 /* Tries four paths to the file. map_files needs CAP_SYS_ADMIN, the two by name need a file that was not deleted, and
  * all but the last need a live process. */
-static int open_mapped(pid_t pid, const MappedFile *file)
+static Binary *open_mapped(pid_t pid, const MappedFile *file, const char *path)
 {
+    SCOPED(close) int proc = proc_folder_open(pid);
+    SCOPED(close) int root = proc_folder_follow(proc, "root");
+    struct stat process;
+    if (root < 0 || fstat(proc, &process) < 0)
+        process = (struct stat){.st_uid = -1, .st_gid = -1};
     SCOPED(free) char *entry = xasprintf("map_files/%" PRIx64 "-%" PRIx64, file->start, file->end);
-    int fd = open_if_same(find_in_proc(pid, entry), file, pid, /* by_name */ false);
+    int fd = open_if_same(proc_folder_follow(proc, entry), file, process.st_uid, /* by_name */ false);
     if (fd < 0)
-        fd = open_if_same(find_in_root_of(pid, file->path), file, pid, /* by_name */ true);
+        fd = open_if_same(untrusted_find(root, file->path), file, process.st_uid, /* by_name */ true);
     if (fd < 0)
-        fd = open_if_same(find_in_proc(pid, "exe"), file, pid, /* by_name */ false);
-    if (fd < 0)
-        fd = open_if_same(find_in_root_of(getpid(), file->path), file, pid, /* by_name */ true);
-    return fd;
-}
-
-/* Anyone may write to /tmp, so the file must be the process's user's. */
-static int open_perf_map(const Binary *binary)
-{
-    SCOPED(free) char *name = xasprintf("perf-%d.map", binary->inner_pid);
-    SCOPED(close) int handle = untrusted_find(binary->fd, name);
-    struct stat status;
-    if (!untrusted_is_file(handle, &status) || status.st_uid != binary->status.st_uid)
-        return -1;
-    return untrusted_open(handle);
+        fd = open_if_same(proc_folder_follow(proc, "exe"), file, process.st_uid, /* by_name */ false);
+    if (fd < 0) {
+        SCOPED(close) int own_root = open("/", O_PATH | O_CLOEXEC);
+        fd = open_if_same(untrusted_find(own_root, file->path), file, process.st_uid, /* by_name */ true);
+    }
+    Binary *binary = binary_new(FILE_ELF, path, fd);
+    SCOPED(free) char *folder = xstrndup(path, basename(path) - path);
+    binary->folder = untrusted_find(root, folder);
+    binary->debug_folder = untrusted_find(root, DEBUG_FOLDER);
+    binary->user = process.st_uid;
+    binary->group = process.st_gid;
+    return binary;
 }
 
 int binary_open(const Binary *binary)
 {
     if (binary->kind == FILE_KALLSYMS)
         return open("/proc/kallsyms", O_RDONLY | O_CLOEXEC);
-    if (binary->fd < 0)
-        return -1;
-    return binary->kind == FILE_PERF_MAP ? open_perf_map(binary) : fcntl(binary->fd, F_DUPFD_CLOEXEC, 0);
+    if (binary->kind == FILE_PERF_MAP)
+        return perf_map_open(binary->perf_map);
+    return binary->fd < 0 ? -1 : fcntl(binary->fd, F_DUPFD_CLOEXEC, 0);
 }
 
 Binary *binary_for_kernel(void)
@@ -102,23 +100,20 @@ Binary *binary_for_kernel(void)
     return binary_new(FILE_KALLSYMS, "[kernel]", -1);
 }
 
-/* The last number on a line of /proc/PID/status. */
-static long last_number(const char *status, const char *label, long fallback)
-{
-    const char *line = status ? strstr(status, label) : NULL;
-    const char *tab = line ? memrchr(line, '\t', strchrnul(line + 1, '\n') - line) : NULL;
-    return tab ? strtol(tab, NULL, 10) : fallback;
-}
-
 Binary *binary_for_generated_code(pid_t pid)
 {
-    SCOPED(free) char *path = xasprintf("/proc/%d/status", pid);
-    SCOPED(free) char *status = NULL;
-    file_read(AT_FDCWD, path, &status);
-    Binary *binary = binary_new(FILE_PERF_MAP, "[jit]", find_in_root_of(pid, "/tmp"));
-    binary->inner_pid = last_number(status, "\nNSpid:", pid);
-    binary->status.st_uid = last_number(status, "\nUid:", -1);
+    Binary *binary = binary_new(FILE_PERF_MAP, "[jit]", -1);
+    binary->perf_map = perf_map_new(pid);
     return binary;
+}
+
+/* Some compilers map a memfd twice, to write and to run it. Others put whole libraries there. Only shared memory has
+ * seals, and reading that cannot block. */
+static bool is_generated_in_memfd(const Binary *binary)
+{
+    char magic[SELFMAG] = {0};
+    return text_after(binary->path, "/memfd:") && fcntl(binary->fd, F_GET_SEALS) >= 0 &&
+           pread(binary->fd, magic, SELFMAG, 0) >= 0 && memcmp(magic, ELFMAG, SELFMAG) != 0;
 }
 
 /* All processes of pmud's word size map the same vDSO, so copy pmud's own. */
@@ -147,7 +142,8 @@ Binary *binaries_find(Binaries *binaries, pid_t pid, const MappedFile *file)
         return binary_ref(binaries->vdso);
     }
     if (file->inode == 0 || file->path[0] != '/' || text_after(file->path, "/dev/zero") ||
-        text_after(file->path, "/memfd:doublemapper"))
+        text_after(file->path, "/memfd:doublemapper") || text_after(file->path, "/anon_hugepage") ||
+        text_after(file->path, "/SYSV"))
         return NULL;
 
     size_t length = strlen(file->path);
@@ -157,10 +153,10 @@ Binary *binaries_find(Binaries *binaries, pid_t pid, const MappedFile *file)
     Binary *binary = map_get(&binaries->by_inode, key);
     if (!binary || !is_current(binary, file, path)) {
         binary_unref(binary);
-        binary = binary_new(FILE_ELF, path, open_mapped(pid, file));
+        binary = open_mapped(pid, file, path);
         map_put(&binaries->by_inode, key, binary);
     }
-    return binary_ref(binary);
+    return is_generated_in_memfd(binary) ? NULL : binary_ref(binary);
 }
 
 void binaries_sweep(Binaries *binaries)

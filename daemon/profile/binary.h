@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "lib/map.h"
+#include "profile/perf_map.h"
 #include "symbols/protocol.h"
 
 /* Shared between threads, and constant. */
@@ -13,9 +14,15 @@ typedef struct {
     uint64_t id; /* From 1, and never used again. */
     FileKind kind;
     char *path; /* As its process sees it, or a name in brackets. */
-    int fd;     /* -1 if it could not be opened. For a perf map, the folder in which it may appear. */
+    int fd;     /* -1 if it could not be opened. */
     struct stat status;
-    pid_t inner_pid; /* Of a perf map: the number that its process has in its own namespace. */
+    PerfMap *perf_map; /* For generated code, in place of a descriptor. Only the thread that names samples uses it. */
+
+    /* For finding its debug information, as the process that was first seen to map it would. The folders are opened at
+     * once, since a container's mounts go with its last process. */
+    int folder, debug_folder; /* Its own, and DEBUG_FOLDER. Each may be -1. */
+    uid_t user;
+    gid_t group;
 } Binary;
 
 Binary *binary_ref(Binary *binary);

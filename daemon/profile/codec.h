@@ -15,6 +15,13 @@ uint32_t segment_encoder_frame(SegmentEncoder *encoder, const StoredProfileFrame
 uint32_t segment_encoder_call(SegmentEncoder *encoder, uint32_t caller_stack, uint32_t frame);
 uint32_t segment_encoder_thread(SegmentEncoder *encoder, const StoredProfileThread *thread);
 
+/* A frame that is never shared, so that it can be renamed. */
+uint32_t segment_encoder_new_frame(SegmentEncoder *encoder, const StoredProfileFrame *frame);
+/* Gives a frame another function, in earlier blocks too. */
+void segment_encoder_rename(SegmentEncoder *encoder, uint32_t frame, const char *function);
+/* Frees its tables. From then on it can only rename and flush. */
+void segment_encoder_close_tables(SegmentEncoder *encoder);
+
 void segment_encoder_add(SegmentEncoder *encoder, const ProfileRow *row);
 /* The next block: what was added since the last one. `lost` samples belong to it too. */
 ProfileBlock *segment_encoder_flush(SegmentEncoder *encoder, uint64_t lost);
@@ -34,6 +41,8 @@ typedef struct {
     ARRAY(StoredProfileFrame) frames;
     ARRAY(StackNode) stacks;
     ARRAY(StoredProfileThread) threads;
+    Strings late_names;
+    bool may_rename; /* It has a frame that a later block may rename. */
 
     /* Of the last block. */
     ARRAY(ProfileRow) rows;

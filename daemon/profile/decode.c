@@ -1,6 +1,8 @@
 #include <zstd.h>
 
+#include "lib/text.h"
 #include "profile/codec.h"
+#include "proto/profile_terms.h"
 
 /* Far above what the encoder is given. They bound what damaged bytes can make a reader do. */
 #define MAX_BLOB_BYTES (32 << 20)
@@ -40,8 +42,21 @@ static bool add_stack(SegmentDecoder *decoder, uint32_t distance, uint32_t frame
     return depth <= PROFILE_MAX_DEPTH;
 }
 
+static bool rename_frame(SegmentDecoder *decoder, const json_t *entry)
+{
+    uint64_t frame = json_get_integer(entry, "frame");
+    const char *function = json_get_string(entry, "function");
+    if (frame >= decoder->frames.count || !function)
+        return false;
+    decoder->frames.items[frame].function = *ARRAY_PUSH(decoder->late_names, xstrdup(function));
+    decoder->string_bytes += strlen(function) + sizeof(char *) + ALLOCATION_OVERHEAD;
+    return true;
+}
+
 static bool add_entry(SegmentDecoder *decoder, const json_t *entry)
 {
+    if (json_is_object(entry))
+        return rename_frame(decoder, entry);
     if (json_is_string(entry)) {
         strings_add(&decoder->strings, json_string_value(entry));
         decoder->string_bytes += json_string_length(entry) + ALLOCATION_OVERHEAD;
@@ -64,6 +79,7 @@ static bool add_entry(SegmentDecoder *decoder, const json_t *entry)
         ARRAY_PUSH(decoder->frames,
                    (StoredProfileFrame){field[0], string_at(decoder, field[1]), string_at(decoder, field[2]), field[3],
                                         string_at(decoder, field[4]), string_at(decoder, field[5])});
+        decoder->may_rename |= field[0] == FRAME_JIT && text_equal(string_at(decoder, field[1]), FUNCTION_UNKNOWN);
         return field[0] <= FRAME_PYTHON && string_at(decoder, field[1]);
     default:
         return false;
@@ -104,7 +120,8 @@ static bool load_row(SegmentDecoder *decoder, BitReader *bits, RowPredictors *pr
     row->stack = number_get(bits);
     row->weight = predicted_get(bits, &predictors->weight);
     row->count = predicted_get(bits, &predictors->count);
-    return row->stack < decoder->stacks.count && row->weight >= 0;
+    return row->stack < decoder->stacks.count && row->weight >= 0 &&
+           (kind != ROW_ASLEEP || row->weight <= row->monotonic_ns);
 }
 
 static bool load_rows(SegmentDecoder *decoder, const Bytes *packed)
@@ -145,6 +162,7 @@ size_t segment_decoder_memory(const SegmentDecoder *decoder)
 void segment_decoder_done(SegmentDecoder *decoder)
 {
     strings_done(&decoder->strings);
+    strings_done(&decoder->late_names);
     free(decoder->frames.items);
     free(decoder->stacks.items);
     free(decoder->threads.items);

@@ -10,11 +10,17 @@
 
 const char *const frame_kind_names[] = {"native", "kernel", "jit", "python", NULL};
 
+typedef struct {
+    Map numbers; /* From the text of an entry, which it owns, to its number plus 1. */
+    uintptr_t count;
+} EntryTable;
+
 struct SegmentEncoder {
     int64_t segment, part;
-    Map strings, frames, threads; /* From the text of an entry, which they own, to its number plus 1. */
-    Map stacks;                   /* From a caller and a frame to a number. */
+    EntryTable strings, frames, threads;
+    Map stacks; /* From a caller and a frame to a number. */
     size_t memory;
+    int64_t last_wall_ns; /* Of the last block. */
 
     /* The block under way. */
     Buffer names;
@@ -31,17 +37,18 @@ static void add_entry(SegmentEncoder *encoder, const char *text)
 }
 
 /* Takes the text over. */
-static uint32_t intern(SegmentEncoder *encoder, Map *map, char *text)
+static uint32_t intern(SegmentEncoder *encoder, EntryTable *table, char *text)
 {
-    uintptr_t known = (uintptr_t)map_get_named(map, text);
+    uintptr_t known = (uintptr_t)map_get_named(&table->numbers, text);
     if (known) {
         free(text);
         return known - 1;
     }
     add_entry(encoder, text);
     encoder->memory += ENTRY_BYTES + strlen(text);
-    map_put_named(map, text, (void *)(map->count + 1)); /* NOLINT(performance-no-int-to-ptr) */
-    return map->count - 1;
+    table->count++;
+    map_put_named(&table->numbers, text, (void *)table->count); /* NOLINT(performance-no-int-to-ptr) */
+    return table->count - 1;
 }
 
 /* From 1, and 0 for NULL. */
@@ -75,32 +82,59 @@ SegmentEncoder *segment_encoder_new(const StoredProfileSource *source)
     return encoder;
 }
 
-static void free_entries(Map *map)
+static void free_entries(EntryTable *table)
 {
-    MAP_FOREACH (entry, map)
+    MAP_FOREACH (entry, &table->numbers)
         free((char *)entry->name);
-    map_done(map);
+    map_done(&table->numbers);
+    table->numbers = (Map){0};
+}
+
+void segment_encoder_close_tables(SegmentEncoder *encoder)
+{
+    free_entries(&encoder->strings);
+    free_entries(&encoder->frames);
+    free_entries(&encoder->threads);
+    map_done(&encoder->stacks);
+    encoder->stacks = (Map){0};
 }
 
 void segment_encoder_free(SegmentEncoder *encoder)
 {
     if (!encoder)
         return;
-    free_entries(&encoder->strings);
-    free_entries(&encoder->frames);
-    free_entries(&encoder->threads);
-    map_done(&encoder->stacks);
+    segment_encoder_close_tables(encoder);
     buffer_done(&encoder->names);
     bytes_done(&encoder->rows.bytes);
     free(encoder);
 }
 
-uint32_t segment_encoder_frame(SegmentEncoder *encoder, const StoredProfileFrame *frame)
+static char *frame_entry(SegmentEncoder *encoder, const StoredProfileFrame *frame)
 {
     uint32_t function = intern_string(encoder, frame->function), file = intern_string(encoder, frame->file);
     uint32_t module = intern_string(encoder, frame->module), build_id = intern_string(encoder, frame->build_id);
-    return intern(encoder, &encoder->frames,
-                  xasprintf("[%u,%u,%u,%u,%u,%u]", frame->kind, function, file, frame->line, module, build_id));
+    return xasprintf("[%u,%u,%u,%u,%u,%u]", frame->kind, function, file, frame->line, module, build_id);
+}
+
+uint32_t segment_encoder_frame(SegmentEncoder *encoder, const StoredProfileFrame *frame)
+{
+    return intern(encoder, &encoder->frames, frame_entry(encoder, frame));
+}
+
+uint32_t segment_encoder_new_frame(SegmentEncoder *encoder, const StoredProfileFrame *frame)
+{
+    SCOPED(free) char *text = frame_entry(encoder, frame);
+    add_entry(encoder, text);
+    encoder->memory += ENTRY_BYTES;
+    return encoder->frames.count++;
+}
+
+void segment_encoder_rename(SegmentEncoder *encoder, uint32_t frame, const char *function)
+{
+    SCOPED(free) char *start = xasprintf("{\"frame\":%u,\"function\":", frame);
+    add_entry(encoder, start);
+    buffer_add_json(&encoder->names, function);
+    buffer_add_char(&encoder->names, '}');
 }
 
 uint32_t segment_encoder_thread(SegmentEncoder *encoder, const StoredProfileThread *thread)
@@ -145,9 +179,10 @@ void segment_encoder_add(SegmentEncoder *encoder, const ProfileRow *row)
     }
 
     int64_t end_ns = row->monotonic_ns + (row_is_state(row) ? row->length_ns : 0);
+    int64_t start_ns = row->monotonic_ns - (row->kind == ROW_ASLEEP ? MIN(row->weight, row->monotonic_ns) : 0);
     bool first = encoder->row_count == 0;
     encoder->row_count++;
-    encoder->first_ns = first ? row->monotonic_ns : MIN(encoder->first_ns, row->monotonic_ns);
+    encoder->first_ns = first ? start_ns : MIN(encoder->first_ns, start_ns);
     encoder->last_ns = first ? end_ns : MAX(encoder->last_ns, end_ns);
 }
 
@@ -165,13 +200,16 @@ static Bytes compress(ZSTD_CCtx *compressor, const void *data, size_t size)
 ProfileBlock *segment_encoder_flush(SegmentEncoder *encoder, uint64_t lost)
 {
     int64_t now_ns = clock_ns(CLOCK_MONOTONIC), offset_ns = clock_ns(CLOCK_REALTIME) - now_ns;
+    /* A block that only renames does not make the segment longer. */
+    int64_t empty_ns = lost == 0 && encoder->part > 0 ? encoder->last_wall_ns : offset_ns + now_ns;
     ProfileBlock block = {
         .references = 1,
         .segment = encoder->segment,
         .part = encoder->part++,
-        .first_ns = offset_ns + (encoder->row_count > 0 ? encoder->first_ns : now_ns),
-        .last_ns = offset_ns + (encoder->row_count > 0 ? encoder->last_ns : now_ns),
+        .first_ns = encoder->row_count > 0 ? offset_ns + encoder->first_ns : empty_ns,
+        .last_ns = encoder->row_count > 0 ? offset_ns + encoder->last_ns : empty_ns,
     };
+    encoder->last_wall_ns = block.last_ns;
     SCOPED(ZSTD_freeCCtx) ZSTD_CCtx *compressor = compressor_new();
     ZSTD_CCtx_setParameter(compressor, ZSTD_c_compressionLevel, 3); /* Names are text. */
     if (encoder->names.count > 0) {

@@ -188,7 +188,7 @@ bool profile_filter_clip(const ProfileFilter *filter, uint32_t pid, TimeRange *s
     }
     for (; low < filter->spans.count && filter->spans.items[low].range.since_ns < stretch->until_ns; low++) {
         const PhaseSpan *span = &filter->spans.items[low];
-        if (span->range.until_ns > stretch->since_ns && (span->pid == 0 || span->pid == pid)) {
+        if (span->range.until_ns > stretch->since_ns && (span->pid == 0 || span->pid == pid || pid == ANY_PROCESS)) {
             *stretch =
                 (TimeRange){MAX(stretch->since_ns, span->range.since_ns), MIN(stretch->until_ns, span->range.until_ns)};
             return stretch->since_ns < stretch->until_ns;

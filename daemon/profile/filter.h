@@ -16,6 +16,7 @@ DEFINE_SCOPED(ProfileFilter, profile_filter_free)
 TimeRange profile_filter_range(const ProfileFilter *filter);
 /* Returns 1 if it does, and 0 if not. */
 int profile_filter_wants_thread(ProfileFilter *filter, const StoredProfileThread *thread, Error *error);
+#define ANY_PROCESS UINT32_MAX
 /* Narrows a stretch of a process's wall time to its first wanted part. False if it has none. */
 bool profile_filter_clip(const ProfileFilter *filter, uint32_t pid, TimeRange *stretch);
 /* Once every thread has been seen: fails for a cgroup's name that means none, and notes any damage. */

@@ -43,10 +43,11 @@ typedef enum {
     ROW_QUEUED,
     ROW_SLEPT,
     ROW_GIL,
+    ROW_ASLEEP, /* A sample of one whole sleep. Its time is the end, and its weight the length. */
     ROW_KINDS,
 } RowKind;
 
-#define ROW_LETTERS "cinwrqsg"
+#define ROW_LETTERS "cinwrqsgs"
 
 typedef struct {
     RowKind kind;
@@ -67,6 +68,11 @@ typedef struct {
 static inline bool row_is_state(const ProfileRow *row)
 {
     return row->kind >= ROW_RAN && row->kind <= ROW_SLEPT;
+}
+
+static inline bool row_is_on_cpu(const ProfileRow *row)
+{
+    return row->kind <= ROW_NATIVE;
 }
 
 /* Stacks form a tree: each is its caller's stack and one more frame. */

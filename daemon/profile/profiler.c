@@ -6,47 +6,78 @@
 #include <sys/eventfd.h>
 
 #include "events/planner.h"
+#include "events/resolve.h"
 #include "host/sysroot.h"
 #include "lib/log.h"
 #include "lib/text.h"
 #include "lib/thread.h"
 #include "profile/symbolizer.h"
 #include "profile/tracker.h"
+#include "proto/profile_terms.h"
 
 #define DRAIN_PERIOD_MS 100
 #define FLUSH_PERIOD_NS NS_PER_S
 /* Raw samples queue up to this size while the symbolizer reads a large binary. Further ones are dropped. */
-#define MAX_WAITING_BYTES (32 << 20)
+#define MAX_WAITING_BYTES (128 << 20)
+#define SHORT_SLEEP_NS NS_PER_MS
+
+typedef struct {
+    StoredProfileSource stored; /* Its name is NULL if the profile has no such source. */
+    char *name;
+    Symbolizer *symbolizer;
+    uint64_t dropped;    /* Only the drain thread uses it. */
+    uint64_t lost;       /* Under the profiler's lock. */
+    uint64_t lost_added; /* What the symbolizer has been told. */
+} SampleSource;
 
 struct Profiler {
     ProfileSpec spec; /* Borrows its event. */
     SampleEvents *sample_events;
-    Plan *plan;
-    char *event;
-    StoredProfileSource source;
+    ARRAY(Plan *) plans;
+    SampleSource sources[PROFILE_MAX_SOURCES];
     TrackerSetup setup;
     Tracker *tracker;
-    Symbolizer *symbolizer;
-    Strings notes; /* The symbolizer's. */
+    SymbolizerSetup naming;
+    Strings notes; /* The symbolizers'. */
     pthread_t drain_thread, symbolize_thread;
     bool has_drain_thread, has_symbolize_thread;
     int stop_fd;
 
     /* Only the drain thread uses these. */
     RawSamples fresh;
-    uint64_t dropped_samples, dropped_states;
+    uint64_t dropped_states, stackless_sleeps;
     atomic_size_t waiting_bytes;
 
     pthread_mutex_t lock; /* Guards the rest. */
     pthread_cond_t changed;
     RawSamples waiting;
-    uint64_t lost;
     bool drained; /* The drain thread has finished. */
 };
+
+/* Declares `source`, for each that is being sampled. */
+#define SOURCES_FOREACH(source, profiler)                                                                              \
+    for (SampleSource *source = (profiler)->sources; source < (profiler)->sources + PROFILE_MAX_SOURCES; source++)     \
+        if (source->symbolizer)
+
+static SampleEventKind kind_of(const Profiler *profiler, const SampleSource *source)
+{
+    return SAMPLE_EVENT_SAMPLES + (source - profiler->sources);
+}
+
+/* Threads can sleep far more often than stacks can be unwound. Sleeps then give way to samples, the short ones first.
+ */
+static void thin_sleep(Profiler *profiler, RawSample *sleep)
+{
+    if (profiler->waiting_bytes > MAX_WAITING_BYTES / (sleep->row.weight < SHORT_SLEEP_NS ? 4 : 2))
+        raw_sample_drop_stack(sleep);
+    profiler->stackless_sleeps += !sleep->address_space;
+}
 
 static void take_raw_sample(void *context, RawSample *raw_sample)
 {
     Profiler *profiler = context;
+    if (raw_sample->source == SLEEP_SOURCE)
+        thin_sleep(profiler, raw_sample);
     if (profiler->waiting_bytes < MAX_WAITING_BYTES) {
         profiler->waiting_bytes += raw_sample_size(raw_sample);
         ARRAY_PUSH(profiler->fresh, raw_sample);
@@ -55,20 +86,24 @@ static void take_raw_sample(void *context, RawSample *raw_sample)
     if (row_is_state(&raw_sample->row))
         profiler->dropped_states++;
     else
-        profiler->dropped_samples++;
+        profiler->sources[raw_sample->source].dropped++;
     raw_sample_free(raw_sample);
 }
 
 static void pass_on(Profiler *profiler, bool last)
 {
-    uint64_t lost = sample_events_lost(profiler->sample_events, SAMPLE_EVENT_SAMPLES) + profiler->dropped_samples;
     LOCK_SCOPE(&profiler->lock);
+    SOURCES_FOREACH (source, profiler) {
+        SampleEventKind kind = kind_of(profiler, source);
+        /* A sleep whose record is lost lacks only its stack. */
+        source->lost =
+            source->dropped + (kind == SAMPLE_EVENT_SLEEPS ? 0 : sample_events_lost(profiler->sample_events, kind));
+    }
     ARRAY_FOREACH (raw_sample, profiler->fresh)
         ARRAY_PUSH(profiler->waiting, *raw_sample);
     if (profiler->fresh.count > 0 || last)
         pthread_cond_signal(&profiler->changed);
     profiler->fresh.count = 0;
-    profiler->lost = lost;
     profiler->drained = last;
 }
 
@@ -90,7 +125,7 @@ static void *drain(void *argument)
 }
 
 /* Waits for raw samples, or until the deadline. Returns false once no more will come. */
-static bool take_waiting(Profiler *profiler, RawSamples *raw_samples, uint64_t *lost, int64_t length_ns)
+static bool take_waiting(Profiler *profiler, RawSamples *raw_samples, int64_t length_ns)
 {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
@@ -99,7 +134,10 @@ static bool take_waiting(Profiler *profiler, RawSamples *raw_samples, uint64_t *
     if (profiler->waiting.count == 0 && !profiler->drained)
         pthread_cond_clockwait(&profiler->changed, &profiler->lock, CLOCK_MONOTONIC, &deadline);
     *raw_samples = EXCHANGE(profiler->waiting, (RawSamples){0});
-    *lost = profiler->lost;
+    SOURCES_FOREACH (source, profiler) {
+        symbolizer_add_lost(source->symbolizer, source->lost - source->lost_added);
+        source->lost_added = source->lost;
+    }
     return !profiler->drained;
 }
 
@@ -107,23 +145,23 @@ static void *symbolize(void *argument)
 {
     Profiler *profiler = argument;
     int64_t flushed_ns = clock_ns(CLOCK_MONOTONIC);
-    uint64_t lost = 0;
     for (bool more = true; more;) {
         RawSamples raw_samples;
-        uint64_t lost_before = lost;
-        more = take_waiting(profiler, &raw_samples, &lost, FLUSH_PERIOD_NS);
-        symbolizer_add_lost(profiler->symbolizer, lost - lost_before);
+        more = take_waiting(profiler, &raw_samples, FLUSH_PERIOD_NS);
         ARRAY_FOREACH (raw_sample, raw_samples) {
-            symbolizer_add(profiler->symbolizer, *raw_sample);
+            symbolizer_add(profiler->sources[(*raw_sample)->source].symbolizer, *raw_sample);
             profiler->waiting_bytes -= raw_sample_size(*raw_sample);
             raw_sample_free(*raw_sample);
         }
         free(raw_samples.items);
-        if (!more || clock_ns(CLOCK_MONOTONIC) - flushed_ns >= FLUSH_PERIOD_NS) {
-            symbolizer_flush(profiler->symbolizer);
+        if (more && clock_ns(CLOCK_MONOTONIC) - flushed_ns >= FLUSH_PERIOD_NS) {
+            SOURCES_FOREACH (source, profiler)
+                symbolizer_flush(source->symbolizer);
             flushed_ns = clock_ns(CLOCK_MONOTONIC);
         }
     }
+    SOURCES_FOREACH (source, profiler)
+        symbolizer_finish(source->symbolizer);
     return NULL;
 }
 
@@ -144,12 +182,50 @@ static int plan_event(const ProfilerRequest *request, const char *event, Strings
     if (r < 0)
         return r;
     if (plan->events.count != 1 || files.count > 0)
-        return error_set(error, ERROR_USAGE, "a profile samples one perf event, and '%.200s' is not that", event);
+        return error_set(error, ERROR_USAGE, "a profile samples perf events, and '%.200s' is not one perf event",
+                         event);
     if (plan->events.items[0].unsupported)
         return error_set(error, ERROR_UNMEASURABLE, "cannot sample '%s': %s", plan->events.items[0].name,
                          plan->events.items[0].unsupported);
     *ret = STEAL(plan);
     return 0;
+}
+
+static void forget_plans(Profiler *profiler)
+{
+    ARRAY_FOREACH (plan, profiler->plans)
+        plan_free(*plan);
+    profiler->plans.count = 0;
+}
+
+/* Each event is sampled by itself, whatever braces the list has. */
+static int plan_events(Profiler *profiler, const ProfilerRequest *request, const char *list, Strings *notes,
+                       Error *error)
+{
+    SCOPED(event_specs_done) EventSpecs specs = {0};
+    SCOPED(strings_done) Strings events = {0};
+    int r = event_list_expand(request->catalog, list, &specs, error);
+    if (r < 0)
+        return r;
+    ARRAY_FOREACH (spec, specs)
+        strings_add_unique(&events, "%s", spec->text);
+    if (events.count == 0 || events.count > PROFILE_MAX_EVENTS)
+        return error_set(error, ERROR_USAGE, "a profile samples 1 to %d events, and '%.200s' names %zu",
+                         PROFILE_MAX_EVENTS, list, events.count);
+    forget_plans(profiler);
+    ARRAY_FOREACH (event, events) {
+        Plan *plan = NULL;
+        r = plan_event(request, *event, notes, &plan, error);
+        if (r < 0)
+            return r;
+        ARRAY_PUSH(profiler->plans, plan);
+    }
+    return 0;
+}
+
+static bool is_user_only(const Plan *plan)
+{
+    return plan->groups.items[0].members.items[0].attr.exclude_kernel;
 }
 
 static SampleEventThreads list_threads(const ProfilerRequest *request)
@@ -177,14 +253,18 @@ static int open_sample_events(Profiler *profiler, const ProfilerRequest *request
     bool anywhere = !spec_has_cpus(targets) || spec_has_cgroups(targets) || targets->pids.count > 0;
 
     SCOPED(strings_done) Strings said = {0};
-    SCOPED(plan_free) Plan *plan = NULL;
-    int r = plan_event(request, event, &said, &plan, error);
+    int r = plan_events(profiler, request, event, &said, error);
     if (r < 0)
         return r;
+    /* Only a command's own usage tells what share of the time was in user mode. For others, a clock's samples do. */
+    const Plan *first = profiler->plans.items[0];
+    if (!request->spec->event && !targets->command && is_user_only(first) && !plan_event_is_clock(first, 0))
+        return error_set(error, ERROR_UNMEASURABLE, "'%s' would leave out an unknown share of the time", event);
     SampleEventThreads threads = list_threads(request);
     SampleEventRequest sample_events = {.spec = request->spec,
                                         .targets = targets,
-                                        .plan = plan,
+                                        .plans = profiler->plans.items,
+                                        .plan_count = profiler->plans.count,
                                         .topology = topology,
                                         .sampled = anywhere ? &topology->possible : &profiler->setup.cpus,
                                         .threads = samples_machine(targets) ? NULL : &threads,
@@ -195,7 +275,6 @@ static int open_sample_events(Profiler *profiler, const ProfilerRequest *request
         return r;
     ARRAY_FOREACH (note, said)
         strings_add_unique(notes, "%s", *note);
-    profiler->plan = STEAL(plan);
     return 0;
 }
 
@@ -229,6 +308,24 @@ static ProfileSpec within_kernels_rate(ProfileSpec spec, Strings *notes)
     return spec;
 }
 
+static void name_sources(Profiler *profiler)
+{
+    const ProfileSpec *spec = &profiler->spec;
+    for (size_t i = 0; i < profiler->plans.count; i++) {
+        const Event *event = &profiler->plans.items[i]->events.items[0];
+        SampleSource *source = &profiler->sources[i];
+        /* The planner adds no :u to a clock, which counts kernel time regardless. Its samples do leave the kernel out,
+         * so add it here. */
+        bool lacks_modifier = is_user_only(profiler->plans.items[i]) && !strpbrk(event->name, ":/");
+        source->name = xasprintf("%s%s", event->name, lacks_modifier ? ":u" : "");
+        source->stored = (StoredProfileSource){source->name, event->unit, spec->frequency_hz};
+        log_debug("the profile samples %s at %d Hz, and follows stacks by %s", source->name, spec->frequency_hz,
+                  spec->stack_bytes > 0 ? "DWARF" : "frame pointer");
+    }
+    if (sample_events_ring_bytes(profiler->sample_events, SAMPLE_EVENT_SLEEPS) > 0)
+        profiler->sources[SLEEP_SOURCE].stored = (StoredProfileSource){.name = SOURCE_SLEEP, .unit = "ns"};
+}
+
 int profiler_open(const ProfilerRequest *asked, Strings *notes, Profiler **ret, Error *error)
 {
     Profiler *profiler = xcalloc(1, sizeof(*profiler));
@@ -253,16 +350,15 @@ int profiler_open(const ProfilerRequest *asked, Strings *notes, Profiler **ret, 
         profiler_close(profiler, notes);
         return r;
     }
-    const Event *sampled = &profiler->plan->events.items[0];
-    /* The planner adds no :u to a clock, which counts kernel time regardless. Its samples do leave the kernel out, so
-     * add it here. */
-    bool user_only = profiler->plan->groups.items[0].members.items[0].attr.exclude_kernel;
-    profiler->event = xasprintf("%s%s", sampled->name, user_only && !strpbrk(sampled->name, ":/") ? ":u" : "");
-    profiler->source = (StoredProfileSource){profiler->event, sampled->unit, request->spec->frequency_hz};
-    log_debug("the profile samples %s at %d Hz, and follows stacks by %s", profiler->event, request->spec->frequency_hz,
-              request->spec->dwarf ? "DWARF" : "frame pointer");
+    name_sources(profiler);
     *ret = profiler;
     return 0;
+}
+
+ProfilerFacts profiler_facts(const Profiler *profiler)
+{
+    return (ProfilerFacts){profiler->sources[0].name, is_user_only(profiler->plans.items[0]),
+                           sample_events_ring_bytes(profiler->sample_events, SAMPLE_EVENT_SAMPLES)};
 }
 
 void profiler_start(Profiler *profiler, Store *store, int64_t session, bool standing)
@@ -273,7 +369,10 @@ void profiler_start(Profiler *profiler, Store *store, int64_t session, bool stan
         strings_add_unique(&profiler->notes, "samples are missing, since the kernel would not start an event: %s",
                            strerror(-r));
     profiler->tracker = tracker_new(&profiler->setup, profiler->sample_events);
-    profiler->symbolizer = symbolizer_new(&profiler->source, store, session, standing, &profiler->notes);
+    profiler->naming = (SymbolizerSetup){symbols_new(&profiler->notes), store, session, standing, &profiler->notes};
+    for (SampleSource *source = profiler->sources; source < profiler->sources + PROFILE_MAX_SOURCES; source++)
+        if (source->stored.name)
+            source->symbolizer = symbolizer_new(&source->stored, &profiler->naming);
     r = thread_start(&profiler->drain_thread, "profile-drain", drain, profiler);
     if (r < 0)
         return;
@@ -292,9 +391,16 @@ static void report(Profiler *profiler, Strings *notes)
 {
     ARRAY_FOREACH (note, profiler->notes)
         strings_add_unique(notes, "%s", *note);
-    if (symbolizer_lost(profiler->symbolizer) > 0)
-        strings_add_unique(notes, "%" PRIu64 " samples were lost", symbolizer_lost(profiler->symbolizer));
-    uint64_t throttles = sample_events_throttles(profiler->sample_events, SAMPLE_EVENT_SAMPLES);
+    uint64_t lost = 0, throttles = 0;
+    SOURCES_FOREACH (source, profiler) {
+        lost += symbolizer_lost(source->symbolizer);
+        throttles += sample_events_throttles(profiler->sample_events, kind_of(profiler, source));
+    }
+    if (lost > 0)
+        strings_add_unique(notes, "%" PRIu64 " samples were lost", lost);
+    if (profiler->stackless_sleeps > 0)
+        strings_add_unique(notes, "threads slept too often to follow, so %" PRIu64 " sleeps have no stack",
+                           profiler->stackless_sleeps);
     if (throttles > 0)
         strings_add_unique(notes,
                            "samples are missing, since the kernel throttled sampling for %" PRIu64
@@ -324,14 +430,18 @@ void profiler_close(Profiler *profiler, Strings *notes)
         symbolize(profiler);
     if (profiler->has_drain_thread)
         report(profiler, notes);
-    else if (profiler->symbolizer)
+    else if (profiler->tracker)
         strings_add_unique(notes, "there is no profile, since pmud could not start a thread for it");
-    symbolizer_free(profiler->symbolizer);
+    for (SampleSource *source = profiler->sources; source < profiler->sources + PROFILE_MAX_SOURCES; source++) {
+        symbolizer_free(source->symbolizer);
+        free(source->name);
+    }
+    symbols_free(profiler->naming.symbols);
     tracker_free(profiler->tracker);
     sample_events_free(profiler->sample_events);
-    plan_free(profiler->plan);
+    forget_plans(profiler);
+    free(profiler->plans.items);
     pids_done(&profiler->setup.processes);
-    free(profiler->event);
     strings_done(&profiler->notes);
     close_scoped(&profiler->stop_fd);
     free(profiler->fresh.items);

@@ -23,6 +23,16 @@ typedef struct {
 
 /* Opens everything or nothing. */
 int profiler_open(const ProfilerRequest *asked, Strings *notes, Profiler **ret, Error *error);
+
+/* Of the first event. */
+typedef struct {
+    const char *event;
+    bool user_only;
+    size_t ring_bytes;
+} ProfilerFacts;
+
+ProfilerFacts profiler_facts(const Profiler *profiler);
+
 /* Returns once it is sampling. */
 void profiler_start(Profiler *profiler, Store *store, int64_t session, bool standing);
 /* Stops sampling at once. */

@@ -4,5 +4,10 @@
 #include "profile/filter.h"
 #include "query/reply.h"
 
-int profile_read(Store *store, const SessionRecord *session, ProfileFilter *filter, bool timeline,
+/* As in ReadProfile. */
+typedef struct {
+    bool timeline, sleeps;
+} ProfileParts;
+
+int profile_read(Store *store, const SessionRecord *session, ProfileFilter *filter, ProfileParts parts,
                  const ReplyWriter *reply_writer, Error *error);

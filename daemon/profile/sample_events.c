@@ -10,12 +10,13 @@
 #include "lib/file.h"
 #include "lib/log.h"
 #include "profile/sample_events_state.h"
-#include "symbols/protocol.h"
 
 #define MIN_RING_BYTES (64 << 10)
 #define MAX_RING_BYTES (4 << 20)
-/* For the rings of one kind of event together. */
-#define MAX_ALL_RINGS_BYTES (64 << 20)
+/* Below this, a ring would hold too few stacks of the default size. */
+#define MIN_ROOMY_RING_BYTES (2 << 20)
+/* For the rings of samples together. */
+#define MAX_ALL_RINGS_BYTES (128 << 20)
 
 /* What read() gives. Kernels before Linux 6.0 lack the last. */
 typedef struct {
@@ -27,7 +28,8 @@ static void prepare(SampleEvents *sample_events, SampleEventKind kind, const Sam
 {
     SampleEvent *sample_event = &sample_events->by_kind[kind];
     sample_event->ring_size = MIN_RING_BYTES;
-    while (sample_event->ring_size < MIN(wanted_bytes, sample_events->max_ring_bytes))
+    while (sample_event->ring_size <
+           MAX(MIN(wanted_bytes, sample_events->max_ring_bytes), 2 * (size_t)attr.sample_stack_user))
         sample_event->ring_size *= 2;
     attr.wakeup_watermark = kind == SAMPLE_EVENT_TASKS ? 1 : sample_event->ring_size / 4;
     attr.size = sizeof(attr);
@@ -148,33 +150,50 @@ static const CpuSet *all_cpus(const SampleEventRequest *request)
     return request->threads ? &request->topology->present : &request->topology->possible;
 }
 
-static int open_samples(SampleEvents *sample_events, const SampleEventRequest *request)
+/* The kernel's own chain of the user's stack is kept beside a copy, to go on with where the copy ends. */
+static void ask_for_stacks(const SampleEvents *sample_events, struct perf_event_attr *attr, const ProfileSpec *spec)
+{
+    attr->exclude_callchain_kernel = attr->exclude_kernel;
+    attr->exclude_idle = attr->type == PERF_TYPE_SOFTWARE;
+    attr->sample_type = PERF_SAMPLE_PERIOD | PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_CGROUP;
+    if (spec->stack_bytes == 0)
+        return;
+    attr->sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+    attr->sample_regs_user = UNWIND_REGISTER_MASK;
+    bool halved = !spec->stack_is_asked && sample_events->max_ring_bytes < MIN_ROOMY_RING_BYTES;
+    attr->sample_stack_user = halved ? spec->stack_bytes / 2 : spec->stack_bytes;
+}
+
+static int open_samples(SampleEvents *sample_events, const SampleEventRequest *request, size_t source)
 {
     const ProfileSpec *spec = request->spec;
+    const Plan *plan = request->plans[source];
+    SampleEventKind kind = SAMPLE_EVENT_SAMPLES + source;
     int r = 0;
-    for (size_t i = 0; r == 0 && i < request->plan->groups.count; i++) {
-        const EventGroup *group = &request->plan->groups.items[i];
+    for (size_t i = 0; r == 0 && i < plan->groups.count; i++) {
+        const EventGroup *group = &plan->groups.items[i];
         struct perf_event_attr attr = group->members.items[group->members.count - 1].attr;
         attr.freq = 1;
         attr.sample_freq = spec->frequency_hz;
-        attr.exclude_callchain_kernel = attr.exclude_kernel;
-        attr.exclude_idle = attr.type == PERF_TYPE_SOFTWARE;
-        attr.sample_type = PERF_SAMPLE_PERIOD | PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_CGROUP;
-        if (spec->dwarf) {
-            attr.sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
-            attr.sample_regs_user = UNWIND_REGISTER_MASK;
-            attr.sample_stack_user = UNWIND_STACK_BYTES;
-            attr.exclude_callchain_user = 1;
-        }
+        ask_for_stacks(sample_events, &attr, spec);
         /* Room for about half a second. */
-        prepare(sample_events, SAMPLE_EVENT_SAMPLES, request,
-                (size_t)spec->frequency_hz * (spec->dwarf ? UNWIND_STACK_BYTES : 256) / 2, attr);
+        prepare(sample_events, kind, request, (size_t)spec->frequency_hz * (spec->stack_bytes ?: 256) / 2, attr);
         CpuSet cpus = group->cpus;
         cpuset_intersect(&cpus, request->sampled);
         cpuset_intersect(&cpus, all_cpus(request));
-        r = open_on_cpus(sample_events, SAMPLE_EVENT_SAMPLES, &cpus, request->threads);
+        r = open_on_cpus(sample_events, kind, &cpus, request->threads);
     }
     return r;
+}
+
+/* A switch happens in the kernel, so this needs the right to sample there. */
+static int open_sleeps(SampleEvents *sample_events, const SampleEventRequest *request)
+{
+    struct perf_event_attr attr = {
+        .type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_CONTEXT_SWITCHES, .sample_period = 1};
+    ask_for_stacks(sample_events, &attr, request->spec);
+    prepare(sample_events, SAMPLE_EVENT_SLEEPS, request, MAX_RING_BYTES, attr);
+    return open_on_cpus(sample_events, SAMPLE_EVENT_SLEEPS, all_cpus(request), request->threads);
 }
 
 static const struct perf_event_attr dummy = {
@@ -214,9 +233,9 @@ static int open_wakeups(SampleEvents *sample_events, const SampleEventRequest *r
     return open_on_cpus(sample_events, SAMPLE_EVENT_WAKEUPS, &request->topology->possible, NULL);
 }
 
-static int explain(const SampleEventRequest *request, int code, Error *error)
+static int explain(const SampleEventRequest *request, size_t source, int code, Error *error)
 {
-    const char *name = request->plan->events.items[0].name;
+    const char *name = request->plans[source]->events.items[0].name;
     long long max_hz = sysroot_read_number(INT32_MAX, SAMPLE_RATE_LIMIT);
     if (code == -EINVAL && request->spec->frequency_hz > max_hz)
         return error_set(error, ERROR_LIMIT, "%d Hz is above kernel.perf_event_max_sample_rate, which is now %lld",
@@ -231,7 +250,29 @@ static int explain(const SampleEventRequest *request, int code, Error *error)
     return error_set(error, ERROR_UNMEASURABLE, "cannot sample '%s': %s%s", name, strerror(-code), remedy);
 }
 
-static int open_with(const SampleEventRequest *request, size_t max_ring_bytes, Strings *notes, SampleEvents **ret)
+static int open_states(SampleEvents *sample_events, const SampleEventRequest *request, Strings *notes)
+{
+    int r = open_switches(sample_events, request);
+    if (r < 0)
+        return r;
+    r = open_sleeps(sample_events, request);
+    if (r == -ENOBUFS || r == -EMFILE || r == -ENFILE)
+        return r;
+    if (r < 0)
+        strings_add_unique(notes, "sleeps have no stacks (%s); use the service, or set kernel.perf_event_paranoid to 1",
+                           strerror(-r));
+    r = open_wakeups(sample_events, request);
+    if (r < 0)
+        strings_add_unique(notes,
+                           "wakeups cannot be traced (%s), so a woken thread counts as asleep until it runs; "
+                           "root can trace them",
+                           strerror(-r));
+    return 0;
+}
+
+/* After a failure, `ret_source` is the event that it had come to. */
+static int open_with(const SampleEventRequest *request, size_t max_ring_bytes, Strings *notes, SampleEvents **ret,
+                     size_t *ret_source)
 {
     SCOPED(sample_events_free) SampleEvents *sample_events = xcalloc(1, sizeof(*sample_events));
     sample_events->max_ring_bytes = max_ring_bytes;
@@ -241,19 +282,14 @@ static int open_with(const SampleEventRequest *request, size_t max_ring_bytes, S
     if (sample_events->epoll < 0)
         return -errno;
     int r = open_tasks(sample_events, request);
-    if (r == 0)
-        r = open_samples(sample_events, request);
+    for (size_t source = 0; r == 0 && source < request->plan_count; source++) {
+        *ret_source = source;
+        r = open_samples(sample_events, request, source);
+    }
     if (r == 0 && request->spec->switches)
-        r = open_switches(sample_events, request);
+        r = open_states(sample_events, request, notes);
     if (r < 0)
         return r;
-    if (request->spec->switches)
-        r = open_wakeups(sample_events, request);
-    if (r < 0)
-        strings_add_unique(notes,
-                           "wakeups cannot be traced (%s), so a woken thread counts as asleep until it runs; "
-                           "root can trace them",
-                           strerror(-r));
     log_debug("the profile has %zu rings, of %zu KiB for samples", sample_events->rings.count,
               sample_events->by_kind[SAMPLE_EVENT_SAMPLES].ring_size >> 10);
     *ret = STEAL(sample_events);
@@ -263,17 +299,19 @@ static int open_with(const SampleEventRequest *request, size_t max_ring_bytes, S
 int sample_events_open(const SampleEventRequest *request, Strings *notes, SampleEvents **ret, Error *error)
 {
     size_t cpus = cpuset_count(&request->topology->present), threads = request->threads ? request->threads->count : 1;
-    int r =
-        descriptors_require(request->targets, cpus * (request->spec->switches ? 3 * threads + 1 : 2 * threads), error);
+    size_t sources = request->plan_count + request->spec->switches;
+    size_t each_cpu = threads * (1 + sources) + (request->spec->switches ? threads + 1 : 0);
+    int r = descriptors_require(request->targets, cpus * each_cpu, error);
     if (r < 0)
         return r;
 
     /* A user may lock little memory. All rings shrink alike, or the first CPUs would take it all. */
     r = -ENOBUFS;
+    size_t source = 0;
     for (size_t size = MAX_RING_BYTES; r == -ENOBUFS && size >= MIN_RING_BYTES; size /= 2)
-        if (size == MIN_RING_BYTES || size * cpus <= MAX_ALL_RINGS_BYTES)
-            r = open_with(request, size, notes, ret);
-    return r < 0 ? explain(request, r, error) : 0;
+        if (size == MIN_RING_BYTES || size * cpus * sources <= MAX_ALL_RINGS_BYTES)
+            r = open_with(request, size, notes, ret, &source);
+    return r < 0 ? explain(request, source, r, error) : 0;
 }
 
 void sample_events_free(SampleEvents *sample_events)
@@ -298,7 +336,7 @@ static int control(const SampleEventRing *source, unsigned long request)
     return r;
 }
 
-/* The rings are in the order of their kinds, so mappings are followed before the first sample and after the last. */
+/* The rings of tasks come first, so mappings are followed before the first sample and after the last. */
 int sample_events_start(SampleEvents *sample_events)
 {
     int r = 0;
@@ -380,9 +418,14 @@ int sample_events_fd(const SampleEvents *sample_events)
     return sample_events->epoll;
 }
 
-bool sample_events_give_cgroups(const SampleEvents *sample_events)
+size_t sample_events_ring_bytes(const SampleEvents *sample_events, SampleEventKind kind)
 {
-    return sample_events->by_kind[SAMPLE_EVENT_SAMPLES].attr.sample_type & PERF_SAMPLE_CGROUP;
+    return sample_events->by_kind[kind].settled ? sample_events->by_kind[kind].ring_size : 0;
+}
+
+bool sample_events_give_cgroups(const SampleEvents *sample_events, SampleEventKind kind)
+{
+    return sample_events->by_kind[kind].attr.sample_type & PERF_SAMPLE_CGROUP;
 }
 
 size_t sample_events_wakeup_offset(const SampleEvents *sample_events)

@@ -12,9 +12,10 @@ typedef enum {
     SAMPLE_EVENT_TASKS, /* Forks, names, mappings and new cgroups. It wakes its reader at once, while the process is
                          * still there.
                          */
-    SAMPLE_EVENT_SAMPLES,
     SAMPLE_EVENT_SWITCHES,
     SAMPLE_EVENT_WAKEUPS,
+    SAMPLE_EVENT_SAMPLES,                                      /* Of the first source. Those of the others follow. */
+    SAMPLE_EVENT_SLEEPS = SAMPLE_EVENT_SAMPLES + SLEEP_SOURCE, /* A thread's stack, whenever it leaves a CPU. */
     SAMPLE_EVENT_KINDS,
 } SampleEventKind;
 
@@ -28,7 +29,8 @@ typedef ARRAY(SampleEventThread) SampleEventThreads;
 typedef struct {
     const ProfileSpec *spec;
     const CollectSpec *targets;
-    const Plan *plan; /* Of the one event to sample. */
+    Plan *const *plans; /* Each of one event to sample. */
+    size_t plan_count;
     const Topology *topology;
     const CpuSet *sampled;
     const SampleEventThreads *threads; /* With all that they start. NULL for whatever runs. */
@@ -50,8 +52,10 @@ void sample_events_stop(SampleEvents *sample_events);
 
 /* Readable when some ring should be drained. */
 int sample_events_fd(const SampleEvents *sample_events);
+/* The size of each ring of this kind, or 0 if there is none. */
+size_t sample_events_ring_bytes(const SampleEvents *sample_events, SampleEventKind kind);
 /* Whether samples end with their cgroup's id. */
-bool sample_events_give_cgroups(const SampleEvents *sample_events);
+bool sample_events_give_cgroups(const SampleEvents *sample_events, SampleEventKind kind);
 /* Where the woken thread's id lies in a wakeup's raw data. */
 size_t sample_events_wakeup_offset(const SampleEvents *sample_events);
 

@@ -1,80 +1,55 @@
 #include "profile/symbolizer.h"
 
-#include <linux/perf_event.h>
-
-#include "profile/codec.h"
-#include "profile/symbols.h"
+#include "profile/stack_namer.h"
 
 /* A segment ends at these, so that names take bounded memory, and old samples can expire. */
 #define MAX_SEGMENT_BYTES (4 << 20)
 #define MAX_SEGMENT_NS NS_PER_HOUR
+#define BYTES_A_PLACE 64
 #define BLOCK_ROWS 32768
-#define MAX_FRAMES_AT_A_PLACE 32
-#define UNKNOWN "[unknown]"
+/* Beyond these, the oldest segments stop waiting for names. */
+#define MAX_WAITING_SEGMENTS 256
+#define MAX_WAITING_FRAMES (1 << 18)
 
-/* The frames at one place in a file: the function, and those that are inlined there. Outermost first. */
+/* A segment to which blocks can still be added. */
 typedef struct {
-    uint32_t count;
-    uint32_t frames[];
-} InlineChain;
+    SegmentEncoder *encoder;
+    ProfileBlock *last_block;
+    LateNames late;
+} OpenSegment;
 
 struct Symbolizer {
     const StoredProfileSource *source;
-    Store *store;
-    int64_t session;
-    bool standing;
-    Strings *notes;
-    Symbols *symbols;
-    Binary *kernel;
+    const SymbolizerSetup *setup;
     uint64_t lost, lost_stored;
+    bool has_stored;
 
-    SegmentEncoder *encoder;
+    OpenSegment segment;
+    StackNamer namer;
     int64_t began_ns;
-    Map files;     /* From a binary's id to a map of its places. */
-    Map generated; /* The same for generated code, which moves, and so is forgotten with each block. */
-    size_t places;
-    size_t rows, samples; /* Of the block under way. */
-    ProfileBlock *last_block;
+    size_t rows, samples;       /* Of the block under way. */
+    ARRAY(OpenSegment) waiting; /* Earlier ones that take only late names. Oldest first. */
 };
 
-static void forget_places(Map *files)
+static void open_segment_done(OpenSegment *segment)
 {
-    MAP_FOREACH (file, files) {
-        MAP_FOREACH (place, (Map *)file->value)
-            free(place->value);
-        map_done(file->value);
-        free(file->value);
-    }
-    map_done(files);
-}
-
-static void end_segment(Symbolizer *symbolizer)
-{
-    segment_encoder_free(STEAL(symbolizer->encoder));
-    profile_block_unref(STEAL(symbolizer->last_block));
-    forget_places(&symbolizer->files);
-    forget_places(&symbolizer->generated);
-    symbolizer->places = 0;
+    segment_encoder_free(segment->encoder);
+    profile_block_unref(segment->last_block);
+    late_names_done(&segment->late);
 }
 
 static void begin_segment(Symbolizer *symbolizer)
 {
-    end_segment(symbolizer);
-    symbolizer->encoder = segment_encoder_new(symbolizer->source);
+    symbolizer->segment = (OpenSegment){.encoder = segment_encoder_new(symbolizer->source)};
+    symbolizer->namer = (StackNamer){.symbols = symbolizer->setup->symbols,
+                                     .encoder = symbolizer->segment.encoder,
+                                     .late = &symbolizer->segment.late};
     symbolizer->began_ns = clock_ns(CLOCK_MONOTONIC);
 }
 
-Symbolizer *symbolizer_new(const StoredProfileSource *source, Store *store, int64_t session, bool standing,
-                           Strings *notes)
+Symbolizer *symbolizer_new(const StoredProfileSource *source, const SymbolizerSetup *setup)
 {
-    Symbolizer *symbolizer = xcalloc(1, sizeof(*symbolizer));
-    *symbolizer = (Symbolizer){.source = source,
-                               .store = store,
-                               .session = session,
-                               .standing = standing,
-                               .notes = notes,
-                               .symbols = symbols_new(notes),
-                               .kernel = binary_for_kernel()};
+    Symbolizer *symbolizer = xmemdup(&(Symbolizer){.source = source, .setup = setup}, sizeof(*symbolizer));
     begin_segment(symbolizer);
     return symbolizer;
 }
@@ -83,131 +58,25 @@ void symbolizer_free(Symbolizer *symbolizer)
 {
     if (!symbolizer)
         return;
-    end_segment(symbolizer);
-    symbols_free(symbolizer->symbols);
-    binary_unref(symbolizer->kernel);
+    stack_namer_done(&symbolizer->namer);
+    open_segment_done(&symbolizer->segment);
+    ARRAY_FOREACH (segment, symbolizer->waiting)
+        open_segment_done(segment);
+    free(symbolizer->waiting.items);
     free(symbolizer);
-}
-
-static InlineChain *name_place(Symbolizer *symbolizer, Binary *binary, uint64_t where)
-{
-    static const FrameKind kinds[] = {
-        [FILE_ELF] = FRAME_NATIVE, [FILE_KALLSYMS] = FRAME_KERNEL, [FILE_PERF_MAP] = FRAME_JIT};
-    SCOPED(json_decref) json_t *answer = symbols_name(symbolizer->symbols, binary, where);
-    const json_t *frames = json_object_get(answer, "frames");
-    uint32_t count = MIN(MAX(json_array_size(frames), 1), MAX_FRAMES_AT_A_PLACE);
-    InlineChain *place = xcalloc(1, sizeof(*place) + count * sizeof(uint32_t));
-    while (place->count < count) {
-        const json_t *frame = json_array_get(frames, count - 1 - place->count);
-        place->frames[place->count++] = segment_encoder_frame(
-            symbolizer->encoder,
-            &(StoredProfileFrame){.kind = kinds[binary->kind],
-                                  .function = json_string_value(json_array_get(frame, 0)) ?: UNKNOWN,
-                                  .file = json_string_value(json_array_get(frame, 1)),
-                                  .line = json_integer_value(json_array_get(frame, 2)),
-                                  .module = binary->path,
-                                  .build_id = json_get_string(answer, "build_id")});
-    }
-    return place;
-}
-
-static const InlineChain *find_place(Symbolizer *symbolizer, Binary *binary, uint64_t where)
-{
-    Map *files = binary->kind == FILE_PERF_MAP ? &symbolizer->generated : &symbolizer->files;
-    Map *places = map_get(files, binary->id);
-    if (!places) {
-        places = xcalloc(1, sizeof(*places));
-        map_put(files, binary->id, places);
-    }
-    InlineChain *place = map_get(places, where);
-    if (!place) {
-        place = name_place(symbolizer, binary, where);
-        map_put(places, where, place);
-        symbolizer->places += files == &symbolizer->files;
-    }
-    return place;
-}
-
-/* Innermost first. */
-typedef struct {
-    uint32_t frames[PROFILE_MAX_DEPTH];
-    size_t depth;
-} StackTrace;
-
-static void add_place(StackTrace *trace, const InlineChain *place)
-{
-    for (size_t i = place->count; i-- > 0 && trace->depth < PROFILE_MAX_DEPTH;)
-        trace->frames[trace->depth++] = place->frames[i];
-}
-
-/* Returns false if nothing is mapped at the address. The rest of the stack is then unreliable. */
-static bool add_user_address(Symbolizer *symbolizer, StackTrace *trace, const AddressSpace *address_space,
-                             uint64_t address)
-{
-    const Mapping *mapping = address_space_find(address_space, address);
-    if (!mapping)
-        return false;
-    uint64_t where = mapping->binary->kind == FILE_ELF ? address - mapping->start + mapping->offset : address;
-    add_place(trace, find_place(symbolizer, mapping->binary, where));
-    return true;
-}
-
-static void add_chain(Symbolizer *symbolizer, StackTrace *trace, const RawSample *raw_sample)
-{
-    uint64_t context = 0;
-    bool returning = false;
-    for (const uint64_t *entry = raw_sample->chain; entry < raw_sample->chain + raw_sample->depth; entry++) {
-        if (*entry >= (uint64_t)PERF_CONTEXT_MAX) {
-            context = *entry;
-            returning = false;
-            continue;
-        }
-        /* A return address is past the call, and may be on the next line or in the next function. */
-        uint64_t address = returning ? *entry - 1 : *entry;
-        returning = true;
-        bool mapped = true;
-        if (context == (uint64_t)PERF_CONTEXT_KERNEL)
-            add_place(trace, find_place(symbolizer, symbolizer->kernel, address));
-        else if (context == (uint64_t)PERF_CONTEXT_USER)
-            mapped = add_user_address(symbolizer, trace, raw_sample->address_space, address);
-        if (!mapped)
-            return;
-    }
-}
-
-static uint32_t find_stack(Symbolizer *symbolizer, const RawSample *raw_sample)
-{
-    StackTrace trace;
-    trace.depth = 0;
-    add_chain(symbolizer, &trace, raw_sample);
-    uint64_t addresses[UNWIND_MAX_DEPTH];
-    size_t count = 0;
-    if (raw_sample->state)
-        count = symbols_unwind(symbolizer->symbols, raw_sample->address_space, raw_sample->state, addresses);
-    bool mapped = true;
-    for (size_t i = 0; mapped && i < count; i++)
-        mapped = add_user_address(symbolizer, &trace, raw_sample->address_space, addresses[i]);
-    if (trace.depth == 0)
-        trace.frames[trace.depth++] =
-            segment_encoder_frame(symbolizer->encoder, &(StoredProfileFrame){.function = UNKNOWN});
-
-    uint32_t stack = STACK_EMPTY;
-    while (trace.depth-- > 0)
-        stack = segment_encoder_call(symbolizer->encoder, stack, trace.frames[trace.depth]);
-    return stack;
 }
 
 void symbolizer_add(Symbolizer *symbolizer, const RawSample *raw_sample)
 {
+    SegmentEncoder *encoder = symbolizer->segment.encoder;
     ProfileRow row = raw_sample->row;
-    row.thread =
-        segment_encoder_thread(symbolizer->encoder, &(StoredProfileThread){raw_sample->pid, raw_sample->tid,
-                                                                           raw_sample->command, raw_sample->cgroup});
+    row.thread = segment_encoder_thread(
+        encoder, &(StoredProfileThread){raw_sample->pid, raw_sample->tid, raw_sample->command, raw_sample->cgroup});
     if (!row_is_state(&row)) {
-        row.stack = find_stack(symbolizer, raw_sample);
+        row.stack = stack_namer_find(&symbolizer->namer, raw_sample);
         symbolizer->samples++;
     }
-    segment_encoder_add(symbolizer->encoder, &row);
+    segment_encoder_add(encoder, &row);
     symbolizer->rows++;
     if (symbolizer->rows == BLOCK_ROWS)
         symbolizer_flush(symbolizer);
@@ -218,34 +87,75 @@ void symbolizer_add_lost(Symbolizer *symbolizer, uint64_t samples)
     symbolizer->lost += samples;
 }
 
-static bool store_block(Symbolizer *symbolizer)
+static bool store_block(const SymbolizerSetup *setup, OpenSegment *segment, uint64_t lost)
 {
-    if (symbolizer->last_block && symbolizer->last_block->refused)
+    if (segment->last_block && segment->last_block->refused)
         return false;
-    profile_block_unref(symbolizer->last_block);
-    symbolizer->last_block = segment_encoder_flush(symbolizer->encoder, symbolizer->lost - symbolizer->lost_stored);
-    if (!symbolizer->standing && store_users_full(symbolizer->store)) {
-        strings_add_unique(symbolizer->notes,
-                           "samples were dropped, since users' sessions fill their half of the store");
+    profile_block_unref(segment->last_block);
+    segment->last_block = segment_encoder_flush(segment->encoder, lost);
+    if (!setup->standing && store_users_full(setup->store)) {
+        strings_add_unique(setup->notes, "samples were dropped, since users' sessions fill their half of the store");
         return false;
     }
-    return store_add_profile(symbolizer->store, symbolizer->session, symbolizer->last_block);
+    return store_add_profile(setup->store, setup->session, segment->last_block);
 }
 
-void symbolizer_flush(Symbolizer *symbolizer)
+static void name_earlier_segments(Symbolizer *symbolizer)
 {
-    if (symbolizer->rows == 0 && symbolizer->lost == symbolizer->lost_stored)
+    size_t frames = 0;
+    for (size_t i = symbolizer->waiting.count, newer = 0; i-- > 0;) {
+        OpenSegment *segment = &symbolizer->waiting.items[i];
+        bool usable = true;
+        if (late_names_update(&segment->late, segment->encoder, symbolizer->setup->symbols))
+            usable = store_block(symbolizer->setup, segment, /* lost */ 0);
+        frames += segment->late.count;
+        if (usable && segment->late.count > 0 && frames <= MAX_WAITING_FRAMES && newer < MAX_WAITING_SEGMENTS) {
+            newer++;
+            continue;
+        }
+        open_segment_done(segment);
+        ARRAY_REMOVE_AT(symbolizer->waiting, segment);
+    }
+}
+
+static void replace_segment(Symbolizer *symbolizer, bool is_stored)
+{
+    stack_namer_done(&symbolizer->namer);
+    segment_encoder_close_tables(symbolizer->segment.encoder);
+    if (is_stored && symbolizer->segment.late.count > 0)
+        ARRAY_PUSH(symbolizer->waiting, symbolizer->segment);
+    else
+        open_segment_done(&symbolizer->segment);
+    begin_segment(symbolizer);
+}
+
+static void flush(Symbolizer *symbolizer, bool even_if_empty)
+{
+    OpenSegment *segment = &symbolizer->segment;
+    name_earlier_segments(symbolizer);
+    bool renamed = late_names_update(&segment->late, segment->encoder, symbolizer->setup->symbols);
+    if (symbolizer->rows == 0 && symbolizer->lost == symbolizer->lost_stored && !renamed && !even_if_empty)
         return;
-    bool stored = store_block(symbolizer);
+    bool stored = store_block(symbolizer->setup, segment, symbolizer->lost - symbolizer->lost_stored);
     if (stored)
         symbolizer->lost_stored = symbolizer->lost;
     else
         symbolizer->lost += symbolizer->samples;
+    symbolizer->has_stored |= stored;
     symbolizer->rows = symbolizer->samples = 0;
-    forget_places(&symbolizer->generated);
-    if (!stored || segment_encoder_memory(symbolizer->encoder) + 64 * symbolizer->places > MAX_SEGMENT_BYTES ||
-        clock_ns(CLOCK_MONOTONIC) - symbolizer->began_ns > MAX_SEGMENT_NS)
-        begin_segment(symbolizer);
+    size_t bytes = segment_encoder_memory(segment->encoder) + BYTES_A_PLACE * symbolizer->namer.places;
+    if (!stored || bytes > MAX_SEGMENT_BYTES || clock_ns(CLOCK_MONOTONIC) - symbolizer->began_ns > MAX_SEGMENT_NS)
+        replace_segment(symbolizer, stored);
+}
+
+void symbolizer_flush(Symbolizer *symbolizer)
+{
+    flush(symbolizer, /* even_if_empty */ false);
+}
+
+void symbolizer_finish(Symbolizer *symbolizer)
+{
+    flush(symbolizer, /* even_if_empty */ !symbolizer->has_stored);
 }
 
 uint64_t symbolizer_lost(const Symbolizer *symbolizer)

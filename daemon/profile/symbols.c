@@ -10,6 +10,7 @@
 #include "lib/log.h"
 #include "lib/program.h"
 #include "lib/text.h"
+#include "profile/debug_file.h"
 
 #define PROGRAM "pmud-symbols"
 #define TIMEOUT_S 30
@@ -24,6 +25,7 @@ struct Symbols {
     bool unavailable;
     int timeout_s; /* Halved after each timeout, which bounds the cost of many slow files. */
     Map banned;    /* A set of the ids of files that crashed or hung it. */
+    Binary *kernel;
     SymbolsRequest request;
     Notice notice;
 };
@@ -42,7 +44,18 @@ Symbols *symbols_new(Strings *notes)
     symbols->notes = notes;
     symbols->socket = -1;
     symbols->timeout_s = TIMEOUT_S;
+    symbols->kernel = binary_for_kernel();
     return symbols;
+}
+
+bool symbols_is_available(const Symbols *symbols)
+{
+    return !symbols->unavailable;
+}
+
+Binary *symbols_kernel(const Symbols *symbols)
+{
+    return symbols->kernel;
 }
 
 static void stop(Symbols *symbols)
@@ -60,6 +73,7 @@ void symbols_free(Symbols *symbols)
         return;
     stop(symbols);
     map_done(&symbols->banned);
+    binary_unref(symbols->kernel);
     free(symbols);
 }
 
@@ -94,7 +108,7 @@ static ssize_t receive(Symbols *symbols)
     ssize_t size = TEMP_FAILURE_RETRY(recv(symbols->socket, &symbols->notice, sizeof(symbols->notice), 0));
     if (size < 0 && errno == EAGAIN)
         return -ETIMEDOUT;
-    return size < (ssize_t)offsetof(Notice, json) ? -EPIPE : size - (ssize_t)offsetof(Notice, json);
+    return size < (ssize_t)offsetof(Notice, text) ? -EPIPE : size - (ssize_t)offsetof(Notice, text);
 }
 
 static bool start(Symbols *symbols)
@@ -131,11 +145,20 @@ static void note_problem(Symbols *symbols, const Binary *binary, const char *pro
         strings_add_unique(symbols->notes, "the frames of %s have no names: %.200s", path, cause);
 }
 
-static bool hand_over(Symbols *symbols, const Binary *binary)
+/* `size` is that of the notice's text. */
+static int open_needed(const Notice *notice, size_t size, const Binary *binary)
+{
+    if (notice->type == NOTICE_NEEDING)
+        return binary_open(binary);
+    SCOPED(free) char *path = xstrndup(notice->text, size);
+    return debug_file_open(binary, path);
+}
+
+static bool hand_over(Symbols *symbols, const Binary *binary, size_t notice_size)
 {
     Handover handover = {.kind = binary->kind};
     snprintf(handover.path, sizeof(handover.path), "%s", binary->path);
-    SCOPED(close) int fd = binary_open(binary);
+    SCOPED(close) int fd = open_needed(&symbols->notice, notice_size, binary);
     union {
         struct cmsghdr header;
         char bytes[CMSG_SPACE(sizeof(int))];
@@ -169,7 +192,7 @@ static ssize_t converse(Symbols *symbols, Exchange *exchange)
             return size;
         const Binary *binary = find_file(exchange, symbols->notice.file);
         exchange->in_use = binary ?: exchange->in_use;
-        if (!binary || (symbols->notice.type == NOTICE_NEEDING && !hand_over(symbols, binary)))
+        if (!binary || (symbols->notice.type != NOTICE_USING && !hand_over(symbols, binary, size)))
             break;
     }
     return -EPIPE;
@@ -199,10 +222,10 @@ static ssize_t ask(Symbols *symbols, Exchange *exchange)
 
 static bool is_readable(const Symbols *symbols, const Binary *binary)
 {
-    return (binary->fd >= 0 || binary->kind == FILE_KALLSYMS) && !map_get(&symbols->banned, binary->id);
+    return (binary->fd >= 0 || binary->kind != FILE_ELF) && !map_get(&symbols->banned, binary->id);
 }
 
-json_t *symbols_name(Symbols *symbols, Binary *binary, uint64_t place)
+static json_t *ask_for_name(Symbols *symbols, Binary *binary, uint64_t version, uint64_t place)
 {
     if (binary->kind == FILE_ELF && binary->fd < 0)
         note_problem(symbols, binary, "it was gone, or not pmud's to read, when pmud came to open it");
@@ -210,31 +233,57 @@ json_t *symbols_name(Symbols *symbols, Binary *binary, uint64_t place)
         return NULL;
     symbols->request.type = REQUEST_NAME;
     symbols->request.file = binary->id;
+    symbols->request.version = version;
     symbols->request.place = place;
-    ssize_t size = ask(symbols, &(Exchange){offsetof(SymbolsRequest, state), &(Mapping){.binary = binary}, 1, binary});
-    json_t *answer = size > 0 ? json_loadb(symbols->notice.json, size, 0, NULL) : NULL;
+    ssize_t size =
+        ask(symbols, &(Exchange){offsetof(SymbolsRequest, registers), &(Mapping){.binary = binary}, 1, binary});
+    json_t *answer = size > 0 ? json_loadb(symbols->notice.text, size, 0, NULL) : NULL;
     if (json_get_string(answer, "problem"))
         note_problem(symbols, binary, json_get_string(answer, "problem"));
     return answer;
 }
 
-size_t symbols_unwind(Symbols *symbols, const AddressSpace *address_space, const UserState *state,
-                      uint64_t addresses[UNWIND_MAX_DEPTH])
+json_t *symbols_name(Symbols *symbols, Binary *binary, uint64_t place)
+{
+    return ask_for_name(symbols, binary, /* version */ 0, place);
+}
+
+char *symbols_name_generated(Symbols *symbols, Binary *binary, uint64_t version, uint64_t address)
+{
+    SCOPED(json_decref) json_t *answer = version > 0 ? ask_for_name(symbols, binary, version, address) : NULL;
+    return xstrdup(json_string_value(json_array_get(json_array_get(json_object_get(answer, "frames"), 0), 0)));
+}
+
+/* Returns its size. */
+static size_t prepare_unwinding(Symbols *symbols, const AddressSpace *address_space, const UserState *state,
+                                CallChain chain)
 {
     SymbolsRequest *request = &symbols->request;
     request->type = REQUEST_UNWIND;
-    request->state = *state;
+    memcpy(request->registers, state->registers, sizeof(request->registers));
     request->mapping_count = MIN(address_space->mappings.count, UNWIND_MAX_MAPPINGS);
+    request->chain_length = MIN(chain.length, UNWIND_MAX_DEPTH);
+    request->chain_is_cut = chain.cut || chain.length > UNWIND_MAX_DEPTH;
+    request->stack_size = MIN(state->stack_size, UNWIND_MAX_STACK_BYTES);
+    char *end = (char *)request->words;
     for (size_t i = 0; i < request->mapping_count; i++) {
         const Mapping *mapping = &address_space->mappings.items[i];
         bool has_rules = mapping->binary->kind == FILE_ELF && is_readable(symbols, mapping->binary);
-        request->mappings[i] =
-            (UnwindMapping){mapping->start, mapping->end, mapping->offset, has_rules ? mapping->binary->id : 0};
+        UnwindMapping sent = {mapping->start, mapping->end, mapping->offset, has_rules ? mapping->binary->id : 0};
+        end = mempcpy(end, &sent, sizeof(sent));
     }
-    size_t size = offsetof(SymbolsRequest, mappings) + request->mapping_count * sizeof(UnwindMapping);
-    ssize_t got = ask(symbols, &(Exchange){size, address_space->mappings.items, request->mapping_count, NULL});
-    size_t depth = MIN(MAX(got, 0) / sizeof(uint64_t), UNWIND_MAX_DEPTH);
-    addresses[0] = state->registers[UNWIND_PC];
-    memcpy(addresses, symbols->notice.addresses, depth * sizeof(uint64_t));
-    return MAX(depth, 1);
+    end = mempcpy(end, chain.addresses, request->chain_length * sizeof(uint64_t));
+    end = mempcpy(end, state->stack, request->stack_size);
+    return end - (char *)request;
+}
+
+void symbols_unwind(Symbols *symbols, const AddressSpace *address_space, const UserState *state, CallChain chain,
+                    UnwoundStack *ret)
+{
+    size_t size = prepare_unwinding(symbols, address_space, state, chain);
+    ssize_t got = ask(symbols, &(Exchange){size, address_space->mappings.items, symbols->request.mapping_count, NULL});
+    ssize_t bytes = got - (ssize_t)offsetof(UnwoundStack, addresses);
+    ret->depth = MIN(MAX(bytes, 0) / sizeof(uint64_t), UNWIND_MAX_DEPTH);
+    ret->whole = symbols->notice.stack.whole;
+    memcpy(ret->addresses, symbols->notice.stack.addresses, ret->depth * sizeof(uint64_t));
 }

@@ -6,6 +6,7 @@
 #include <sys/sysmacros.h>
 
 #include "lib/file.h"
+#include "profile/proc_folder.h"
 
 ProfiledProcess *tasks_process(Tasks *tasks, pid_t pid)
 {
@@ -27,13 +28,18 @@ Thread *tasks_thread(Tasks *tasks, pid_t pid, pid_t tid)
     return thread;
 }
 
+Binary *process_generated_code(ProfiledProcess *process)
+{
+    if (!process->generated)
+        process->generated = binary_for_generated_code(process->pid);
+    return process->generated;
+}
+
 static void add_mapping(Tasks *tasks, ProfiledProcess *process, const MappedFile *file)
 {
     SCOPED(binary_unref) Binary *binary = binaries_find(&tasks->binaries, process->pid, file);
-    if (!binary && !process->generated)
-        process->generated = binary_for_generated_code(process->pid);
-    process->address_space = address_space_with(
-        process->address_space, (Mapping){file->start, file->end, file->offset, binary ?: process->generated});
+    Mapping mapping = {file->start, file->end, file->offset, binary ?: process_generated_code(process)};
+    process->address_space = address_space_with(process->address_space, mapping);
 }
 
 /* 55d0c0a00000-55d0c0a20000 r-xp 00002000 fe:00 1234   /usr/bin/cat */
@@ -59,8 +65,9 @@ AddressSpace *tasks_address_space(Tasks *tasks, ProfiledProcess *process)
     if (process->address_space)
         return process->address_space;
     process->address_space = address_space_new();
-    SCOPED(free) char *path = xasprintf("/proc/%d/maps", process->pid);
-    SCOPED(fclose) FILE *maps = fopen(path, "re");
+    SCOPED(close) int proc = proc_folder_open(process->pid);
+    int fd = proc < 0 ? -1 : openat(proc, "maps", O_RDONLY | O_CLOEXEC);
+    SCOPED(fclose) FILE *maps = fd < 0 ? NULL : fdopen(fd, "r");
     SCOPED(free) char *line = NULL;
     for (size_t size = 0; maps && getline(&line, &size, maps) > 0;)
         add_listed_mapping(tasks, process, line);

@@ -37,6 +37,8 @@ ProfiledProcess *tasks_process(Tasks *tasks, pid_t pid);
 Thread *tasks_thread(Tasks *tasks, pid_t pid, pid_t tid);
 
 AddressSpace *tasks_address_space(Tasks *tasks, ProfiledProcess *process);
+/* It stays the process's. */
+Binary *process_generated_code(ProfiledProcess *process);
 const char *thread_command(Thread *thread);
 
 Thread *tasks_note_fork(Tasks *tasks, pid_t parent_pid, pid_t parent_tid, pid_t pid, pid_t tid);

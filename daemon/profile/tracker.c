@@ -2,11 +2,15 @@
 
 #include <sys/sysmacros.h>
 
+#include "host/sysroot.h"
 #include "lib/clock.h"
+#include "lib/text.h"
 #include "profile/membership.h"
 
 #define SWEEP_PERIOD_NS (5 * NS_PER_S)
 #define HOTPLUG_PERIOD_NS NS_PER_S
+/* For the stacks of threads that are asleep. Further sleeps have none. */
+#define MAX_ASLEEP_BYTES (64 << 20)
 
 struct Tracker {
     TrackerSetup setup;
@@ -15,6 +19,11 @@ struct Tracker {
     Membership *membership;
     int64_t swept_ns, followed_ns;
     bool met_hotplug;
+    size_t max_chain_length;
+
+    bool takes_sleeps;
+    Map asleep; /* From a thread's id to the raw sample with which it left its CPU. */
+    size_t asleep_bytes;
 };
 
 /* The bodies of records, as linux/perf_event.h describes them. */
@@ -62,6 +71,8 @@ Tracker *tracker_new(const TrackerSetup *setup, SampleEvents *sample_events)
     Tracker *tracker = xmemdup(&(Tracker){.setup = *setup, .sample_events = sample_events}, sizeof(*tracker));
     tracker->membership = membership_new(setup->targets);
     tracker->swept_ns = tracker->followed_ns = clock_ns(CLOCK_MONOTONIC);
+    tracker->max_chain_length = sysroot_read_number(PERF_MAX_STACK_DEPTH, "/proc/sys/kernel/perf_event_max_stack");
+    tracker->takes_sleeps = sample_events_ring_bytes(sample_events, SAMPLE_EVENT_SLEEPS) > 0;
     ARRAY_FOREACH (pid, setup->processes) {
         ProfiledProcess *process = tasks_process(&tracker->tasks, *pid);
         process->chosen = true;
@@ -74,10 +85,28 @@ Tracker *tracker_new(const TrackerSetup *setup, SampleEvents *sample_events)
     return tracker;
 }
 
+static void forget_sleeps(Tracker *tracker)
+{
+    MAP_FOREACH (entry, &tracker->asleep)
+        raw_sample_free(entry->value);
+    map_done(&tracker->asleep);
+    tracker->asleep = (Map){0};
+    tracker->asleep_bytes = 0;
+}
+
+/* NULL if the thread has none. */
+static RawSample *take_sleep(Tracker *tracker, const Thread *thread)
+{
+    RawSample *raw_sample = map_remove(&tracker->asleep, thread->tid);
+    tracker->asleep_bytes -= raw_sample ? raw_sample_size(raw_sample) : 0;
+    return raw_sample;
+}
+
 void tracker_free(Tracker *tracker)
 {
     if (!tracker)
         return;
+    forget_sleeps(tracker);
     tasks_done(&tracker->tasks);
     membership_free(tracker->membership);
     free(tracker);
@@ -100,6 +129,23 @@ static RawSample *new_raw_sample(Tracker *tracker, Thread *thread, int cpu, size
     return raw_sample;
 }
 
+/* Naming a sleep makes pmud and pmud-symbols sleep, which would never end. */
+static bool takes_sleeps_of(const Tracker *tracker, Thread *thread)
+{
+    return tracker->takes_sleeps && thread->pid != getpid() && !text_equal(thread_command(thread), "pmud-symbols");
+}
+
+/* A sleep whose stack was lost still counts, so that the sleeps add up. */
+static void end_sleep(Tracker *tracker, Thread *thread, int64_t since_ns, int64_t now_ns)
+{
+    RawSample *raw_sample = take_sleep(tracker, thread) ?: new_raw_sample(tracker, thread, thread->cpu, 0);
+    if (!raw_sample)
+        return;
+    raw_sample->source = SLEEP_SOURCE;
+    raw_sample->row = (ProfileRow){.kind = ROW_ASLEEP, .monotonic_ns = now_ns, .weight = now_ns - since_ns, .count = 1};
+    tracker->setup.emit(tracker->setup.context, raw_sample);
+}
+
 static void end_state(Tracker *tracker, Thread *thread, int64_t now_ns)
 {
     int64_t since_ns = EXCHANGE(thread->since_ns, 0);
@@ -111,6 +157,8 @@ static void end_state(Tracker *tracker, Thread *thread, int64_t now_ns)
                                    .length_ns = now_ns - since_ns,
                                    .cpu = thread->state == ROW_RAN ? thread->cpu : 0};
     tracker->setup.emit(tracker->setup.context, raw_sample);
+    if (thread->state == ROW_SLEPT && takes_sleeps_of(tracker, thread))
+        end_sleep(tracker, thread, since_ns, now_ns);
 }
 
 static void enter_state(Tracker *tracker, Thread *thread, RowKind state, const SampleEventRecord *record)
@@ -134,36 +182,63 @@ static void note_running(Tracker *tracker, Thread *thread, const SampleEventReco
 /* Reads the user's registers and stack, which follow the chain. NULL where there are none, or they are of 32 bits. */
 static UserState *read_user_state(const uint64_t *cursor)
 {
-    uint64_t abi = *cursor++;
-    if (abi == PERF_SAMPLE_REGS_ABI_NONE)
+    if (cursor[0] != PERF_SAMPLE_REGS_ABI_64)
         return NULL;
-    UserState *state = xcalloc(1, sizeof(*state));
-    memcpy(state->registers, cursor, sizeof(state->registers));
-    cursor += UNWIND_REGISTERS;
-    uint64_t room = *cursor++;
-    if (room > 0 && abi == PERF_SAMPLE_REGS_ABI_64)
-        state->stack_size = MIN(cursor[room / sizeof(*cursor)], sizeof(state->stack));
-    memcpy(state->stack, cursor, state->stack_size);
+    const uint64_t *registers = cursor + 1, *stack = registers + UNWIND_REGISTERS + 1;
+    uint64_t room = stack[-1], size = room > 0 ? MIN(stack[room / sizeof(*stack)], room) : 0;
+    UserState *state = xreallocarray(NULL, 1, sizeof(*state) + size);
+    memcpy(state->registers, registers, sizeof(state->registers));
+    state->stack_size = size;
+    memcpy(state->stack, stack, size);
     return state;
 }
 
-static void on_sample(Tracker *tracker, Thread *thread, const SampleEventRecord *record)
+/* NULL unless the session wants it. */
+static RawSample *read_sample(Tracker *tracker, Thread *thread, const SampleEventRecord *record)
 {
     const SampleBody *body = body_of(record);
-    if (sample_events_give_cgroups(tracker->sample_events))
+    if (sample_events_give_cgroups(tracker->sample_events, record->kind))
         thread->cgroup = ((const uint64_t *)record->header)[record->header->size / sizeof(uint64_t) - 1];
     note_running(tracker, thread, record);
     RawSample *raw_sample = new_raw_sample(tracker, thread, record->cpu, body->depth);
     if (!raw_sample)
-        return;
+        return NULL;
+    raw_sample->source = record->kind - SAMPLE_EVENT_SAMPLES;
     raw_sample->row =
         (ProfileRow){.kind = ROW_ON_CPU, .monotonic_ns = record->monotonic_ns, .weight = body->period, .count = 1};
     memcpy(raw_sample->chain, body->chain, body->depth * sizeof(uint64_t));
-    raw_sample->address_space =
-        address_space_ref(tasks_address_space(&tracker->tasks, tasks_process(&tracker->tasks, thread->pid)));
-    if (tracker->setup.spec->dwarf)
+    size_t addresses = 0;
+    for (size_t i = 0; i < body->depth; i++)
+        addresses += body->chain[i] < (uint64_t)PERF_CONTEXT_MAX;
+    raw_sample->chain_is_cut = addresses >= tracker->max_chain_length;
+
+    ProfiledProcess *process = tasks_process(&tracker->tasks, thread->pid);
+    raw_sample->address_space = address_space_ref(tasks_address_space(&tracker->tasks, process));
+    if (raw_sample->address_space->has_generated)
+        raw_sample->generated = binary_ref(process_generated_code(process));
+    if (tracker->setup.spec->stack_bytes > 0)
         raw_sample->state = read_user_state(body->chain + body->depth);
-    tracker->setup.emit(tracker->setup.context, raw_sample);
+    return raw_sample;
+}
+
+static void on_sample(Tracker *tracker, Thread *thread, const SampleEventRecord *record)
+{
+    RawSample *raw_sample = read_sample(tracker, thread, record);
+    if (raw_sample)
+        tracker->setup.emit(tracker->setup.context, raw_sample);
+}
+
+/* The record of the switch comes next, and says whether this is a sleep. */
+static void on_leaving(Tracker *tracker, Thread *thread, const SampleEventRecord *record)
+{
+    raw_sample_free(take_sleep(tracker, thread));
+    if (thread->exited || tracker->asleep_bytes > MAX_ASLEEP_BYTES || !takes_sleeps_of(tracker, thread))
+        return;
+    RawSample *raw_sample = read_sample(tracker, thread, record);
+    if (!raw_sample)
+        return;
+    map_put(&tracker->asleep, thread->tid, raw_sample);
+    tracker->asleep_bytes += raw_sample_size(raw_sample);
 }
 
 static void on_wakeup(Tracker *tracker, const SampleEventRecord *record)
@@ -183,6 +258,8 @@ static void on_switch(Tracker *tracker, Thread *thread, const SampleEventRecord 
     uint16_t flags = record->header->misc;
     RowKind leaving = flags & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT ? ROW_QUEUED : ROW_SLEPT;
     enter_state(tracker, thread, flags & PERF_RECORD_MISC_SWITCH_OUT ? leaving : ROW_RAN, record);
+    if (thread->state != ROW_SLEPT)
+        raw_sample_free(take_sleep(tracker, thread));
 }
 
 static void on_command(Tracker *tracker, const SampleEventRecord *record)
@@ -217,9 +294,13 @@ static void on_lost(Tracker *tracker, SampleEventKind kind)
 {
     if (kind == SAMPLE_EVENT_TASKS)
         tasks_invalidate(&tracker->tasks);
+    if (kind == SAMPLE_EVENT_SWITCHES)
+        forget_sleeps(tracker);
+    if (kind != SAMPLE_EVENT_SWITCHES && kind != SAMPLE_EVENT_WAKEUPS)
+        return;
     MAP_FOREACH (entry, &tracker->tasks.threads) {
         Thread *thread = entry->value;
-        if (kind == SAMPLE_EVENT_SWITCHES || (kind == SAMPLE_EVENT_WAKEUPS && thread->state == ROW_SLEPT))
+        if (kind == SAMPLE_EVENT_SWITCHES || thread->state == ROW_SLEPT)
             thread->since_ns = 0;
     }
 }
@@ -228,7 +309,10 @@ static void on_own_record(Tracker *tracker, Thread *thread, const SampleEventRec
 {
     switch (record->header->type) {
     case PERF_RECORD_SAMPLE:
-        on_sample(tracker, thread, record);
+        if (record->kind == SAMPLE_EVENT_SLEEPS)
+            on_leaving(tracker, thread, record);
+        else
+            on_sample(tracker, thread, record);
         break;
     case PERF_RECORD_SWITCH:
     case PERF_RECORD_SWITCH_CPU_WIDE:

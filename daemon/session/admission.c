@@ -42,6 +42,7 @@ int admission_choose(const DaemonContext *daemon, const SessionSpec *spec, uid_t
         .metrics = &spec->metrics,
         .no_cpus = !spec_has_cpus(&spec->collect),
         .no_files = !spec->collect.files,
+        .cpu_time = spec->profile.enabled,
         .options =
             {
                 .machine = spec->collect.system,

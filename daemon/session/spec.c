@@ -95,10 +95,28 @@ static int read_targets(const json_t *json, CollectSpec *spec, Error *error)
     return 0;
 }
 
+static int read_call_graph(const json_t *json, ProfileSpec *spec, Error *error)
+{
+    const char *call_graph = json_get_string(json, "call_graph") ?: PROFILE_CAN_UNWIND ? "dwarf" : "fp";
+    int r = nearest_choose(call_graph, call_graph_names, "kind of call graph", error);
+    if (r < 0)
+        return r;
+    bool copies = r == 1, has_size = json_object_get(json, "stack_bytes");
+    json_int_t bytes = has_size ? json_get_integer(json, "stack_bytes") : PROFILE_DEFAULT_STACK_BYTES;
+    if (has_size && !copies)
+        return error_set(error, ERROR_USAGE, "only --call-graph dwarf copies stacks, and so takes a size");
+    /* 64 KiB is taken for the kernel's limit, which is one word less. */
+    if (bytes < PROFILE_MIN_STACK_BYTES || bytes > UNWIND_MAX_STACK_BYTES + 8)
+        return error_set(error, ERROR_USAGE, "the kernel copies 1 KiB to 64 KiB of a stack, not %lld bytes", bytes);
+    spec->stack_is_asked = has_size;
+    spec->stack_bytes = copies && PROFILE_CAN_UNWIND ? MIN(roundup(bytes, 8), UNWIND_MAX_STACK_BYTES) : 0;
+    return 0;
+}
+
 /* Naming sched:sched_switch among the events of a profile implies --switches. */
 static int read_profile(const json_t *json, const Strings *events, ProfileSpec *spec, Error *error)
 {
-    const char *call_graph = json_get_string(json, "call_graph");
+    bool call_graph = json_object_get(json, "call_graph") || json_object_get(json, "stack_bytes");
     bool has_frequency = json_object_get(json, "frequency_hz");
     json_int_t frequency = has_frequency ? json_get_integer(json, "frequency_hz") : PROFILE_DEFAULT_HZ;
     *spec = (ProfileSpec){.enabled = json_get_bool(json, "profile"),
@@ -109,11 +127,9 @@ static int read_profile(const json_t *json, const Strings *events, ProfileSpec *
         return error_set(error, ERROR_USAGE, "--sample-event, --frequency, --call-graph and --switches need --profile");
     if (frequency < 1 || frequency > PROFILE_MAX_HZ)
         return error_set(error, ERROR_USAGE, "a profile takes 1 to %d samples a second", PROFILE_MAX_HZ);
-    int r = nearest_choose(call_graph ?: "fp", call_graph_names, "kind of call graph", error);
-    spec->dwarf = r == 1;
     ARRAY_FOREACH (list, *events)
-        spec->switches |= strstr(*list, SWITCH_EVENT) != NULL;
-    return MIN(r, 0);
+        spec->switches |= strstr(*list, SWITCH_EVENT) || strstr(*list, SCHEDULER_EVENTS);
+    return read_call_graph(json, spec, error);
 }
 
 static int check_types(json_t *json, Error *error)
@@ -122,12 +138,13 @@ static int check_types(json_t *json, Error *error)
     json_int_t number;
     const char *text;
     json_t *array;
-    return json_read(
-        json, error, "{s?b s?s s?o s?b s?I s?o s?o s?o s?I s?I s?b s?b s?s s?I s?s s?b s?s s?I s?s s?b s?b !}",
-        "system", &flag, "cpus", &text, "cgroups", &array, "all_cgroups", &flag, "top_cgroups", &number, "pids", &array,
-        "events", &array, "metrics", &array, "interval_ns", &number, "duration_ns", &number, "strict", &flag, "no_psi",
-        &flag, "backend", &text, "mux_interval_ns", &number, "nmi_watchdog", &text, "profile", &flag, "sample_event",
-        &text, "frequency_hz", &number, "call_graph", &text, "switches", &flag, "processes", &flag);
+    return json_read(json, error,
+                     "{s?b s?s s?o s?b s?I s?o s?o s?o s?I s?I s?b s?b s?s s?I s?s s?b s?s s?I s?s s?I s?b s?b !}",
+                     "system", &flag, "cpus", &text, "cgroups", &array, "all_cgroups", &flag, "top_cgroups", &number,
+                     "pids", &array, "events", &array, "metrics", &array, "interval_ns", &number, "duration_ns",
+                     &number, "strict", &flag, "no_psi", &flag, "backend", &text, "mux_interval_ns", &number,
+                     "nmi_watchdog", &text, "profile", &flag, "sample_event", &text, "frequency_hz", &number,
+                     "call_graph", &text, "stack_bytes", &number, "switches", &flag, "processes", &flag);
 }
 
 int session_spec_read(json_t *json, SessionSpec *spec, Error *error)

@@ -5,7 +5,7 @@ from guest.service import finish
 
 def test_profiles_another_users_service_on_cycles(arm):
     pid = arm.start_stopped_load("web", "exercise loop 500000000", "--uid stranger -p PrivateTmp=yes")
-    arm.record("web", "--profile --call-graph dwarf --cgroup web.service -e task-clock", during=finish(pid))
+    arm.record("web", "--profile --cgroup web.service -e task-clock", during=finish(pid))
     assert " samples of cycles " in arm.pmuctl("profile web")
     stacks = [line.rsplit(" ", 1) for line in arm.pmuctl("export folded web").splitlines()]
     in_loop = sum(int(count) for stack, count in stacks if ";main;loop" in stack)

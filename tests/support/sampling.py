@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from support.daemon import Daemon, read_reply
+from support.daemon import Argument, Daemon, Pmuctl, read_reply
 
 HOTSPOTS = Path(__file__).resolve().parent.parent / "tools/hotspots.c"
 FRAME_POINTERS = "-fno-omit-frame-pointer"
@@ -18,6 +18,17 @@ FRAME_POINTERS = "-fno-omit-frame-pointer"
 def compile_hotspots(path: Path, *flags: str, compiler: str = "gcc") -> Path:
     subprocess.run([compiler, "-O2", "-g", *flags, HOTSPOTS, "-o", path], check=True)
     return path
+
+
+def compile_stacks(path: Path, *flags: str) -> Path:
+    subprocess.run(["gcc", "-O2", "-g", "-pthread", *flags, HOTSPOTS.with_name("stacks.c"), "-o", path], check=True)
+    return path
+
+
+def rows_of(pmuctl: Pmuctl, *arguments: Argument) -> dict[str, Any]:
+    """The rows of the one source that `pmuctl profile` gives, by function. Of two with one name, the hotter."""
+    (source,) = pmuctl.json("profile", *arguments)["sources"]
+    return {row["function"]: row for row in reversed(source["rows"])}
 
 
 @dataclass

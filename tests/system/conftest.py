@@ -24,6 +24,12 @@ def browser(chromium):
     assert chromium.complaints() == []
 
 
+@pytest.fixture(scope="module")
+def libdw(build):
+    if "HAVE_LIBDW_TRUE='#'" in (build / "config.log").read_text():
+        pytest.skip("pmud was built without libdw")
+
+
 @pytest.fixture
 def export_html(tmp_path):
     def write(pmuctl, *arguments):

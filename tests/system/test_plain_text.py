@@ -16,6 +16,7 @@ import pytest
 
 from support.cgroups import Cgroup, Workload, cgroup2_mount
 from support.daemon import Daemon, Pmuctl, clean_environment
+from support.pprof import pprof_weights
 from support.prometheus import free_port, get
 from support.terminal import run_on_terminal
 
@@ -103,6 +104,8 @@ def check_file(path):
     """By what it is, so that a new format needs no entry."""
     if path.read_bytes().startswith(b"SQLite"):
         return check_database(path)
+    if path.read_bytes().startswith(b"\x1f\x8b"):  # In protobuf, a string has its length and needs no escapes.
+        return pprof_weights(path)
     text = path.read_bytes().decode().replace("\r\n", "\n")
     if text.startswith("<"):
         check_markup(text)

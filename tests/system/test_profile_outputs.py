@@ -9,6 +9,7 @@ import pytest
 
 from support.browser import CHROMIUM, Browser
 from support.daemon import clean_environment
+from support.waiting import wait_for
 
 MS = 1_000_000
 SVG = "{http://www.w3.org/2000/svg}"
@@ -67,7 +68,7 @@ def test_functions_and_lines(made):
 def test_the_table(made):
     text = made.run("profile").stdout
     lines = [line.split() for line in text.splitlines()]
-    assert text.startswith("14 samples of python at 100 Hz, 0 lost\n") and "\x1b" not in text and len(lines) == 7
+    assert text.startswith("14 samples of python at 100 Hz, 0 lost, covering ") and "\x1b" not in text and len(lines) == 7
     assert lines[1] == ["SELF", "TOTAL", "INTERPRETER", "NATIVE", "WAITING", "FILE", "FUNCTION"]
     assert lines[2] == ["50.0%", "50.0%", "30.0ms", "20.0ms", "-", "app.py", "parse"]
     assert lines[5] == ["0.0%", "0.0%", "-", "-", "40.0ms", "app.py", "fetch"]
@@ -126,8 +127,9 @@ def test_zoom_search_and_details_in_a_browser(made, browser, tmp_path):
 
     browser.click("input")
     browser.call("Input.insertText", text="SOLVE")
+    wait_for(lambda: browser.texts("output")[0], "the search")
     assert browser.texts(".flame-match text") == ["solve (app.py:20)"] * 2
-    assert browser.texts("output") == ["28.6% match"]
+    assert browser.texts("output") == ["40.0% match"]  # Its TOTAL, in which waiting has no part.
     assert browser.complaints() == []
 
 

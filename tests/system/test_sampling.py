@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import sqlite3
@@ -24,11 +25,7 @@ MEMBER = {"user": 64011, "group": GROUP, "extra_groups": []}
 # With 3,000 samples, three points are nearly four standard deviations.
 FINE = ("-F", 3001)
 
-
-@pytest.fixture(autouse=True)
-def libdw(build):
-    if "HAVE_LIBDW_TRUE='#'" in (build / "config.log").read_text():
-        pytest.skip("pmud was built without libdw")
+pytestmark = pytest.mark.usefixtures("libdw")
 
 
 @pytest.fixture(scope="module")
@@ -169,7 +166,7 @@ def test_a_stripped_or_malformed_binary_costs_only_its_own_names(daemon, program
     profile = record(daemon, "--call-graph", call_graph, "--", "sh", "-c", '"$0" spin 100; "$1" spin 100', program,
                      programs["fp"])
     own = {frame["function"] for s in profile.samples for frame in s.frames if frame["module"] == str(program)}
-    assert own == {"[unknown]"}
+    assert all(re.fullmatch(r"hotspots\+0x[0-9a-f]+", function) for function in own)
     assert profile.percent(lambda sample: sample.frames[-1]["module"] == str(program)) > 25
     assert profile.percent_in("main", "spin", "one_round") > 25
 
@@ -395,7 +392,10 @@ def test_a_standing_session_takes_a_profile(root, start_daemon, program, start_w
     (["start", "--profile", "--sample-event", "cpu-clok"], 2, "did you mean 'cpu-clock'"),
     (["start", "--profile", "--sample-event", "psi.cpu.some"], 2, "one perf event"),
     (["live", "--profile", "--count", 1], 2, "takes no --profile"),
-    (["record", "-e", "cpu-clock,page-faults", "true"], 125, "one perf event"),
+    (["record", "-e", "cpu-clock,psi.cpu.some", "true"], 125, "one perf event"),
+    (["start", "--profile", "--call-graph", "dwarf,1M"], 2, "1 KiB to 64 KiB"),
+    (["start", "--profile", "--call-graph", "dwarf,"], 2, "size"),
+    (["start", "--profile", "--call-graph", "fp,16K"], 2, "only --call-graph dwarf"),
     (["record", "no-such-program"], 127, "cannot run"),
 ])
 def test_a_bad_request_leaves_no_session(daemon, arguments, status, message):
