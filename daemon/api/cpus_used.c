@@ -9,6 +9,7 @@
 
 typedef struct {
     CpuSet cpus;
+    Strings disks;
     char path[];
 } CgroupCpus;
 
@@ -27,15 +28,22 @@ typedef struct {
 static int send_step(CpusUsedScan *scan, bool continues, Error *error)
 {
     json_t *lists = json_object();
+    SCOPED(json_decref) json_t *disks = json_object();
     MAP_FOREACH (entry, &scan->usages) {
         SCOPED(free) CgroupCpus *usage = entry->value;
         SCOPED(free) char *list = cpuset_format(&usage->cpus);
-        json_object_set_new(lists, usage->path, json_string(list));
+        if (*list)
+            json_object_set_new(lists, usage->path, json_string(list));
+        if (usage->disks.count > 0)
+            json_object_set_new(disks, usage->path, json_from_strings(&usage->disks));
+        strings_done(&usage->disks);
     }
     map_done(&scan->usages);
     SCOPED(json_decref)
     json_t *reply =
         json_pack("{ss sI so}", "session", scan->session, "time_ns", (json_int_t)scan->time_ns, "cpus", lists);
+    if (json_object_size(disks) > 0)
+        json_object_set(reply, "disks", disks);
     if (scan->partial)
         json_object_set_new(reply, "partial", json_true());
     if (!continues && scan->notes->count > 0)
@@ -51,8 +59,10 @@ static int send_step(CpusUsedScan *scan, bool continues, Error *error)
 
 static void cpus_used_scan_done(CpusUsedScan *scan)
 {
-    MAP_FOREACH (entry, &scan->usages)
-        free(entry->value);
+    MAP_FOREACH (entry, &scan->usages) {
+        SCOPED(free) CgroupCpus *usage = entry->value;
+        strings_done(&usage->disks);
+    }
     map_done(&scan->usages);
     memory_charge_done(&scan->charge);
 }
@@ -70,6 +80,17 @@ static CgroupCpus *find_or_add_usage(CpusUsedScan *scan, const char *path)
     return usage;
 }
 
+static void add_disks(CgroupCpus *usage, const Layout *layout, uint64_t bits)
+{
+    const json_t *names = json_object_get(layout->machine, "disks");
+    for (; bits; bits &= bits - 1) {
+        int bit = __builtin_ctzll(bits);
+        const char *name = bit < MAX_NAMED_DISKS ? json_string_value(json_array_get(names, bit)) : NULL;
+        if (!strings_contain(&usage->disks, name ?: "(other)"))
+            strings_add(&usage->disks, name ?: "(other)");
+    }
+}
+
 static void add_samples(CpusUsedScan *scan, const Frame *frame)
 {
     /* Samples and the roster are both in the order of the targets' ids. */
@@ -81,7 +102,10 @@ static void add_samples(CpusUsedScan *scan, const Frame *frame)
             !grouping_wants(scan->grouping, *target))
             continue;
         CgroupCpus *usage = find_or_add_usage(scan, (*target)->name);
-        usage->cpus.words[sample->column - COLUMN_CPUS_USED] |= sample->value;
+        if (sample->column == COLUMN_DISKS_USED)
+            add_disks(usage, frame->layout, sample->value);
+        else
+            usage->cpus.words[sample->column - COLUMN_CPUS_USED] |= sample->value;
     }
 }
 

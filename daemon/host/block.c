@@ -70,6 +70,7 @@ static BlockDevice read_device(dev_t number, int depth)
         device.instance = status.st_ino;
     char link[512] = "";
     bool is_zram = readlink(folder, link, sizeof(link) - 1) > 0 && strstr(link, "/zram");
+    snprintf(device.name, sizeof(device.name), "%.31s", strrchr(link, '/') ? strrchr(link, '/') + 1 : link);
     if (is_zram || major(number) == LOOP_MAJOR || major(number) == RAMDISK_MAJOR)
         return device;
 
@@ -103,4 +104,19 @@ BlockDevice block_device_read(dev_t number)
 void block_device_done(BlockDevice *device)
 {
     free(device->lowers.items);
+}
+
+void block_list_disks(Strings *names)
+{
+    SCOPED(strings_done) Strings all = {0};
+    sysroot_list(&all, "/sys/block");
+    ARRAY_FOREACH (name, all) {
+        SCOPED(free) char *text = sysroot_read("/sys/block/%s/dev", *name);
+        dev_t number;
+        if (!text || !block_number_parse(text, &number) || sysroot_read_number(1, "/sys/block/%s/size", *name) == 0)
+            continue;
+        SCOPED(block_device_done) BlockDevice device = block_device_read(number);
+        if (device.kind == BLOCK_DISK && device.instance != 0)
+            strings_add(names, *name);
+    }
 }

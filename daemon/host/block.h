@@ -5,7 +5,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#include "lib/array.h"
+#include "lib/strings.h"
 
 /* Stands for all the paths of native NVMe multipath, which have no numbers. */
 #define BLOCK_HIDDEN_PATHS ((dev_t)0)
@@ -18,6 +18,7 @@ typedef enum {
 
 typedef struct {
     BlockKind kind;
+    char name[32];       /* Such as vda. Empty if sysfs does not list it. */
     uint64_t instance;   /* Tells it from earlier devices of its number. 0 if sysfs does not list it. */
     ARRAY(dev_t) lowers; /* The whole devices right below it, without virtual ones. */
     bool mirrors;        /* It may pass a write on to each of those, not just to one. */
@@ -27,6 +28,9 @@ typedef struct {
 BlockDevice block_device_read(dev_t number);
 void block_device_done(BlockDevice *device);
 DEFINE_SCOPED_VALUE(BlockDevice, block_device_done)
+
+/* Adds the names of the disks that have a size, in order. */
+void block_list_disks(Strings *names);
 
 /* Reads MAJOR:MINOR at the start of the text. */
 bool block_number_parse(const char *text, dev_t *ret);

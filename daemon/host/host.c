@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <sys/utsname.h>
 
+#include "host/block.h"
 #include "host/shortage.h"
 #include "host/sysroot.h"
 #include "host/tsc.h"
@@ -91,19 +92,28 @@ void host_free(Host *host)
     free(host);
 }
 
+static json_t *describe_place(const CpuPlace *place)
+{
+    int cache = topology_read_last_cache(place->cpu);
+    return json_pack("{si si si si si so*}", "cpu", place->cpu, "core", place->core, "die", place->die, "socket",
+                     place->socket, "node", place->node, "llc", cache < 0 ? NULL : json_integer(cache));
+}
+
 json_t *host_describe(const Host *host)
 {
     const Topology *topology = &host->topology;
     json_t *cpus = json_array(), *pmus = json_array();
+    SCOPED(strings_done) Strings disks = {0};
+    block_list_disks(&disks);
     ARRAY_FOREACH (place, topology->places)
-        json_array_append_new(cpus, json_pack("{si si si si si}", "cpu", place->cpu, "core", place->core, "die",
-                                              place->die, "socket", place->socket, "node", place->node));
+        json_array_append_new(cpus, describe_place(place));
     ARRAY_FOREACH (pmu, host->pmus)
         json_array_append_new(pmus, json_text(pmu->name));
 
-    return json_pack("{so so so so so sb si si si sb so so so}", "hostname", json_text(host->hostname), "kernel",
+    return json_pack("{so so so so so sb si si si sb so so so so}", "hostname", json_text(host->hostname), "kernel",
                      json_text(host->kernel), "model", json_text(host->model), "cpuid", json_text(host->cpuid),
                      "tsc_hz", host->tsc_hz ? json_integer(host->tsc_hz) : json_null(), "virtual", host->is_virtual,
                      "sockets", topology->sockets, "nodes", topology->nodes, "cores", topology->cores, "smt",
-                     topology->smt, "cpus", cpus, "pmus", pmus, "tunables", tunables_describe(&host->pmus));
+                     topology->smt, "cpus", cpus, "disks", json_from_strings(&disks), "pmus", pmus, "tunables",
+                     tunables_describe(&host->pmus));
 }

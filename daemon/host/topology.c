@@ -62,6 +62,22 @@ CpuPlace topology_read_place(int cpu)
     };
 }
 
+int topology_read_last_cache(int cpu)
+{
+    CpuSet sharing = {0};
+    for (int index = 0, highest = 0;; index++) {
+        int level = (int)sysroot_read_number(-1, CPU_DIRECTORY "/cpu%d/cache/index%d/level", cpu, index);
+        if (level < 0)
+            return cpuset_next(&sharing, 0);
+        if (level <= highest)
+            continue;
+        highest = level;
+        int r = sysroot_read_cpus(&sharing, CPU_DIRECTORY "/cpu%d/cache/index%d/shared_cpu_list", cpu, index);
+        if (r < 0)
+            return -1;
+    }
+}
+
 static void count_levels(Topology *topology)
 {
     ARRAY_FOREACH (place, topology->places) {

@@ -16,6 +16,9 @@ typedef struct {
 int topology_read(Topology *ret, Error *error);
 void topology_done(Topology *topology);
 
+/* The lowest CPU that shares this one's last-level cache, or -1 if sysfs does not say. */
+int topology_read_last_cache(int cpu);
+
 /* These two read the present state, for following hotplug. */
 int topology_read_online(CpuSet *ret);
 CpuPlace topology_read_place(int cpu);

@@ -1,12 +1,17 @@
 /* One interval of one session: all that passes from collection to the store and to queries. */
 #pragma once
 
+#include "lib/cpuset.h"
 #include "model/target.h"
 
 #define COVERAGE_FULL 1000000
 
 /* Column COLUMN_CPUS_USED + N of a cgroup or process holds, as bits, which of CPUs 64N to 64N + 63 it ran on. */
 #define COLUMN_CPUS_USED LAYOUT_MAX_COLUMNS
+/* The column after those holds, as bits, which of the `disks` of the layout's Machine a cgroup read or wrote. Bit
+ * MAX_NAMED_DISKS stands for any other. */
+#define COLUMN_DISKS_USED (COLUMN_CPUS_USED + CPUSET_WORDS)
+#define MAX_NAMED_DISKS 63
 
 typedef struct {
     uint32_t target;

@@ -195,7 +195,7 @@ static int load_members(Decoder *decoder, BitReader *bits, Error *error)
 static bool wants_column(const Decoder *decoder, uint64_t column)
 {
     if (column >= COLUMN_CPUS_USED)
-        return column < COLUMN_CPUS_USED + CPUSET_WORDS;
+        return column <= COLUMN_DISKS_USED;
     return column < decoder->key.layout->columns.count && columns_have(&decoder->key.columns, column);
 }
 

@@ -173,6 +173,8 @@ class Machine:
             "physical_package_id": str(cpu.socket), "die_id": "0", "core_id": str(cpu.core),
             "thread_siblings_list": sharing("core"), "core_cpus_list": sharing("core"),
             "core_siblings_list": sharing("socket"), "package_cpus_list": sharing("socket")})
+        for index, (level, domain) in enumerate([(1, "core"), (1, "core"), (2, "core"), (3, "l3")]):
+            self.put_all(f"{folder}/cache/index{index}", {"level": str(level), "shared_cpu_list": sharing(domain)})
         if cpu.midr:
             self.put(f"{folder}/regs/identification/midr_el1", f"{cpu.midr:#018x}")
 

@@ -20,7 +20,7 @@ Json = dict[str, Any]
 
 SECOND = 10**9
 DAY = 86400 * SECOND
-COLUMN_CPUS_USED = 512
+COLUMN_CPUS_USED, COLUMN_DISKS_USED = 512, 576
 QUALITIES = ["exact", "scaled", "partial", "unknown"]
 
 
@@ -88,10 +88,13 @@ class Recording:
                 for cpu in range(sockets * cores * threads)]
 
     def tick(self, values: Mapping[int, Mapping[str, int | Sample]] | None = None, *, length_ns: int = SECOND,
-             phase: str | None = None, repeat: int = 0, ran_on: Mapping[int, Iterable[int]] | None = None) -> None:
-        """`ran_on` has the CPUs, below 63, that each cgroup used."""
-        masks = {target: sum(1 << cpu for cpu in cpus) for target, cpus in (ran_on or {}).items()}
-        samples = [[target, COLUMN_CPUS_USED, 0, 10**6, mask, mask] for target, mask in masks.items()]
+             phase: str | None = None, repeat: int = 0, ran_on: Mapping[int, Iterable[int]] | None = None,
+             disks: Mapping[int, Iterable[int]] | None = None) -> None:
+        """`ran_on` has the CPUs, below 63, that each cgroup used, and `disks` indexes into the machine's list."""
+        masks = {(target, number): sum(1 << bit for bit in bits)
+                 for number, used in ((COLUMN_CPUS_USED, ran_on), (COLUMN_DISKS_USED, disks))
+                 for target, bits in (used or {}).items()}
+        samples = [[*series, 0, 10**6, mask, mask] for series, mask in masks.items()]
         for target, named in (values or {}).items():
             for name, given in named.items():
                 sample = given if isinstance(given, Sample) else Sample(given)

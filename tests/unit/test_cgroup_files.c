@@ -1,6 +1,7 @@
 /* The file reader on a fake tree: what it makes of the files, and when it reads them. */
 #include "collect/cgroup/files.h"
 #include "collect/machine_sources.h"
+#include "host/block.h"
 #include "host/sysroot.h"
 #include "lib/clock.h"
 #include "lib/file.h"
@@ -196,6 +197,33 @@ TEST(a_byte_that_reaches_its_layers_in_different_intervals_counts_once)
     assert_int_equal(written_after(session, "253:0 wbytes=64\n8:0 wbytes=40\n"), 32);
     assert_int_equal(written_after(session, "253:0 wbytes=64\n8:0 wbytes=64\n"), 0);
     assert_int_equal(written_after(session, "253:0 wbytes=64\n8:0 wbytes=69\n"), 5);
+}
+
+static uint64_t disks_after(Session *session, const char *io_stat)
+{
+    written_after(session, io_stat);
+    ARRAY_FOREACH (sample, session->rig->frame->samples)
+        if (sample->column == COLUMN_DISKS_USED)
+            return sample->value;
+    return 0;
+}
+
+TEST(the_disks_that_a_cgroup_used_are_those_below_its_volumes)
+{
+    add_disks();
+    add_device("dm-0", "253:0", "sda/sda2");
+    add_device("loop0", "7:0", "");
+    SCOPED(session_free) Session *session = session_start("/job", NS_PER_S, true);
+    SCOPED(strings_done) Strings names = {0};
+    block_list_disks(&names);
+    session->rig->layout->machine = json_pack("{so}", "disks", json_from_strings(&names));
+    assert_int_equal(names.count, 2);
+    add_device("sdc", "8:32", "");
+
+    assert_int_equal(disks_after(session, "8:16 rbytes=4\n"), 2);
+    assert_int_equal(disks_after(session, "8:16 rbytes=4\n7:0 wbytes=8\n"), 0);
+    assert_int_equal(disks_after(session, "8:16 rbytes=4\n253:0 wbytes=8\n"), 1);
+    assert_int_equal(disks_after(session, "8:16 Read 5\n8:32 Write 1\n"), 2 | UINT64_C(1) << MAX_NAMED_DISKS);
 }
 
 TEST(a_device_that_goes_or_returns_makes_no_spike_and_no_loss)
@@ -463,6 +491,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         WITH_TREE(each_byte_counts_once_on_any_stack),
         WITH_TREE(a_byte_that_reaches_its_layers_in_different_intervals_counts_once),
+        WITH_TREE(the_disks_that_a_cgroup_used_are_those_below_its_volumes),
         WITH_TREE(a_device_that_goes_or_returns_makes_no_spike_and_no_loss),
         WITH_TREE(v1_has_io_only_if_it_counts_on_every_disk_in_use),
         WITH_TREE(writeback_of_a_sleeping_cgroup_is_in_its_interval),

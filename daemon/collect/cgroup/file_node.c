@@ -241,6 +241,9 @@ static ValueSet take_io_stat(Visit *visit)
     IoGrowth growth = io_stat_update(&node->io, visit->text, &visit->access->devices, now_ns);
     add_growth(node, VALUE_IO_READ, growth.bytes[IO_READ]);
     add_growth(node, VALUE_IO_WRITE, growth.bytes[IO_WRITE]);
+    if (growth.all_lines > 0)
+        node->disks_used |= io_stat_disks_used(&node->io, &visit->access->devices,
+                                               json_object_get(visit->access->layout->machine, "disks"));
     if (growth.uncertain || node->stale & IO_VALUES)
         node->uncertain |= IO_VALUES;
 

@@ -4,10 +4,12 @@
 #include "collect/cgroup/file_values.h"
 #include "collect/cgroup/io_stat.h"
 #include "collect/cgroup/throttling.h"
+#include "model/layout.h"
 
 /* What the nodes of one session share. */
 typedef struct {
     const CgroupMount *mount;
+    const Layout *layout;
     bool io_is_measured;
     BlockCache devices;
     size_t kept_open;
@@ -29,6 +31,7 @@ struct FileNode {
     ValueSet uncertain;               /* Some of their growth is unknown. */
     ValueSet sampled;                 /* Gauges that have been read. */
     uint64_t unreported[VALUE_COUNT]; /* The growth of counts, and the level of gauges. */
+    uint64_t disks_used;              /* As in COLUMN_DISKS_USED. */
     bool moving;                      /* A count grew. */
     int64_t unexplained_io;           /* The growth of its io.stat less that of its children's. */
 

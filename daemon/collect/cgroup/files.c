@@ -222,6 +222,7 @@ FileReader *file_reader_new(SourceContext *context, CountedSet *set, bool sees_w
     reader->set = set;
     reader->sees_wakeups = sees_wakeups;
     reader->access.mount = set->mount;
+    reader->access.layout = context->layout;
     VALUES_FOREACH (value, COUNT_VALUES | GAUGE_VALUES) {
         reader->columns[value] = source_value_column(context, value);
         if (reader->columns[value] >= 0 && reader->access.mount->v2_root >= 0)
@@ -382,6 +383,8 @@ static bool report(FileReader *reader, CgroupFiles *files)
             builder_add_tally(builder, files->cgroup->target, reader->columns[value], &tally);
         left |= node->unreported[value] > 0 || tally.missing;
     }
+    if (node->disks_used && files->declared & IO_VALUES)
+        builder_add_exact(builder, files->cgroup->target, COLUMN_DISKS_USED, EXCHANGE(node->disks_used, 0));
     /* The first interval only aligns the sources, and its frame is dropped. */
     if (reader->tick == 1)
         return true;

@@ -9,6 +9,7 @@
 #include "lib/clock.h"
 #include "lib/file.h"
 #include "lib/text.h"
+#include "model/frame.h"
 
 /* For how long a byte may be on one layer's line and not yet on the next one's. */
 #define MAX_IN_FLIGHT_NS (2 * NS_PER_S)
@@ -191,6 +192,31 @@ IoGrowth io_stat_update(IoStat *stat, const char *text, BlockCache *cache, int64
         growth.bytes[direction] = count_once(stat, &uppers, direction);
     free(uppers.items);
     return growth;
+}
+
+/* It follows a volume down, since the kernel may leave out the disks below it. */
+static uint64_t disks_below(dev_t number, BlockCache *cache, const json_t *names)
+{
+    const BlockDevice *device = look_up(cache, number);
+    uint64_t disks = 0;
+    if (device->kind == BLOCK_STACKED) {
+        ARRAY_FOREACH (lower, device->lowers)
+            disks |= disks_below(*lower, cache, names);
+        return disks;
+    }
+    for (size_t i = 0; i < MIN(json_array_size(names), MAX_NAMED_DISKS); i++)
+        if (text_equal(json_string_value(json_array_get(names, i)), device->name))
+            return UINT64_C(1) << i;
+    return UINT64_C(1) << MAX_NAMED_DISKS;
+}
+
+uint64_t io_stat_disks_used(const IoStat *stat, BlockCache *cache, const json_t *names)
+{
+    uint64_t disks = 0;
+    ARRAY_FOREACH (line, stat->lines)
+        if ((line->growth[IO_READ] > 0 || line->growth[IO_WRITE] > 0) && line->number != BLOCK_HIDDEN_PATHS)
+            disks |= disks_below(line->number, cache, names);
+    return disks;
 }
 
 void io_stat_take_baseline(IoStat *stat, const char *text, BlockCache *cache, int64_t now_ns)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "host/block.h"
+#include "lib/json.h"
 #include "lib/map.h"
 
 typedef enum {
@@ -31,7 +32,9 @@ typedef struct {
 
 /* Takes the text of io.stat, or of v1's blkio.throttle.io_service_bytes_recursive. */
 IoGrowth io_stat_update(IoStat *stat, const char *text, BlockCache *cache, int64_t now_ns);
-/* The same where what went before is not to be counted. */
+/* The disks that the last update saw bytes go to, as in COLUMN_DISKS_USED. `names` is Machine.disks. */
+uint64_t io_stat_disks_used(const IoStat *stat, BlockCache *cache, const json_t *names);
+/* The same as io_stat_update() where what went before is not to be counted. */
 void io_stat_take_baseline(IoStat *stat, const char *text, BlockCache *cache, int64_t now_ns);
 /* Leaves it all zero. */
 void io_stat_done(IoStat *stat);
