@@ -1,260 +1,105 @@
 #include "client/blame/analysis.h"
 
-#include <math.h>
+#include "client/blame/cause.h"
+#include "client/blame/tasks.h"
+#include "lib/clock.h"
+#include "lib/text.h"
 
-#define MIN_LOST_SECONDS 0.2
-#define MIN_CORRELATION 0.3
 /* A contender that is this much weaker than the strongest is left out. */
 #define MINOR_CONTENDER_RATIO 5
-/* Correlation is taken over the rise and as long again on each side, but at least this many steps. */
-#define MIN_STEPS_AROUND 5
-#define MAX_DELAYS 10
-#define MIN_SHARE_OF_QUOTA 0.3
+#define MIN_SPARE_MEMORY (512 << 20)
+/* For so many victims and suspects, the commands are looked up. */
+#define MAX_NAMED 20
+#define PROCESS_BUDGET_NS NS_PER_HOUR
 
-/* How much less time it would have lost at its earlier level. */
-static double lost_seconds(const Timeline *timeline, const Victim *victim)
-{
-    if (victim->signal != SIGNAL_CPI)
-        return rise_amount(&victim->rise) * victim->rise.seconds;
-    const float *cpu_time = victim->workload->series[SIGNAL_CPU_TIME];
-    double running = cpu_time ? fmin(series_mean(&timeline->steps, cpu_time, victim->span), 1) : 1;
-    return rise_amount(&victim->rise) / victim->rise.during * running * victim->rise.seconds;
-}
-
-static Signal symptom_of(const Timeline *timeline, const Resource *resource)
-{
-    return timeline->has[resource->symptoms[0]] ? resource->symptoms[0] : resource->symptoms[1];
-}
-
-static void find_victims(Analysis *analysis, const Resource *resource)
-{
-    const Timeline *timeline = analysis->timeline;
-    Signal signal = symptom_of(timeline, resource);
-    ARRAY_FOREACH (workload, timeline->workloads) {
-        Victim victim = {.workload = *workload, .resource = resource, .signal = signal};
-        const float *values = (*workload)->series[signal];
-        /* The stalls of several cgroups overlap, so their sum is no level of pressure. */
-        if (!values || (*workload)->folded > 0)
-            continue;
-        bool rose = rise_find(&timeline->steps, values, timeline->first_in_window, &signal_infos[signal].threshold,
-                              &victim.span);
-        if (!rose)
-            continue;
-        victim.rise = rise_measure(&timeline->steps, values, victim.span);
-        victim.lost_seconds = lost_seconds(timeline, &victim);
-        if (victim.lost_seconds >= MIN_LOST_SECONDS)
-            ARRAY_PUSH(analysis->victims, victim);
-    }
-}
-
-static Rise measure_throttling(const Steps *steps, const float *values, StepSpan span)
-{
-    Rise rise = rise_measure(steps, values, span);
-    /* cpu.throttled may have no earlier value, if the quota is new. */
-    rise.before = fmax(rise.before, 0);
-    return rise;
-}
-
-/* The nearest cgroup whose own quota explains a good part of the victim's throttling, or NULL if it is not counted. */
-static const Workload *find_quota(const Steps *steps, const Victim *victim)
-{
-    for (const Workload *owner = victim->workload; owner; owner = owner->parent) {
-        if (!owner->series[SIGNAL_OWN_QUOTA])
-            continue;
-        Rise rise = measure_throttling(steps, owner->series[SIGNAL_OWN_QUOTA], victim->span);
-        if (rise_amount(&rise) >= MIN_SHARE_OF_QUOTA * rise_amount(&victim->throttling))
-            return owner;
-    }
-    return NULL;
-}
-
-/* Whether a quota, its own or an ancestor's, accounts for at least half of its added wait. Fills in the victim's
- * members about throttling. */
-static bool check_quota(const Analysis *analysis, Victim *victim)
-{
-    const Steps *steps = &analysis->timeline->steps;
-    const float *full = victim->workload->series[SIGNAL_CPU_FULL_STALL];
-    const float *throttled = victim->workload->series[SIGNAL_THROTTLED];
-    double half = rise_amount(&victim->rise) / 2;
-    if (throttled) {
-        victim->throttling = measure_throttling(steps, throttled, victim->span);
-        victim->throttling_measured = rise_amount(&victim->throttling) >= half;
-    }
-    if (victim->throttling_measured) {
-        victim->quota = find_quota(steps, victim);
-        return true;
-    }
-    /* While none of its tasks runs, either someone else has its CPU, or a quota holds it back. */
-    double crowding = placement_max_crowding(analysis->placement, victim->workload, victim->span, &victim->cpus);
-    if (full && series_mean(steps, full, victim->span) - crowding >= half)
-        return true;
-    victim->quota_possible = !throttled;
-    return false;
-}
-
-static bool is_own_work(const Contender *contender)
-{
-    return contender->workload->own_time_measured && contender->signal == SIGNAL_CPU_TIME;
-}
-
-/* A parent's CPUs include its children's, so its own work is placed by the busy time that nobody else explains. */
-static float use_on_cpus(const Placement *placement, const Contender *contender, size_t step, const CpuSet *cpus)
-{
-    float use = contender->workload->series[contender->signal][step];
-    float unexplained = is_own_work(contender) ? placement_unexplained(placement, step, cpus) : NAN;
-    return isnan(unexplained) ? use * placement_share(placement, contender->workload, step, cpus)
-                              : fminf(use, unexplained);
-}
-
-/* A workload's use of what the victim uses, as it would be had it been booked `delay` steps sooner. */
-static void find_shared_use(const Analysis *analysis, const Victim *victim, const Contender *contender, size_t delay,
-                            float *shared)
-{
-    const float *use = contender->workload->series[contender->signal];
-    size_t count = analysis->timeline->steps.count;
-    bool everywhere = victim->quota || contender->workload == victim->workload || cpuset_next(&victim->cpus, 0) < 0;
-    for (size_t i = 0; i < count; i++) {
-        shared[i] = i + delay < count ? use[i + delay] : NAN;
-        if (!everywhere && shared[i] > 0)
-            shared[i] = use_on_cpus(analysis->placement, contender, i + delay, &victim->cpus);
-    }
-}
-
-/* The contender has no weight unless the workload's use rose with the victim's trouble. */
-static Contender weigh_contender(const Analysis *analysis, const Victim *victim, const Workload *workload,
-                                 Signal signal)
-{
-    const Steps *steps = &analysis->timeline->steps;
-    const SignalInfo *info = &signal_infos[signal];
-    StepSpan span = victim->span;
-    Contender best = {.workload = workload, .signal = signal};
-    if (!workload->series[signal] ||
-        series_peak(workload->series[signal], (StepSpan){span.first, steps->count}) < info->threshold.amount)
-        return best;
-
-    size_t margin = MAX(span.end - span.first, MIN_STEPS_AROUND);
-    StepSpan around = {span.first - MIN(margin, span.first), MIN(span.end + margin, steps->count)};
-    size_t latest = lround(info->late_seconds * (double)(span.end - span.first) / victim->rise.seconds);
-    SCOPED(free) float *shared = xcalloc(steps->count, sizeof(*shared));
-    for (size_t delay = 0; delay <= latest; delay += latest / (MAX_DELAYS + 1) + 1) {
-        Contender contender = best;
-        find_shared_use(analysis, victim, &contender, delay, shared);
-        contender.rise = rise_measure(steps, shared, span);
-        if (!rise_reaches(&contender.rise, &info->threshold))
-            continue;
-        contender.correlation = series_correlation(steps, victim->workload->series[victim->signal], shared, around);
-        contender.weight = rise_amount(&contender.rise) * contender.correlation * contender.correlation;
-        if (contender.correlation >= MIN_CORRELATION && contender.weight > best.weight)
-            best = contender;
-    }
-    return best;
-}
-
-static int compare_contenders(const void *left, const void *right)
-{
-    const Contender *a = left, *b = right;
-    if (a->weight != b->weight)
-        return a->weight > b->weight ? -1 : 1;
-    return strcmp(a->workload->path, b->workload->path);
-}
-
-static void gather_contenders(const Analysis *analysis, Victim *victim, Signal signal)
-{
-    ARRAY_FOREACH (workload, analysis->timeline->workloads) {
-        /* Only those under the same quota can have used it up. */
-        if (*workload == victim->workload || (victim->quota && !workload_is_within(*workload, victim->quota)))
-            continue;
-        Contender contender = weigh_contender(analysis, victim, *workload, signal);
-        if (contender.weight > 0)
-            ARRAY_PUSH(victim->contenders, contender);
-    }
-    if (victim->contenders.count > 1)
-        qsort(victim->contenders.items, victim->contenders.count, sizeof(Contender), compare_contenders);
-}
-
-/* A hog stalls itself too. It is told from its victims by its own use, which rose about as much as anyone's. */
-static bool is_own_load(const Analysis *analysis, const Victim *victim, Signal signal)
-{
-    Contender own = weigh_contender(analysis, victim, victim->workload, signal);
-    if (own.weight == 0)
-        return false;
-    double greatest = 0;
-    ARRAY_FOREACH (contender, victim->contenders)
-        greatest = fmax(greatest, rise_amount(&contender->rise));
-    /* Whoever is pushed out of a cache misses more as well, or needs more cycles for the same work. */
-    if (victim->signal == SIGNAL_CPI)
-        return greatest > 0 && rise_amount(&own.rise) > greatest;
-    return rise_amount(&own.rise) >= greatest / 2 || own.rise.during > 3 * own.rise.before;
-}
-
-static void find_cause(const Analysis *analysis, Victim *victim)
-{
-    const Resource *resource = victim->resource;
-    if (resource->sharing != SHARED_BY_MACHINE)
-        victim->cpus = placement_usual_cpus(analysis->placement, victim->workload, victim->span);
-    if (resource->sharing == SHARED_BY_SOCKET)
-        victim->cpus = placement_whole_sockets(analysis->placement, &victim->cpus);
-    bool throttled = false;
-    if (resource->sharing == SHARED_BY_CPU)
-        throttled = check_quota(analysis, victim);
-    victim->cause = throttled ? CAUSE_THROTTLED : CAUSE_UNEXPLAINED;
-    if (throttled && !victim->quota)
-        return;
-
-    for (size_t i = 0; i < LENGTH_OF(resource->uses); i++) {
-        Signal signal = resource->uses[i];
-        gather_contenders(analysis, victim, signal);
-        if (!throttled && is_own_load(analysis, victim, signal))
-            victim->cause = CAUSE_OWN_LOAD;
-        /* Memory is read so seldom that a short rise can fall between two readings. */
-        bool conclusive = analysis->timeline->has[signal] && signal != SIGNAL_MEMORY;
-        if (conclusive || victim->contenders.count > 0 || victim->cause == CAUSE_OWN_LOAD)
-            return;
-    }
-}
-
-const Contender *victim_find_contender(const Victim *victim, const Workload *workload)
+const Contender *victim_find_contender(const Victim *victim, const char *path)
 {
     ARRAY_FOREACH (contender, victim->contenders)
-        if (contender->workload == workload)
+        if (text_equal(contender->workload->path, path))
             return contender;
     return NULL;
 }
 
-/* Whether a contender is only a fellow victim, or the parent of another contender. */
-static bool is_misleading(const Analysis *analysis, const Victim *victim, const Contender *contender)
+static bool suffer_together(const Victim *a, const Victim *b)
 {
-    for (size_t i = 0; contender->workload->has_children && !is_own_work(contender) && i < victim->contenders.count;
-         i++) {
-        const Contender *other = &victim->contenders.items[i];
-        if (other != contender && workload_is_within(other->workload, contender->workload))
+    return a->resource == b->resource && spans_overlap(a->span, b->span) > 0;
+}
+
+static bool is_fellow_victim(const Analysis *analysis, const Victim *victim, const Contender *contender)
+{
+    bool smaller = contender->rise.during < SMALLER_USE_SHARE * victim->own.rise.during;
+    ARRAY_FOREACH (other, analysis->victims) {
+        if (victim->quota || other->workload != contender->workload || !suffer_together(other, victim))
+            continue;
+        bool crowded = other->contenders.count > 0 && other->cause == CAUSE_UNEXPLAINED && !other->own_load;
+        if (crowded && (victim_is_steady(victim) ? smaller : !victim_is_steady(other)))
             return true;
     }
-    ARRAY_FOREACH (other, analysis->victims)
-        if (other->workload == contender->workload && other->resource == victim->resource)
-            return other->contenders.count > 0 && other->cause == CAUSE_UNEXPLAINED && !victim->quota &&
-                   other->span.first < victim->span.end && victim->span.first < other->span.end;
     return false;
 }
 
-/* A sum of many cgroups must not make each single one look minor. */
-static Contenders credible_contenders(const Analysis *analysis, const Victim *victim)
+/* Every cgroup holds memory, so a steady amount is suspect only if it is large, and the machine was short. */
+static bool holds_harmless_memory(const Analysis *analysis, const Victim *victim, const Contender *contender)
+{
+    if (!victim_is_steady(victim) || contender->signal != SIGNAL_MEMORY)
+        return false;
+    double available = vitals_mean(&analysis->vitals, VITAL_AVAILABLE, victim->span);
+    return SMALLER_USE_SHARE * contender->rise.during < victim->own.rise.during ||
+           available >= fmax(MIN_SPARE_MEMORY, contender->rise.during / MINOR_CONTENDER_RATIO);
+}
+
+static bool is_parent_of_another(const Victim *victim, const Contender *contender)
+{
+    if (!contender->workload->has_children || contender_is_own_work(contender))
+        return false;
+    ARRAY_FOREACH (other, victim->contenders)
+        if (other != contender && workload_is_within(other->workload, contender->workload))
+            return true;
+    return false;
+}
+
+static Contenders credible_contenders(const Analysis *analysis, Victim *victim)
 {
     Contenders credible = {0};
-    double strongest = 0;
+    double strongest = 0, used = 0;
     ARRAY_FOREACH (contender, victim->contenders) {
-        if (victim->cause == CAUSE_OWN_LOAD || contender->weight * MINOR_CONTENDER_RATIO < strongest)
-            break;
-        if (is_misleading(analysis, victim, contender))
+        if (victim->cause == CAUSE_SELF || is_parent_of_another(victim, contender))
+            continue;
+        used += series_mean(&analysis->timeline->steps, contender->workload->series[contender->signal], victim->span);
+        if (contender->weight * MINOR_CONTENDER_RATIO < strongest || is_fellow_victim(analysis, victim, contender) ||
+            holds_harmless_memory(analysis, victim, contender))
             continue;
         ARRAY_PUSH(credible, *contender);
-        if (contender->workload->folded == 0)
-            strongest = fmax(strongest, contender->weight);
+        strongest = fmax(strongest, contender->weight);
+    }
+    /* Its own threads take their part of a steady wait. */
+    double own = victim_is_steady(victim) && used >= victim->own.rise.during / 2 ? victim->own.rise.during : 0;
+    if (credible.count > 0 && !cause_can_be(victim, credible.items[0].signal, used + own)) {
+        victim->too_little = used;
+        credible.count = 0;
     }
     return credible;
 }
 
-/* is_misleading() reads other victims' contenders, so no list is replaced until all are judged. */
+static bool cpus_meet(const CpuSet *a, const CpuSet *b)
+{
+    CPUSET_FOREACH (cpu, a)
+        if (cpuset_has(b, cpu))
+            return true;
+    return cpuset_count(a) == 0 || cpuset_count(b) == 0;
+}
+
+/* If something unseen crowded out its neighbours, a cgroup that started work just then need not have slowed itself. */
+static void doubt_own_loads(Analysis *analysis)
+{
+    ARRAY_FOREACH (victim, analysis->victims)
+        ARRAY_FOREACH (other, analysis->victims)
+            if (victim->cause == CAUSE_SELF && other->too_little > 0 && !victim_is_steady(victim) &&
+                !victim_is_steady(other) && suffer_together(victim, other) && cpus_meet(&victim->cpus, &other->cpus))
+                victim->cause = CAUSE_UNEXPLAINED;
+}
+
+/* Each verdict reads other victims' contenders, so no list is replaced until all are judged. */
 static void drop_weak_contenders(Analysis *analysis)
 {
     SCOPED(free) Contenders *credible = xcalloc(analysis->victims.count, sizeof(*credible));
@@ -266,23 +111,98 @@ static void drop_weak_contenders(Analysis *analysis)
         if (victim->cause == CAUSE_UNEXPLAINED && victim->contenders.count > 0)
             victim->cause = CAUSE_CROWDED;
     }
+    doubt_own_loads(analysis);
     ARRAY_FOREACH (victim, analysis->victims) {
+        size_t min_overlap = victim_is_steady(victim) ? (victim->span.end - victim->span.first) / 2 : 0;
         ARRAY_FOREACH (other, analysis->victims)
-            victim->also_suspect |=
-                other->resource == victim->resource && victim_find_contender(other, victim->workload);
-        if (victim->also_suspect && victim->cause == CAUSE_UNEXPLAINED)
-            victim->cause = CAUSE_OWN_LOAD;
+            victim->also_suspect |= other->resource == victim->resource &&
+                                    spans_overlap(victim->span, other->span) > min_overlap &&
+                                    victim_find_contender(other, victim->workload->path);
     }
+}
+
+/* Hogs that have only each other as suspects are no victims of each other, but must not vanish either. */
+static bool is_hog(const Victim *victim)
+{
+    return victim->also_suspect && victim->cause != CAUSE_THROTTLED &&
+           (victim->own_load || victim->contenders.count == 0);
+}
+
+static bool harms_a_victim(const Analysis *analysis, const Victim *hog)
+{
+    ARRAY_FOREACH (other, analysis->victims)
+        if (!is_hog(other) && suffer_together(hog, other) && victim_find_contender(other, hog->workload->path))
+            return true;
+    return false;
+}
+
+/* Takes out those that were not asked for, and those that caused the trouble. */
+static void drop_non_victims(Analysis *analysis)
+{
+    const Timeline *timeline = analysis->timeline;
+    SCOPED(free) bool *dropped = xcalloc(analysis->victims.count, sizeof(bool));
+    ARRAY_FOREACH (victim, analysis->victims) {
+        const char *path = victim->workload->path;
+        bool *drop = &dropped[victim - analysis->victims.items];
+        *drop = !timeline_is_wanted(timeline, path);
+        if (*drop || victim->kills > 0 || strings_contain(timeline->request->within, path))
+            continue;
+        *drop = is_hog(victim) && harms_a_victim(analysis, victim);
+        if (!*drop && victim->cause == CAUSE_SELF && victim_is_for(victim, RESOURCE_IO)) {
+            strings_add_unique(&analysis->own_io, "%s", path);
+            *drop = true;
+        }
+    }
+    size_t count = 0;
+    ARRAY_FOREACH (victim, analysis->victims) {
+        if (dropped[victim - analysis->victims.items])
+            victim_done(victim);
+        else
+            analysis->victims.items[count++] = *victim;
+    }
+    analysis->victims.count = count;
+}
+
+/* The busiest of these disks. If none is known, it is the only one that the machine used. */
+static const char *choose_disk(const Analysis *analysis, const Victim *victim, uint64_t disks)
+{
+    if (!disks)
+        return vitals_busiest_disk(&analysis->vitals, victim->span, /* alone */ true);
+    const char *chosen = NULL;
+    double highest = -1;
+    for (; disks; disks &= disks - 1) {
+        const char *name = analysis->placement->disks.items[__builtin_ctzll(disks)];
+        double busy = fmax(vitals_disk_busy(&analysis->vitals, name, victim->span), 0);
+        if (busy > highest && !text_equal(name, OTHER_TARGET)) {
+            highest = busy;
+            chosen = name;
+        }
+    }
+    return chosen;
+}
+
+static void name_disks(const Analysis *analysis, Victim *victim)
+{
+    ARRAY_FOREACH (contender, victim->contenders) {
+        uint64_t used = placement_disks(contender->workload, (StepSpan){victim->span.first, victim->context.end});
+        contender->disk = choose_disk(analysis, victim, used & victim->disks);
+    }
+    victim->disk = victim->contenders.count > 0 ? victim->contenders.items[0].disk : NULL;
+    if (!victim->disk)
+        victim->disk = choose_disk(analysis, victim, victim->disks);
 }
 
 static int compare_victims(const void *left, const void *right)
 {
     const Victim *a = left, *b = right;
+    if ((a->kills > 0) != (b->kills > 0))
+        return a->kills > 0 ? -1 : 1;
     if (a->also_suspect != b->also_suspect)
         return a->also_suspect ? 1 : -1;
     if (a->lost_seconds != b->lost_seconds)
         return a->lost_seconds > b->lost_seconds ? -1 : 1;
-    return strcmp(a->workload->path, b->workload->path);
+    return strcmp(a->workload->path, b->workload->path)
+               ?: (a->span.first > b->span.first) - (a->span.first < b->span.first);
 }
 
 static int compare_suspects(const void *left, const void *right)
@@ -293,10 +213,11 @@ static int compare_suspects(const void *left, const void *right)
     return strcmp(a->contender->workload->path, b->contender->workload->path);
 }
 
-static Suspect *find_or_add_suspect(Analysis *analysis, const Victim *victim, const Contender *contender)
+static Suspect *find_or_add_suspect(Analysis *analysis, const Victim *victim, Contender *contender)
 {
     ARRAY_FOREACH (suspect, analysis->suspects)
-        if (suspect->contender->workload == contender->workload && suspect->victim->resource == victim->resource)
+        if (suspect->victim->resource == victim->resource &&
+            text_equal(suspect->contender->workload->path, contender->workload->path))
             return suspect;
     return ARRAY_PUSH(analysis->suspects, (Suspect){.victim = victim, .contender = contender});
 }
@@ -309,7 +230,7 @@ static void rank_suspects(Analysis *analysis)
             weights += contender->weight;
         ARRAY_FOREACH (contender, victim->contenders)
             find_or_add_suspect(analysis, victim, contender)->score +=
-                victim->lost_seconds * contender->correlation * contender->weight / weights;
+                victim->lost_seconds * fmin(contender->correlation, 1) * contender->weight / weights;
     }
     if (analysis->suspects.count > 1)
         qsort(analysis->suspects.items, analysis->suspects.count, sizeof(Suspect), compare_suspects);
@@ -336,32 +257,96 @@ bool analysis_plan_reload(const Analysis *analysis, LoadPriorities *priorities)
 {
     const Timeline *timeline = analysis->timeline;
     ARRAY_FOREACH (victim, analysis->victims)
-        ARRAY_PUSH(priorities->episodes, (Episode){.resource = victim->resource,
-                                                   .first_end_ns = timeline->steps.end_ns[victim->span.first],
-                                                   .until_ns = timeline->steps.end_ns[victim->span.end - 1],
-                                                   .seconds = victim->rise.seconds,
-                                                   .lost_seconds = victim->lost_seconds,
-                                                   .cpus = victim->cpus,
-                                                   .quota = victim->quota ? xstrdup(victim->quota->path) : NULL});
+        if (victim->lost_seconds > 0)
+            ARRAY_PUSH(priorities->episodes,
+                       (VictimSpan){.resource = victim->resource,
+                                    .first_end_ns = timeline->steps.end_ns[victim->span.first],
+                                    .until_ns = timeline->steps.end_ns[victim->span.end - 1],
+                                    .seconds = victim->rise.seconds,
+                                    .lost_seconds = victim->lost_seconds,
+                                    .cpus = victim->cpus,
+                                    .quota = victim->quota ? xstrdup(victim->quota->path) : NULL});
     ARRAY_FOREACH (workload, timeline->workloads)
         if (is_incomplete(analysis, *workload))
             strings_add(&priorities->recurring, (*workload)->path);
-    return priorities->recurring.count > 0 || (analysis->victims.count > 0 && timeline->folding.possible_suspects > 0);
+    return priorities->recurring.count > 0 ||
+           (priorities->episodes.count > 0 && timeline->folding.possible_suspects > 0);
 }
 
-int analysis_run(Analysis *analysis, Timeline *timeline, Error *error)
+/* The victims of one incident have the same suspects, which need to be looked up only once. */
+static int name_task(const Analysis *analysis, const Victim *victim, Contender *contender, int64_t *budget_ns,
+                     Error *error)
+{
+    if (contender->looked_up)
+        return 0;
+    ARRAY_FOREACH (other, analysis->victims) {
+        const Contender *known = victim_find_contender(other, contender->workload->path);
+        if (!known || !known->looked_up || known->workload != contender->workload ||
+            known->signal != contender->signal || other->extent != victim->extent ||
+            other->span.first != victim->span.first || other->span.end != victim->span.end)
+            continue;
+        contender->command = xstrdup(known->command);
+        contender->pid = known->pid;
+        contender->looked_up = true;
+        return 0;
+    }
+    return tasks_name(analysis->timeline, victim, contender, budget_ns, error);
+}
+
+int analysis_name_tasks(Analysis *analysis, Error *error)
+{
+    int64_t budget_ns = PROCESS_BUDGET_NS;
+    int r = 0;
+    for (size_t i = 0; r == 0 && i < MIN(analysis->victims.count, MAX_NAMED); i++) {
+        Victim *victim = &analysis->victims.items[i];
+        if (victim->contenders.count > 0)
+            r = name_task(analysis, victim, victim->contenders.items, &budget_ns, error);
+    }
+    for (size_t i = 0; r == 0 && i < MIN(analysis->suspects.count, MAX_NAMED); i++) {
+        const Suspect *suspect = &analysis->suspects.items[i];
+        r = name_task(analysis, suspect->victim, suspect->contender, &budget_ns, error);
+    }
+    return r;
+}
+
+static int load_details(Analysis *analysis, Error *error)
+{
+    bool has[RESOURCE_COUNT] = {0};
+    ARRAY_FOREACH (victim, analysis->victims)
+        has[victim->resource - resources] = true;
+    int r = 0;
+    if (has[RESOURCE_IO])
+        r = tasks_fill_io(analysis->timeline, error);
+    if (r == 0 && (has[RESOURCE_IO] || has[RESOURCE_MEMORY]))
+        r = vitals_load(&analysis->vitals, analysis->timeline, error);
+    if (r == 0)
+        r = placement_load(analysis->timeline, &analysis->placement, error);
+    return r;
+}
+
+int analysis_run(Analysis *analysis, Timeline *timeline, const MeasuredPart *measured, const BlamedKills *entries,
+                 Error *error)
 {
     *analysis = (Analysis){.timeline = timeline};
-    for (size_t i = 0; i < RESOURCE_COUNT; i++)
-        find_victims(analysis, &resources[i]);
+    ARRAY_FOREACH (entry, *entries)
+        ARRAY_PUSH(analysis->kills, (BlamedKill){entry->time_ns, xstrdup(entry->cgroup), xstrdup(entry->command),
+                                                 entry->pid, entry->count});
+    int r = kills_add_counted(timeline, &analysis->kills, error);
+    if (r < 0)
+        return r;
+    analysis->left_out = victims_find(&analysis->victims, timeline, measured, &analysis->kills);
     if (analysis->victims.count == 0)
         return 0;
-    int r = placement_load(timeline, &analysis->placement, error);
+    r = load_details(analysis, error);
     if (r < 0)
         return r;
     ARRAY_FOREACH (victim, analysis->victims)
-        find_cause(analysis, victim);
+        cause_find(analysis->placement, victim);
     drop_weak_contenders(analysis);
+    drop_non_victims(analysis);
+    ARRAY_FOREACH (victim, analysis->victims)
+        if (victim_is_for(victim, RESOURCE_IO))
+            name_disks(analysis, victim);
     qsort(analysis->victims.items, analysis->victims.count, sizeof(Victim), compare_victims);
     rank_suspects(analysis);
     return 0;
@@ -370,9 +355,12 @@ int analysis_run(Analysis *analysis, Timeline *timeline, Error *error)
 void analysis_done(Analysis *analysis)
 {
     ARRAY_FOREACH (victim, analysis->victims)
-        free(victim->contenders.items);
+        victim_done(victim);
     free(analysis->victims.items);
     free(analysis->suspects.items);
+    strings_done(&analysis->own_io);
+    kills_done(&analysis->kills);
+    vitals_done(&analysis->vitals);
     placement_free(analysis->placement);
     *analysis = (Analysis){0};
 }

@@ -1,4 +1,5 @@
-/* Each test here is a necessary condition of one in analysis.c, so a cgroup that fails it would not have been named. */
+/* Each test here is a necessary condition of one in victims.c or contenders.c, so a cgroup that fails it would not have
+ * been named. */
 #include "client/blame/brief.h"
 
 #include <math.h>
@@ -17,7 +18,8 @@ static double level_of(const Steps *steps, const StepAmounts *entry, Signal sign
     return entry->amounts[signal] / steps->seconds[entry->step];
 }
 
-/* Roughly the seconds that it lost in the steps in which a symptom was clearly above its earlier mean. */
+/* Roughly the seconds that it lost in the steps in which a symptom was clearly above its earlier mean, or else
+ * by chronic pressure. */
 static double estimate_lost_seconds(const Steps *steps, const StepAmountList *life, Signal signal)
 {
     const Threshold *threshold = &signal_infos[signal].threshold;
@@ -34,7 +36,9 @@ static double estimate_lost_seconds(const Steps *steps, const StepAmountList *li
         earlier_seconds += seconds;
         earlier_steps++;
     }
-    return lost;
+    bool chronic = signal != SIGNAL_CPI && earlier_seconds >= MIN_CHRONIC_SECONDS &&
+                   earlier_sum >= CHRONIC_LEVEL * earlier_seconds;
+    return chronic ? earlier_sum : lost;
 }
 
 RoleScore brief_score_as_victim(const Steps *steps, const StepAmountList *life, int64_t window_start_ns)
@@ -46,6 +50,9 @@ RoleScore brief_score_as_victim(const Steps *steps, const StepAmountList *life, 
     for (const Resource *resource = resources; resource < resources + RESOURCE_COUNT; resource++)
         for (size_t i = 0; i < LENGTH_OF(resource->symptoms); i++)
             lost = fmax(lost, estimate_lost_seconds(steps, life, resource->symptoms[i]));
+    ARRAY_FOREACH (entry, *life)
+        if (entry->amounts[SIGNAL_OOM_KILLS] > 0)
+            lost = INFINITY;
     if (lost > 0)
         return (RoleScore){lost, .possible = true};
 
@@ -69,7 +76,7 @@ static double peak_use(const Steps *steps, const StepAmountList *life)
 }
 
 /* Its mean use in an episode, in the same multiples. */
-static double use_during(const Steps *steps, const StepAmountList *life, const Episode *episode, Signal signal)
+static double use_during(const Steps *steps, const StepAmountList *life, const VictimSpan *episode, Signal signal)
 {
     /* A delay is rounded to whole steps, which can double it. */
     int64_t until_ns = episode->until_ns + llround(2 * signal_infos[signal].late_seconds * NS_PER_S);
@@ -83,7 +90,7 @@ static double use_during(const Steps *steps, const StepAmountList *life, const E
 }
 
 /* The share of its use that can have caused the episode. */
-static double share_in(const Episode *episode, const char *path, const CpuSet *cpus)
+static double share_in(const VictimSpan *episode, const char *path, const CpuSet *cpus)
 {
     if (episode->quota) {
         const char *rest = text_after(path, episode->quota);
@@ -100,7 +107,7 @@ static double share_in(const Episode *episode, const char *path, const CpuSet *c
 }
 
 RoleScore brief_score_as_suspect(const Steps *steps, const StepAmountList *life, const char *path, const CpuSet *cpus,
-                                 const Episodes *episodes)
+                                 const VictimSpans *episodes)
 {
     double peak = peak_use(steps, life);
     if (peak < 1)

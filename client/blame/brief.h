@@ -28,4 +28,4 @@ RoleScore brief_score_as_victim(const Steps *steps, const StepAmountList *life, 
 /* With no episodes, it may be a suspect at any time. `cpus` are those that it used in the episodes, or NULL if that is
  * not known. */
 RoleScore brief_score_as_suspect(const Steps *steps, const StepAmountList *life, const char *path, const CpuSet *cpus,
-                                 const Episodes *episodes);
+                                 const VictimSpans *episodes);

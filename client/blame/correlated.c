@@ -1,232 +1,227 @@
-/* Puts the results of an analysis into JSON and words. */
+/* Runs an analysis, and puts its results into JSON. */
 #include "client/blame/correlated.h"
 
-#include <math.h>
-
-#include "client/blame/analysis.h"
+#include "client/blame/wording.h"
 #include "client/display/captions.h"
-#include "client/display/quantity.h"
+#include "client/session.h"
 #include "lib/ancestor.h"
 #include "lib/clock.h"
 #include "lib/text.h"
 
-#define MAX_NAMES_IN_A_SENTENCE 3
+#define MAX_NAMES_IN_A_NOTE 3
+#define MAX_LEVELS 60
+/* What is stored ends so many intervals before the present, at most. */
+#define MAX_UNSTORED_INTERVALS 2
 
-static const char *const cause_names[] = {
-    [CAUSE_CROWDED] = "crowded", [CAUSE_THROTTLED] = "throttled", [CAUSE_UNEXPLAINED] = "unexplained"};
-
-static double in_unit(Signal signal, double level)
-{
-    return text_equal(signal_infos[signal].unit, "%") ? 100 * level : level;
-}
-
-static char *level_text(const Workload *workload, Signal signal, double level)
-{
-    const char *unit = signal_infos[signal].unit, *rate = strchr(unit, '/');
-    SCOPED(free) char *base = xstrndup(unit, strcspn(unit, "/"));
-    Value value = {.present = true, .quality = workload->qualities[signal], .real = in_unit(signal, level)};
-    bool named = !*base || quantity_shows_unit(base);
-    return xasprintf("%s%s%s%s", quantity_format(&value, base).text, named ? "" : " ", named ? "" : base, rate ?: "");
-}
-
-static char *rise_text(const Workload *workload, Signal signal, const Rise *rise)
-{
-    SCOPED(free) char *before = level_text(workload, signal, rise->before);
-    SCOPED(free) char *during = level_text(workload, signal, rise->during);
-    return xasprintf("rose from %s to %s", before, during);
-}
-
-static char *cpus_text(const CpuSet *cpus)
-{
-    SCOPED(free) char *list = cpuset_format(cpus);
-    return xasprintf("CPU%s %s", cpuset_count(cpus) == 1 ? "" : "s", list);
-}
-
-static bool has_gone(const Timeline *timeline, const Workload *workload)
-{
-    return !workload->present[timeline->steps.count - 1];
-}
+static const char *const cause_names[] = {[CAUSE_UNEXPLAINED] = "unexplained",
+                                          [CAUSE_CROWDED] = "crowded",
+                                          [CAUSE_THROTTLED] = "throttled",
+                                          [CAUSE_SELF] = "self",
+                                          [CAUSE_OOM_KILL] = "oom_kill"};
 
 /* What victims and suspects have in common. It takes the evidence over. */
 static json_t *new_entry(const Timeline *timeline, const Victim *victim, const Workload *workload, Signal signal,
                          const Rise *rise, char *evidence)
 {
-    const Steps *steps = &timeline->steps;
-    size_t first = victim->span.first;
-    int64_t since_ns = steps->end_ns[first] - llround(steps->seconds[first] * NS_PER_S);
     SCOPED(free) char *owned = evidence, *cpus = cpuset_format(&victim->cpus);
     SCOPED(free) char *title = caption_title(workload->path, workload->label);
     SCOPED(free) char *summary = xasprintf("%s: %s", title, owned);
-    return json_pack("{so so ss ss ss so so ss sI sI so sb so so}", "target", json_text(workload->path), "label",
-                     json_text(workload->label), "resource", victim->resource->name, "signal",
-                     signal_infos[signal].name, "unit", signal_infos[signal].unit, "before",
-                     json_finite(in_unit(signal, rise->before)), "during", json_finite(in_unit(signal, rise->during)),
-                     "quality", quality_names[workload->qualities[signal]], "since_ns", (json_int_t)since_ns,
-                     "until_ns", (json_int_t)steps->end_ns[victim->span.end - 1], "cpus",
-                     json_text(*cpus ? cpus : NULL), "gone", has_gone(timeline, workload), "evidence", json_text(owned),
-                     "summary", json_text(summary));
+    double before = victim_is_steady(victim) ? NAN : level_in_unit(signal, rise->before);
+    return json_pack(
+        "{so so ss ss ss so so ss sI sI so sb so so}", "target", json_text(workload->path), "label",
+        json_text(workload->label), "resource", victim->resource->name, "signal", signal_infos[signal].name, "unit",
+        signal_infos[signal].unit, "before", json_finite(before), "during",
+        json_finite(level_in_unit(signal, rise->during)), "quality", quality_names[workload->qualities[signal]],
+        "since_ns", (json_int_t)timeline_since_ns(timeline, victim->span), "until_ns",
+        (json_int_t)timeline_until_ns(timeline, victim->span), "cpus", json_text(*cpus ? cpus : NULL), "gone",
+        workload_has_gone(timeline, workload), "evidence", json_text(owned), "summary", json_text(summary));
 }
 
-static char *throttling_text(const Victim *victim, const char *suspects)
+/* The mean of the steps that overlap this time, or NaN. */
+static double level_between(const Timeline *timeline, const float *values, int64_t since_ns, int64_t until_ns)
 {
-    if (!victim->throttling_measured) {
-        SCOPED(free) char *cpus = cpus_text(&victim->cpus);
-        return xasprintf("Throttled by its own quota, it seems: it waited while %s had time to spare.", cpus);
+    double sum = 0, weight = 0;
+    for (size_t i = timeline_step_at(timeline, since_ns); values && i < timeline->steps.count; i++) {
+        StepSpan step = {i, i + 1};
+        int64_t first_ns = timeline_since_ns(timeline, step), end_ns = timeline_until_ns(timeline, step);
+        if (first_ns >= until_ns)
+            break;
+        double overlap = (double)(MIN(end_ns, until_ns) - MAX(first_ns, since_ns));
+        if (overlap > 0 && !isnan(values[i])) {
+            sum += values[i] * overlap;
+            weight += overlap;
+        }
     }
-    SCOPED(free) char *rise = rise_text(victim->workload, SIGNAL_THROTTLED, &victim->throttling);
-    if (victim->quota == victim->workload)
-        return xasprintf("Throttled by its own quota: its throttled time %s.", rise);
-    const char *owner = victim->quota ? victim->quota->path : "an ancestor that this session does not count";
-    return xasprintf("Throttled by the quota of %s: its throttled time %s%s%s.", owner, rise,
-                     *suspects ? "; it shares that quota with " : "", suspects);
+    return weight > 0 ? sum / weight : NAN;
 }
 
-static char *cause_text(const Victim *victim, const Strings *suspects)
+static json_t *describe_levels(const Timeline *timeline, const Victim *victim)
 {
-    SCOPED(free) char *names = caption_list(suspects, MAX_NAMES_IN_A_SENTENCE);
-    if (victim->cause == CAUSE_THROTTLED)
-        return throttling_text(victim, names);
-    if (victim->cause == CAUSE_CROWDED)
-        return xasprintf("Crowded out, probably by %s.", names);
-    return xasprintf("No counted neighbour's use rose with it: the cause may be %s, or outside the counted cgroups.",
-                     victim->quota_possible ? "throttling by a quota, which this session cannot see" : "its own");
+    const TimelineRequest *request = timeline->request;
+    int64_t window_ns = request->until_ns - request->since_ns;
+    int64_t count = MIN(MAX(window_ns / timeline->step_ns, 1), MAX_LEVELS), length_ns = window_ns / count;
+    json_t *levels = json_array();
+    for (int64_t i = 0; i < count; i++) {
+        int64_t since_ns = request->since_ns + i * length_ns;
+        double level =
+            level_in_unit(victim->signal, level_between(timeline, victim->values, since_ns, since_ns + length_ns));
+        json_array_append_new(levels, json_finite(round(level * 100) / 100));
+    }
+    return levels;
 }
 
-static json_t *describe_victim(const Timeline *timeline, const Victim *victim)
+static json_t *describe_victim(const Analysis *analysis, const Victim *victim)
 {
+    const Timeline *timeline = analysis->timeline;
     SCOPED(strings_done) Strings suspects = {0};
     ARRAY_FOREACH (contender, victim->contenders)
         strings_add(&suspects, contender->workload->path);
-    SCOPED(free) char *rise = rise_text(victim->workload, victim->signal, &victim->rise);
-    SCOPED(free) char *cause = cause_text(victim, &suspects);
-    char *evidence = xasprintf("%s %s for %s, which cost it %s. %s%s", signal_infos[victim->signal].name, rise,
-                               quantity_format_ns(llround(victim->rise.seconds * NS_PER_S)).text,
-                               quantity_format_ns(llround(victim->lost_seconds * NS_PER_S)).text, cause,
-                               has_gone(timeline, victim->workload) ? " It has since gone." : "");
-    json_t *entry = new_entry(timeline, victim, victim->workload, victim->signal, &victim->rise, evidence);
-    json_object_update_new(entry,
-                           json_pack("{ss so so}", "cause", cause_names[victim->cause], "lost_seconds",
-                                     json_finite(victim->lost_seconds), "suspects", json_from_strings(&suspects)));
+    SCOPED(free) char *headline = wording_headline(analysis, victim);
+    json_t *entry = new_entry(timeline, victim, victim->workload, victim->signal, &victim->rise,
+                              wording_victim_evidence(analysis, victim));
+    json_object_update_new(entry, json_pack("{ss so ss so so so}", "method", "correlated", "headline",
+                                            json_text(headline), "cause", cause_names[victim->cause], "lost_seconds",
+                                            json_finite(victim->lost_seconds), "suspects", json_from_strings(&suspects),
+                                            "levels", describe_levels(timeline, victim)));
+    if (victim->extent == EXTENT_CHRONIC)
+        json_object_set_new(entry, "chronic", json_true());
     if (victim->quota)
         json_object_set_new(entry, "quota", json_text(victim->quota->path));
+    if (victim->disk)
+        json_object_set_new(entry, "disk", json_text(victim->disk));
+    if (victim->kills > 0)
+        json_object_set_new(entry, "oom_kills", json_integer((json_int_t)victim->kills));
     return entry;
-}
-
-static char *extent_text(const Workload *workload)
-{
-    if (workload->folded > 0)
-        return xasprintf(" This is the sum of %zu short-lived cgroups.", workload->folded);
-    if (path_is_root(workload->path))
-        return xstrdup(" This is what runs in the root cgroup itself, such as the kernel's threads.");
-    return xstrdup(workload->has_children ? " This leaves out the counted cgroups below it." : "");
 }
 
 static json_t *describe_suspect(const Analysis *analysis, const Suspect *suspect)
 {
-    const Victim *worst = suspect->victim;
     const Contender *contender = suspect->contender;
     SCOPED(strings_done) Strings victims = {0};
     ARRAY_FOREACH (victim, analysis->victims)
-        if (victim->resource == worst->resource && victim_find_contender(victim, contender->workload))
-            strings_add(&victims, victim->workload->path);
-
-    bool placed = !worst->quota && cpuset_count(&worst->cpus) > 0;
-    SCOPED(free) char *cpus = cpus_text(&worst->cpus), *names = caption_list(&victims, MAX_NAMES_IN_A_SENTENCE);
-    SCOPED(free) char *rise = rise_text(contender->workload, contender->signal, &contender->rise);
-    SCOPED(free) char *extent = extent_text(contender->workload);
-    char *evidence = xasprintf("%s%s%s %s with the %s of %s (correlation %.2f).%s%s",
-                               signal_infos[contender->signal].name, placed ? " on " : "", placed ? cpus : "", rise,
-                               signal_infos[worst->signal].name, names, contender->correlation, extent,
-                               has_gone(analysis->timeline, contender->workload) ? " It has since gone." : "");
-    json_t *entry =
-        new_entry(analysis->timeline, worst, contender->workload, contender->signal, &contender->rise, evidence);
+        if (victim->resource == suspect->victim->resource && victim_find_contender(victim, contender->workload->path))
+            strings_add_unique(&victims, "%s", victim->workload->path);
+    json_t *entry = new_entry(analysis->timeline, suspect->victim, contender->workload, contender->signal,
+                              &contender->rise, wording_suspect_evidence(analysis, suspect, &victims));
     json_object_update_new(entry, json_pack("{so so so}", "correlation", json_finite(contender->correlation), "score",
                                             json_finite(suspect->score), "victims", json_from_strings(&victims)));
     if (contender->workload->folded > 0)
-        json_object_set_new(entry, "cgroups", json_integer(contender->workload->folded));
+        json_object_set_new(entry, "cgroups", json_integer((json_int_t)contender->workload->folded));
+    if (contender->command)
+        json_object_set_new(entry, "command", json_text(contender->command));
+    if (contender->pid > 0)
+        json_object_set_new(entry, "pid", json_integer(contender->pid));
+    if (contender->disk)
+        json_object_set_new(entry, "disk", json_text(contender->disk));
     return entry;
 }
 
-static void note_own_load(const Analysis *analysis, Strings *notes)
+static json_t *describe(const Analysis *analysis, bool judged, const Strings *checked, const Strings *notes)
 {
-    SCOPED(strings_done) Strings names = {0};
+    json_t *victims = json_array(), *suspects = json_array();
     ARRAY_FOREACH (victim, analysis->victims)
-        if (victim->cause == CAUSE_OWN_LOAD && !victim->also_suspect)
-            strings_add_unique(&names, "%s", victim->workload->path);
-    SCOPED(free) char *list = caption_list(&names, MAX_NAMES_IN_A_SENTENCE);
-    if (names.count > 0)
-        strings_add_unique(notes, "slowed down as its own load rose, and so not a victim: %s", list);
+        json_array_append_new(victims, describe_victim(analysis, victim));
+    ARRAY_FOREACH (suspect, analysis->suspects)
+        json_array_append_new(suspects, describe_suspect(analysis, suspect));
+    return json_pack("{so so so so sb}", "victims", victims, "suspects", suspects, "notes", json_from_strings(notes),
+                     "checked", json_from_strings(checked), "judged", judged);
 }
 
-static void note_steady_throttling(const Analysis *analysis, Strings *notes)
+/* Notes. */
+
+static void note_names(Strings *notes, const char *what, const Strings *names)
+{
+    SCOPED(free) char *list = caption_list(names, MAX_NAMES_IN_A_NOTE);
+    if (names->count > 0)
+        strings_add_unique(notes, "%s %s", list, what);
+}
+
+static void note_slight_throttling(const Analysis *analysis, Strings *notes)
 {
     const Timeline *timeline = analysis->timeline;
     StepSpan window = {timeline->first_in_window, timeline->steps.count};
     SCOPED(strings_done) Strings names = {0};
     ARRAY_FOREACH (workload, timeline->workloads) {
         const float *throttled = (*workload)->series[SIGNAL_OWN_QUOTA];
-        bool worth_naming = throttled && series_mean(&timeline->steps, throttled, window) >=
-                                             signal_infos[SIGNAL_THROTTLED].threshold.amount;
+        bool worth_naming =
+            throttled && timeline_is_wanted(timeline, (*workload)->path) &&
+            series_mean(&timeline->steps, throttled, window) >= signal_infos[SIGNAL_THROTTLED].threshold.amount;
         ARRAY_FOREACH (victim, analysis->victims)
             worth_naming &= victim->quota != *workload;
         if (worth_naming)
             strings_add(&names, (*workload)->path);
     }
-    SCOPED(free) char *list = caption_list(&names, MAX_NAMES_IN_A_SENTENCE);
-    if (names.count > 0)
-        strings_add_unique(notes, "throttled by its own quota, but with no rise that stands out: %s", list);
+    note_names(notes, "ran into a CPU quota, with no rise that stands out", &names);
 }
 
-/* Returns whether any resource could be judged. */
-static bool note_missing_signals(const Timeline *timeline, Strings *notes)
+/* As "a, b and c". */
+static char *enumerate(const Strings *words)
 {
-    bool any = false;
+    Strings first = {.items = words->items, .count = words->count - 1};
+    SCOPED(free) char *list = strings_join(&first, ", ");
+    return xasprintf("%s%s%s", list, first.count > 0 ? " and " : "", words->items[first.count]);
+}
+
+/* Sorts the resources into those that were checked and a note on the others. */
+static void note_coverage(const Timeline *timeline, bool cpu_measured, Strings *checked, Strings *notes)
+{
+    SCOPED(strings_done) Strings titles = {0}, remedies = {0};
     for (const Resource *resource = resources; resource < resources + RESOURCE_COUNT; resource++) {
-        bool seen = timeline->has[resource->symptoms[0]] || timeline->has[resource->symptoms[1]];
-        any |= seen;
-        if (!timeline->has[resource->symptoms[0]])
-            strings_add_unique(notes, "%s was not judged%s: that needs %s", resource->title,
-                               seen ? ", except for throttling" : "", resource->symptom_remedy);
-        else if (!timeline->has[resource->uses[0]] && timeline->has[resource->uses[1]])
+        if (cpu_measured && resource == &resources[RESOURCE_CPU])
+            continue;
+        if (timeline->has[symptom_of(timeline, resource)])
+            strings_add(checked, resource->title);
+        if (timeline->has[resource->symptoms[0]])
+            continue;
+        strings_add_unique(&titles, "%s%s", resource->title,
+                           timeline->has[resource->symptoms[1]] ? " (but for throttling)" : "");
+        strings_add(&remedies, resource->symptom_remedy);
+    }
+    if (titles.count == 0)
+        return;
+    SCOPED(free) char *what = enumerate(&titles), *needs = strings_join(&remedies, "; ");
+    strings_add_unique(notes, "%s %s not judged: that needs %s", what, titles.count > 1 ? "were" : "was", needs);
+}
+
+/* What a resource's suspects lack matters only if it has a victim. */
+static void note_missing_uses(const Analysis *analysis, Strings *notes)
+{
+    const bool *has = analysis->timeline->has;
+    ARRAY_FOREACH (victim, analysis->victims) {
+        const Resource *resource = victim->resource;
+        if (has[resource->uses[0]] || victim->cause == CAUSE_THROTTLED || victim->cause == CAUSE_OOM_KILL)
+            continue;
+        if (has[resource->uses[1]])
             strings_add_unique(notes, "%s suspects were judged by their %s, for lack of %s", resource->title,
                                signal_infos[resource->uses[1]].name, resource->use_remedy);
-        else if (!timeline->has[resource->uses[0]])
-            strings_add_unique(notes, "%s suspects were not judged: that needs %s", resource->title,
-                               resource->use_remedy);
+        else
+            strings_add_unique(notes, "%s suspects cannot be found without %s", resource->title, resource->use_remedy);
     }
-    return any;
 }
 
-static json_t *describe(const Analysis *analysis, bool judged, const Strings *notes)
+static void note_left_out(const Analysis *analysis, Strings *notes)
 {
-    json_t *victims = json_array(), *suspects = json_array();
+    const Timeline *timeline = analysis->timeline;
+    /* Without episodes, the loader counts any busy cgroup as a possible suspect, but with no victim none is. */
+    size_t victims = timeline->folding.possible_victims + analysis->left_out;
+    size_t suspects = analysis->victims.count > 0 ? timeline->folding.possible_suspects : 0;
+    if (victims > 0 || suspects > 0)
+        strings_add_unique(
+            notes,
+            "up to %zu lesser victims and %zu lesser suspects were not judged singly; a shorter time has room for more",
+            victims, suspects);
+
+    size_t kills = 0;
+    ARRAY_FOREACH (kill, analysis->kills)
+        kills += kill->count;
     ARRAY_FOREACH (victim, analysis->victims)
-        if (victim->cause != CAUSE_OWN_LOAD)
-            json_array_append_new(victims, describe_victim(analysis->timeline, victim));
-    ARRAY_FOREACH (suspect, analysis->suspects)
-        json_array_append_new(suspects, describe_suspect(analysis, suspect));
-    return json_pack("{so so so sb}", "victims", victims, "suspects", suspects, "notes", json_from_strings(notes),
-                     "judged", judged);
+        kills -= victim->kills;
+    if (kills > 0)
+        strings_add_unique(notes, "other cgroups had %zu process%s killed for lack of memory", kills,
+                           kills > 1 ? "es" : "");
 }
 
-/* Without episodes, the loader counts any busy cgroup as a possible suspect, but with no victim none is. */
-static void note_folding(const Analysis *analysis, Strings *notes)
-{
-    const Folding *folding = &analysis->timeline->folding;
-    if (folding->cgroups == 0)
-        return;
-    size_t victims = folding->possible_victims, suspects = analysis->victims.count > 0 ? folding->possible_suspects : 0;
-    if (victims == 0 && suspects == 0)
-        strings_add_unique(notes,
-                           "%zu short-lived cgroups, of which none could be a victim or suspect by itself, were judged "
-                           "together as " OTHER_TARGET,
-                           folding->cgroups);
-    else
-        strings_add_unique(notes,
-                           "%zu short-lived cgroups were judged together as " OTHER_TARGET ", among them %zu that may "
-                           "be lesser victims and %zu lesser suspects; a shorter time has room for more",
-                           folding->cgroups, victims, suspects);
-}
+/* Running it. */
 
 static bool can_be_judged(const Timeline *timeline)
 {
@@ -235,47 +230,124 @@ static bool can_be_judged(const Timeline *timeline)
            timeline->workloads.count > 0 && !only_root;
 }
 
-static int load_and_analyze(const TimelineRequest *request, const LoadPriorities *priorities, Timeline *timeline,
-                            Analysis *analysis, Error *error)
+/* Whether the waits are measured for all of the range that the session has. */
+static bool is_all_measured(const CorrelationRequest *asked)
 {
-    analysis_done(analysis);
-    timeline_done(timeline);
-    int r = timeline_load(timeline, request, priorities, error);
-    if (r == 0 && can_be_judged(timeline))
-        r = analysis_run(analysis, timeline, error);
+    const json_t *session = json_object_get(asked->shown, "session");
+    int64_t interval_ns = MIN(json_get_integer(session_latest_layout(asked->shown), "interval_ns"), NS_PER_DAY);
+    int64_t slack_ns = MAX_UNSTORED_INTERVALS * interval_ns;
+    int64_t since_ns = MAX(asked->since_ns, json_get_integer(session, "started_ns"));
+    int64_t until_ns = MIN(asked->until_ns, json_get_integer(session, "ended_ns") ?: clock_ns(CLOCK_REALTIME));
+    return asked->measured_since_ns < asked->measured_until_ns && asked->measured_since_ns - slack_ns <= since_ns &&
+           asked->measured_until_ns + slack_ns >= until_ns;
+}
+
+static SignalSet choose_signals(const CorrelationRequest *asked, bool all_measured)
+{
+    SignalSet signals = ALL_SIGNALS;
+    if (all_measured && asked->still_waiting.count == 0)
+        signals &= ~CPU_SYMPTOMS;
+    /* The hook gives each kill an entry. */
+    if (text_equal(json_get_string(json_object_get(asked->shown, "session"), "backend"), "bpf"))
+        signals &= ~SIGNAL_BIT(SIGNAL_OOM_KILLS);
+    return signals;
+}
+
+typedef struct {
+    TimelineRequest request;
+    MeasuredPart measured;
+    Strings pinned;
+    BlamedKills kills;
+    LoadPriorities priorities;
+    Timeline timeline;
+    Analysis analysis;
+} Correlation;
+
+static void correlation_done(Correlation *correlation)
+{
+    analysis_done(&correlation->analysis);
+    timeline_done(&correlation->timeline);
+    load_priorities_done(&correlation->priorities);
+    kills_done(&correlation->kills);
+    strings_done(&correlation->pinned);
+}
+
+DEFINE_SCOPED_VALUE(Correlation, correlation_done)
+
+static int prepare(Correlation *correlation, const CorrelationRequest *asked, bool all_measured, Error *error)
+{
+    correlation->request = (TimelineRequest){.client = asked->client,
+                                             .shown = asked->shown,
+                                             .since_ns = asked->since_ns,
+                                             .until_ns = asked->until_ns,
+                                             .notes = asked->daemon_notes,
+                                             .signals = choose_signals(asked, all_measured),
+                                             .pinned = &correlation->pinned,
+                                             .within = &asked->cgroups};
+    correlation->measured = (MeasuredPart){all_measured ? INT64_MIN : asked->measured_since_ns,
+                                           all_measured ? INT64_MAX : asked->measured_until_ns, &asked->still_waiting};
+    int r = kills_load_entries(&correlation->request, &correlation->kills, error);
+    ARRAY_FOREACH (path, asked->cgroups)
+        strings_add_unique(&correlation->pinned, "%s", *path);
+    ARRAY_FOREACH (path, asked->still_waiting)
+        strings_add_unique(&correlation->pinned, "%s", *path);
+    ARRAY_FOREACH (kill, correlation->kills)
+        if (kill->cgroup)
+            strings_add_unique(&correlation->pinned, "%s", kill->cgroup);
     return r;
 }
 
-int correlated_analyze(const CorrelationRequest *asked, json_t **ret, Error *error)
+static int load_and_analyze(Correlation *correlation, Error *error)
 {
-    TimelineRequest request = {asked->client, asked->shown, asked->since_ns, asked->until_ns, asked->daemon_notes};
-    SCOPED(load_priorities_done) LoadPriorities priorities = {0};
-    SCOPED(timeline_done) Timeline timeline = {0};
-    SCOPED(analysis_done) Analysis analysis = {0};
-    int r = load_and_analyze(&request, &priorities, &timeline, &analysis, error);
-    if (r == 0 && can_be_judged(&timeline)) {
-        bool reload = analysis_plan_reload(&analysis, &priorities);
-        if (reload)
-            r = load_and_analyze(&request, &priorities, &timeline, &analysis, error);
-    }
+    analysis_done(&correlation->analysis);
+    timeline_done(&correlation->timeline);
+    int r = timeline_load(&correlation->timeline, &correlation->request, &correlation->priorities, error);
+    if (r == 0 && can_be_judged(&correlation->timeline))
+        r = analysis_run(&correlation->analysis, &correlation->timeline, &correlation->measured, &correlation->kills,
+                         error);
+    return r;
+}
+
+static int correlate(Correlation *correlation, Error *error)
+{
+    int r = load_and_analyze(correlation, error);
+    if (r < 0 || !can_be_judged(&correlation->timeline))
+        return r;
+    bool reload = analysis_plan_reload(&correlation->analysis, &correlation->priorities);
+    if (reload)
+        r = load_and_analyze(correlation, error);
+    return r < 0 ? r : analysis_name_tasks(&correlation->analysis, error);
+}
+
+int correlated_analyze(const CorrelationRequest *request, json_t **ret, Error *error)
+{
+    SCOPED(correlation_done) Correlation correlation = {0};
+    bool all_measured = is_all_measured(request);
+    int r = prepare(&correlation, request, all_measured, error);
+    if (r == 0)
+        r = correlate(&correlation, error);
     if (r < 0)
         return r;
 
-    SCOPED(strings_done) Strings notes = {0};
-    if (!can_be_judged(&timeline)) {
+    const Analysis *analysis = &correlation.analysis;
+    SCOPED(strings_done) Strings checked = {0}, notes = {0};
+    if (!can_be_judged(&correlation.timeline)) {
         strings_add(&notes, "too little is stored for that time to compare a cgroup with its earlier level");
-        *ret = describe(&analysis, /* judged */ false, &notes);
+        *ret = describe(analysis, /* judged */ false, &checked, &notes);
         return 0;
     }
-    bool has_symptoms = note_missing_signals(&timeline, &notes);
-    if (!has_symptoms)
+    bool any_measured = request->measured_since_ns < request->measured_until_ns;
+    note_coverage(&correlation.timeline, all_measured, &checked, &notes);
+    if (checked.count == 0 && !any_measured && analysis->kills.count == 0)
         return error_set(error, ERROR_UNMEASURABLE,
                          "session '%s' has neither pressure nor cycles and instructions for its cgroups, so no victim "
                          "would show; start one without --no-psi, and see 'pmuctl doctor'",
-                         timeline.session);
-    note_own_load(&analysis, &notes);
-    note_steady_throttling(&analysis, &notes);
-    note_folding(&analysis, &notes);
-    *ret = describe(&analysis, /* judged */ true, &notes);
+                         correlation.timeline.session);
+    note_missing_uses(analysis, &notes);
+    note_names(&notes, "stalled on self-made I/O, which slowed no other cgroup down", &analysis->own_io);
+    if (!any_measured)
+        note_slight_throttling(analysis, &notes);
+    note_left_out(analysis, &notes);
+    *ret = describe(analysis, /* judged */ true, &checked, &notes);
     return 0;
 }

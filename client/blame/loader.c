@@ -4,7 +4,7 @@
  *
  * When more than MAX_BRIEF brief cgroups have ended, the loader begins to fold them. After each step it keeps the best
  * for each role in brief.h, with their ancestors, and adds every other one to a workload "(other)" below its parent.
- * So the parent is still judged without its children, and many small cgroups can be a suspect together.
+ * So the parent is still judged without its children, and its group (groups.h) has them all.
  *
  * A first load does not know the victims. If it had no room for all possible suspects, a second load ranks them by
  * their use in the victims' episodes and on their CPUs. A folded path may also come back, as a timer's service does. A
@@ -21,7 +21,6 @@
 #include "lib/text.h"
 #include "proto/interface.h"
 
-#define LASTING_STEPS 32
 #define MAX_KEPT_FOR_ROLE 500
 #define MAX_BRIEF ((size_t)ROLE_COUNT * MAX_KEPT_FOR_ROLE)
 
@@ -48,7 +47,7 @@ typedef struct {
     Map by_path;
     LoadedCgroups brief;  /* It may hold some that have since become lasting. */
     LoadedCgroup outside; /* Stands for the parent of those that have no counted one. */
-    Map wanted_whole;     /* The paths of LoadPriorities.recurring. */
+    Map wanted_whole;     /* The paths that are pinned, or in LoadPriorities.recurring. */
     BloomFilter folded_paths;
     Client *cpus_client; /* A second connection, for calls while the rows stream. NULL until it is needed. */
 } Loader;
@@ -93,13 +92,6 @@ static void loader_done(Loader *loader)
 
 DEFINE_SCOPED_VALUE(Loader, loader_done)
 
-/* NaN stands for no value, so it adds nothing. */
-static void add_amount(float *sum, float amount)
-{
-    if (!isnan(amount))
-        *sum = isnan(*sum) ? amount : *sum + amount;
-}
-
 static void add_to_series(const Timeline *timeline, Workload *workload, const StepAmounts *entry)
 {
     workload->present[entry->step] = true;
@@ -108,7 +100,7 @@ static void add_to_series(const Timeline *timeline, Workload *workload, const St
             continue;
         if (!workload->series[signal])
             workload->series[signal] = timeline_new_series(timeline);
-        add_amount(&workload->series[signal][entry->step], entry->amounts[signal]);
+        amount_add(&workload->series[signal][entry->step], entry->amounts[signal]);
     }
 }
 
@@ -139,7 +131,7 @@ static void add_step(const Timeline *timeline, LoadedCgroup *cgroup, const StepA
         if (entry->step != added->step)
             continue;
         for (Signal signal = 0; signal < SIGNAL_COUNT; signal++)
-            add_amount(&entry->amounts[signal], added->amounts[signal]);
+            amount_add(&entry->amounts[signal], added->amounts[signal]);
         return;
     }
     ARRAY_PUSH(cgroup->life, *added);
@@ -155,7 +147,8 @@ static void update_scores(const Loader *loader, LoadedCgroup *cgroup)
         return;
     const Timeline *timeline = loader->timeline;
     RoleScore *scores = cgroup->scores;
-    scores[ROLE_VICTIM] = brief_score_as_victim(&timeline->steps, &cgroup->life, timeline->window_start_ns);
+    if (timeline_is_wanted(timeline, cgroup->workload->path))
+        scores[ROLE_VICTIM] = brief_score_as_victim(&timeline->steps, &cgroup->life, timeline->request->since_ns);
     scores[ROLE_SUSPECT] = brief_score_as_suspect(&timeline->steps, &cgroup->life, cgroup->workload->path, cgroup->cpus,
                                                   &loader->priorities->episodes);
     scores[ROLE_RECURRING] = (RoleScore){.score = cgroup->returned ? (double)cgroup->life.count : 0};
@@ -267,7 +260,7 @@ static void fold_ended(Loader *loader, size_t first_open_step)
 
 /* Reading. */
 
-static bool episodes_need_cpus(const Episodes *episodes, int64_t step_end_ns)
+static bool episodes_need_cpus(const VictimSpans *episodes, int64_t step_end_ns)
 {
     ARRAY_FOREACH (episode, *episodes)
         if (step_end_ns >= episode->first_end_ns && step_end_ns <= episode->until_ns &&
@@ -305,7 +298,7 @@ static int read_cpus_of_last_step(Loader *loader, Error *error)
     if (!episodes_need_cpus(&loader->priorities->episodes, end_ns))
         return 0;
     if (!loader->cpus_client)
-        loader->cpus_client = client_new(client_socket(timeline->client), /* db */ NULL, PRIVATE_NEVER);
+        loader->cpus_client = client_new(client_socket(timeline->request->client), /* db */ NULL, PRIVATE_NEVER);
     /* Where only rollups are left, a step is longer than was asked for. */
     int64_t length_ns = MAX(timeline->step_ns, llround(timeline->steps.seconds[step] * NS_PER_S));
     SCOPED(free) char *since = select_time_text(end_ns - length_ns), *until = select_time_text(end_ns);
@@ -370,10 +363,12 @@ static void take_record(Loader *loader, const Record *record)
     signal_inputs_apply(&loader->inputs, &loader->columns, record, amounts, cgroup->workload->qualities);
 
     bool root = path_is_root(record->target);
+    bool pinned_root = root && strings_contain(timeline->request->pinned, record->target);
     StepAmounts entry = {.step = step};
     for (Signal signal = 0; signal < SIGNAL_COUNT; signal++) {
         /* The root's other values are the whole machine's, and in older recordings its clock counts idle time. */
-        entry.amounts[signal] = root && signal != SIGNAL_OWN_CPU_TIME ? NAN : (float)amounts[signal];
+        bool applies = !root || signal == SIGNAL_OWN_CPU_TIME || (pinned_root && signal == SIGNAL_CPU_STALL);
+        entry.amounts[signal] = applies ? (float)amounts[signal] : NAN;
         timeline->has[signal] |= !isnan(entry.amounts[signal]);
     }
 
@@ -412,15 +407,16 @@ static Workload *hand_over(Timeline *timeline, LoadedCgroup *cgroup)
 
 int loader_run(Timeline *timeline, const LoadPriorities *priorities, Error *error)
 {
-    assert(timeline->range && timeline->workloads.count == 0);
-    SCOPED(json_decref) json_t *select = json_copy(timeline->range);
-    select_set_scope(select, SCOPE_CGROUP);
-    SCOPED(loader_done)
-    Loader loader = {
-        .timeline = timeline, .priorities = priorities, .inputs = signal_inputs_choose(timeline->layouts, select)};
+    assert(timeline->step_ns > 0 && timeline->workloads.count == 0);
+    const TimelineRequest *request = timeline->request;
+    SCOPED(json_decref) json_t *select = timeline_select(timeline, timeline->first_ns, request->until_ns);
+    SCOPED(loader_done) Loader loader = {.timeline = timeline, .priorities = priorities};
+    loader.inputs = signal_inputs_choose(timeline->layouts, request->signals, SCOPE_CGROUP, select);
     ARRAY_FOREACH (path, priorities->recurring)
         map_put_named(&loader.wanted_whole, *path, *path);
-    int r = rows_query_noting(timeline->client, timeline->session, select, timeline->notes, take_batch, &loader, error);
+    ARRAY_FOREACH (path, *request->pinned)
+        map_put_named(&loader.wanted_whole, *path, *path);
+    int r = rows_query_noting(request->client, timeline->session, select, request->notes, take_batch, &loader, error);
     if (r == 0)
         r = end_step(&loader, /* is_last */ true, error);
     if (r < 0)

@@ -2,10 +2,18 @@ pmuctl_SOURCES += \
 	client/blame/blame.c client/blame/blame.h \
 	client/blame/analysis.c client/blame/analysis.h \
 	client/blame/brief.c client/blame/brief.h \
+	client/blame/cause.c client/blame/cause.h \
 	client/blame/correlated.c client/blame/correlated.h \
+	client/blame/contenders.c client/blame/contenders.h \
+	client/blame/groups.c client/blame/groups.h \
+	client/blame/kills.c client/blame/kills.h \
 	client/blame/loader.c client/blame/loader.h \
 	client/blame/placement.c client/blame/placement.h \
 	client/blame/resources.c client/blame/resources.h \
 	client/blame/rise.c client/blame/rise.h \
 	client/blame/signals.c client/blame/signals.h \
+	client/blame/tasks.c client/blame/tasks.h \
+	client/blame/victims.c client/blame/victims.h \
+	client/blame/vitals.c client/blame/vitals.h \
+	client/blame/wording.c client/blame/wording.h \
 	client/blame/timeline.c client/blame/timeline.h

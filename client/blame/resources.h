@@ -5,17 +5,26 @@
 
 typedef enum {
     SHARED_BY_CPU,
-    SHARED_BY_SOCKET,
+    SHARED_BY_CACHE,
+    SHARED_BY_DISK,
     SHARED_BY_MACHINE,
-} Sharing;
+} ResourceSharing;
 
 typedef struct {
     const char *name, *title;
-    Signal symptoms[2]; /* The first that the session has shows a victim. */
-    Signal uses[2];     /* The first that rose shows a suspect. */
-    Sharing sharing;
+    const char *verb, *object; /* As in "waited 2 s for a CPU". */
+    Signal symptoms[2];        /* The first that the session has shows a victim. */
+    Signal uses[2];            /* The first that rose shows a suspect. */
+    ResourceSharing sharing;
     const char *symptom_remedy, *use_remedy; /* What to record, for a session that lacks those signals. */
 } Resource;
 
-#define RESOURCE_COUNT 4
+enum {
+    RESOURCE_CPU,
+    RESOURCE_CACHE,
+    RESOURCE_MEMORY,
+    RESOURCE_IO,
+    RESOURCE_COUNT,
+};
+
 extern const Resource resources[RESOURCE_COUNT];

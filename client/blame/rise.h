@@ -5,6 +5,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "lib/array.h"
+
 typedef struct {
     size_t count;
     int64_t *end_ns;
@@ -15,6 +17,15 @@ typedef struct {
 typedef struct {
     size_t first, end;
 } StepSpan;
+
+typedef ARRAY(StepSpan) StepSpans;
+
+/* How many steps they have in common. */
+static inline size_t spans_overlap(StepSpan a, StepSpan b)
+{
+    size_t first = MAX(a.first, b.first), end = MIN(a.end, b.end);
+    return end > first ? end - first : 0;
+}
 
 typedef struct {
     double before, during; /* Means; NaN without values. */
@@ -28,6 +39,8 @@ typedef struct {
 } Threshold;
 
 #define MIN_STEPS_BEFORE 2
+/* Or most of a shorter window. */
+#define MIN_CHRONIC_SECONDS 9.5
 
 static inline double rise_amount(const Rise *rise)
 {
@@ -43,5 +56,8 @@ double series_correlation(const Steps *steps, const float *a, const float *b, St
 /* Compares the span with all that came before it. */
 Rise rise_measure(const Steps *steps, const float *values, StepSpan span);
 bool rise_reaches(const Rise *rise, const Threshold *threshold);
-/* Finds the lasting rise that stands out most, of those that go on at step `from` or later. */
-bool rise_find(const Steps *steps, const float *values, size_t from, const Threshold *threshold, StepSpan *ret);
+/* Finds each lasting rise, in order. Those that go on at step `from` or later are looked for hardest. */
+StepSpans rise_find_all(const Steps *steps, const float *values, size_t from, const Threshold *threshold);
+/* Finds the part of the window in which it was above a level with no earlier one to compare with: most of the window,
+ * or from its first value on. Empty if there is none. */
+StepSpan series_find_chronic(const Steps *steps, const float *values, StepSpan window, double level);

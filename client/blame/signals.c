@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "client/display/column_facts.h"
+#include "client/select.h"
 #include "lib/clock.h"
 #include "lib/text.h"
 
@@ -47,10 +48,11 @@ static const SignalTerm terms[] = {
     {SIGNAL_CYCLES, 1, .traits = TRAIT_CYCLES},
     {SIGNAL_INSTRUCTIONS, 1, .traits = TRAIT_INSTRUCTIONS},
     {SIGNAL_CACHE_MISSES, 1, .traits = TRAIT_CACHE_MISSES},
-    {SIGNAL_MEMORY, 1, .value = "memory.current"},
+    {SIGNAL_MEMORY, 1, .traits = TRAIT_CGROUP_MEMORY},
     {SIGNAL_MINOR_FAULTS, 1, .traits = TRAIT_MINOR_FAULTS},
     {SIGNAL_IO_BYTES, 1, .value = "io.read"},
     {SIGNAL_IO_BYTES, 1, .value = "io.write"},
+    {SIGNAL_OOM_KILLS, 1, .traits = TRAIT_OOM_KILLS},
 };
 
 typedef ARRAY(const char *) Names;
@@ -74,13 +76,13 @@ static Names list_supported(const json_t *layouts, const char *member)
     return names;
 }
 
-bool layouts_have_metric(const json_t *layouts, const char *name)
+bool layouts_have(const json_t *layouts, const char *member, const char *name)
 {
-    Names metrics = list_supported(layouts, "metrics");
+    Names names = list_supported(layouts, member);
     bool found = false;
-    ARRAY_FOREACH (metric, metrics)
-        found |= text_equal(*metric, name);
-    free(metrics.items);
+    ARRAY_FOREACH (known, names)
+        found |= text_equal(*known, name);
+    free(names.items);
     return found;
 }
 
@@ -112,26 +114,33 @@ static const SignalInput *find_input(const SignalInputs *inputs, Signal signal)
     return NULL;
 }
 
-SignalInputs signal_inputs_choose(const json_t *layouts, json_t *select)
+SignalInputs signal_inputs_choose(const json_t *layouts, SignalSet signals, Scope by, json_t *select)
 {
     SignalInputs inputs = {0};
     Names columns = list_supported(layouts, "columns");
-    for (size_t i = 0; i < LENGTH_OF(terms); i++)
-        add_term(&inputs, &columns, &terms[i]);
+    for (size_t i = 0; i < LENGTH_OF(terms); i++) {
+        SignalTerm term = terms[i];
+        if (term.signal == SIGNAL_MEMORY && by != SCOPE_CGROUP)
+            term.traits = TRAIT_RESIDENT;
+        if (signals & SIGNAL_BIT(term.signal))
+            add_term(&inputs, &columns, &term);
+    }
     /* Major faults are taken out, since they show a victim of reclaim and not its cause. */
-    if (!find_input(&inputs, SIGNAL_MINOR_FAULTS)) {
+    if (signals & SIGNAL_BIT(SIGNAL_MINOR_FAULTS) && !find_input(&inputs, SIGNAL_MINOR_FAULTS)) {
         add_term(&inputs, &columns, &(SignalTerm){SIGNAL_MINOR_FAULTS, 1, .traits = TRAIT_ALL_FAULTS});
         if (find_input(&inputs, SIGNAL_MINOR_FAULTS))
             add_term(&inputs, &columns, &(SignalTerm){SIGNAL_MINOR_FAULTS, -1, .traits = TRAIT_MAJOR_FAULTS});
     }
     free(columns.items);
 
+    select_set_scope(select, by);
     json_t *events = json_array();
     ARRAY_FOREACH (input, inputs)
         json_array_append_new(events, json_text(input->column));
     json_object_set_new(select, "events", events);
     /* The metric knows each CPU family's own event. It comes last, after the instructions that it needs. */
-    if (!find_input(&inputs, SIGNAL_CACHE_MISSES) && layouts_have_metric(layouts, MISS_METRIC)) {
+    if (signals & SIGNAL_BIT(SIGNAL_CACHE_MISSES) && !find_input(&inputs, SIGNAL_CACHE_MISSES) &&
+        layouts_have(layouts, "metrics", MISS_METRIC)) {
         ARRAY_PUSH(inputs, (SignalInput){MISS_METRIC, SIGNAL_CACHE_MISSES, 1e-3, /* per_instruction */ true});
         json_object_set_new(select, "metrics", json_pack("[s]", MISS_METRIC));
     }

@@ -20,9 +20,20 @@ typedef enum {
     SIGNAL_MEMORY,
     SIGNAL_MINOR_FAULTS,
     SIGNAL_IO_BYTES,
+    SIGNAL_OOM_KILLS,
     SIGNAL_CPI,
     SIGNAL_COUNT,
 } Signal;
+
+typedef uint32_t SignalSet;
+#define SIGNAL_BIT(signal) ((SignalSet)1 << (signal))
+#define ALL_SIGNALS (SIGNAL_BIT(SIGNAL_COUNT) - 1)
+#define CPU_SYMPTOMS                                                                                                   \
+    (SIGNAL_BIT(SIGNAL_CPU_STALL) | SIGNAL_BIT(SIGNAL_CPU_FULL_STALL) | SIGNAL_BIT(SIGNAL_THROTTLED) |                 \
+     SIGNAL_BIT(SIGNAL_OWN_QUOTA))
+
+/* Pressure of this share of the time is a finding even if it never rose. */
+#define CHRONIC_LEVEL 0.1
 
 typedef struct {
     const char *name, *unit;
@@ -53,12 +64,13 @@ typedef ARRAY(SignalInput) SignalInputs;
 /* For each input, its index among a batch's columns, or -1. */
 typedef ARRAY(int) SignalColumns;
 
-/* `layouts` is what Show gives. Adds the events and metrics that the signals need to a Selection. */
-SignalInputs signal_inputs_choose(const json_t *layouts, json_t *select);
+/* `layouts` is what Show gives. Adds the events and metrics that the signals need to a Selection by this scope. */
+SignalInputs signal_inputs_choose(const json_t *layouts, SignalSet signals, Scope by, json_t *select);
 void signal_columns_find(SignalColumns *columns, const SignalInputs *inputs, const RecordBatch *batch);
 /* One record's amounts, with NaN for what it lacks. Memory is in byte-seconds, so that it adds up as the others do.
  * Lowers `qualities` to the worst that went into each. */
 void signal_inputs_apply(const SignalInputs *inputs, const SignalColumns *columns, const Record *record,
                          double amounts[SIGNAL_COUNT], Quality qualities[SIGNAL_COUNT]);
 
-bool layouts_have_metric(const json_t *layouts, const char *name);
+/* Whether any layout supports it. `member` is "columns" or "metrics". */
+bool layouts_have(const json_t *layouts, const char *member, const char *name);

@@ -2,14 +2,19 @@
 
 #include <math.h>
 
+#include "client/blame/groups.h"
 #include "client/blame/loader.h"
 #include "client/select.h"
 #include "client/session.h"
 #include "lib/ancestor.h"
 #include "lib/duration.h"
+#include "lib/text.h"
 
 #define MAX_STEPS 360
 #define WINDOWS_OF_HISTORY 4
+/* Or this share of a long window, if that is more. */
+#define MAX_HISTORY_NS NS_PER_HOUR
+#define LONG_WINDOW_DIVISOR 8
 /* With fewer cycles a second, CPI says more about waking up than about caches. */
 #define MIN_CYCLES_FOR_CPI 1e7
 
@@ -41,6 +46,66 @@ Workload *timeline_find_workload(const Timeline *timeline, const char *path)
         return workload;
     const Workload *parent = ancestor_find(&timeline->by_path, path);
     return parent ? parent->other : timeline->other;
+}
+
+bool timeline_is_wanted(const Timeline *timeline, const char *path)
+{
+    ARRAY_FOREACH (above, *timeline->request->within) {
+        const char *rest = text_after(path, *above);
+        if (rest && (*rest == '\0' || *rest == '/' || path_is_root(*above)))
+            return true;
+    }
+    return timeline->request->within->count == 0;
+}
+
+int64_t timeline_until_ns(const Timeline *timeline, StepSpan span)
+{
+    return MIN(timeline->steps.end_ns[span.end - 1], timeline->request->until_ns);
+}
+
+int64_t timeline_since_ns(const Timeline *timeline, StepSpan span)
+{
+    return timeline_until_ns(timeline, (StepSpan){span.first, span.first + 1}) -
+           llround(timeline->steps.seconds[span.first] * NS_PER_S);
+}
+
+json_t *timeline_select(const Timeline *timeline, int64_t since_ns, int64_t until_ns)
+{
+    SCOPED(free) char *since = select_time_text(since_ns), *until = select_time_text(until_ns);
+    return json_pack("{ss ss ss}", "since", since, "until", until, "step", duration_format(timeline->step_ns).text);
+}
+
+json_t *timeline_select_near_victims(const Timeline *timeline)
+{
+    json_t *selections = json_array();
+    for (StepSpan span = {0}; span.end < timeline->steps.count; span.first = ++span.end) {
+        while (span.end < timeline->steps.count && timeline->near_victim[span.end])
+            span.end++;
+        if (span.end == span.first)
+            continue;
+        int64_t since_ns = span.first > 0 ? timeline->steps.end_ns[span.first - 1] : timeline->first_ns;
+        json_array_append_new(selections, timeline_select(timeline, since_ns, timeline_until_ns(timeline, span)));
+    }
+    return selections;
+}
+
+int timeline_query(const Timeline *timeline, json_t *select, BatchHandler *handler, void *context, Error *error)
+{
+    SCOPED(note_list_done) NoteList notes = {0};
+    int r = rows_query_noting(timeline->request->client, timeline->session, select, &notes, handler, context, error);
+    return r == ERROR_USAGE || r == ERROR_UNKNOWN_NAME ? 0 : r;
+}
+
+int timeline_query_near_victims(const Timeline *timeline, json_t *select, BatchHandler *handler, void *context,
+                                Error *error)
+{
+    SCOPED(json_decref) json_t *ranges = timeline_select_near_victims(timeline);
+    int r = 0;
+    for (size_t i = 0; r == 0 && i < json_array_size(ranges); i++) {
+        json_object_update(select, json_array_get(ranges, i));
+        r = timeline_query(timeline, select, handler, context, error);
+    }
+    return r;
 }
 
 /* Older recordings have stalls that were booked late. What does not fit its step belongs to the steps before. */
@@ -99,7 +164,7 @@ static void subtract_children(const Timeline *timeline, Signal signal)
             map_put_named(&wholes, workload->path, xmemdup(values, timeline->max_steps * sizeof(float)));
         float *rest = workload->parent ? workload->parent->series[signal] : NULL;
         for (size_t i = 0; rest && i < timeline->steps.count; i++)
-            if (workload->present[i])
+            if (workload->present[i] && (signal != SIGNAL_OOM_KILLS || (values && values[i] > 0)))
                 rest[i] -= values ? values[i] : NAN;
     }
     MAP_FOREACH (entry, &wholes) {
@@ -141,7 +206,7 @@ static void clear_if_only_a_parent(const Timeline *timeline, Workload *workload)
     if (!workload->has_children || (work && series_peak(work, (StepSpan){0, timeline->steps.count}) > 0))
         return;
     for (Signal signal = 0; signal < SIGNAL_COUNT; signal++)
-        if (!signal_is_throttling(signal))
+        if (!signal_is_throttling(signal) && signal != SIGNAL_OOM_KILLS)
             free(STEAL(workload->series[signal]));
 }
 
@@ -184,6 +249,19 @@ static void convert_summed_throttling(const Timeline *timeline, Workload *worklo
     }
 }
 
+/* The root's pressure is the machine's, so it is no victim unless it is asked about. */
+static void keep_whole_stalls(const Timeline *timeline)
+{
+    ARRAY_FOREACH (path, *timeline->request->pinned) {
+        Workload *workload = map_get_named(&timeline->by_path, *path);
+        if (!workload || !workload->series[SIGNAL_CPU_STALL])
+            continue;
+        workload->whole_stall = xmemdup(workload->series[SIGNAL_CPU_STALL], timeline->max_steps * sizeof(float));
+        if (path_is_root(*path))
+            free(STEAL(workload->series[SIGNAL_CPU_STALL]));
+    }
+}
+
 static void refine(Timeline *timeline)
 {
     if (timeline->workloads.count == 0)
@@ -191,10 +269,14 @@ static void refine(Timeline *timeline)
     qsort(timeline->workloads.items, timeline->workloads.count, sizeof(Workload *), compare_paths);
     ARRAY_FOREACH (workload, timeline->workloads)
         link_parent(timeline, *workload);
+    groups_form(timeline);
     for (Signal signal = 0; signal < SIGNAL_COUNT; signal++) {
         ARRAY_FOREACH (workload, timeline->workloads)
             if ((*workload)->series[signal])
                 make_rates(&timeline->steps, *workload, signal);
+        if (signal == SIGNAL_CPU_STALL)
+            keep_whole_stalls(timeline);
+        groups_add_up(timeline, signal);
         if (!signal_is_throttling(signal) && signal != SIGNAL_OWN_CPU_TIME) /* These are no sums of the children's. */
             subtract_children(timeline, signal);
     }
@@ -214,29 +296,27 @@ static int64_t choose_step(const json_t *shown, int64_t length_ns)
     return step_ns > NS_PER_MINUTE / 3 ? roundup(step_ns, NS_PER_MINUTE) : step_ns;
 }
 
-static void plan_steps(Timeline *timeline, const json_t *shown, int64_t since_ns, int64_t until_ns)
+static void plan_steps(Timeline *timeline)
 {
-    int64_t started_ns = json_get_integer(json_object_get(shown, "session"), "started_ns");
-    int64_t window_ns = MAX(until_ns - MAX(since_ns, started_ns), 0);
-    int64_t first_ns = MAX(since_ns - MAX(WINDOWS_OF_HISTORY * window_ns, NS_PER_MINUTE), started_ns);
-    first_ns = MIN(first_ns, until_ns);
-    int64_t step_ns = choose_step(shown, until_ns - first_ns);
-    SCOPED(free) char *since = select_time_text(first_ns), *until = select_time_text(until_ns);
-    timeline->range = json_pack("{ss ss ss}", "since", since, "until", until, "step", duration_format(step_ns).text);
-    timeline->step_ns = step_ns;
+    const TimelineRequest *request = timeline->request;
+    int64_t started_ns = json_get_integer(json_object_get(request->shown, "session"), "started_ns");
+    int64_t window_ns = MAX(request->until_ns - MAX(request->since_ns, started_ns), 0);
+    int64_t history_ns = MAX(WINDOWS_OF_HISTORY * MIN(window_ns, MAX_HISTORY_NS), NS_PER_MINUTE);
+    history_ns = MIN(history_ns, MAX(MAX_HISTORY_NS, window_ns / LONG_WINDOW_DIVISOR));
+    timeline->first_ns = MIN(MAX(request->since_ns - history_ns, started_ns), request->until_ns);
+    timeline->step_ns = choose_step(request->shown, request->until_ns - timeline->first_ns);
     timeline->max_steps = MAX_STEPS + 2; /* Steps align to the epoch, so both ends may be cut. */
     timeline->steps.end_ns = xcalloc(timeline->max_steps, sizeof(int64_t));
     timeline->steps.seconds = xcalloc(timeline->max_steps, sizeof(double));
+    timeline->near_victim = xcalloc(timeline->max_steps, sizeof(bool));
 }
 
 int timeline_load(Timeline *timeline, const TimelineRequest *request, const LoadPriorities *priorities, Error *error)
 {
-    *timeline = (Timeline){.client = request->client,
+    *timeline = (Timeline){.request = request,
                            .session = json_get_string(json_object_get(request->shown, "session"), "name"),
-                           .layouts = json_object_get(request->shown, "layouts"),
-                           .notes = request->notes,
-                           .window_start_ns = request->since_ns};
-    plan_steps(timeline, request->shown, request->since_ns, request->until_ns);
+                           .layouts = json_object_get(request->shown, "layouts")};
+    plan_steps(timeline);
     int r = loader_run(timeline, priorities, error);
     if (r == ERROR_USAGE)
         return error_set(error, ERROR_UNMEASURABLE,
@@ -258,6 +338,8 @@ void workload_free(Workload *workload)
     free(workload->path);
     free(workload->label);
     free(workload->present);
+    free(workload->whole_stall);
+    free(workload->disks);
     free(workload->cpus);
     free(workload->cgroups_on_cpus);
     free(workload);
@@ -271,17 +353,24 @@ void load_priorities_done(LoadPriorities *priorities)
     strings_done(&priorities->recurring);
 }
 
+static void free_placed_workload(const Timeline *timeline, Workload *workload)
+{
+    for (size_t step = 0; workload->cgroups_on_cpus && step < timeline->steps.count; step++)
+        free(workload->cgroups_on_cpus[step]);
+    workload_free(workload);
+}
+
 void timeline_done(Timeline *timeline)
 {
-    ARRAY_FOREACH (workload, timeline->workloads) {
-        for (size_t step = 0; (*workload)->cgroups_on_cpus && step < timeline->steps.count; step++)
-            free((*workload)->cgroups_on_cpus[step]);
-        workload_free(*workload);
-    }
+    ARRAY_FOREACH (workload, timeline->workloads)
+        free_placed_workload(timeline, *workload);
+    ARRAY_FOREACH (group, timeline->groups)
+        free_placed_workload(timeline, *group);
     free(timeline->workloads.items);
+    free(timeline->groups.items);
     map_done(&timeline->by_path);
     free(timeline->steps.end_ns);
     free(timeline->steps.seconds);
-    json_decref(timeline->range);
+    free(timeline->near_victim);
     *timeline = (Timeline){0};
 }

@@ -158,6 +158,7 @@ static int run_blame(const Invocation *invocation, Error *error)
     print_notes(json_object_get(findings, "notes"));
     json_object_del(findings, "notes");
     json_object_del(findings, "judged");
+    json_object_del(findings, "checked");
     print_json(findings);
     return 0;
 }

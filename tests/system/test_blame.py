@@ -1,4 +1,4 @@
-"""pmuctl blame on made-up sessions, whose culprits are known. The machine has CPUs 0-1 and 2-3 on two sockets."""
+"""pmuctl blame's correlated method on made-up sessions: who is a victim, and who a suspect."""
 
 import json
 import random
@@ -6,91 +6,7 @@ import random
 import pytest
 
 from support.recording import UNKNOWN, Recording, Sample, column, metric
-
-MIB = 1 << 20
-# How each column is given here, and what one of those units stores for a second.
-UNITS = {"cpu-clock": 1e9, "task-clock": 1e9, "psi.cpu.some": 1e6, "psi.cpu.full": 1e6, "psi.memory.some": 1e6,
-         "psi.io.some": 1e6, "cpu.throttled": 1e6, "cpu.throttled_own": 1e6, "cpu.busy": 1e6, "cpu.own": 1e9}
-SHORT = {"use": "cpu-clock", "stall": "psi.cpu.some", "full": "psi.cpu.full", "throttled": "cpu.throttled",
-         "memory_stall": "psi.memory.some", "io_stall": "psi.io.some", "memory": "memory.current", "read": "io.read",
-         "write": "io.write", "faults": "page-faults", "major": "major-faults", "misses": "cache-misses",
-         "own": "cpu.throttled_own", "own_use": "cpu.own"}
-UTILIZATION = metric("cpu_utilization", "100 * cpu.busy / 1e6 / (duration_time * #num_cpus)", unit="%")
-
-
-def step(before, during, first=80, end=100):
-    return lambda second: during if first <= second < end else before
-
-
-def describe(name):
-    if name.startswith("psi."):
-        return column(name, "pressure", unit="us", scope="system")
-    if name in ("cpu.own", "cpu.throttled", "cpu.throttled_own", "memory.current", "io.read", "io.write"):
-        return column(name, "cgroup_file", scope="cgroup", gauge=name == "memory.current")
-    return column(name)
-
-
-class Scene:
-    """Each value of a cgroup is a number, or a function of the second. All get some noise."""
-
-    def __init__(self, build, folder):
-        self.build, self.folder = build, folder
-        self.cgroups, self.busy = {}, None
-        self.names = SHORT.copy()
-
-    def add(self, path, cpus=(0,), life=(0, 10**9), label=None, **values):
-        self.cgroups[path] = (cpus, range(*life), label, values)
-
-    def crowd(self, victim="/web", hog="/hog", **when):
-        self.add(victim, use=step(0.5, 0.35, **when), stall=step(0.01, 0.35, **when))
-        self.add(hog, use=step(0.02, 0.65, **when), stall=step(0, 0.4, **when))
-
-    def sample(self, name, given, second, noise):
-        value = given(second) if callable(given) else given
-        return value if isinstance(value, Sample) else round(value * UNITS.get(name, 1) * noise.uniform(0.95, 1.05))
-
-    def write(self, seconds=120, metrics=(), seed=0, **options):
-        noise = random.Random(seed)
-        names = sorted({self.names.get(key, key) for *_, values in self.cgroups.values() for key in values})
-        self.recording = recording = Recording(
-            [*map(describe, names), column("cpu.busy")], [*metrics, UTILIZATION], **options)
-        cpus = recording.add_cpus(["cpu.busy"], threads=1) if self.busy else []
-        ids = {path: recording.add("cgroup", path, names, label=label)
-               for path, (_, _, label, _) in self.cgroups.items()}
-        for second in range(seconds):
-            values = {cpu: {"cpu.busy": self.sample("cpu.busy", self.busy, second, noise)} for cpu in cpus}
-            ran_on = {}
-            for path, (where, life, _, given) in self.cgroups.items():
-                if second in life:
-                    ran_on[ids[path]] = where(second) if callable(where) else where
-                    named = {self.names.get(key, key): value for key, value in given.items()}
-                    values[ids[path]] = {name: self.sample(name, value, second, noise) for name, value in named.items()
-                                         if name != "memory.current" or second % 10 == 7}
-            self.add_to_parents(ids, values, ran_on)
-            recording.roster = set(values)
-            if second == 90:
-                recording.mark("complaint")
-            recording.tick(values, ran_on=ran_on)
-        self.pmuctl = recording.write(self.build, self.folder / f"{seed}.db")
-        return self.pmuctl
-
-    def add_to_parents(self, ids, values, ran_on):
-        for path in sorted(ids, reverse=True):
-            child, parent = ids[path], ids.get(path.rpartition("/")[0])
-            if parent in values and child in values:
-                ran_on[parent] = {*ran_on[parent], *ran_on[child]}
-                for name, value in values[child].items():
-                    if not name.startswith(("cpu.throttled", "cpu.own")) and not isinstance(value, Sample):
-                        values[parent][name] = values[parent].get(name, 0) + value
-
-    def blame(self, *arguments, **options):
-        self.found = self.write(**options).json("blame", *arguments)
-        return named(self.found)
-
-
-def named(found):
-    assert found.keys() == {"victims", "suspects"}
-    return [entry["target"] for entry in found["victims"]], [entry["target"] for entry in found["suspects"]]
+from support.scene import MIB, Scene, named, step
 
 
 @pytest.fixture
@@ -111,7 +27,7 @@ def test_victim_and_hog_with_evidence(scene):
     text = scene.pmuctl.run("blame").stdout
     assert "CPU pressure rose from" in text and "CPU use on CPU 0 rose from" in text
     assert "correlation, not proof" in text and "hrottled" not in text
-    assert all(f"{resource} was not judged" in text for resource in ("cache", "memory", "I/O"))
+    assert "cache, memory and I/O were not judged" in text and text.count("Note:") == 1
 
 
 @pytest.mark.parametrize("seconds, first, end", [(6, 3, 6), (9, 2, 5), (120, 62, 66), (120, 117, 120), (200, 100, 200)])
@@ -151,8 +67,8 @@ def test_rollups_are_enough(scene):
 def test_steady_load_names_nobody(scene, seed):
     noise = random.Random(seed)
     for number in range(10):
-        scene.add(f"/erratic{number}", use=lambda _: noise.uniform(0, 0.2), stall=lambda _: noise.uniform(0, 0.4))
-    scene.add("/contended", use=0.5, stall=0.5)
+        scene.add(f"/erratic{number}", use=lambda _: noise.uniform(0, 0.2), stall=lambda _: noise.uniform(0, 0.12))
+    scene.add("/contended", use=0.5, stall=0.08)
     scene.add("/periodic", use=lambda second: 0.8 * (second % 10 < 2), stall=lambda second: 0.3 * (second % 10 < 2))
     scene.add("/one-hiccup", use=0.1, stall=step(0, 0.5, 90, 91))
     assert scene.blame(seed=seed) == ([], [])
@@ -232,12 +148,6 @@ def test_stall_that_is_booked_late(scene):
     assert scene.found["victims"][0]["during"] <= 100
 
 
-def test_own_load_makes_no_victim(scene):
-    scene.add("/busy", use=step(0.2, 1), stall=step(0, 0.8))
-    assert scene.blame() == ([], [])
-    assert "own load rose, and so not a victim: /busy" in scene.pmuctl.run("blame").stdout
-
-
 @pytest.mark.parametrize("pressure", [True, False])
 def test_own_quota_is_not_blamed_on_a_neighbour(scene, pressure):
     scene.cgroups.clear()
@@ -251,9 +161,15 @@ def test_own_quota_is_not_blamed_on_a_neighbour(scene, pressure):
 def test_steady_throttling_does_not_hide_a_neighbour(scene):
     scene.add("/capped", use=0.3, throttled=0.2, stall=step(0.2, 0.6))
     scene.add("/hog", use=step(0, 0.7))
-    assert scene.blame() == (["/capped"], ["/hog"])
-    assert scene.found["victims"][0]["cause"] == "crowded"
-    assert "throttled by its own quota, but with no rise" in scene.pmuctl.run("blame").stdout
+    assert scene.blame() == (["/capped", "/capped"], ["/hog"])
+    assert [(victim["cause"], "chronic" in victim) for victim in scene.found["victims"]] == [
+        ("throttled", True), ("crowded", False)]
+
+
+def test_slight_throttling_is_a_note(scene):
+    scene.add("/capped", use=0.3, throttled=0.07, stall=0.07)
+    assert scene.blame() == ([], [])
+    assert "/capped ran into a CPU quota" in scene.pmuctl.run("blame").stdout
 
 
 def test_quota_of_a_pod_that_a_sidecar_uses_up(scene):
@@ -356,7 +272,7 @@ def test_names_stay_text(scene):
     victim, hog = "/\x1b[2J<b>%s%n\u009b", "/=cmd()\n\x07"
     scene.crowd(victim, hog)
     scene.add("/\x1b]0;own", cpus=[2], label="\x1b[1m", use=step(0.2, 1), stall=step(0, 0.8))
-    assert scene.blame() == ([victim], [hog])
+    assert scene.blame() == (["/\x1b]0;own", victim], [hog])
     for options in ([], ["--json"]):
         result = scene.pmuctl.run("blame", *options)
         assert "<b>%s%n" in result.stdout and (result.stdout + result.stderr).replace("\n", "").isprintable()

@@ -138,16 +138,17 @@ def test_planted_victim_and_suspect_rank_first(fleet, capsys):
 
 
 @pytest.mark.slow
-def test_steady_load_names_nobody(fleet):
+def test_steady_load_has_no_episodes(fleet):
     _, hog, _, shared = fleet.cast(random.Random(0))
     fleet.work(hog, shared, 800)
     name = fleet.start()
     fleet.record(name, 4)
     fleet.daemon.run("stop", name)
     found = fleet.daemon.json("blame", name)
-    if found["victims"]:
+    episodes = [victim for victim in found["victims"] if not victim.get("chronic")]
+    if episodes:
         fleet.skip_if_disturbed(name)
-    assert found == {"victims": [], "suspects": []}
+    assert episodes == []
 
 
 @pytest.mark.slow

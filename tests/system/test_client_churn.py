@@ -84,7 +84,7 @@ def test_a_brief_culprit_is_found_among_small_jobs(blame, parents):
     victims, suspects, found, notes = blame(with_culprit(parents=parents))
     assert (victims, suspects) == (["/web"], ["/ci/culprit"])
     assert [found["suspects"][0][key] for key in ("before", "during", "gone")] == [0, approx(0.6), True]
-    assert f"{JOBS} short-lived cgroups, of which none could be a victim or suspect by itself" in notes
+    assert "lesser" not in notes
 
 
 def test_a_brief_culprit_is_found_among_larger_jobs_on_another_cpu(blame):
@@ -92,10 +92,10 @@ def test_a_brief_culprit_is_found_among_larger_jobs_on_another_cpu(blame):
     for number in range(600):
         host.add(f"/ci/burst{number}", INCIDENT, use=1, cpu=2)
     victims, suspects, _, notes = blame(host)
-    assert (victims, suspects) == (["/web"], ["/ci/culprit"]) and "of which none could be" in notes
+    assert (victims, suspects) == (["/web"], ["/ci/culprit"]) and "lesser" not in notes
 
 
-@pytest.mark.parametrize("parents, name", [(True, "/ci/(other)"), (False, "(other)")])
+@pytest.mark.parametrize("parents, name", [(True, "/ci"), (False, "(other)")])
 def test_many_small_jobs_are_a_suspect_together(blame, parents, name):
     host = Host(job_use=during(0.002, 0.03), parents=parents)
     host.add("/web", use=0.3, stall=during(0.01, 0.4))
@@ -125,7 +125,7 @@ def test_a_note_says_when_there_are_more_suspects_than_room(blame):
     for number in range(600):
         host.add(f"/ci/burst{number}", INCIDENT, use=0.06)
     victims, suspects, _, notes = blame(host)
-    assert (victims, suspects) == (["/web"], ["/ci/(other)", "/ci/culprit"]) and "101 lesser suspects" in notes
+    assert (victims, suspects) == (["/web"], ["/ci"]) and "101 lesser suspects" in notes
 
 
 @pytest.fixture(scope="module", params=[True, False], ids=["with parents", "without"])

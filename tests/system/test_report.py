@@ -142,7 +142,7 @@ def test_throttling_that_was_summed_over_cpus_is_at_most_all_the_time(browser, e
     for _ in range(5):
         recording.tick({pod: {"cpu.throttled": 2_400_000}})
     browser.open(export_html(recording.write(build, tmp_path / "db")))
-    assert "It was throttled for 100% of the time." in " ".join(browser.texts(".findings"))
+    assert "throttled time was 100% for" in " ".join(browser.texts(".findings"))
 
 
 def test_estimates_unknowns_and_gaps_are_not_drawn_as_exact_values_or_zeros(browser, export_html, build, tmp_path):
