@@ -105,16 +105,49 @@ static bool is_counted(const Resampler *counts, size_t column)
     return false;
 }
 
+static const PerfSpectEvent *find_event(const PerfSpect *file, const char *name)
+{
+    ARRAY_FOREACH (event, file->events)
+        if (text_equal(event->name, name))
+            return event;
+    return NULL;
+}
+
+/* Before Ice Lake, a top-down formula has one branch for SMT and one without, and PerfSpect skips it unless it finds
+ * the events of both. Those of the branch that it does not take follow from the others. */
+static void add_untaken_branch(PerfSpect *file)
+{
+    static const struct {
+        bool smt;
+        const char *name, *source;
+        double divisor;
+    } derived[] = {
+        {true, "INT_MISC.RECOVERY_CYCLES", "INT_MISC.RECOVERY_CYCLES_ANY", 2},
+        {false, "INT_MISC.RECOVERY_CYCLES_ANY", "INT_MISC.RECOVERY_CYCLES", 1},
+        {false, "CPU_CLK_UNHALTED.THREAD_ANY", "cpu-cycles", 1},
+    };
+    if (!find_event(file, "UOPS_RETIRED.RETIRE_SLOTS"))
+        return;
+    for (size_t i = 0; i < LENGTH_OF(derived); i++) {
+        const PerfSpectEvent *source = find_event(file, derived[i].source);
+        if (!source || derived[i].smt != json_get_bool(file->recorded.machine, "smt") ||
+            find_event(file, derived[i].name))
+            continue;
+        PerfSpectEvent event = *source;
+        event.name = xstrdup(derived[i].name);
+        event.scale = derived[i].divisor;
+        ARRAY_PUSH(file->events, event);
+    }
+}
+
 static void take_event(PerfSpect *file, size_t index, const json_t *column, Strings *unnamed)
 {
-    SCOPED(free) char *name = perfspect_event_name(column, file->architecture);
-    if (!name) {
+    bool has_slots = recorded_column(&file->recorded, "slots");
+    SCOPED(free) char *name = perfspect_event_name(column, file->architecture, has_slots);
+    if (!name && !text_equal(json_get_string(column, "kind"), "software"))
         strings_add(unnamed, file->counts.columns.items[index]);
+    if (!name || find_event(file, name))
         return;
-    }
-    ARRAY_FOREACH (earlier, file->events)
-        if (text_equal(earlier->name, name))
-            return;
     bool uncore = text_equal(json_get_string(column, "kind"), "uncore"), by_box = uncore && !strchr(name, '/');
     double scale = json_number_value(json_object_get(column, "scale"));
     ARRAY_PUSH(file->events, (PerfSpectEvent){.name = STEAL(name),
@@ -125,16 +158,22 @@ static void take_event(PerfSpect *file, size_t index, const json_t *column, Stri
                                               .unit = by_box ? "" : json_get_string(column, "unit") ?: ""});
 }
 
+static void take_events(PerfSpect *file, const char *kind, Strings *unnamed)
+{
+    for (size_t i = 0; i < file->counts.columns.count; i++) {
+        const json_t *column = recorded_column(&file->recorded, file->counts.columns.items[i]);
+        if (text_equal(json_get_string(column, "kind"), kind) && is_counted(&file->counts, i))
+            take_event(file, i, column, unnamed);
+    }
+}
+
 static int name_events(PerfSpect *file, Error *error)
 {
-    static const char *const kinds[] = {"core", "uncore"};
     SCOPED(strings_done) Strings unnamed = {0};
-    for (size_t kind = 0; kind < LENGTH_OF(kinds); kind++)
-        for (size_t i = 0; i < file->counts.columns.count; i++) {
-            const json_t *column = recorded_column(&file->recorded, file->counts.columns.items[i]);
-            if (text_equal(json_get_string(column, "kind"), kinds[kind]) && is_counted(&file->counts, i))
-                take_event(file, i, column, &unnamed);
-        }
+    take_events(file, "core", &unnamed);
+    take_events(file, "software", &unnamed);
+    add_untaken_branch(file);
+    take_events(file, "uncore", &unnamed);
     SCOPED(free) char *list = strings_join(&unnamed, ", ");
     if (unnamed.count > 0)
         log_warning("left out, since PerfSpect has no name for them: %s", list);

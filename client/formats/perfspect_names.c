@@ -24,6 +24,9 @@ static const Rename events[] = {
     {"cpu-cycles:k", NULL},
     {"ref-cycles", NULL},
     {"ref-cycles:k", NULL},
+    {"msr/mperf/", "ref-cycles"},
+    {"branch-misses", "BR_MISP_RETIRED.ALL_BRANCHES"},
+    {"cpu_clk_unhalted.thread_p_any", "CPU_CLK_UNHALTED.THREAD_ANY"},
     {"instructions", NULL},
     {"instructions:k", NULL},
     {"slots", "TOPDOWN.SLOTS"},
@@ -71,13 +74,13 @@ static char *capitalize(const char *name)
     return capitals;
 }
 
-char *perfspect_event_name(const json_t *column, const char *architecture)
+char *perfspect_event_name(const json_t *column, const char *architecture, bool has_slots)
 {
     const char *name = json_get_string(column, "name"), *terms = text_after(name, "cpu/");
-    if (text_equal(json_get_string(column, "kind"), "software"))
+    if (text_equal(json_get_string(column, "kind"), "software") && !text_equal(name, "msr/mperf/"))
         return NULL;
     SCOPED(free) char *bare = terms && !fnmatch("*/", terms, 0) ? xstrndup(terms, strlen(terms) - 1) : xstrdup(name);
-    if (text_equal(architecture, "icelake") && strcasecmp(bare, "int_misc.clears_count") == 0)
+    if (text_equal(architecture, "icelake") && has_slots && strcasecmp(bare, "int_misc.clears_count") == 0)
         return xstrdup("INT_MISC.RECOVERY_CYCLES:c1:e1");
     for (size_t i = 0; i < LENGTH_OF(events); i++)
         if (text_equal(events[i].ours, bare))

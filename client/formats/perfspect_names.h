@@ -6,5 +6,6 @@
 /* For a key such as GenuineIntel-6-6A-6; NULL if PerfSpect has no formulas for it. */
 const char *perfspect_architecture(const char *cpuid);
 
-/* For the varlink type Column; NULL if no formula of PerfSpect's could read it. */
-char *perfspect_event_name(const json_t *column, const char *architecture);
+/* For the varlink type Column; NULL if no formula of PerfSpect's could read it. It has other formulas for a
+ * session without Intel's slots event. */
+char *perfspect_event_name(const json_t *column, const char *architecture, bool has_slots);

@@ -357,6 +357,14 @@ TimelineEntries collector_take_oom_kills(Collector *collector)
     return EXCHANGE(collector->context.oom_kills, (TimelineEntries){0});
 }
 
+Frame *collector_tick(Collector *collector)
+{
+    collector->context.ticking = true;
+    Frame *frame = collector_read(collector);
+    collector->context.ticking = false;
+    return frame;
+}
+
 Frame *collector_read_last(Collector *collector)
 {
     collector->context.closing = true;

@@ -26,6 +26,8 @@ Pids collector_processes(const Collector *collector);
 
 /* The frame from the last call, or from the start, until now. The caller may still set its phase and repeat. */
 Frame *collector_read(Collector *collector);
+/* The same at a tick: what a CPU that is read late has counted since then goes into the next frame. */
+Frame *collector_tick(Collector *collector);
 /* The same before a stop or a pause: it also reads what is otherwise read only now and then. */
 Frame *collector_read_last(Collector *collector);
 /* Those since the last call, in the session's cgroups. */

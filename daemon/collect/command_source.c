@@ -59,7 +59,7 @@ static void read_events(CommandSource *self)
                                                  "process that executes a setuid or otherwise privileged program");
     /* What came before that exec was counted, even if it was nothing. */
     for (size_t event = 0; lost && event < count; event++)
-        tallies[event].measured |= !tallies[event].missing;
+        tallies[event].measured |= !tallies[event].missing && tallies[event].uncounted_ns == 0;
     source_add_tallies(self->context, self->target, &self->events, tallies, lost);
 }
 

@@ -8,6 +8,8 @@
 /* The kernel's clock for events may be coarse, so two reads this close together can give the same time. */
 #define COARSEST_CLOCK_NS (10 * NS_PER_MS)
 #define OPEN_ATTEMPTS 8
+/* The counters of AMD's memory controllers stop here, and before Linux 6.12.34 only opening them resets them. */
+#define SATURATED_COUNT ((UINT64_C(1) << 48) - 1)
 
 /* One reference to an open group, with its last reading. Most reads find an idle cgroup, so the fields that show this
  * come first, where they share a cache line. */
@@ -18,6 +20,7 @@ typedef struct {
     uint64_t *counts;
     const EventGroup *planned;
     OpenGroup *open;
+    bool saturates;
 } GroupHandle;
 
 struct Counters {
@@ -64,6 +67,7 @@ static int add_handle(Counters *counters, const EventGroup *group, CounterPlace 
         .counts = xcalloc(group->members.count, sizeof(uint64_t)),
         .planned = group,
         .open = open,
+        .saturates = text_after(group->pmu, "amd_umc"),
     };
     if (place.cgroup_fd >= 0)
         return 0;
@@ -159,6 +163,11 @@ static void add_changes(const Counters *counters, const GroupHandle *handle, con
              running_ns = reading->running_ns - handle->running_ns;
     for (size_t i = 0; i < handle->planned->members.count; i++) {
         size_t event = handle->planned->members.items[i].event;
+        /* Intel's fractions are of all slots since a read last found the group on a CPU. For a task that sleeps, that
+         * can be long ago, so only the first reading is sure to be of its own interval. */
+        bool averaged = counters->plan->events.items[event].fraction && !counters->whole_cpu && handle->running_ns > 0;
+        tallies[event].estimated |= averaged && running_ns > 0;
+        tallies[event].missing |= handle->saturates && reading->counts[i] == SATURATED_COUNT;
         if (!counters->plan->events.items[event].gauge)
             tally_add(&tallies[event], reading->counts[i] - handle->counts[i], enabled_ns, running_ns);
         else if (counters->whole_cpu)
@@ -242,6 +251,7 @@ static CountersState read_across_core_types(Counters *counters, Tally *tallies)
             running_ns = enabled_ns;
         /* Time on a type of core that lacks the event cannot be told from time spent waiting for a counter. */
         tally_add(&tallies[event], sum->count, everywhere ? enabled_ns : running_ns, running_ns);
+        tallies[event].estimated |= sum->estimated;
         tallies[event].missing |= overdue || state == COUNTERS_BROKEN || (!everywhere && running_ns < enabled_ns);
     }
     return state;
@@ -250,6 +260,21 @@ static CountersState read_across_core_types(Counters *counters, Tally *tallies)
 CountersState counters_read(Counters *counters, Tally *tallies)
 {
     return counters->all_cpus ? read_across_core_types(counters, tallies) : read_holds(counters, tallies);
+}
+
+bool counters_near_saturation(const Counters *counters)
+{
+    for (const GroupHandle *handle = counters->handles; handle < counters->handles + counters->count; handle++)
+        for (size_t i = 0; handle->saturates && i < handle->planned->members.count; i++)
+            if (handle->counts[i] > SATURATED_COUNT / 2)
+                return true;
+    return false;
+}
+
+void counters_stop_sharing(const Counters *counters)
+{
+    for (const GroupHandle *handle = counters->handles; handle < counters->handles + counters->count; handle++)
+        open_group_invalidate(handle->open);
 }
 
 static const GroupHandle *find_event(const Counters *counters, size_t event, size_t *ret_member)

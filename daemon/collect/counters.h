@@ -35,6 +35,10 @@ typedef enum {
  * COUNTERS_BROKEN passes: the next read that succeeds brings the counts, marked as incomplete. */
 CountersState counters_read(Counters *counters, Tally *tallies);
 
+/* Whether they should be replaced before they stop counting. Stop sharing them first, or the same ones are opened. */
+bool counters_near_saturation(const Counters *counters);
+void counters_stop_sharing(const Counters *counters);
+
 /* The descriptor that counts an event of the plan here, or -1. */
 int counters_fd(const Counters *counters, size_t event);
 /* For a whole CPU's hardware event, if hook_lacks_times(): a clock that runs only while the event's group does. */
@@ -44,7 +48,7 @@ size_t counters_descriptors(const Plan *plan, int cpu);
 /* Whether a count of it says anything about a cgroup or process. */
 static inline bool event_suits_tasks(const Event *event)
 {
-    return !event->gauge && event->scope != SCOPE_CORE;
+    return !event->gauge && !event->some_cpus && event->scope != SCOPE_CORE;
 }
 /* The events that counters_open() counts on this CPU, or with -1 those on any CPU that suit tasks. */
 ColumnSet counters_columns(const Plan *plan, int cpu);

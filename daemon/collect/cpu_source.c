@@ -1,9 +1,11 @@
 #include "collect/cpu_source.h"
 
 #include "collect/counters.h"
+#include "collect/read_lag.h"
 #include "host/cpu_times.h"
 #include "host/shortage.h"
 #include "host/sysroot.h"
+#include "lib/clock.h"
 #include "lib/text.h"
 
 /* A CPU is listed as online a moment before an uncore driver puts it in its cpumask, so look again a tick later. */
@@ -19,8 +21,10 @@ typedef struct {
     bool late;          /* They were opened after this interval began. */
     bool untyped;       /* The plan has no groups for its type of core. */
     bool retired;
-    bool in_frame; /* The frame that is being built has it. */
-    CpuTime time;  /* At the last read. */
+    bool in_frame;      /* The frame that is being built has it. */
+    CpuTime time;       /* At the last read. */
+    ReadLag *lags;      /* For each event of the plan. */
+    Tally *handed_over; /* The same, or NULL: the last counts of counters that were replaced in this interval. */
 } CpuCounters;
 
 static const ValueId time_values[] = {VALUE_CPU_BUSY, VALUE_CPU_KERNEL, VALUE_CPU_STEAL, VALUE_CPU_IRQ};
@@ -34,6 +38,7 @@ typedef struct {
     CpuSet wanted;
     CpuSet online; /* When it was last seen to change. */
     unsigned rescans_due;
+    int64_t read_ns, interval_ns; /* The latest reading's time, and how long after the one before it that was. */
     ValueColumns time_columns;
     KeptFile stat;
     CpuTimes times;
@@ -82,6 +87,7 @@ static void add_cpu_counters(CpuSource *self, int cpu)
     value_columns_declare(&self->time_columns, target);
     CpuCounters *cpu_counters = ARRAY_PUSH(self->per_cpu, (CpuCounters){.cpu = cpu, .untyped = untyped});
     cpu_counters->columns = self->box ? target->columns : counters_columns(self->plan, untyped ? -1 : cpu);
+    cpu_counters->lags = xcalloc(plan->events.count + 1, sizeof(ReadLag));
     cpu_counters->target = builder_add_target(self->context->builder, target);
 }
 
@@ -108,13 +114,28 @@ static void add_time(const CpuSource *self, CpuCounters *cpu_counters)
     source_add_growth(self->context, target, columns[VALUE_CPU_IRQ], known, last.irq_us, now.irq_us);
 }
 
+static void correct_lags(const CpuSource *self, CpuCounters *cpu_counters, Tally *tallies)
+{
+    const Plan *plan = self->context->plan;
+    bool continues = self->context->ticking && !cpu_counters->retired && !cpu_counters->broken;
+    int64_t delay_ns = continues ? clock_ns(CLOCK_MONOTONIC) - self->read_ns : 0;
+    for (size_t event = 0; event < plan->events.count; event++)
+        if (!plan->events.items[event].gauge)
+            read_lag_correct(&cpu_counters->lags[event], &tallies[event], self->interval_ns, delay_ns);
+}
+
 static void read_cpu_counters(CpuSource *self, CpuCounters *cpu_counters)
 {
+    size_t events = self->context->plan->events.count;
     Tally tallies[PLAN_MAX_EVENTS];
-    memset(tallies, 0, self->context->plan->events.count * sizeof(Tally));
+    memset(tallies, 0, events * sizeof(Tally));
+    SCOPED(free) Tally *handed_over = STEAL(cpu_counters->handed_over);
+    if (handed_over)
+        tallies_merge(tallies, handed_over, events);
     if (cpu_counters->counters && !cpu_counters->broken)
         cpu_counters->broken = counters_read(cpu_counters->counters, tallies) == COUNTERS_BROKEN;
     cpu_counters->retired = !cpuset_has(&self->wanted, cpu_counters->cpu);
+    correct_lags(self, cpu_counters, tallies);
 
     bool incomplete = !cpu_counters->counters || cpu_counters->broken || cpu_counters->late || cpu_counters->untyped ||
                       cpu_counters->retired;
@@ -125,9 +146,10 @@ static void read_cpu_counters(CpuSource *self, CpuCounters *cpu_counters)
         builder_retire_target(self->context->builder, cpu_counters->target);
 }
 
-static void read_all_cpus(Source *source, int64_t now_ns __attribute__((unused)))
+static void read_all_cpus(Source *source, int64_t now_ns)
 {
     CpuSource *self = (CpuSource *)source;
+    self->interval_ns = now_ns - EXCHANGE(self->read_ns, now_ns);
     if (!cpuset_equal(&self->online, &self->context->online)) {
         self->online = self->context->online;
         self->rescans_due = RESCANS_AFTER_HOTPLUG;
@@ -177,14 +199,35 @@ static int open_cpu_counters(const CpuSource *self, CpuCounters *cpu_counters, E
     return r == -ENODEV ? 0 : r;
 }
 
+/* The new counters open before the old ones are read and closed, so no time is lost. */
+static void renew_counters(const CpuSource *self, CpuCounters *cpu_counters)
+{
+    counters_stop_sharing(cpu_counters->counters);
+    Counters *fresh;
+    if (counters_open_box(self->plan, self->box, cpu_counters->cpu, &fresh, &(Error){0}) < 0)
+        return;
+    cpu_counters->handed_over = xcalloc(self->plan->events.count, sizeof(Tally));
+    counters_read(cpu_counters->counters, cpu_counters->handed_over);
+    counters_close(EXCHANGE(cpu_counters->counters, fresh));
+}
+
+static void cpu_counters_done(CpuCounters *cpu_counters)
+{
+    counters_close(cpu_counters->counters);
+    free(cpu_counters->lags);
+    free(cpu_counters->handed_over);
+}
+
 static void close_spent_counters(CpuSource *self)
 {
     CpuCounters *kept = self->per_cpu.items;
     ARRAY_FOREACH (cpu_counters, self->per_cpu) {
-        if (cpu_counters->broken || cpu_counters->retired)
+        if (cpu_counters->broken)
             counters_close(STEAL(cpu_counters->counters));
         cpu_counters->broken = false;
-        if (!cpu_counters->retired)
+        if (cpu_counters->retired)
+            cpu_counters_done(cpu_counters);
+        else
             *kept++ = *cpu_counters;
     }
     self->per_cpu.count = kept - self->per_cpu.items;
@@ -195,6 +238,8 @@ static void reopen_broken_counters(Source *source, int64_t deadline_ns __attribu
     CpuSource *self = (CpuSource *)source;
     close_spent_counters(self);
     ARRAY_FOREACH (cpu_counters, self->per_cpu) {
+        if (cpu_counters->counters && !cpu_counters->handed_over && counters_near_saturation(cpu_counters->counters))
+            renew_counters(self, cpu_counters);
         if (cpu_counters->counters)
             continue;
         Error error;
@@ -208,7 +253,7 @@ static void free_all_cpus(Source *source)
 {
     CpuSource *self = (CpuSource *)source;
     ARRAY_FOREACH (cpu_counters, self->per_cpu) {
-        counters_close(cpu_counters->counters);
+        cpu_counters_done(cpu_counters);
         builder_drop_target(self->context->builder, cpu_counters->target);
     }
     free(self->per_cpu.items);

@@ -17,6 +17,7 @@ libdaemon_a_SOURCES += \
 	daemon/collect/open_group.c daemon/collect/open_group.h \
 	daemon/collect/pressure_source.c daemon/collect/pressure_source.h \
 	daemon/collect/process_source.c daemon/collect/process_source.h \
+	daemon/collect/read_lag.c daemon/collect/read_lag.h \
 	daemon/collect/source.c daemon/collect/source.h \
 	daemon/collect/spec.h \
 	daemon/collect/time_share.h

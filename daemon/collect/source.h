@@ -41,6 +41,7 @@ typedef struct {
     const HookSwitches *switches; /* Set by it while the backend is "bpf". */
     const CpuTimes *cpu_times;    /* Set by the CPU source if it reads /proc/stat, before the cgroup source reads. */
     TimelineEntries oom_kills;    /* Those that the session has yet to take. */
+    bool ticking;                 /* This reading is a tick, which another reading is sure to follow. */
     bool closing;                 /* This reading is the last before a stop or a pause: leave nothing unread. */
 } SourceContext;
 

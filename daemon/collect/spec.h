@@ -26,6 +26,7 @@ typedef struct {
 
     bool files; /* The values that come unasked, not only pressure; --no-psi clears it. */
     Backend backend;
+    bool budgeted;      /* Slow reads of counters at context switches must keep within a budget. */
     bool allow_missing; /* A standing session waits for a cgroup that does not exist yet, where others are refused. */
 } CollectSpec;
 

@@ -4,7 +4,7 @@ void tally_add(Tally *tally, uint64_t count, uint64_t enabled_ns, uint64_t runni
 {
     tally->enabled_ns += enabled_ns;
     if (enabled_ns > 0 && running_ns == 0) {
-        tally->missing = true;
+        tally->uncounted_ns += enabled_ns;
         return;
     }
     tally->measured |= enabled_ns > 0 || count > 0;
@@ -20,6 +20,8 @@ void tallies_merge(Tally *sums, const Tally *parts, size_t count)
         sums[i].value += parts[i].value;
         sums[i].enabled_ns += parts[i].enabled_ns;
         sums[i].running_ns += parts[i].running_ns;
+        sums[i].uncounted_ns += parts[i].uncounted_ns;
+        sums[i].estimated |= parts[i].estimated;
         sums[i].measured |= parts[i].measured;
         sums[i].missing |= parts[i].missing;
     }
@@ -33,7 +35,14 @@ Sample tally_sample(const Tally *tally, uint32_t target, size_t column)
         sample.quality = QUALITY_SCALED;
         sample.coverage = (unsigned __int128)tally->running_ns * COVERAGE_FULL / tally->enabled_ns;
     }
-    if (tally->missing)
+    if (tally->estimated)
+        sample.quality = QUALITY_SCALED;
+    /* A cgroup may have run on one CPU only while its group was off. Its other CPUs then give the rate for that time.
+     */
+    uint64_t counted_ns = tally->enabled_ns - tally->uncounted_ns;
+    if (tally->uncounted_ns > 0 && counted_ns > 0)
+        sample.value += (unsigned __int128)tally->value * tally->uncounted_ns / counted_ns;
+    if (tally->missing || (tally->uncounted_ns > 0 && counted_ns == 0))
         sample.quality = tally->measured ? QUALITY_PARTIAL : QUALITY_UNKNOWN;
     if (sample.quality == QUALITY_UNKNOWN)
         sample.coverage = 0;

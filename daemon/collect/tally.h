@@ -6,8 +6,10 @@
 typedef struct {
     uint64_t count, value;
     uint64_t enabled_ns, running_ns;
-    bool measured; /* Some part was counted. */
-    bool missing;  /* Some part was not. */
+    uint64_t uncounted_ns; /* Of enabled_ns: that of the parts which never had a counter. */
+    bool estimated;        /* Even with a counter throughout, it is no true count. */
+    bool measured;         /* Some part was counted. */
+    bool missing;          /* Some part was not. */
 } Tally;
 
 /* Scales one counter's change over the interval, and adds it. */

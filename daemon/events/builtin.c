@@ -118,17 +118,18 @@ bool builtin_find(const char *name, Builtin *ret)
 }
 
 #define NO_SUCH_STATE "this CPU has no such sleep state; see 'pmuctl events cstate'"
+#define SEE_TOPDOWN "; 'pmuctl metrics topdown' says whether other events give top-down here"
 #define NO_SUCH_REGISTER "the CPU or the hypervisor hides this register; run on bare metal"
 
 const CommonEvents common_events[] = {
     {"cpu", "slots topdown-retiring topdown-bad-spec topdown-fe-bound topdown-be-bound",
      "Pipeline slots, top-down level 1",
-     "it needs Intel Ice Lake or later, and in a virtual machine the whole PMU; try -M topdown"},
+     "it needs Intel Ice Lake or later, and in a virtual machine the whole PMU" SEE_TOPDOWN},
     {"cpu", "topdown-heavy-ops topdown-br-mispredict topdown-fetch-lat topdown-mem-bound",
-     "Pipeline slots, top-down level 2", "it needs Intel Sapphire Rapids or later; try -M topdown"},
+     "Pipeline slots, top-down level 2", "it needs Intel Sapphire Rapids or later" SEE_TOPDOWN},
     {"cpu",
      "topdown-total-slots topdown-slots-issued topdown-slots-retired topdown-fetch-bubbles topdown-recovery-bubbles",
-     "Pipeline slots, top-down level 1", "only Intel cores before Ice Lake have it; try -M topdown"},
+     "Pipeline slots, top-down level 1", "only Intel cores before Ice Lake have it" SEE_TOPDOWN},
     {"msr", "tsc", "Ticks of the time stamp counter", NO_SUCH_REGISTER},
     {"msr", "aperf mperf", "Cycles at the actual (aperf) or nominal (mperf) frequency while awake", NO_SUCH_REGISTER},
     {"msr", "smi", "System management interrupts", NO_SUCH_REGISTER},

@@ -7,6 +7,7 @@
 EventChecker event_checker_make(EventCatalog *catalog, const Host *host, PlannerOptions options)
 {
     EventChecker checker = {.prober = {catalog, host, .as_task = options.tasks_only}, .options = options};
+    checker.prober.yielding = options.tasks_only && !options.reserves_hardware;
     checker.rights = probe_rights(&checker.prober);
     return checker;
 }
@@ -20,6 +21,7 @@ EventChecker event_checker_for_listing(EventCatalog *catalog, const Host *host)
     if (checker.rights == RIGHTS_NONE)
         checker = event_checker_make(catalog, host, options);
     checker.prober.uncached = true;
+    checker.prober.yielding = false;
     return checker;
 }
 

@@ -69,6 +69,27 @@ void definition_add(Definition *definition, const Host *host, const char *pmu, s
         definition_lacks_pmu(definition, host, pmu);
 }
 
+int definition_narrow(Definition *definition, const Host *host, const char *cpus, Error *error)
+{
+    const Pmu *core_type = pmus_find(&host->pmus, cpus);
+    CpuSet wanted = core_type ? core_type->cpus : (CpuSet){0};
+    if (!core_type && text_after(cpus, "cpu_"))
+        definition_lacks_pmu(definition, host, cpus);
+    else if (!core_type && cpuset_parse(cpus, &wanted, NULL) < 0)
+        return error_set(error, ERROR_USAGE, "cpu= takes a CPU, a range of them or a core's PMU, not '%s'", cpus);
+    bool served = false;
+    ARRAY_FOREACH (encoding, definition->encodings) {
+        if (encoding->pmu.kind != PMU_SOFTWARE)
+            return error_set(error, ERROR_USAGE, "only software and msr events take cpu=; use --cpu or --by cpu");
+        cpuset_intersect(&encoding->pmu.cpus, &wanted);
+        served |= cpuset_count(&encoding->pmu.cpus) > 0;
+    }
+    if (!served)
+        definition_set_absent(definition, "this machine has no CPU %s", cpus);
+    definition->some_cpus = true;
+    return 0;
+}
+
 void definition_done(Definition *definition)
 {
     free(definition->encodings.items);
@@ -100,7 +121,8 @@ bool definitions_equal(const Definition *a, const Definition *b)
         return false;
     for (size_t i = 0; i < a->encodings.count; i++) {
         const Encoding *left = &a->encodings.items[i], *right = &b->encodings.items[i];
-        if (attr_compare(&left->attr, &right->attr) != 0 || !text_equal(left->pmu.name, right->pmu.name))
+        if (attr_compare(&left->attr, &right->attr) != 0 || !text_equal(left->pmu.name, right->pmu.name) ||
+            !cpuset_equal(&left->pmu.cpus, &right->pmu.cpus))
             return false;
     }
     return true;

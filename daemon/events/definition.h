@@ -27,6 +27,7 @@ typedef struct {
     double scale;              /* 0 for none. */
     bool gauge;
     bool core_wide;   /* It counts both threads of a core. */
+    bool some_cpus;   /* A cpu= term has narrowed its encodings' CPUs. */
     bool kernel_only; /* It never happens in user mode. */
     bool clock;       /* It runs in user and kernel mode alike, whatever is excluded. */
     bool privileged;  /* Root only: it takes an address or a path, or may be a kprobe or uprobe. */
@@ -38,6 +39,8 @@ DEFINE_SCOPED_VALUE(Definition, definition_done)
 
 /* Adds an encoding on the named PMU. If the kernel lists no such PMU, a placeholder that covers every CPU is used. */
 void definition_add(Definition *definition, const Host *host, const char *pmu, struct perf_event_attr attr);
+/* Applies a cpu= term. */
+int definition_narrow(Definition *definition, const Host *host, const char *cpus, Error *error);
 /* Does nothing if it is absent already. */
 void definition_set_absent(Definition *definition, const char *format, ...) __attribute__((format(printf, 2, 3)));
 /* Sets it absent because the kernel lists no PMU of this name. "cpu" stands for any core PMU. */

@@ -84,6 +84,21 @@ static void check_counters(const Pmu *pmu, CounterNumbers numbers, json_t *check
                   has, held);
 }
 
+static void check_read_cost(const EventChecker *checker, json_t *checks)
+{
+    SCOPED(candidate_done) Candidate cycles = {0};
+    if (candidate_check_text(checker, "cycles:u", &cycles, &(Error){0}) < 0 || cycles.definition.absent)
+        return;
+    long long ns = probe_read_ns(&checker->prober, &cycles.definition.encodings.items[0]);
+    if (ns >= MIN_SLOW_READ_NS)
+        check_add(checks, "counter-reads", CHECK_LIMITED,
+                  "reading a counter takes %lld ns, so standing sessions count cgroups' hardware events only as often "
+                  "as their budget allows; for every interval, use 'pmuctl start'",
+                  ns);
+    else if (ns >= 0)
+        check_add(checks, "counter-reads", CHECK_OK, "reading a counter takes %lld ns", ns);
+}
+
 static json_t *describe_family(const Host *host, const Pmu *first, CounterNumbers numbers)
 {
     static const char *const kind_names[] = {"software", "core", "uncore"};
@@ -183,6 +198,7 @@ void doctor_check_events(EventCatalog *catalog, const Host *host, json_t *checks
     if (has_core && intel)
         check_events(&checker, checks, "topdown", old_topdown.absent ? "topdown-retiring" : "topdown-total-slots");
     check_pmus(&checker, checks, pmus);
+    check_read_cost(&checker, checks);
     if (!cpuid_is_arm(host->cpuid)) {
         check_events(&checker, checks, "msr", "msr/tsc/ msr/aperf/ msr/mperf/");
         check_events(&checker, checks, "power", intel ? "power/energy-pkg/ power/energy-ram/" : "power/energy-pkg/");

@@ -62,7 +62,8 @@ static bool runs_on(const Packing *packing, const TrialGroup *trial_group, const
 
     /* A group that did not fit beside the NMI watchdog is remembered. Otherwise the same request would be grouped
      * differently while another session has the watchdog turned off. */
-    SCOPED(free) char *key = probe_cache_key("needs the watchdog's counter", pmu, attrs.items, attrs.count);
+    const char *what = prober->yielding ? "a task's needs the watchdog's counter" : "needs the watchdog's counter";
+    SCOPED(free) char *key = probe_cache_key(what, pmu, attrs.items, attrs.count);
     bool watchdog = pmu->kind == PMU_CORE && nmi_watchdog_is_on();
     if (!watchdog && packing->checker.options.watchdog_free && event_catalog_cache_get(prober->catalog, key)) {
         log_debug("a group of %zu on %s is not tried: it did not fit beside the NMI watchdog", attrs.count, pmu->name);
@@ -71,7 +72,7 @@ static bool runs_on(const Packing *packing, const TrialGroup *trial_group, const
     Fit fit = probe_group(prober, pmu, &attrs);
     if (fit != FIT_RUNS)
         log_debug("probe: a group of %zu on %s %s", attrs.count, pmu->name,
-                  fit == FIT_REFUSED ? "is refused by the kernel" : "opens, but others have pinned its counters");
+                  fit == FIT_REFUSED ? "is refused by the kernel" : "opens, but others hold its counters");
     if (watchdog)
         event_catalog_cache_set(prober->catalog, key, fit == FIT_NEVER_RUNS);
     return fit == FIT_RUNS;
@@ -126,7 +127,7 @@ static bool can_merge(const Packing *packing, PendingGroup *into, const PendingG
     if (into->closed || from->closed)
         return false;
     if (pmu_joins_software(ours) && pmu_joins_software(theirs))
-        return true;
+        return cpuset_equal(&ours->cpus, &theirs->cpus);
     if (!pmus_same_family(ours, theirs) || into->refusals == MAX_REFUSALS)
         return false;
     SCOPED(TrialGroup_done) TrialGroup trial_group = {0};
@@ -161,7 +162,8 @@ static void add_group(Plan *plan, const PendingGroup *pending, const TrialGroup 
     SCOPED(PackedEvents_done) PackedEvents members = members_on(trial_group, pmu->name);
     EventGroup group = {.pmu = xstrdup(pmu->name), .kind = pmu->kind, .cpus = pmu->cpus};
     ARRAY_FOREACH (member, members) {
-        ARRAY_PUSH(group.members, (GroupMember){pending->events.items[member->event], member->encoding->attr});
+        ARRAY_PUSH(group.members,
+                   (GroupMember){.event = pending->events.items[member->event], .attr = member->encoding->attr});
         group.topdown |= member->encoding->role == ROLE_SLOTS;
     }
     ARRAY_PUSH(plan->groups, group);
@@ -172,8 +174,9 @@ static void add_software_group(const Packing *packing, Plan *plan, const Pending
     EventGroup group = {
         .pmu = xstrdup("software"), .kind = PMU_SOFTWARE, .cpus = pending_group_pmu(packing, pending)->cpus};
     ARRAY_FOREACH (event, pending->events)
-        ARRAY_PUSH(group.members,
-                   (GroupMember){*event, packing->events.items[*event].definition.encodings.items->attr});
+        ARRAY_PUSH(
+            group.members,
+            (GroupMember){.event = *event, .attr = packing->events.items[*event].definition.encodings.items->attr});
     ARRAY_PUSH(plan->groups, group);
 }
 
@@ -201,7 +204,7 @@ static void find_multiplexing(Packing *packing, Plan *plan, const Pmu *family)
             pending_groups++;
             if (pending->events.count == 1 && !packing_fits(packing, pending, NULL))
                 strings_add_unique(&packing->notes,
-                                   "others have pinned the counters of %s, so its events may stay "
+                                   "others hold or have pinned the counters of %s, so its events may stay "
                                    "unknown; see 'pmuctl doctor'",
                                    family->name);
         }

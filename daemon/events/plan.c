@@ -56,7 +56,7 @@ bool plan_event_is_switches(const Plan *plan, size_t event)
     return attr && attr->config == PERF_COUNT_SW_CONTEXT_SWITCHES && !attr->exclude_kernel;
 }
 
-Plan *plan_without_switches(const Plan *plan)
+static Plan *plan_without(const Plan *plan, bool (*left_out)(const Plan *plan, size_t event))
 {
     Plan *rest = xcalloc(1, sizeof(*rest));
     rest->events = plan->events;
@@ -64,12 +64,27 @@ Plan *plan_without_switches(const Plan *plan)
         EventGroup copy = *group;
         memset(&copy.members, 0, sizeof(copy.members));
         ARRAY_FOREACH (member, group->members)
-            if (!plan_event_is_switches(plan, member->event))
+            if (!left_out(plan, member->event))
                 ARRAY_PUSH(copy.members, *member);
         if (copy.members.count > 0)
             ARRAY_PUSH(rest->groups, copy);
     }
     return rest;
+}
+
+Plan *plan_without_switches(const Plan *plan)
+{
+    return plan_without(plan, plan_event_is_switches);
+}
+
+static bool is_slow_to_read(const Plan *plan, size_t event)
+{
+    return plan->events.items[event].slow_read_ns > 0;
+}
+
+Plan *plan_without_slow_reads(const Plan *plan)
+{
+    return plan_without(plan, is_slow_to_read);
 }
 
 void plan_free_without_switches(Plan *plan)

@@ -8,16 +8,21 @@
 #include "proto/terms.h"
 
 #define PLAN_MAX_EVENTS EVENT_MAX_COUNT
+/* Above a read of a register, and below a VM exit. */
+#define MIN_SLOW_READ_NS 300
 
 typedef struct {
     char *name; /* Unique: as typed, or its name= term. A second copy for a metric is NAME#2. */
     char *unit; /* Of count * scale; "" for a plain count. */
     double scale;
-    bool gauge;        /* A sysfs .snapshot event: never differenced. */
-    bool hidden;       /* A copy that only a metric reads. */
-    PmuKind kind;      /* PMU_UNCORE events cannot be counted for a cgroup or process. */
-    Scope scope;       /* The narrowest scope of the machine at which it is true. */
-    char *unsupported; /* Why this machine cannot count it, and the remedy. If set, it is in no group. */
+    bool gauge;           /* A sysfs .snapshot event: never differenced. */
+    bool hidden;          /* A copy that only a metric reads. */
+    bool some_cpus;       /* A cpu= term narrows it, so it cannot follow a task. */
+    bool fraction;        /* One of Intel's top-down events, which the kernel works out from 8-bit fractions. */
+    int64_t slow_read_ns; /* What one read costs, if reads were timed and that is MIN_SLOW_READ_NS or more. Else 0. */
+    PmuKind kind;         /* PMU_UNCORE events cannot be counted for a cgroup or process. */
+    Scope scope;          /* The narrowest scope of the machine at which it is true. */
+    char *unsupported;    /* Why this machine cannot count it, and the remedy. If set, it is in no group. */
 } Event;
 
 typedef struct {
@@ -54,6 +59,7 @@ bool plan_event_is_clock(const Plan *plan, size_t event);
 bool plan_event_is_switches(const Plan *plan, size_t event);
 /* The same events, with those in no group. It borrows from `plan`. */
 Plan *plan_without_switches(const Plan *plan);
+Plan *plan_without_slow_reads(const Plan *plan);
 void plan_free_without_switches(Plan *plan);
 /* Whether it counts migrations or major faults, of which most of a task's turns on a CPU have none. */
 bool plan_event_is_occasional(const Plan *plan, size_t event);

@@ -272,7 +272,7 @@ static int add_all(Packing *packing, Candidates *wanted, Purpose purpose, bool t
             strings_add(names, packing->events.items[events[i]].name);
     }
     if (packing->events.count > PLAN_MAX_EVENTS)
-        return error_set(error, ERROR_LIMIT, "a session may have at max_shared %d events", PLAN_MAX_EVENTS);
+        return error_set(error, ERROR_LIMIT, "a session may have at most %d events", PLAN_MAX_EVENTS);
     return 0;
 }
 
@@ -362,6 +362,15 @@ const char *planner_find(Planner *planner, const char *event)
     return found == NO_EVENT ? NULL : packing->events.items[found].name;
 }
 
+static int64_t slow_read_ns(const EventChecker *checker, const Candidate *candidate)
+{
+    const Pmu *pmu = candidate_pmu(candidate);
+    if (!checker->options.times_reads || !pmu || (pmu->kind != PMU_CORE && !text_equal(pmu->name, "msr")))
+        return 0;
+    int64_t ns = probe_read_ns(&checker->prober, &candidate->definition.encodings.items[0]);
+    return ns >= MIN_SLOW_READ_NS ? ns : 0;
+}
+
 static Event describe(const Candidate *candidate, const Host *host)
 {
     const Definition *definition = &candidate->definition;
@@ -371,6 +380,8 @@ static Event describe(const Candidate *candidate, const Host *host)
         .scale = definition_scale(definition),
         .gauge = definition->gauge,
         .hidden = candidate->hidden,
+        .some_cpus = definition->some_cpus,
+        .fraction = definition_in_role(definition, ROLE_TOPDOWN) != NULL,
         .kind = definition->encodings.count > 0 ? definition->encodings.items[0].pmu.kind : PMU_CORE,
         .scope = definition_scope(definition, &host->topology),
         .unsupported = xstrdup(definition->absent),
@@ -400,7 +411,8 @@ int planner_finish(Planner *planner, Plan **ret, Strings *notes, Error *error)
     if (r < 0)
         return r;
     ARRAY_FOREACH (candidate, packing->events) {
-        ARRAY_PUSH(plan->events, describe(candidate, packing->checker.prober.host));
+        Event *event = ARRAY_PUSH(plan->events, describe(candidate, packing->checker.prober.host));
+        event->slow_read_ns = slow_read_ns(&packing->checker, candidate);
         if (candidate->on_some_cores)
             strings_add_unique(notes, "only some types of core can count '%s'", candidate->name);
         if (candidate->user_only) {

@@ -4,10 +4,12 @@
 #include "events/plan.h"
 
 typedef struct {
-    bool machine;       /* CPUs are counted. Without it, uncore events are unsupported. */
-    bool tasks_only;    /* Only processes are counted, so events are probed as a task's. */
-    bool privileged;    /* The caller may use events that take an address or a path. */
-    bool watchdog_free; /* The NMI watchdog will be turned off if its counter is wanted. */
+    bool machine;           /* CPUs are counted. Without it, uncore events are unsupported. */
+    bool tasks_only;        /* Only processes are counted, so events are probed as a task's. */
+    bool privileged;        /* The caller may use events that take an address or a path. */
+    bool watchdog_free;     /* The NMI watchdog will be turned off if its counter is wanted. */
+    bool reserves_hardware; /* Standing sessions will give their counters up. */
+    bool times_reads;       /* Counters will be read at context switches, so find out whether that is slow. */
 } PlannerOptions;
 
 typedef struct Planner Planner;

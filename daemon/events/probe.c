@@ -1,14 +1,18 @@
 #include "events/probe.h"
 
 #include <inttypes.h>
+#include <sched.h>
 
 #include "events/resolve.h"
 #include "host/perf_calls.h"
 #include "host/shortage.h"
 #include "host/sysroot.h"
+#include "lib/clock.h"
 #include "lib/text.h"
 
 #define MAX_COUNTERS 64
+#define TIMING_ROUNDS 4
+#define READS_PER_ROUND 8
 #define ARM_COMMON_EVENTS 0x40
 #define ARM_SW_INCR 0x00
 #define ARM_CHAIN 0x1e
@@ -28,27 +32,63 @@ static void descriptors_done(Descriptors *fds)
 }
 DEFINE_SCOPED_VALUE(Descriptors, descriptors_done)
 
+/* The online CPUs that the PMU serves: those that are not isolated, if there are any. */
+static CpuSet probe_cpus(const Prober *prober, const Pmu *pmu)
+{
+    CpuSet online = pmu->cpus;
+    cpuset_intersect(&online, &prober->host->topology.online);
+    CpuSet undisturbing = online;
+    cpuset_subtract(&undisturbing, &prober->host->topology.isolated);
+    return cpuset_count(&undisturbing) > 0 ? undisturbing : online;
+}
+
 /* A CPU that the PMU serves, or -1 for this thread. */
 static int probe_cpu(const Prober *prober, const Pmu *pmu)
 {
     if (prober->as_task && pmu->kind != PMU_UNCORE)
         return -1;
-    CpuSet online = pmu->cpus;
-    cpuset_intersect(&online, &prober->host->topology.online);
-    CpuSet undisturbing = online;
-    cpuset_subtract(&undisturbing, &prober->host->topology.isolated);
-    return MAX(0, cpuset_next(cpuset_count(&undisturbing) > 0 ? &undisturbing : &online, 0));
+    CpuSet cpus = probe_cpus(prober, pmu);
+    return MAX(0, cpuset_next(&cpus, 0));
 }
 
-/* The leader is pinned for the microseconds that a probe lasts. It then gets counters at once or never, where it
- * would otherwise wait its turn behind running sessions. */
-static int open_group(const struct perf_event_attr *attrs, size_t count, int cpu, Descriptors *fds)
+/* This thread's CPUs from before a probe moved it. */
+typedef struct {
+    bool moved;
+    cpu_set_t before[CPUSET_SIZE / CPU_SETSIZE];
+} Affinity;
+
+/* A thread's group runs only on its own type of core. Returns false if the thread may be on another. */
+static bool move_to_pmu(const Prober *prober, const Pmu *pmu, Affinity *affinity)
+{
+    if (pmus_count_cores(&prober->host->pmus) < 2)
+        return true;
+    cpu_set_t wanted[LENGTH_OF(affinity->before)] = {0};
+    CpuSet cpus = probe_cpus(prober, pmu);
+    CPUSET_FOREACH (cpu, &cpus)
+        CPU_SET_S(cpu, sizeof(wanted), wanted);
+    if (sched_getaffinity(0, sizeof(affinity->before), affinity->before) < 0)
+        return false;
+    affinity->moved = sched_setaffinity(0, sizeof(wanted), wanted) == 0;
+    return affinity->moved;
+}
+
+static void affinity_restore(Affinity *affinity)
+{
+    if (affinity->moved)
+        sched_setaffinity(0, sizeof(affinity->before), affinity->before);
+}
+DEFINE_SCOPED_VALUE(Affinity, affinity_restore)
+
+/* A pinned group gets counters at once or never, where it would otherwise wait its turn behind running sessions.
+ * Never pin one to a core: that puts every task's pinned events there, a KVM guest's too, in error for good. */
+static int open_group(const struct perf_event_attr *attrs, size_t count, int cpu, bool pinned, Descriptors *fds)
 {
     if (count > MAX_COUNTERS)
         return -E2BIG;
     for (size_t i = 0; i < count; i++) {
         struct perf_event_attr attr = attrs[i];
-        attr.disabled = attr.pinned = i == 0;
+        attr.disabled = i == 0;
+        attr.pinned = i == 0 && pinned;
         attr.read_format = PERF_FORMAT_GROUP | PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
         int fd = perf_call_open(&attr, cpu < 0 ? 0 : -1, cpu, i == 0 ? -1 : fds->items[0], 0);
         if (fd < 0)
@@ -112,7 +152,8 @@ int probe_event(const Prober *prober, const Encoding *encoding)
     if (encoding->role == ROLE_TOPDOWN)
         attrs[0].config = SLOTS_CONFIG;
     SCOPED(descriptors_done) Descriptors fds = {0};
-    int r = open_group(attrs, encoding->role == ROLE_TOPDOWN ? 2 : 1, probe_cpu(prober, &encoding->pmu), &fds);
+    int r = open_group(attrs, encoding->role == ROLE_TOPDOWN ? 2 : 1, probe_cpu(prober, &encoding->pmu),
+                       /* pinned */ false, &fds);
     if (r == 0 && !prober->uncached)
         event_catalog_cache_set(prober->catalog, key, true);
     return r;
@@ -148,26 +189,56 @@ char *probe_why_denied(bool as_task)
 
 Fit probe_group(const Prober *prober, const Pmu *pmu, const Attrs *attrs)
 {
-    int cpu = probe_cpu(prober, pmu);
+    bool core = pmu->kind == PMU_CORE;
+    SCOPED(affinity_restore) Affinity affinity = {0};
+    bool on_pmu = !core || move_to_pmu(prober, pmu, &affinity);
     SCOPED(descriptors_done) Descriptors fds = {0};
     SCOPED(free) struct perf_event_attr *members = xmemdup(attrs->items, attrs->count * sizeof(*members));
     /* Without this, Arm's driver leaves a disabled leader out when it checks the fit. */
     members->enable_on_exec = true;
-    if (open_group(members, attrs->count, cpu, &fds) < 0)
+    if (open_group(members, attrs->count, core ? -1 : probe_cpu(prober, pmu), !prober->yielding, &fds) < 0)
         return FIT_REFUSED;
     ProbeReading reading;
     if (!run_group(&fds, NULL, &reading))
         return FIT_NEVER_RUNS;
-    /* A task's group may not have run only because the thread is on another type of core, so judge only a CPU's. */
-    return cpu >= 0 && reading.enabled > 0 && reading.running == 0 ? FIT_NEVER_RUNS : FIT_RUNS;
+    return on_pmu && reading.enabled > 0 && reading.running == 0 ? FIT_NEVER_RUNS : FIT_RUNS;
+}
+
+/* The least time that a read of this thread's own event took, or -1. Only a running event's counter is read. */
+static int64_t time_reads(const struct perf_event_attr *attr)
+{
+    SCOPED(descriptors_done) Descriptors fds = {0};
+    ProbeReading reading;
+    if (open_group(attr, 1, /* cpu */ -1, /* pinned */ true, &fds) < 0 || !run_group(&fds, NULL, &reading))
+        return -1;
+    int64_t least_ns = INT64_MAX;
+    for (int round = 0; round < TIMING_ROUNDS; round++) {
+        int64_t began_ns = clock_ns(CLOCK_MONOTONIC);
+        for (int i = 0; i < READS_PER_ROUND; i++)
+            if (perf_call_read(fds.items[0], &reading, sizeof(reading)) <= 0)
+                return -1;
+        least_ns = MIN(least_ns, (clock_ns(CLOCK_MONOTONIC) - began_ns) / READS_PER_ROUND);
+    }
+    return least_ns;
+}
+
+int64_t probe_read_ns(const Prober *prober, const Encoding *encoding)
+{
+    SCOPED(affinity_restore) Affinity affinity = {0};
+    if (encoding->pmu.kind == PMU_CORE)
+        move_to_pmu(prober, &encoding->pmu, &affinity);
+    const struct perf_event_attr no_counter = {
+        .type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_DUMMY, .exclude_kernel = true, .exclude_hv = true};
+    int64_t with_ns = time_reads(&encoding->attr), without_ns = time_reads(&no_counter);
+    return with_ns < 0 || without_ns < 0 ? -1 : MAX(with_ns - without_ns, 0);
 }
 
 bool probe_count(const Attrs *attrs, void (*work)(void), uint64_t *ret_counts)
 {
     SCOPED(descriptors_done) Descriptors fds = {0};
     ProbeReading reading;
-    if (open_group(attrs->items, attrs->count, /* cpu */ -1, &fds) < 0 || !run_group(&fds, work, &reading) ||
-        reading.running == 0 || reading.running < reading.enabled)
+    if (open_group(attrs->items, attrs->count, /* cpu */ -1, /* pinned */ true, &fds) < 0 ||
+        !run_group(&fds, work, &reading) || reading.running == 0 || reading.running < reading.enabled)
         return false;
     memcpy(ret_counts, reading.counts, attrs->count * sizeof(*ret_counts));
     return true;

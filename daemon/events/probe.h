@@ -8,6 +8,8 @@ typedef struct {
     const Host *host;
     bool as_task;  /* Core and software events are opened for this thread, which takes fewer rights than for a CPU. */
     bool uncached; /* Do not cache whether events open. */
+    bool yielding; /* A group must fit beside all that count whole CPUs, as the kernel never gives a task's their turn.
+                    */
 } Prober;
 
 typedef enum {
@@ -28,13 +30,16 @@ typedef ARRAY(struct perf_event_attr) Attrs;
 
 typedef enum {
     FIT_REFUSED,    /* It would not fit even an idle PMU. */
-    FIT_NEVER_RUNS, /* It opens, but the watchdog or others have pinned counters that it needs. */
+    FIT_NEVER_RUNS, /* It opens, but the watchdog or others hold counters that it needs. */
     FIT_RUNS,
 } Fit;
 
 Fit probe_group(const Prober *prober, const Pmu *pmu, const Attrs *attrs);
 /* Counts this thread's `work`. False if the group was not on the counters for all of it. */
 bool probe_count(const Attrs *attrs, void (*work)(void), uint64_t *ret_counts);
+
+/* What reading the counter adds to a system call, or -1 if it could not be timed. In a guest it can be a VM exit. */
+int64_t probe_read_ns(const Prober *prober, const Encoding *encoding);
 
 typedef struct {
     unsigned total, available; /* General counters: all, and those that nobody has pinned. 0 if none would open. */

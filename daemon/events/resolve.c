@@ -445,6 +445,8 @@ int event_resolve(EventCatalog *catalog, const Host *host, const EventSpec *spec
         return error_set(error, -ENOENT, "unknown event '%s'", spec->text);
     if (r == FOUND)
         r = complete(&resolver);
+    if (r == FOUND && spec->cpus)
+        r = definition_narrow(&definition, host, spec->cpus, error);
     if (r < 0) {
         error_prefix(error, "in the event '%s': ", spec->text);
         return r;

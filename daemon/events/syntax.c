@@ -116,6 +116,8 @@ static int parse_pmu_form(EventSpec *spec, const char *slash, Error *error)
     ARRAY_FOREACH (term, terms) {
         if (term->value && text_equal(term->name, "name"))
             spec->label = STEAL(term->value);
+        else if (term->value && text_equal(term->name, "cpu"))
+            spec->cpus = STEAL(term->value);
         else if (!text_equal(term->name, "period") && !text_equal(term->name, "freq"))
             terms_set(&spec->terms, term->name, term->value);
     }
@@ -274,6 +276,7 @@ void event_spec_done(EventSpec *spec)
     free(spec->pmu);
     free(spec->event);
     free(spec->label);
+    free(spec->cpus);
     terms_done(&spec->terms);
 }
 

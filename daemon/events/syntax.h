@@ -23,6 +23,7 @@ typedef struct {
     char *event; /* Without modifiers. NULL for pmu/terms/. */
     Terms terms;
     char *label; /* Its name= term. */
+    char *cpus;  /* Its cpu= term: a list of CPUs, or the PMU of a type of core. */
     char modifiers[16];
     unsigned group; /* The same number, from 1, for events between one pair of braces. */
 } EventSpec;

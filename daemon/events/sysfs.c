@@ -8,6 +8,9 @@
 
 #define FIRST_TOPDOWN_CONFIG 0x8000
 #define TOPDOWN_INDEX_BITS 0x700
+#define TOR_INSERTS 0x35
+#define TOR_OCCUPANCY 0x36
+#define TOR_FILTERS_THREADS (1 << 19)
 
 static bool is_event_file(const char *name)
 {
@@ -111,6 +114,17 @@ static int place_term(const Pmu *pmu, const Term *term, struct perf_event_attr *
     return 0;
 }
 
+/* Skylake's caching agents keep the filter of their TOR events in the upper half of config1, and the driver drops the
+ * lower half unless threads are filtered. Some of the kernel's own events and metrics give it in the lower half. */
+static void raise_tor_filter(const Pmu *pmu, struct perf_event_attr *attr)
+{
+    uint8_t event = attr->config & 0xff;
+    bool only_lower = attr->config1 != 0 && attr->config1 <= UINT32_MAX;
+    if (only_lower && (event == TOR_INSERTS || event == TOR_OCCUPANCY) && !(attr->config & TOR_FILTERS_THREADS) &&
+        pmu_is_box_of(pmu, "uncore_cha") && sysfs_has_term(pmu, "filter_opc0"))
+        attr->config1 <<= 32;
+}
+
 int sysfs_encode(const Pmu *pmu, const Terms *terms, struct perf_event_attr *ret, Error *error)
 {
     struct perf_event_attr attr = {.type = pmu->type};
@@ -119,6 +133,7 @@ int sysfs_encode(const Pmu *pmu, const Terms *terms, struct perf_event_attr *ret
         if (r < 0)
             return r;
     }
+    raise_tor_filter(pmu, &attr);
     *ret = attr;
     return 0;
 }

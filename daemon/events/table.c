@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <libgen.h>
 #include <malloc.h>
+#include <math.h>
 
 #include "lib/file.h"
 #include "lib/text.h"
@@ -139,6 +140,17 @@ static char *unit_pmu(const char *unit)
     return fnmatch("@(cpu|arm|ali)_*", lower, FNM_EXTMATCH) == 0 ? STEAL(lower) : xasprintf("uncore_%s", lower);
 }
 
+static double retirement_latency(const json_t *entry)
+{
+    const json_t *mean = json_object_get(entry, "RetirementLatencyMean");
+    if (json_is_number(mean))
+        return json_number_value(mean);
+    const char *text = json_string_value(mean) ?: "";
+    char *end;
+    double number = strtod(text, &end);
+    return end > text && !*end ? number : NAN;
+}
+
 static void add_event(void *context, json_t *entry)
 {
     EventTable *table = context;
@@ -155,6 +167,7 @@ static void add_event(void *context, json_t *entry)
         .name = lower_case(name),
         .pmu = unit_pmu(json_get_string(entry, "Unit")),
         .description = xstrdup(json_get_string(entry, "BriefDescription") ?: ""),
+        .latency = retirement_latency(entry),
     };
     added.event.terms = entry_terms(entry, added.name);
     if (scale) {

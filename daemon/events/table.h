@@ -9,6 +9,7 @@ typedef struct TableEvent {
     char *name; /* In lower case. */
     char *pmu;  /* Without a box's number. NULL for the cores. */
     char *description;
+    double latency;          /* The mean of its retirement latency in cycles, as its vendor measured it, or NaN. */
     NamedEvent event;        /* Its terms are NULL if it needs a register that the kernel has no term for. */
     struct TableEvent *next; /* The same name on another PMU. */
 } TableEvent;

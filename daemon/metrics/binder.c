@@ -1,5 +1,8 @@
 #include "metrics/binder.h"
 
+#include <fnmatch.h>
+#include <math.h>
+
 #include "host/pressure.h"
 #include "lib/nearest.h"
 #include "lib/text.h"
@@ -25,6 +28,7 @@ struct Binder {
 typedef struct {
     Binder *binder;
     BindTo to;
+    bool sparing; /* It does without ref-cycles, unless the session counts that anyway. */
     Scope scope;
     bool tasks_only;
     KindSet devices;   /* The kinds without events whose values it reads, such as disks. */
@@ -162,6 +166,15 @@ static const char *why_not(const MetricBinding *binding, const char *event)
     return why_uncountable(binding->binder, event);
 }
 
+/* Intel has one counter for ref-cycles. Whoever counts it on a whole CPU keeps it from every task's `perf stat`, and
+ * nested cgroups take turns at it. */
+static bool has_event(const MetricBinding *binding, const char *event)
+{
+    if (binding->sparing && text_equal(event, "ref-cycles"))
+        return planner_find(binding->binder->planner, event);
+    return !why_not(binding, event);
+}
+
 /* The event to count for a name that is not a formula. */
 static char *event_for(const FormulaContext *context, const char *name)
 {
@@ -226,6 +239,23 @@ static int put_symbol(MetricBinding *binding, const MetricSymbol *symbol, bool o
     return expr_put_expr(rewrite, symbol->formula, resolve, &context, error);
 }
 
+/* EVENT:R or PMU/EVENT/R is the event's retirement latency, which only sampling can measure. As in perf, the mean that
+ * its vendor measured stands in. */
+static int put_latency(const Binder *binder, const char *name, ExprRewrite *rewrite, Error *error)
+{
+    const char *slash = strchr(name, '/'), *start = slash ? slash + 1 : name;
+    SCOPED(free) char *event = xstrndup(start, strcspn(start, ":/,"));
+    const TableEvent *entry = event_table_find(event_catalog_table(binder->events, binder->host->cpuid), event);
+    while (entry && isnan(entry->latency))
+        entry = entry->next;
+    if (entry)
+        return expr_put_number(rewrite, entry->latency, error);
+    return error_set(error, ERROR_UNMEASURABLE,
+                     "needs the latency of %s, which only sampling measures, and the event tables have no mean of it; "
+                     "give 'pmud-fetch-event-tables' a newer kernel",
+                     event);
+}
+
 /* A vendor's formula sees only the vendor's metrics, and a file's sees them only by their prefix. */
 static int put_name(const FormulaContext *context, const char *name, ExprRewrite *rewrite, Error *error)
 {
@@ -236,10 +266,12 @@ static int put_name(const FormulaContext *context, const char *name, ExprRewrite
     if (symbol)
         return put_symbol(binding, symbol, context->of_vendor, rewrite, error);
     const char *vendors_name = text_after(name, VENDOR_PREFIX);
-    if (vendors_name && binding->to == BIND_COUNTABLE)
+    if (vendors_name && binding->to != BIND_COUNTED)
         symbol = find_vendors(binder, vendors_name, NULL);
     if (symbol)
         return put_symbol(binding, symbol, true, rewrite, error);
+    if (binding->to != BIND_COUNTED && fnmatch("*[:/]R", name, 0) == 0)
+        return put_latency(binder, name, rewrite, error);
     return put_event(context, INPUT_NAME, name, rewrite, error);
 }
 
@@ -284,7 +316,7 @@ static int resolve(void *opaque, const ExprInput *input, ExprRewrite *rewrite, E
         return put_literal(binding, input->name, rewrite, error);
     case INPUT_HAS_EVENT: {
         SCOPED(free) char *event = event_for(context, input->name);
-        return expr_put_number(rewrite, !why_not(binding, event), error);
+        return expr_put_number(rewrite, has_event(binding, event), error);
     }
     case INPUT_CPUID:
         return expr_put_number(rewrite, cpuid_is_at_least(binding->binder->host->cpuid, input->name), error);
@@ -303,6 +335,7 @@ int binder_bind(Binder *binder, const MetricInfo *info, BindTo to, Expr **ret, S
         return error_set(error, ERROR_UNMEASURABLE, "%s has no formula for this CPU (%s)", info->source,
                          binder->host->cpuid ?: "unknown");
     MetricBinding binding = {.binder = binder, .to = to, .scope = SCOPE_CPU, .tasks_only = info->tasks_only};
+    binding.sparing = text_equal(info->source, SOURCE_SHIPPED) && (to == BIND_UNASKED || binder->request->has_tasks);
     SCOPED(expr_rewrite_done) ExprRewrite rewrite = expr_rewrite_begin();
     int r = put_symbol(&binding, symbol, of_vendor, &rewrite, error);
     if (r >= 0)

@@ -24,6 +24,7 @@ const char *binder_event_name(const Binder *binder, const char *event);
 
 typedef enum {
     BIND_COUNTABLE, /* To what the machine can count. */
+    BIND_UNASKED,   /* The same, for a metric that only the default set brings in. */
     BIND_COUNTED,   /* To what the session counts already. It loads nothing. */
 } BindTo;
 

@@ -224,7 +224,8 @@ static int add_asked_metrics(Chooser *chooser, Error *error)
     size_t count = 0;
     ARRAY_FOREACH (pick, chooser->picks) {
         Error reason;
-        if (binder_bind(chooser->binder, pick->info, BIND_COUNTABLE, &pick->formula, &pick->scope, &reason) < 0)
+        BindTo to = pick->optional ? BIND_UNASKED : BIND_COUNTABLE;
+        if (binder_bind(chooser->binder, pick->info, to, &pick->formula, &pick->scope, &reason) < 0)
             pick->unsupported = xstrdup(reason.message);
         else
             order[count++] = pick;

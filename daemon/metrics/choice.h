@@ -10,9 +10,10 @@ typedef struct {
     const Strings *events;  /* Each an -e argument. */
     const Strings *metrics; /* Each an -M argument: names of metrics or sets, with commas between. */
     PlannerOptions options;
-    bool no_cpus;  /* Only cgroups and processes are counted, so cpu-clock is their running time. */
-    bool no_files; /* --no-psi: pressure and the cgroup files are read only where they are named. */
-    bool cpu_time; /* The targets' CPU time is recorded, whatever is asked for. */
+    bool no_cpus;   /* Only cgroups and processes are counted, so cpu-clock is their running time. */
+    bool has_tasks; /* Cgroups or processes are counted, with or without CPUs. */
+    bool no_files;  /* --no-psi: pressure and the cgroup files are read only where they are named. */
+    bool cpu_time;  /* The targets' CPU time is recorded, whatever is asked for. */
 } ChoiceRequest;
 
 typedef struct {

@@ -42,13 +42,15 @@ static int expected(ExprParser *parser, const char *what)
                      parser->at - parser->text + 1, parser->at);
 }
 
+/* Intel's tables leave some = unescaped between an event's two @. */
 static size_t word_length(const char *text)
 {
     size_t length = 0;
-    for (;;) {
+    for (bool in_terms = false;;) {
+        in_terms ^= text[length] == '@';
         if (text[length] == '\\' && text[length + 1])
             length += 2;
-        else if (is_name_character(text[length]) || text[length] == '@')
+        else if (is_name_character(text[length]) || text[length] == '@' || (in_terms && text[length] == '='))
             length++;
         else
             return length;

@@ -13,6 +13,7 @@ static const char *const names[] = {
     [LITERAL_NUM_PACKAGES] = "num_packages",
     [LITERAL_CORE_WIDE] = "core_wide",
     [LITERAL_COUNTS_CPUS] = "counts_cpus",
+    [LITERAL_COUNTS_TASKS] = "counts_tasks",
     [LITERAL_SMT_ON] = "smt_on",
     [LITERAL_CORE_TYPES] = "core_types",
     [LITERAL_HAS_PMEM] = "has_pmem",
@@ -81,6 +82,8 @@ static double read_literal(Literal literal, const Host *host, const ChoiceReques
         return request->options.machine || !host->topology.smt;
     case LITERAL_COUNTS_CPUS:
         return !request->no_cpus;
+    case LITERAL_COUNTS_TASKS:
+        return request->no_cpus || request->has_tasks;
     case LITERAL_SMT_ON:
         return host->topology.smt;
     case LITERAL_CORE_TYPES:

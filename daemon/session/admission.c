@@ -41,6 +41,7 @@ int admission_choose(const DaemonContext *daemon, const SessionSpec *spec, uid_t
         .events = &spec->events,
         .metrics = &spec->metrics,
         .no_cpus = !spec_has_cpus(&spec->collect),
+        .has_tasks = spec_has_cgroups(&spec->collect) || spec->collect.pids.count > 0,
         .no_files = !spec->collect.files,
         .cpu_time = spec->profile.enabled,
         .options =
@@ -49,6 +50,8 @@ int admission_choose(const DaemonContext *daemon, const SessionSpec *spec, uid_t
                 .tasks_only = !spec_has_cpus(&spec->collect) && !spec_has_cgroups(&spec->collect),
                 .privileged = owner == 0,
                 .watchdog_free = leases_may_free_watchdog(daemon, spec),
+                .reserves_hardware = spec->reserves_hardware,
+                .times_reads = spec_has_cgroups(&spec->collect),
             },
     };
     return choice_make(daemon->events, daemon->metrics, *ret_host, &request, ret_choice, notes, error);

@@ -101,6 +101,7 @@ int session_start(const DaemonContext *daemon, const SessionRequest *request, Se
     if (r < 0)
         return r;
     session->spec.collect.allow_missing = request->standing;
+    session->spec.collect.budgeted = request->standing;
     session->spec.collect.owner = request->owner;
     if (request->command)
         r = session_spec_for_command(&session->spec, request->spec, request->command, error);

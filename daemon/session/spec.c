@@ -186,6 +186,7 @@ int session_spec_for_command(SessionSpec *spec, const json_t *json, const Comman
     spec->collect.system = json_get_bool(json, "system");
     spec->unticked = !json_object_get(json, "interval_ns");
     spec->lenient = command->lenient;
+    spec->reserves_hardware = command->exact;
     /* Every pass of an exact run also counts SHARED_EVENT. The default set has it already, and needs only one pass. */
     if (!command->exact || (spec->events.count == 0 && spec->metrics.count == 0))
         return 0;

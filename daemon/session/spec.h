@@ -18,6 +18,7 @@ typedef struct {
     int64_t interval_ns;
     int64_t duration_ns;     /* 0: until it is stopped. */
     int64_t mux_interval_ns; /* 0: auto. */
+    bool reserves_hardware;  /* Standing sessions give their counters up while it runs. */
     WatchdogMode watchdog;
     bool strict;
     bool lenient;           /* It may run though none of its events can be counted. */

@@ -291,7 +291,7 @@ static void tick(Session *session, int64_t now)
 {
     ASSERT_LOCKED(&session->lock);
     assert(session->active);
-    ticker_publish(session, collector_read(session->active));
+    ticker_publish(session, collector_tick(session->active));
     session->activity = collector_is_open(session->active) ? ACTIVITY_RECORDING : ACTIVITY_REOPENING;
     session->ticks++;
     int64_t delay_ns = now - session->next_tick_ns;

@@ -1,6 +1,7 @@
 /* Loads for the guests, whose counts are known.
  *   exercise loop N    stops itself; once continued, runs N instructions (arm64) and stops again
  *   exercise hold N    pins N counters on CPU 0, as the NMI watchdog would, and stops itself
+ *   exercise pin N     pins N counters to itself, as KVM does, and runs until they are in error; then it fails
  *   exercise touch N   stops itself; once continued, touches N pages and stops again
  *   exercise call N    stops itself; once continued, calls getppid() N times and stops again */
 #include <err.h>
@@ -33,6 +34,18 @@ static void hold(unsigned long counters)
     raise(SIGSTOP);
 }
 
+static void pin(unsigned long counters)
+{
+    struct perf_event_attr attr = {.size = sizeof(attr), .config = PERF_COUNT_HW_CPU_CYCLES, .pinned = 1};
+    int last = -1;
+    for (unsigned long i = 0; i < counters; i++)
+        last = (int)syscall(SYS_perf_event_open, &attr, /* pid */ 0, /* cpu */ -1, /* leader */ -1, /* flags */ 0);
+    /* An event that is in error reads as empty. */
+    for (unsigned long long count; read(last, &count, sizeof(count)) > 0;)
+        continue;
+    errx(EXIT_FAILURE, "the pinned event has stopped counting");
+}
+
 static void touch(unsigned long pages)
 {
     size_t page = sysconf(_SC_PAGESIZE);
@@ -59,12 +72,12 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*run)(unsigned long);
-    } loads[] = {{"loop", loop}, {"hold", hold}, {"touch", touch}, {"call", call}};
+    } loads[] = {{"loop", loop}, {"hold", hold}, {"pin", pin}, {"touch", touch}, {"call", call}};
 
     for (size_t i = 0; argc == 3 && i < sizeof(loads) / sizeof(loads[0]); i++)
         if (strcmp(argv[1], loads[i].name) == 0) {
             loads[i].run(strtoul(argv[2], NULL, 10));
             return EXIT_SUCCESS;
         }
-    errx(2, "usage: exercise loop|hold|touch|call N");
+    errx(2, "usage: exercise loop|hold|pin|touch|call N");
 }

@@ -16,10 +16,14 @@
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static _Thread_local bool inside; /* This thread has the lock. */
+/* From the first read of a probe until it is closed, only the PMU's read_ns moves this thread's clock. The daemon would
+ * otherwise time the simulation's own work. */
+static _Thread_local int64_t probe_began_ns;
 static Simulation simulation;
 static Map counters; /* By descriptor. */
 static int64_t calls_since_fault;
 static int64_t last_read_ns;
+static int64_t reading_ns; /* What slow reads have added to the clocks. */
 static FILE *call_log;
 
 static int64_t real_clock_ns(clockid_t clock)
@@ -31,7 +35,7 @@ static int64_t real_clock_ns(clockid_t clock)
 
 static int64_t monotonic_ns(void)
 {
-    return real_clock_ns(CLOCK_MONOTONIC) + simulation.scenario->stalled_ns;
+    return real_clock_ns(CLOCK_MONOTONIC) + simulation.scenario->stalled_ns + reading_ns;
 }
 
 static void log_call(json_t *entry)
@@ -97,7 +101,7 @@ static void follow_scenario(void)
     if (!new)
         return;
     if (old) {
-        schedule_advance(&simulation, new->written_ns + old->stalled_ns);
+        schedule_advance(&simulation, new->written_ns + old->stalled_ns + reading_ns);
         unplug_counters(old, new);
         if (!json_equal(old->fault, new->fault))
             calls_since_fault = 0;
@@ -106,6 +110,7 @@ static void follow_scenario(void)
         open_log();
     }
     simulation.scenario = new;
+    simulation.began_ns = simulation.counted_ns;
     last_read_ns = 0;
 }
 
@@ -172,13 +177,13 @@ int64_t clock_ns(clockid_t clock)
     int saved_errno = errno;
     enter();
     const Scenario *scenario = simulation.scenario;
-    int64_t ns = real_clock_ns(clock);
+    int64_t ns = clock == CLOCK_MONOTONIC && probe_began_ns ? probe_began_ns : real_clock_ns(clock);
     if (clock == CLOCK_REALTIME)
         ns += scenario->wall_step_ns;
     if (clock == CLOCK_REALTIME || clock == CLOCK_BOOTTIME)
         ns += scenario->suspended_ns;
     if (clock == CLOCK_REALTIME || clock == CLOCK_BOOTTIME || clock == CLOCK_MONOTONIC)
-        ns += scenario->stalled_ns;
+        ns += scenario->stalled_ns + reading_ns;
     leave(0);
     errno = saved_errno;
     return ns;
@@ -214,7 +219,8 @@ int perf_call_open(const struct perf_event_attr *attr, pid_t pid, int cpu, int l
 {
     enter();
     Counter *counter = xcalloc(1, sizeof(*counter));
-    *counter = (Counter){.attr = *attr, .cpu = cpu, .pid = pid, .enabled = !attr->disabled || attr->enable_on_exec};
+    bool enabled = !attr->disabled || (attr->enable_on_exec && pid > 0); /* The daemon itself never executes. */
+    *counter = (Counter){.attr = *attr, .cpu = cpu, .pid = pid, .enabled = enabled};
     int fd = add_counter(counter, leader, flags);
     const SimPmu *pmu = scenario_pmu(simulation.scenario, counter->type);
     log_call(json_pack("{ss si si ss? sI sI si si ss? sb sb}", "call", "open", "fd", fd, "leader",
@@ -262,6 +268,10 @@ ssize_t perf_call_read(int fd, void *buffer, size_t size)
         memset(buffer, 0xff, length);
         return leave(fault_error() ?: (ssize_t)length);
     }
+    const SimPmu *pmu = scenario_pmu(simulation.scenario, counter->type);
+    if (counter->pid == 0 && !probe_began_ns)
+        probe_began_ns = real_clock_ns(CLOCK_MONOTONIC);
+    reading_ns += pmu ? pmu->read_ns : 0;
     if (monotonic_ns() - last_read_ns > READ_BURST_NS || counter->read_ns == simulation.counted_ns) {
         schedule_advance(&simulation, monotonic_ns());
         last_read_ns = monotonic_ns();
@@ -304,6 +314,7 @@ int perf_call_close(int fd)
     Counter *counter = map_remove(&counters, fd);
     if (!counter)
         errx(EXIT_FAILURE, "descriptor %d was closed twice, or is not a counter", fd);
+    probe_began_ns = 0;
     schedule_advance(&simulation, monotonic_ns());
     dissolve_group(counter);
     list_remove(&counter->leader->members, counter);

@@ -32,4 +32,5 @@ typedef struct {
     Scenario *scenario;
     CounterList leaders; /* In the order of opening. */
     int64_t counted_ns;
+    int64_t began_ns; /* When the scenario did. */
 } Simulation;

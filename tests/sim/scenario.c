@@ -38,6 +38,9 @@ static SimPmu parse_pmu(const json_t *json)
         .counters = json_get_integer(json, "counters"),
         .held = json_get_integer(json, "held"),
         .narrow_counters = json_get_integer(json, "narrow_counters"),
+        .read_ns = json_get_integer(json, "read_ns"),
+        .filter_mask = json_get_integer(json, "filter_mask"),
+        .saturates = json_get_bool(json, "saturates"),
         .filters = json_get_bool(json, "filters"),
         .checks_fit = json_get_bool(json, "checks_fit"),
         .topdown = json_get_bool(json, "topdown"),
@@ -61,6 +64,7 @@ static Load parse_load(const json_t *json)
         .pid = json_get_integer(json, "pid"),
         .cpus = get_cpus(json, "cpus"),
         .share = get_number(json, "share"),
+        .runs_ns = json_object_get(json, "runs_ns") ? json_get_integer(json, "runs_ns") : -1,
     };
 }
 

@@ -15,6 +15,9 @@ typedef struct {
     int counters;          /* General ones. */
     int held;              /* General counters that others have pinned. */
     int narrow_counters;   /* How many of the counters the narrow event codes can use. */
+    int64_t read_ns;       /* What a read of one of its counters takes. */
+    uint64_t filter_mask;  /* The bits of config1 that its driver keeps. */
+    bool saturates;        /* Its counters stop at 48 bits. */
     bool filters;          /* Takes exclude bits. */
     bool checks_fit;       /* Refuses an oversized group at open. */
     bool topdown;          /* Has the slots counter and its metrics. */
@@ -31,6 +34,7 @@ typedef struct {
     pid_t pid;
     CpuSet cpus;
     double share;
+    int64_t runs_ns; /* It stops so long after the scenario began. Negative if it never does. */
 } Load;
 
 typedef struct {

@@ -5,6 +5,8 @@
 #include "host/sysroot.h"
 #include "lib/clock.h"
 
+#define SATURATED_COUNT ((double)((UINT64_C(1) << 48) - 1))
+
 /* The counters of one PMU that are taken. */
 typedef struct {
     int general, narrow;
@@ -88,6 +90,8 @@ static void add_running(const Stretch *stretch, Counter *leader, int cpu, const 
         double seen = (counter->attr.exclude_kernel ? 0 : rate->kernel_share) +
                       (counter->attr.exclude_user ? 0 : 1 - rate->kernel_share);
         counter->count = rate->gauge ? rate->per_second : counter->count + rate->per_second * seen * ns / NS_PER_S;
+        if (stretch->pmu && stretch->pmu->saturates)
+            counter->count = MIN(counter->count, SATURATED_COUNT);
         counter->running_ns += ns;
     }
 }
@@ -100,21 +104,30 @@ static bool group_sees(const Stretch *stretch, const Counter *leader, int cpu, c
            group_hardware(stretch->simulation->scenario, leader) == stretch->pmu;
 }
 
-/* The flexible groups take turns at being first, and the first that does not fit blocks those behind it. */
-static void rotate(const Stretch *stretch, const CounterList *groups, Usage taken, int cpu, const Load *load,
-                   bool tasks_only)
+/* Gives `ns` to each of the groups that fits, from the one whose turn it is. The first that does not blocks the rest.
+ */
+static void fill_counters(const Stretch *stretch, Counter *const *groups, size_t count, size_t turn, int64_t ns,
+                          Usage *usage, int64_t *had_ns)
 {
-    SCOPED(free) int64_t *had_ns = xcalloc(groups->count, sizeof(*had_ns));
-    for (size_t turn = 0; turn < groups->count; turn++) {
-        int64_t ns = turn_total(stretch->until_ns, stretch->turn_ns, turn, groups->count) -
-                     turn_total(stretch->from_ns, stretch->turn_ns, turn, groups->count);
+    for (size_t i = 0; i < count && take_for_group(usage, stretch->pmu, groups[(turn + i) % count]); i++)
+        had_ns[(turn + i) % count] += ns;
+}
+
+/* The first `of_cpu` groups are the CPU's and the cgroups', and the rest the task's. Each kind takes turns among
+ * itself, and the task's get only what the others leave. */
+static void rotate(const Stretch *stretch, const CounterList *groups, size_t of_cpu, Usage taken, int cpu,
+                   const Load *load, bool tasks_only)
+{
+    SCOPED(free) int64_t *had_ns = xcalloc(groups->count + 1, sizeof(*had_ns));
+    size_t of_task = groups->count - of_cpu, turns = MAX(of_cpu, 1) * MAX(of_task, 1);
+    for (size_t turn = 0; groups->count > 0 && turn < turns; turn++) {
+        int64_t ns = turn_total(stretch->until_ns, stretch->turn_ns, turn, turns) -
+                     turn_total(stretch->from_ns, stretch->turn_ns, turn, turns);
         Usage usage = taken;
-        for (size_t i = 0; ns > 0 && i < groups->count; i++) {
-            size_t group = (turn + i) % groups->count;
-            if (!take_for_group(&usage, stretch->pmu, groups->items[group]))
-                break;
-            had_ns[group] += ns;
-        }
+        if (ns == 0)
+            continue;
+        fill_counters(stretch, groups->items, of_cpu, turn, ns, &usage, had_ns);
+        fill_counters(stretch, groups->items + of_cpu, of_task, turn, ns, &usage, had_ns + of_cpu);
     }
     /* Rounded once, so that a group that had every turn has run for exactly as long as it was enabled. */
     for (size_t i = 0; i < groups->count; i++)
@@ -129,6 +142,7 @@ static void run_load(const Stretch *stretch, int cpu, const Load *load, bool tas
     bool served = !stretch->pmu || cpuset_has(&stretch->pmu->cpus, cpu);
     Usage taken = stretch->taken;
     CounterList flexible = {0};
+    size_t of_cpu = 0;
     ARRAY_FOREACH (item, stretch->simulation->leaders) {
         Counter *leader = *item;
         if (!group_sees(stretch, leader, cpu, load))
@@ -138,22 +152,30 @@ static void run_load(const Stretch *stretch, int cpu, const Load *load, bool tas
             (*member)->enabled_ns += counts && (*member)->enabled ? ns : 0;
         if (!served)
             continue;
-        if (!leader->attr.pinned)
+        if (!leader->attr.pinned && leader->pid < 0) {
+            *ARRAY_OPEN_GAP(flexible, of_cpu) = leader;
+            of_cpu++;
+        } else if (!leader->attr.pinned)
             ARRAY_PUSH(flexible, leader);
         else if (!take_for_group(&taken, stretch->pmu, leader))
             leader->failed = true;
         else if (counts)
             add_running(stretch, leader, cpu, load, ns);
     }
-    rotate(stretch, &flexible, taken, cpu, load, tasks_only);
+    rotate(stretch, &flexible, of_cpu, taken, cpu, load, tasks_only);
     free(flexible.items);
+}
+
+static int64_t load_end_ns(const Simulation *simulation, const Load *load)
+{
+    return load->runs_ns < 0 ? INT64_MAX : simulation->began_ns + load->runs_ns;
 }
 
 static void run_cpu(const Stretch *stretch, int cpu)
 {
     Load rest = {.cgroup = "/", .pid = -1, .share = 1};
     ARRAY_FOREACH (load, stretch->simulation->scenario->loads)
-        if (cpuset_has(&load->cpus, cpu)) {
+        if (cpuset_has(&load->cpus, cpu) && stretch->from_ns < load_end_ns(stretch->simulation, load)) {
             run_load(stretch, cpu, load, /* tasks_only */ false);
             rest.share -= load->share;
         }
@@ -216,6 +238,9 @@ static void run_pmu(const Simulation *simulation, const SimPmu *pmu, int64_t now
 
 void schedule_advance(Simulation *simulation, int64_t now_ns)
 {
+    ARRAY_FOREACH (load, simulation->scenario->loads)
+        if (load_end_ns(simulation, load) < now_ns)
+            schedule_advance(simulation, load_end_ns(simulation, load));
     if (now_ns <= simulation->counted_ns)
         return;
     run_pmu(simulation, NULL, now_ns);

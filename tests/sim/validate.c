@@ -131,6 +131,7 @@ int counter_validate(const Scenario *scenario, Counter *counter, unsigned long f
     if (!pmu)
         return -ENOENT;
     counter->type = pmu->type;
+    counter->config[1] &= pmu->filter_mask;
     r = check_event(pmu, counter);
     if (r == 0 && pmu->kind == PMU_UNCORE)
         r = redirect_to_unit(pmu, counter);

@@ -61,7 +61,7 @@ def shipped_meanings(family: str) -> dict[str, tuple[str, str]]:
     """The kind of section and the text that hold for each name in this family."""
     meanings = {heading[1]: ("formulas", keys.get("expression", "")) for heading, keys in shipped_sections()
                 if heading[0] == "metric"}
-    for tag in reversed([family, *shipped_families()[family]["like"].split(), "any"]):
+    for tag in reversed([family, *shipped_families()[family].get("like", "").split(), "any"]):
         for (kind, *tags), keys in shipped_sections():
             if kind in ("formulas", "events", "unsupported") and tag in (tags or ["any"]):
                 meanings |= {name: (kind, text) for name, text in keys.items()}

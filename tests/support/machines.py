@@ -216,6 +216,7 @@ def broadwell() -> Machine:
     cbox = intel_box("cbox", formats(tid_en="19") | formats(
         "config1", filter_tid="0-5", filter_link="6-8", filter_state="17-23", filter_nid="32-47", filter_opc="52-60",
         filter_c6="61", filter_nc="62", filter_isoc="63"))
+    cbox.filter_mask = -1 << 52  # For the TOR events that select by opcode.
     return xeon("Broadwell", "4F-1", pmus.intel_core_before_slots(caches, "event=0xd,umask=0x3,cmask=1,any=1"), [
         *cbox.boxes(2), *intel_box("ha").boxes(2), *intel_box("qpi", formats(event="0-7,21")).boxes(2),
         *pmus.intel_memory({"read": (0x04, 0x03), "write": (0x04, 0x0c)})])
@@ -224,7 +225,7 @@ def broadwell() -> Machine:
 SKYLAKE_CACHES = {"L1-dcache-load-misses": 0x151, "L1-icache-load-misses": 0x283, "dTLB-load-misses": 0xe08,
                   "iTLB-load-misses": 0xe85}
 GOLDEN_COVE_CACHES = {"L1-dcache-load-misses": 0xe124, "L1-icache-load-misses": 0xe424, "dTLB-load-misses": 0xe12,
-                      "iTLB-load-misses": 0xe11}
+                      "iTLB-load-misses": 0xe11, "dTLB-store-misses": 0xe13, "LLC-load-misses": 0x12a}
 # Event codes that only the first four counters take.
 ICE_LAKE_NARROW = "3-10,31-40,50,72-86,96-139,168-176,183-189,208-230,239-244"
 GOLDEN_COVE_NARROW = "1-45,47-59,61-143,208-223"
@@ -236,6 +237,7 @@ def skylake(name: str, model: str) -> Machine:
     cha = intel_box("cha", formats(tid_en="19") | formats(
         "config1", filter_tid="0-8", filter_state="17-26", filter_rem="32", filter_loc="33", filter_all_op="35",
         filter_nm="36", filter_not_nm="37", filter_opc0="41-50", filter_opc1="51-60", filter_nc="62", filter_isoc="63"))
+    cha.filter_mask = -1 << 32  # For the TOR events, which are all that the tests count there.
     return xeon(name, model, core, [
         *cha.boxes(2), *intel_box("upi", formats(umask="8-15,32-43,45-55")).boxes(2), *intel_box("m2m").boxes(2),
         *pmus.intel_memory({"read": (0x04, 0x03), "write": (0x04, 0x0c)})])
@@ -275,6 +277,17 @@ def sierraforest() -> Machine:
     return xeon("Sierra Forest", "AF-3", pmus.intel_atom("cpu", 8, retiring=0x72), xeon_6_boxes(), threads=1)
 
 
+def clearwaterforest() -> Machine:
+    return xeon("Clearwater Forest", "DD-1", pmus.intel_atom("cpu", 8, retiring=0xc2), xeon_6_boxes(), threads=1)
+
+
+def diamondrapids() -> Machine:
+    """Without its uncore."""
+    machine = xeon("Diamond Rapids", "", golden_cove(), [], threads=1)
+    machine.cpuid = "GenuineIntel-19-1-0"
+    return machine
+
+
 def alderlake() -> Machine:
     big, small = golden_cove("cpu_core"), pmus.intel_atom("cpu_atom", 6, retiring=0xc2)
     big.cpus, small.cpus, small.type = [0, 1, 2, 3], [4, 5], None
@@ -289,13 +302,14 @@ def epyc(zen: int, model: str) -> Machine:
                    [pmus.amd_core(zen), *pmus.amd_uncore(zen), pmus.msr(intel=False), pmus.power("pkg")])
 
 
-def arm_midr(part: int) -> int:
-    return 0x410f0000 | part << 4
+def arm_midr(part: int, implementer: int = 0x41) -> int:
+    return implementer << 24 | 0xf0000 | part << 4
 
 
-def neoverse(name: str, part: int, slots: int) -> Machine:
-    return Machine(f"Neoverse {name}", f"{arm_midr(part):#018x}", server_cpus(threads=1, midr=arm_midr(part)),
-                   [pmus.arm_core("armv8_pmuv3_0", [0, 1, 2, 3], slots)])
+def arm_server(name: str, part: int, slots: int, implementer: int = 0x41, lacks: str = "") -> Machine:
+    midr, core = arm_midr(part, implementer), pmus.arm_core("armv8_pmuv3_0", [0, 1, 2, 3], slots)
+    core.events = {event: terms for event, terms in core.events.items() if event not in lacks.split()}
+    return Machine(name, f"{midr:#018x}", server_cpus(threads=1, midr=midr), [core])
 
 
 def biglittle() -> Machine:
@@ -304,8 +318,8 @@ def biglittle() -> Machine:
                    [pmus.arm_core("armv8_cortex_a55", [0, 1]), pmus.arm_core("armv8_cortex_a76", [2, 3])])
 
 
-def virtual_machine(*core: Pmu) -> Machine:
-    return Machine("Intel Xeon (virtual)", "GenuineIntel-6-8F-4", server_cpus(), [*core, pmus.msr(intel=False)],
+def virtual_machine(*core: Pmu, model: str = "8F-4") -> Machine:
+    return Machine("Intel Xeon (virtual)", f"GenuineIntel-6-{model}", server_cpus(), [*core, pmus.msr(intel=False)],
                    virtual=True)
 
 
@@ -323,16 +337,26 @@ MACHINES: dict[str, Callable[[], Machine]] = {
     "emeraldrapids": partial(sapphirerapids, "Emerald Rapids", "CF-2"),
     "graniterapids": graniterapids,
     "sierraforest": sierraforest,
+    "clearwaterforest": clearwaterforest,
+    "diamondrapids": diamondrapids,
     "alderlake": alderlake,
     "zen2": partial(epyc, 2, "23-31-0"),
     "zen3": partial(epyc, 3, "25-1-1"),
     "zen4": partial(epyc, 4, "25-11-1"),
     "zen5": partial(epyc, 5, "26-2-1"),
-    "neoverse-n1": partial(neoverse, "N1", 0xd0c, slots=0),
-    "neoverse-n2": partial(neoverse, "N2", 0xd49, slots=5),
-    "neoverse-v1": partial(neoverse, "V1", 0xd40, slots=8),
-    "neoverse-v2": partial(neoverse, "V2", 0xd4f, slots=8),
+    "zen6": partial(epyc, 6, "26-50-0"),
+    "neoverse-n1": partial(arm_server, "Neoverse N1", 0xd0c, slots=0),
+    "neoverse-n2": partial(arm_server, "Neoverse N2", 0xd49, slots=5),
+    "neoverse-v1": partial(arm_server, "Neoverse V1", 0xd40, slots=8),
+    "neoverse-v2": partial(arm_server, "Neoverse V2", 0xd4f, slots=8),
+    "neoverse-n3": partial(arm_server, "Neoverse N3", 0xd8e, slots=5),
+    "neoverse-v3": partial(arm_server, "Neoverse V3", 0xd84, slots=10),
+    "cobalt": partial(arm_server, "Cobalt 100", 0xd49, slots=5, implementer=0x6d),
+    "ampereone": partial(arm_server, "AmpereOne", 0xac3, slots=4, implementer=0xc0, lacks="ll_cache_miss_rd"),
+    "other-arm": partial(arm_server, "An Arm core of no family", 0xfff, slots=6),
     "biglittle": biglittle,
     "vm": lambda: virtual_machine(golden_cove()),
+    "vm-sapphirerapids": lambda: virtual_machine(pmus.without_slots(golden_cove())),
+    "vm-icelake": lambda: virtual_machine(pmus.without_slots(icelake().core_pmus()[0]), model="6A-6"),
     "vm-without-pmu": virtual_machine,
 }

@@ -39,6 +39,9 @@ class Pmu:
     generic: dict[str, int] = field(default_factory=dict)  # The config of each generic event that it has.
     named_only: bool = False  # Refuses configs that are not among its events.
     checks_fit: bool = True  # Refuses an oversized group at open.
+    read_ns: int = 0  # What a read of one of its counters takes.
+    filter_mask: int = -1  # The bits of config1 that its driver keeps.
+    saturates: bool = False  # Its counters stop at 48 bits.
     by_cpu: bool = False  # Is found by the CPU for generic and raw events.
     by_high_bits: bool = False  # Can be chosen in the high bits of a generic event.
 
@@ -155,6 +158,13 @@ def intel_core_with_slots(name: str, caches: dict[str, int], metrics: int, narro
     return pmu
 
 
+def without_slots(pmu: Pmu) -> Pmu:
+    """As most clouds' guests have it."""
+    pmu.events = {name: terms for name, terms in pmu.events.items() if not name.startswith(("slots", "topdown-"))}
+    pmu.fixed.remove(0x400)
+    return pmu
+
+
 def intel_atom(name: str, counters: int, retiring: int) -> Pmu:
     pmu = intel_core(name, counters, {"L1-icache-load-misses": 0x280, "dTLB-load-misses": 0xe08,
                                       "iTLB-load-misses": 0x481})
@@ -199,7 +209,7 @@ def amd_uncore(zen: int) -> list[Pmu]:
         return [l3, Pmu("amd_df", "uncore", formats(event="0-7,32-35,59-60", umask="8-15"))]
     fabric = Pmu("amd_df", "uncore", formats(event="0-7,32-37", umask="8-15,24-27"), counters=16)
     # Each memory controller is a PMU of its own, on one socket.
-    controllers = Pmu("amd_umc", "uncore", formats(event="0-7", rdwrmask="8-9")).boxes(4)
+    controllers = Pmu("amd_umc", "uncore", formats(event="0-7", rdwrmask="8-9"), saturates=True).boxes(4)
     return [l3, fabric] + [replace(pmu, domain=f"socket{number // 2}") for number, pmu in enumerate(controllers)]
 
 

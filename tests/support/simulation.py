@@ -103,6 +103,11 @@ class Simulation:
         self.state["loads"] = others + [{"cgroup": cgroup, "pid": pid, "cpus": list(cpus), "share": share}]
         self.save()
 
+    def run_once(self, pid: int, cpu: int, seconds: float) -> None:
+        """Has a thread run on a CPU for so long after each save(), and otherwise sleep."""
+        self.state["loads"] = [load for load in self.state["loads"] if load["pid"] != pid] + [
+            {"cgroup": "/", "pid": pid, "cpus": [cpu], "share": 1, "runs_ns": round(seconds * 1e9)}]
+
     def hold_counters(self, count: int) -> None:
         """Has another program pin this many general counters on every CPU. Groups still open, and may never run."""
         for pmu in self.machine.core_pmus():

@@ -105,21 +105,40 @@ def icelake(cycles: float) -> Rates:
         "cpu/slots/": 1, "cpu/topdown-fe-bound/": 0.21, "cpu/topdown-bad-spec/": 0.11, "cpu/topdown-be-bound/": 0.38,
         "cpu/topdown-retiring/": 0.3, "int_misc.uop_dropping": 0.01, "int_misc.clears_count": 0.004,
         "idq_uops_not_delivered.cycles_0_uops_deliv.core": 0.026, "uops_retired.slots": 0.3, "uops_issued.any": 0.4,
-        "idq.ms_uops": 0.04, "idq.mite_uops": 0.15, "uops_decoded.dec0": 0.05, "uops_decoded.dec0.cycles": 0.04
+        "idq.ms_uops": 0.04, "idq.mite_uops": 0.15, "uops_decoded.dec0": 0.05, "uops_decoded.dec0.cycles": 0.04,
+        "topdown.slots_p": 1, "idq_uops_not_delivered.core": 0.21, "topdown.backend_bound_slots": 0.38
     }) | misses(cycles, {"machine_clears.count": 0.5})
 
 
+def slots_and_fractions(cycles: float, frontend: float = 0.21, fetch_latency: float = 0.13) -> Rates:
+    return times(6 * cycles, {
+        "cpu/slots/": 1, "cpu/topdown-fe-bound/": frontend, "cpu/topdown-bad-spec/": 0.3 - frontend,
+        "cpu/topdown-be-bound/": 0.4, "cpu/topdown-retiring/": 0.3, "cpu/topdown-fetch-lat/": fetch_latency,
+        "cpu/topdown-br-mispredict/": 0.08, "cpu/topdown-mem-bound/": 0.24, "cpu/topdown-heavy-ops/": 0.05})
+
+
 def golden_cove(cycles: float) -> Rates:
-    return intel_caches(cycles) | intel_numa() | times(6 * cycles, {
-        "cpu/slots/": 1, "cpu/topdown-fe-bound/": 0.21, "cpu/topdown-bad-spec/": 0.09, "cpu/topdown-be-bound/": 0.4,
-        "cpu/topdown-retiring/": 0.3, "cpu/topdown-fetch-lat/": 0.13, "cpu/topdown-br-mispredict/": 0.08,
-        "cpu/topdown-mem-bound/": 0.24, "cpu/topdown-heavy-ops/": 0.05, "int_misc.uop_dropping": 0.01})
+    return intel_caches(cycles) | intel_numa() | slots_and_fractions(cycles) | times(6 * cycles, {
+        "int_misc.uop_dropping": 0.01, "topdown.slots_p": 1, "idq_uops_not_delivered.core": 0.21,
+        "topdown.backend_bound_slots": 0.4, "uops_retired.slots": 0.3, "topdown.br_mispredict_slots": 0.08,
+        "idq_uops_not_delivered.cycles_0_uops_deliv.core": 0.13 / 6, "topdown.memory_bound_slots": 0.24,
+        "uops_retired.heavy": 0.05})
 
 
-def sierraforest(cycles: float) -> Rates:
+def diamondrapids(cycles: float) -> Rates:
+    return slots_and_fractions(cycles, 0.2, 0.12) | misses(cycles, {
+        "L1-dcache-load-misses": 30, "cache-references": 12, "LLC-load-misses": 4, "dTLB-load-misses": 0.6,
+        "dTLB-store-misses": 0.2, "iTLB-load-misses": 0.3})
+
+
+def in_a_guest(rates: Rates) -> Rates:
+    return {event: rate for event, rate in rates.items() if not event.startswith(("cpu/", "unc_"))}
+
+
+def sierraforest(cycles: float, width: int = 6) -> Rates:
     return intel_walks(cycles) | intel_subchannels() | intel_numa("drd_opt") | misses(cycles, {
         "mem_load_uops_retired.l1_miss": 30, "longest_lat_cache.reference": 12, "longest_lat_cache.miss": 4
-    }) | times(6 * cycles, {
+    }) | times(width * cycles, {
         "topdown_fe_bound.all_p": 0.2, "topdown_bad_speculation.all_p": 0.1, "topdown_be_bound.all_p": 0.4,
         "topdown_retiring.all_p": 0.3, "topdown_fe_bound.frontend_latency": 0.12,
         "topdown_fe_bound.frontend_bandwidth": 0.08, "topdown_bad_speculation.mispredict": 0.08,
@@ -133,12 +152,12 @@ def early_zen(cycles: float, l1d: str, local: str, remote: str) -> Rates:
         local: 3, remote: 1, "l2_dtlb_misses": 0.8, "l2_itlb_misses": 0.3})
 
 
-def late_zen(cycles: float, width: int, prefetches: str, restarts: str) -> Rates:
+def late_zen(cycles: float, width: int, prefetches: str, restarts: str, walks: str = "all_l2_miss") -> Rates:
     return {"umc_cas_cmd.rd": LINES_READ, "umc_cas_cmd.wr": LINES_WRITTEN} | misses(cycles, {
         "ls_any_fills_from_sys.all": 30, "l2_cache_req_stat.ic_dc_miss_in_l2": 7,
         f"l2_pf_miss_l2_hit_l3.{prefetches}": 3, f"l2_pf_miss_l2_l3.{prefetches}": 2,
         "ls_any_fills_from_sys.dram_io_near": 3, "ls_any_fills_from_sys.dram_io_far": 1,
-        "ls_l1_d_tlb_miss.all_l2_miss": 0.8, "bp_l1_tlb_miss_l2_tlb_miss.all": 0.3, restarts: 0.5
+        f"ls_l1_d_tlb_miss.{walks}": 0.8, "bp_l1_tlb_miss_l2_tlb_miss.all": 0.3, restarts: 0.5
     }) | times(width * cycles, {
         "de_no_dispatch_per_slot.no_ops_from_frontend": 0.2, "de_no_dispatch_per_slot.backend_stalls": 0.35,
         "de_no_dispatch_per_slot.smt_contention": 0.05, "de_src_op_disp.all": 0.4, "ex_ret_ops": 0.3,
@@ -161,6 +180,19 @@ def neoverse(cycles: float, width: int, frontend: float, false_stalls: float = 0
         "br_mis_pred": 0.005 * cycles}
 
 
+def arm_slots(cycles: float, width: int, flushes: float = 0) -> Rates:
+    """`flushes` is the share of cycles that the front end stalls for after a misprediction."""
+    return neoverse_caches(cycles) | times(width * cycles, {
+        "stall_slot_frontend": 0.2 + flushes, "stall_slot_backend": 0.4, "stall_slot": 0.6 + flushes,
+        "op_spec": 0.4 - flushes, "op_retired": 0.3}) | ({"stall_frontend_flush": flushes * cycles} if flushes else {})
+
+
+def ampereone(cycles: float) -> Rates:
+    """Its stall_slot_frontend is wrong."""
+    rates = arm_slots(cycles, 4) | {"armv8_pmuv3/stall_slot_frontend/": 3 * cycles}
+    return {event: rate for event, rate in rates.items() if event not in ("stall_slot", "stall_slot_frontend")}
+
+
 @dataclass
 class Workload:
     table: str  # The vendor's, in a pmu-events/arch tree.
@@ -173,6 +205,7 @@ class Workload:
 
 
 EARLY_ZEN_LACKS = LEVEL1 | LEVEL2 | INTEL_POWER | {"memory_bandwidth_read", "memory_bandwidth_write"}
+GUEST_LACKS = BANDWIDTH | INTEL_POWER | {"package_power", "numa_remote_share"}
 WITH_SMT_CONTENTION = {"smt_contention": 5.0, "backend_bound": 35, "memory_bound": 21, "core_bound": 14}
 
 WORKLOADS = {
@@ -185,6 +218,11 @@ WORKLOADS = {
     "graniterapids": Workload("x86/graniterapids", lambda cycles: golden_cove(cycles) | intel_subchannels()),
     "sierraforest": Workload("x86/sierraforest", sierraforest,
                              {"memory_bound", "heavy_operations", "light_operations"}),
+    "clearwaterforest": Workload("x86/clearwaterforest", lambda cycles: sierraforest(cycles, 8),
+                                 {"memory_bound", "heavy_operations", "light_operations"}),
+    "diamondrapids": Workload("", diamondrapids, BANDWIDTH | {"numa_remote_share"}),
+    "vm-icelake": Workload("x86/icelakex", lambda cycles: in_a_guest(icelake(cycles)), GUEST_LACKS),
+    "vm-sapphirerapids": Workload("x86/sapphirerapids", lambda cycles: in_a_guest(golden_cove(cycles)), GUEST_LACKS),
     "zen2": Workload("x86/amdzen2", lambda cycles: early_zen(
         cycles, "l2_cache_accesses_from_dc_misses", "ls_refills_from_sys.ls_mabresp_lcl_dram",
         "ls_refills_from_sys.ls_mabresp_rmt_dram"), EARLY_ZEN_LACKS),
@@ -195,11 +233,18 @@ WORKLOADS = {
                      INTEL_POWER, WITH_SMT_CONTENTION),
     "zen5": Workload("x86/amdzen5", lambda cycles: late_zen(cycles, 8, "l2_hwpf", "bp_redirects.resync"),
                      INTEL_POWER, WITH_SMT_CONTENTION),
+    "zen6": Workload("x86/amdzen6", lambda cycles: late_zen(cycles, 8, "l2_hwpf", "bp_fe_redir.resync", "l2_miss_all"),
+                     INTEL_POWER, WITH_SMT_CONTENTION),
     "neoverse-n1": Workload("arm64/arm/neoverse-n1", lambda cycles: neoverse_caches(cycles) | times(
         cycles, {"stall_frontend": 0.2, "stall_backend": 0.4}), ARM_LACKS | {"bad_speculation", "retiring"}),
     "neoverse-n2": Workload("arm64/arm/neoverse-n2-v2", lambda cycles: neoverse(cycles, 5, 0.205, cycles), ARM_LACKS),
     "neoverse-v1": Workload("arm64/arm/neoverse-v1", lambda cycles: neoverse(cycles, 8, 0.22), ARM_LACKS),
     "neoverse-v2": Workload("arm64/arm/neoverse-n2-v2", lambda cycles: neoverse(cycles, 8, 0.205), ARM_LACKS),
+    "neoverse-n3": Workload("arm64/arm/neoverse-n3", lambda cycles: arm_slots(cycles, 5, flushes=0.04), ARM_LACKS),
+    "neoverse-v3": Workload("arm64/arm/neoverse-v3", lambda cycles: arm_slots(cycles, 10, flushes=0.04), ARM_LACKS),
+    "cobalt": Workload("arm64/arm/neoverse-n2-v2", lambda cycles: neoverse(cycles, 5, 0.205, cycles), ARM_LACKS),
+    "ampereone": Workload("arm64/ampere/ampereone", ampereone, ARM_LACKS | {"llc_mpki"}),
+    "other-arm": Workload("arm64", lambda cycles: arm_slots(cycles, 6), ARM_LACKS),
 }
 
 

@@ -2,9 +2,11 @@
 
 import csv
 import math
+import os
 import re
 import subprocess
 from functools import partial
+from pathlib import Path
 
 import pytest
 
@@ -114,6 +116,7 @@ def zen_level2(by, source):
 
 NEOVERSE = {"ipc": "ipc", "l1d_mpki": "l1d_cache_mpki", "l2_mpki": "l2_cache_mpki", "llc_mpki": "ll_cache_read_mpki",
             "dtlb_mpki": "dtlb_mpki", "itlb_mpki": "itlb_mpki", "branch_mpki": "branch_mpki"}
+ARM_LEVEL1 = {name: name for name in workloads.LEVEL1}
 EQUIVALENTS = {
     **dict.fromkeys(["broadwell", "skylake", "cascadelake"], BIG_CORE | OLD_WALKS),
     **dict.fromkeys(["icelake", "sapphirerapids", "emeraldrapids"], BIG_CORE | NEW_WALKS),
@@ -124,14 +127,25 @@ EQUIVALENTS = {
     "zen5": LATE_ZEN | zen_level2("by_", "from_") | {ours: f"1000 * {theirs}_pti"
                                                      for ours, theirs in ZEN_CACHES.items()},
     "neoverse-n1": NEOVERSE | {"frontend_bound": "frontend_stalled_cycles", "backend_bound": "backend_stalled_cycles"},
-    **dict.fromkeys(["neoverse-n2", "neoverse-v1", "neoverse-v2"],
-                    NEOVERSE | {name: name for name in workloads.LEVEL1})}
+    **dict.fromkeys(["neoverse-n2", "neoverse-v1", "neoverse-v2", "cobalt"], NEOVERSE | ARM_LEVEL1),
+    "ampereone": {"ipc": "ipc", "frontend_bound": "frontend_bound", "backend_bound": "backend_bound",
+                  "retiring": "retired_fraction", "bad_speculation": "slots_lost_misspeculation_fraction"},
+    "other-arm": ARM_LEVEL1}
+
+# No package has the tables of these. PMUD_NEWER_TABLES names a pmu-events/arch tree, for those that it has.
+NEWER_TABLES = Path(os.environ.get("PMUD_NEWER_TABLES", "/nonexistent"))
+NEWER_EQUIVALENTS = {
+    "graniterapids": BIG_CORE | NEW_WALKS,
+    "clearwaterforest": NEW_WALKS | {name: INTEL[name] for name in ("cpi", "numa_remote_share", *workloads.BANDWIDTH)},
+    "zen6": EQUIVALENTS["zen5"],
+    **dict.fromkeys(["neoverse-n3", "neoverse-v3"], NEOVERSE | ARM_LEVEL1)}
+NEWER_FAMILIES = [family for family in NEWER_EQUIVALENTS if (NEWER_TABLES / WORKLOADS[family].table).is_dir()]
 
 # The tables give these a fixed counter's code, or leave them to the kernel.
 KERNELS_NAMES = {
     "instructions": "instructions", "inst_retired.any": "instructions", "cpu_clk_unhalted.thread": "cycles",
     "cpu_clk_unhalted.core": "cycles", "cpu_clk_unhalted.ref_tsc": "ref-cycles", "topdown.slots": "cpu/slots/",
-    "cpu_clk_unhalted.thread_any": "cpu/event=0x3c,any=1/", "tsc": "msr/tsc/"}
+    "cpu_clk_unhalted.thread_any": "cpu/event=0x3c,any=1/", "tsc": "msr/tsc/", "msr/tsc/": "msr/tsc/"}
 
 
 class VendorsReading:
@@ -163,10 +177,13 @@ class VendorsReading:
             return name if "/" in name else f"cpu/{name}/"
         event, *more = name.split("/")[1].split(",") if "/" in name else [name]
         pmu, terms = self.table.encode(event)
-        return self.loaded.spell(pmu, terms | {term.split("=")[0]: int(term.split("=")[1], 0) for term in more})
+        terms |= {term.split("=")[0]: int(term.split("=")[1], 0) for term in more}
+        if pmu == "uncore_cha" and "config1" in terms:
+            terms["config1"] <<= 32  # Skylake's table gives the filter where the driver would drop it.
+        return self.loaded.spell(pmu, terms)
 
 
-@pytest.mark.parametrize("family", EQUIVALENTS)
+@pytest.mark.parametrize("family", [*EQUIVALENTS, *NEWER_FAMILIES])
 def test_each_metric_equals_the_vendors_formula(family, tables, start_daemon, tmp_path):
     """Every rate is moved by up to 3%, so that formulas cannot agree only on round numbers."""
     def uneven(cycles):
@@ -174,10 +191,12 @@ def test_each_metric_equals_the_vendors_formula(family, tables, start_daemon, tm
         return {event: rate * (1 + 0.03 * math.sin(7 * number)) for number, (event, rate) in enumerate(rates.items())}
 
     sim = Simulation(tmp_path, family)
-    reading = VendorsReading(formulas.VendorTable(tables, WORKLOADS[family].table), LoadedMachine(sim, uneven))
+    table = formulas.VendorTable(NEWER_TABLES if family in NEWER_FAMILIES else tables, WORKLOADS[family].table)
+    reading = VendorsReading(table, LoadedMachine(sim, uneven))
     daemon = start_daemon(sim=sim)
     measured = values(daemon, record(daemon, sim, "-M", SETS))
-    wanted = {ours: formulas.evaluate(theirs, reading) for ours, theirs in EQUIVALENTS[family].items()}
+    equivalents = (EQUIVALENTS | NEWER_EQUIVALENTS)[family]
+    wanted = {ours: formulas.evaluate(theirs, reading) for ours, theirs in equivalents.items()}
     assert {name: measured[name] for name in wanted} == pytest.approx(wanted, **CLOSE)
 
 
@@ -187,23 +206,29 @@ REFINED = {"unc_c_tor_inserts.miss_local_opcode": "filter_opc", "unc_c_tor_inser
            "uops_decoded.dec0.cycles": "cmask", "de_no_dispatch_per_slot.no_ops_from_frontend.cycles": "cmask"}
 CPUIDS = [f"GenuineIntel-6-{model:X}-{stepping}" for model in range(256) for stepping in (4, 7)] + [
     f"AuthenticAMD-{family}-{model:X}-1" for family in (23, 25, 26) for model in range(256)] + [
-    f"{0x410fd000 | part << 4:#018x}" for part in range(256)]
+    f"{0x410fd000 | part << 4:#018x}" for part in range(256)] + ["0x00000000c00fac30", "0x00000000c00fac40"]
+# Linux 6.12 has no table for these, or for Zen 6 the wrong one. The events of any Arm core are the architecture's.
+NOT_IN_MAP_FILES = {"clearwaterforest", "diamondrapids", "zen6", "neoverse-n3", "neoverse-v3", "cobalt", "arm"}
+ONLY_IN_NEWER_TABLES = {"bp_fe_redir.resync", "ls_l1_d_tlb_miss.l2_miss_all", "stall_frontend_flush",
+                        "topdown_fe_bound.all_p", "topdown_be_bound.all_p", "topdown_retiring.all_p"}
 
 
 def tables_by_family(tables):
-    """Every pair of one of our families and a table that the kernel's map files give to one of its CPUs."""
+    """Each of our families with every table that the kernel's map files give to one of its CPUs."""
     rows = [(row[0].replace("[:xdigit:]", "0-9A-F"), f"{arch}/{row[2]}") for arch in ("x86", "arm64")
             for row in csv.reader((tables / arch / "mapfile.csv").read_text().splitlines()) if len(row) == 4]
-    return {(family, next(folder for pattern, folder in rows if re.fullmatch(f"{pattern}(-.)?", cpuid)))
-            for cpuid in CPUIDS if (family := formulas.family_of(cpuid))}
+    return {(family, tables, next(folder for pattern, folder in rows if re.fullmatch(f"{pattern}(-.)?", cpuid)))
+            for cpuid in CPUIDS if (family := formulas.family_of(cpuid)) and family not in NOT_IN_MAP_FILES}
 
 
 def test_every_shipped_event_matches_the_vendors_table(tables):
-    pairs = tables_by_family(tables)
-    assert {family for family, _ in pairs} == formulas.shipped_families().keys()
+    sources = tables_by_family(tables)
+    assert {family for family, _, _ in sources} == formulas.shipped_families().keys() - NOT_IN_MAP_FILES
+    sources |= {("arm", tables, "arm64"), ("cobalt", tables, WORKLOADS["cobalt"].table)}
+    sources |= {(family, NEWER_TABLES, WORKLOADS[family].table) for family in NEWER_FAMILIES}
     wrong, checked = {}, set()
-    for family, folder in sorted(pairs):
-        table = formulas.VendorTable(tables, folder)
+    for family, tree, folder in sorted(sources):
+        table = formulas.VendorTable(tree, folder)
         for name, event in formulas.shipped_events(family).items():
             pmu, terms = formulas.parse_event(event)
             terms.pop(REFINED.get(name), None)
@@ -212,9 +237,10 @@ def test_every_shipped_event_matches_the_vendors_table(tables):
                 checked.add((name, event))
             else:
                 wrong[folder, name] = event
-    assert wrong == {}
-    assert checked == {pair for heading, keys in formulas.shipped_sections() if heading[0] == "events"
-                       for pair in keys.items()}
+    assert wrong == {("arm64/ampere/ampereone", "ll_cache_miss_rd"): "r37",  # Which pmud finds that it lacks.
+                     ("arm64/ampere/ampereonex", "ll_cache_miss_rd"): "r37"}
+    shipped = {pair for heading, keys in formulas.shipped_sections() if heading[0] == "events" for pair in keys.items()}
+    assert {name for name, _ in shipped - checked} <= ONLY_IN_NEWER_TABLES
 
 
 def made_up_value(word):
@@ -254,7 +280,7 @@ def test_vendors_metrics_and_groups_can_be_asked_for(family, asked, expected, ta
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("family", [*EQUIVALENTS, "alderlake"])
+@pytest.mark.parametrize("family", [*sorted(EQUIVALENTS.keys() - {"cobalt", "ampereone", "other-arm"}), "alderlake"])
 def test_a_vendors_metric_is_missing_only_for_want_of_hardware(family, tables, start_daemon, tmp_path):
     metrics = start_daemon("--event-dir", tables, sim=Simulation(tmp_path, family)).json("metrics", "--vendor")
     missing = {metric["name"]: metric["reason"] for metric in metrics if not metric["supported"]}

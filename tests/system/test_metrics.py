@@ -118,7 +118,7 @@ def test_a_cores_top_down_is_not_given_for_one_thread(start_daemon, tmp_path):
 
 def test_a_list_of_cpus_is_not_taken_for_busy_or_for_whole_cores(start_daemon, tmp_path):
     sim, daemon = simulate(start_daemon, tmp_path, "skylake")
-    sim.rate("ref-cycles", 5e8)
+    sim.rate("msr/mperf/", 5e8)
     measured = values(daemon, record(daemon, sim, "--cpu", "0-1", "-M", "cpu_utilization,retiring"))
     assert measured["cpu_utilization"] == pytest.approx(25, **CLOSE)
     assert measured["retiring"] is None
@@ -126,7 +126,7 @@ def test_a_list_of_cpus_is_not_taken_for_busy_or_for_whole_cores(start_daemon, t
 
 def test_an_unknown_cpu_gets_generic_events(start_daemon, tmp_path):
     machine = MACHINES["sapphirerapids"]()
-    machine.cpuid = "GenuineIntel-19-1-0"
+    machine.cpuid = "GenuineIntel-19-F0-0"
     sim, daemon = simulate(start_daemon, tmp_path, machine)
     sim.rate("L1-dcache-load-misses", 3e7)
     sim.rate("uncore_imc/cas_count_read/", 1e8)
@@ -148,7 +148,9 @@ def test_a_hybrid_cpu_has_level_1_only(start_daemon, tmp_path):
     ({f"cpu/topdown-{part}/": 1e9 for part in ("retiring", "bad-spec", "fe-bound", "be-bound")},
      "retiring", "ipc", "read alike")])
 def test_metrics_that_a_lying_pmu_would_spoil_are_withheld(lies, withheld, kept, words, start_daemon, tmp_path):
-    sim = Simulation(tmp_path, "vm")
+    machine = MACHINES["vm"]()
+    machine.cpuid = "GenuineIntel-19-1-0"  # It has no other way to top-down.
+    sim = Simulation(tmp_path, machine)
     for event, rate in lies.items():
         sim.rate(event, rate)
     daemon = start_daemon(sim=sim)
@@ -157,12 +159,15 @@ def test_metrics_that_a_lying_pmu_would_spoil_are_withheld(lies, withheld, kept,
     assert measured[withheld] is None and measured[kept] > 0
 
 
-def test_ref_cycles_that_never_count_are_not_used(start_daemon, tmp_path):
-    sim = Simulation(tmp_path, "vm")
-    sim.rate("ref-cycles", 0)
-    sim.rate("msr/mperf/", 1e9)
+@pytest.mark.parametrize("ref_cycles, utilization", [(1e9, 50), (0, 45)])
+def test_without_mperf_ref_cycles_give_the_busy_time_unless_they_never_count(ref_cycles, utilization, start_daemon,
+                                                                             tmp_path):
+    machine = MACHINES["vm"]()
+    del machine.find_pmus("msr")[0].events["mperf"]
+    sim = Simulation(tmp_path, machine)
+    sim.rate("ref-cycles", ref_cycles)
     daemon = start_daemon(sim=sim)
-    assert values(daemon, record(daemon, sim, "-M", "basic"))["cpu_utilization"] == pytest.approx(50, **CLOSE)
+    assert values(daemon, record(daemon, sim, "-M", "basic"))["cpu_utilization"] == pytest.approx(utilization, **CLOSE)
 
 
 def test_without_a_busy_clock_the_kernels_times_give_shares_but_no_frequency(start_daemon, tmp_path):

@@ -3,14 +3,15 @@
 import json
 import re
 from collections import defaultdict
+from functools import partial
 
 import pytest
 
-from support.machines import TSC_HZ
+from support.machines import MACHINES, TSC_HZ
 from support.recording import SECOND, UNKNOWN, Recording, column
 from support.recordings import CLOSE, values
 from support.simulation import Simulation
-from support.workloads import WORKLOADS, LoadedMachine
+from support.workloads import WORKLOADS, LoadedMachine, skylake
 
 
 class PerfStat:
@@ -185,3 +186,28 @@ def test_what_would_mislead_the_reader_is_refused(recording, arguments, message,
     pmuctl = recording.write(build, tmp_path / "db")
     assert message in pmuctl.run("export", "perfspect", *arguments.split(), "-o", tmp_path / "out", status=2).stderr
     assert not (tmp_path / "out").exists()
+
+
+LEVEL_1_INPUTS = {"IDQ_UOPS_NOT_DELIVERED.CORE", "UOPS_ISSUED.ANY", "UOPS_RETIRED.RETIRE_SLOTS", "cpu-cycles",
+                  "CPU_CLK_UNHALTED.THREAD_ANY", "INT_MISC.RECOVERY_CYCLES", "INT_MISC.RECOVERY_CYCLES_ANY"}
+
+
+@pytest.mark.parametrize("family, smt", [("broadwell", True), ("cascadelake", True), ("cascadelake", False)])
+def test_top_down_before_ice_lake_has_the_events_of_both_branches(family, smt, start_daemon, tmp_path):
+    machine = MACHINES[family]()
+    machine.cpus = machine.cpus[:8 if smt else 4]
+    sim = Simulation(tmp_path, machine)
+    LoadedMachine(sim, WORKLOADS[family].rates if smt else partial(skylake, smt=False))
+    daemon = start_daemon(sim=sim)
+    file = export(daemon, record_briefly(daemon, sim, "-M", "basic,topdown"))
+    assert LEVEL_1_INPUTS | {"BR_MISP_RETIRED.ALL_BRANCHES", "ref-cycles"} <= set(file.groups[0])
+    slots = 4 * (file.rate("CPU_CLK_UNHALTED.THREAD_ANY") / 2 if smt else file.rate("cpu-cycles"))
+    assert file.rate("UOPS_RETIRED.RETIRE_SLOTS") / slots == pytest.approx(0.3, rel=0.01)
+
+
+def test_a_guest_without_slots_has_the_names_of_the_other_formulas(start_daemon, tmp_path):
+    sim = Simulation(tmp_path, "vm-icelake")
+    daemon = start_daemon(sim=sim)
+    file = export(daemon, record_briefly(daemon, sim, "-M", "topdown1"))
+    assert {"TOPDOWN.SLOTS_P", "TOPDOWN.BACKEND_BOUND_SLOTS", "INT_MISC.CLEARS_COUNT"} <= set(file.groups[0])
+    assert file.metadata["FixedTMASupported"] == "False"

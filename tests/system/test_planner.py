@@ -203,7 +203,7 @@ def test_only_the_big_cores_need_slots(bench):
     ({"instructions": 0}, "instructions", "ipc", "implausible"),
     ({"instructions": 1e16}, "instructions", "ipc", "implausible"),
     ({"ref-cycles": 0}, "ref-cycles", None, "never counts"),
-    ({f"cpu/{event}/": 1e9 for event in LEVEL_1}, "topdown-fe-bound", "topdown", "read alike"),
+    ({f"cpu/{event}/": 1e9 for event in LEVEL_1}, "topdown-fe-bound", None, "read alike"),
 ])
 def test_a_lying_pmu_costs_what_depends_on_the_lie(bench, rates, event, metric, finding):
     vm = bench("vm")

@@ -18,6 +18,9 @@ typedef struct CgroupCounters {
 typedef struct {
     CgroupBackend backend;
     SourceContext *context;
+    const Plan *plan;   /* What it opens. */
+    Plan *affordable;   /* Set if that is not the session's plan, */
+    ColumnSet given_up; /* which has these too. */
     CountedSet *set;
     OwnTime *own_time;
     ARRAY(CgroupCounters *) counted;
@@ -52,7 +55,7 @@ static bool read_cpu(PerfBackend *perf, CgroupCounters *counters, int cpu)
     if (!counters->on_cpu[cpu]) {
         if (!cpuset_has(&perf->cpus, cpu))
             return false;
-        ColumnSet columns = counters_columns(perf->context->plan, cpu);
+        ColumnSet columns = counters_columns(perf->plan, cpu);
         mark_missing(perf, &columns);
         return true;
     }
@@ -71,8 +74,9 @@ static void read_cgroup(PerfBackend *perf, CgroupCounters *counters)
         mark_missing(perf, &perf->columns);
     for (int cpu = 0; cpu < perf->cpu_limit; cpu++)
         touched |= read_cpu(perf, counters, cpu);
-    if (!touched)
+    if (!touched && !(perf->affordable && perf->plan->groups.count == 0))
         return;
+    mark_missing(perf, &perf->given_up);
     size_t size = perf->set->event_count * sizeof(Tally);
     memcpy(counted_set_usage(perf->set, counters->cgroup)->tallies, perf->tallies, size);
     memset(perf->tallies, 0, size);
@@ -103,7 +107,7 @@ static int open_on_cpus(PerfBackend *perf, CgroupCounters *counters, int directo
         if (counters->on_cpu[cpu])
             continue;
         CounterPlace place = {.cpu = cpu, .cgroup_fd = directory};
-        int r = counters_open(perf->context->plan, place, &counters->on_cpu[cpu], error);
+        int r = counters_open(perf->plan, place, &counters->on_cpu[cpu], error);
         if (r == -ENODEV)
             perf->retry_ns = clock_ns(CLOCK_MONOTONIC) + RETRY_NS;
         else if (r < 0)
@@ -118,7 +122,7 @@ static int open_missing(PerfBackend *perf, CgroupCounters *counters, Error *erro
     bool complete = true;
     CPUSET_FOREACH (cpu, &perf->cpus) {
         complete &= counters->on_cpu[cpu] != NULL;
-        needed += counters->on_cpu[cpu] ? 0 : counters_descriptors(perf->context->plan, cpu);
+        needed += counters->on_cpu[cpu] ? 0 : counters_descriptors(perf->plan, cpu);
     }
     if (complete)
         return 0;
@@ -213,8 +217,30 @@ static void perf_free(CgroupBackend *backend)
     own_time_free(perf->own_time);
     free(perf->broken.items);
     free(perf->counted.items);
+    plan_free_without_switches(perf->affordable);
     free(perf->tallies);
     free(perf);
+}
+
+/* The kernel reprograms a cgroup's counters at each switch, which takes several VM exits for each of them. */
+static void give_up_slow_events(PerfBackend *perf)
+{
+    const Plan *plan = perf->plan;
+    SCOPED(strings_done) Strings names = {0};
+    for (size_t event = 0; event < plan->events.count; event++)
+        if (plan->events.items[event].slow_read_ns > 0 && columns_have(&perf->columns, event)) {
+            columns_add(&perf->given_up, event);
+            strings_add(&names, plan->events.items[event].name);
+        }
+    if (names.count == 0)
+        return;
+    perf->affordable = plan_without_slow_reads(plan);
+    perf->plan = perf->affordable;
+    SCOPED(free) char *list = strings_join(&names, ", ");
+    strings_add_unique(perf->context->notes,
+                       "cgroups' counts of %s are unknown: this machine's counters are slow to read, and without BPF "
+                       "their cost at each context switch cannot be bounded; 'pmuctl start' counts them regardless",
+                       list);
 }
 
 int perf_backend_new(SourceContext *context, CountedSet *set, CgroupList *existing, CgroupBackend **ret, Error *error)
@@ -230,6 +256,9 @@ int perf_backend_new(SourceContext *context, CountedSet *set, CgroupList *existi
     perf->cpus = cgroup_counted_cpus(context);
     perf->cpu_limit = cgroup_cpu_limit(context);
     perf->columns = counters_columns(context->plan, -1);
+    perf->plan = context->plan;
+    if (context->spec->budgeted)
+        give_up_slow_events(perf);
     perf->tallies = xcalloc(set->event_count, sizeof(Tally));
     perf->backend = (CgroupBackend){
         .read = perf_read,
