@@ -66,6 +66,8 @@ static int connection_lost(Client *client, Error *error)
 
 static StoreUse choose_store_use(const Client *client)
 {
+    if (client->private_use == PRIVATE_SCRATCH)
+        return STORE_SCRATCH;
     if (client->private_use == PRIVATE_RECORDS)
         return client->db ? STORE_TO_WRITE : STORE_TO_WRITE_OR_SCRATCH;
     return client->private_use == PRIVATE_WRITES ? STORE_TO_WRITE : STORE_TO_READ;
@@ -74,7 +76,8 @@ static StoreUse choose_store_use(const Client *client)
 static int connect_private(Client *client, const char *db, Error *error)
 {
     StoreUse use = choose_store_use(client);
-    int r = private_start(client->private_use == PRIVATE_NO_STORE ? NULL : db, use, &client->private, error);
+    bool uses_db = client->private_use != PRIVATE_NO_STORE && client->private_use != PRIVATE_SCRATCH;
+    int r = private_start(uses_db ? db : NULL, use, &client->private, error);
     if (r == 0)
         r = connect_socket(client, error);
     /* It may have failed before we got to connect. */

@@ -11,6 +11,7 @@ typedef enum {
     PRIVATE_READS,    /* A private pmud that reads --db or the user's own store. */
     PRIVATE_WRITES,   /* One that changes it. */
     PRIVATE_RECORDS,  /* One that records in it, and makes it if need be. */
+    PRIVATE_SCRATCH,  /* One with a temporary store. */
 } PrivateUse;
 
 typedef struct Client Client;

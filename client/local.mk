@@ -21,4 +21,5 @@ include client/profile/local.mk
 include client/formats/local.mk
 include client/report/local.mk
 include client/top/local.mk
+include client/verify/local.mk
 include client/commands/local.mk

@@ -44,7 +44,8 @@ int private_start(const char *db, StoreUse use, PrivateDaemon *ret, Error *error
 
     SCOPED(free) char *program = program_find("pmud", "../sbin", SBINDIR);
     SCOPED(free) char *descriptor = xasprintf("%d", LISTENER_FD);
-    static char *const flags[] = {[STORE_TO_READ] = "--read-only", [STORE_TO_WRITE_OR_SCRATCH] = "--or-scratch"};
+    static char *const flags[] = {
+        [STORE_TO_READ] = "--read-only", [STORE_TO_WRITE_OR_SCRATCH] = "--or-scratch", [STORE_SCRATCH] = "--scratch"};
     char *flag = flags[use];
     char *const argv[] = {program, "--private", descriptor, db ? "--db" : flag, (char *)db, flag, NULL};
     pid_t pid;

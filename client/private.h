@@ -16,6 +16,7 @@ typedef enum {
     STORE_TO_READ,
     STORE_TO_WRITE,
     STORE_TO_WRITE_OR_SCRATCH, /* Falls back to a temporary store if there is none, and it cannot be made. */
+    STORE_SCRATCH,
 } StoreUse;
 
 /* `db` may be NULL. Its socket takes connections at once. */

@@ -253,10 +253,11 @@ static int open_store(Daemon *daemon, Error *error)
         r = open_store_at(daemon, options->db, error);
     /* A later command would take an older session of that store for this one. */
     bool has_older = options->db && access(options->db, F_OK) == 0;
-    if (daemon->context.store || !options->or_scratch || has_older)
+    if (daemon->context.store || !(options->or_scratch || options->scratch) || has_older)
         return r;
-    daemon->context.is_scratch = true;
-    log_error("this session will not be kept: %s", r < 0 ? error->message : "there is no home folder for a store");
+    daemon->context.is_scratch = !options->scratch;
+    if (!options->scratch)
+        log_error("this session will not be kept: %s", r < 0 ? error->message : "there is no home folder for a store");
     SCOPED(free) char *folder = xasprintf("%s/pmud-XXXXXX", getenv("TMPDIR") ?: "/tmp");
     if (!mkdtemp(folder))
         return error_set(error, -errno, "cannot create %s: %m", folder);

@@ -15,6 +15,7 @@ typedef struct {
     int private_socket;
     bool read_only;
     bool or_scratch; /* If there is no store and it cannot be made, record in a temporary one. */
+    bool scratch;    /* Record in a temporary one in any case. */
 } DaemonOptions;
 
 int daemon_run(const DaemonOptions *options, Error *error);

@@ -31,6 +31,7 @@ static const Option pmud_options[] = {
     /* For a private pmud, which is handed a listening socket by number, and ends with its standard input. */
     {.name = "private", .type = OPTION_NUMBER},
     {.name = "or-scratch"},
+    {.name = "scratch"},
     {.name = "read-only"},
     {0},
 };
@@ -110,6 +111,7 @@ static int run(int argc, char **argv, json_t *given, Error *error)
         .log_level = log_level,
         .is_private = is_private,
         .private_socket = json_get_integer(given, "private"),
+        .scratch = is_private && json_get_bool(given, "scratch"),
         .or_scratch = is_private && json_get_bool(given, "or-scratch"),
         .read_only = is_private && json_get_bool(given, "read-only"),
     };

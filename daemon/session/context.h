@@ -22,7 +22,7 @@ typedef struct {
 typedef struct {
     const char *cpuid;  /* For host_read(). */
     bool is_private;    /* pmuctl started this pmud for one command. It changes tunables only on explicit flags. */
-    bool is_scratch;    /* Its store is removed when it ends. */
+    bool is_scratch;    /* Its store is removed when it ends, although its caller wanted one that lasts. */
     int64_t started_ns; /* Monotonic. */
     EventCatalog *events;
     MetricCatalog *metrics;
