@@ -18,6 +18,8 @@ include client/display/local.mk
 include client/blame/local.mk
 include client/measure/local.mk
 include client/profile/local.mk
+include client/pyreader/local.mk
+include client/pyprofiler/local.mk
 include client/formats/local.mk
 include client/report/local.mk
 include client/top/local.mk

@@ -1,7 +1,7 @@
 check_PROGRAMS += tests/tools/workload tests/unit/test_lib tests/unit/test_varlink
 tests_tools_workload_LDADD =
 
-EXTRA_DIST += tests/conftest.py tests/support tests/system tests/unit/conftest.py
+EXTRA_DIST += tests/tools/python_layout.c tests/conftest.py tests/support tests/system tests/unit/conftest.py
 
 # Every unit test program gets cases.c, whatever libraries it names.
 unit_programs = $(filter tests/unit/test_%,$(check_PROGRAMS))

@@ -17,6 +17,7 @@ pmuctl_SOURCES += \
 	client/commands/phase.c \
 	client/commands/processes.c \
 	client/commands/profile.c \
+	client/commands/python_profile.c \
 	client/commands/query.c \
 	client/commands/record.c \
 	client/commands/resume.c \

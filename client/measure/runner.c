@@ -189,6 +189,8 @@ int runner_run(Client *client, const RunRequest *request, RunResult *ret, Error 
     SCOPED(free) char *session = xstrdup(json_get_string(ret->session, "name"));
     setenv("PMUD_SOCKET", client_socket(client), /* overwrite */ true);
     setenv("PMUD_SESSION", session, /* overwrite */ true);
+    if (request->on_session)
+        request->on_session(request->context, session);
     Runner runner = {
         .client = client,
         .request = request,

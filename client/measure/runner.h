@@ -11,6 +11,9 @@ typedef struct {
     bool exact, lenient;
     bool past_failures; /* Go on after a run that fails. */
     const char *phase_dir;
+    /* Optional: called once the session exists, before any command is forked. */
+    void (*on_session)(void *context, const char *session);
+    void *context;
 } RunRequest;
 
 typedef struct {

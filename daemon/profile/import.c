@@ -115,7 +115,7 @@ static json_int_t cell(const json_t *samples, const char *name, size_t row)
     return json_integer_value(json_array_get(json_object_get(samples, name), row));
 }
 
-static int add_samples(Import *import, const json_t *samples, Error *error)
+static int add_samples(Import *import, const json_t *samples, int64_t until_ns, Error *error)
 {
     const char *categories = json_get_string(samples, "category") ?: "";
     size_t length = strlen(categories);
@@ -135,6 +135,8 @@ static int add_samples(Import *import, const json_t *samples, Error *error)
         static const char letters[] = ROW_LETTERS;
         if (!strchr(CATEGORIES, categories[i]))
             return error_set(error, ERROR_USAGE, "a sample's category is one of the letters " CATEGORIES);
+        if (cell(samples, "monotonic_ns", i) > until_ns)
+            continue;
         segment_encoder_add(import->encoder,
                             &(ProfileRow){.kind = strchr(letters, categories[i]) - letters,
                                           .thread = number_at(&import->threads, cell(samples, "thread", i)),
@@ -146,7 +148,7 @@ static int add_samples(Import *import, const json_t *samples, Error *error)
     return r;
 }
 
-int profile_import(json_t *parameters, ProfileBlock **ret, Error *error)
+int profile_import(json_t *parameters, int64_t until_ns, ProfileBlock **ret, Error *error)
 {
     const char *session;
     json_t *frames = NULL, *stacks = NULL, *threads = NULL, *samples = NULL;
@@ -164,7 +166,7 @@ int profile_import(json_t *parameters, ProfileBlock **ret, Error *error)
     if (r == 0)
         r = add_each(&import, threads, "threads", add_thread, error);
     if (r == 0)
-        r = add_samples(&import, samples, error);
+        r = add_samples(&import, samples, until_ns, error);
     if (r == 0)
         *ret = segment_encoder_flush(import.encoder, MAX(lost, 0));
     return r;

@@ -180,7 +180,7 @@ int ticker_open_profile(Session *session, pid_t command, Error *error)
                                .catalog = session->daemon->events,
                                .host = session->host,
                                .privileged = session->record.owner == 0,
-                               .command = command};
+                               .command = session->spec.collect.pids.count > 0 ? 0 : command};
     return profiler_open(&request, &session->notes, &session->profiler, error);
 }
 

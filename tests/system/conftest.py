@@ -1,9 +1,11 @@
-"""Fixtures that open what pmuctl shows: the report in a browser, and top in a terminal."""
+"""Fixtures that open what pmuctl shows, the report in a browser and top in a terminal, and that run Python."""
 
+import os
 import shutil
 
 import pytest
 
+from support import pythons
 from support.browser import CHROMIUM, Browser
 from support.tmux import Tmux
 
@@ -53,3 +55,29 @@ def top(new_folder, cleanup):
         cleanup.callback(screen.end)
         return screen
     return start
+
+
+@pytest.fixture
+def version():
+    """Of the Python that `python` runs. A test names others by parametrizing this."""
+    return "debian"
+
+
+@pytest.fixture
+def lone_python(version, build, tmp_path):
+    """It has the module pmud and its programs, but no service."""
+    environment = pythons.module_environment(build) | {"XDG_STATE_HOME": str(tmp_path / "state")}
+    return pythons.Python(pythons.interpreter(version), environment, tmp_path)
+
+
+@pytest.fixture
+def private_python(lone_python, root):
+    if os.path.exists("/run/pmud/pmud.sock"):
+        pytest.skip("this machine runs the pmud service, which the tests leave alone")
+    return lone_python
+
+
+@pytest.fixture
+def python(lone_python, daemon):
+    lone_python.environment["PMUD_SOCKET"] = str(daemon.socket)
+    return lone_python

@@ -1,17 +1,15 @@
-"""python3 -m pmud, and pmud.profile(). $PMUD_PYTHON names another Python to test them on."""
+"""Python's profiles name the right lines, in the right columns."""
 
 import json
-import os
 import re
 import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
-from support.daemon import Pmuctl, clean_environment
+from support.pythons import (NEWEST, OLDEST, SPIN, VERSIONS, interpreter, marked_lines, python_source, rows_of,
+                             total_seconds)
 
-PYTHON = os.environ.get("PMUD_PYTHON", sys.executable)
+oldest_and_newest = pytest.mark.parametrize("version", [OLDEST, NEWEST])
 
 # Each part measures itself, so that the right answer is known on a loaded machine too.
 MIXED = """
@@ -24,257 +22,278 @@ def timed(part):
     took[part.__name__] = time.thread_time() - before
 
 def loop():
-    for i in range(8_000_000): i * i  # loop
+    for i in range(3_000_000): i * i  # loop
 
 def holding():
-    sum(range(30_000_000))  # holding
+    sum(range(10_000_000))  # holding
 
 def releasing():
-    hashlib.pbkdf2_hmac("sha256", b"a", b"b", 1_000_000)  # releasing
+    hashlib.pbkdf2_hmac("sha256", b"a", b"b", 400_000)  # releasing
 
-def second():
-    for i in range(10_000_000): i * i  # second
+def zweite_größe():
+    for i in range(3_000_000): i * i  # zweite_größe
 
 def library():
-    for i in range(200_000): fractions.Fraction(i, 7) + 1  # library
+    for i in range(70_000): fractions.Fraction(i, 7) + 1  # library
+
+async def inner():
+    await asyncio.sleep(0.25)  # task
 
 async def task():
     before = time.monotonic()
-    await asyncio.sleep(0.6)  # task
-    took["task"] = time.monotonic() - before
+    await inner()
+    took["task"] = took.get("task", 0) + time.monotonic() - before
 
 async def main():
-    await asyncio.create_task(task())
+    await asyncio.gather(task(), task())
 
-thread = threading.Thread(target=timed, args=[second], name="helper")
+thread = threading.Thread(target=timed, args=[zweite_größe], name="helper")
 thread.start()
 timed(releasing)
 timed(loop)
 thread.join()
 timed(holding)
 timed(library)
-asyncio.run(main())  # run
+asyncio.run(main())
 print(json.dumps(took))
 """
 
-SPIN = """
-import time, pmud
 
-def spin(seconds):
-    end = time.thread_time() + seconds
-    while time.thread_time() < end: pass
-
-def first(): spin(0.15)
-def second(): spin(0.15)
-"""
-
-PROGRAMS = {
-    "its view of itself": """
-import sys, threading, signal, os
-print(sys.argv, sys.path, __name__, __file__, __package__, __spec__ and __spec__.name, type(__loader__).__name__)
-print(sys.modules["__main__"].__dict__ is globals(), type(__builtins__), threading.active_count(), input())
-print([signal.getsignal(number) for number in range(1, 32)], signal.pthread_sigmask(signal.SIG_BLOCK, []))
-""",
-    "a status": "raise SystemExit(7)",
-    "a message": "raise SystemExit('no')",
-    "an exception": "def f():\n try: 1 / 0\n except Exception as e: raise KeyError(1) from e\nf()",
-    "its own hook": "import sys, traceback\nsys.excepthook = lambda k, e, t: print(traceback.extract_tb(t))\n1 / 0",
-    "a syntax error": "def f(:",
-    "an interrupt": "import signal\nsignal.raise_signal(signal.SIGINT)",
-    "a fatal signal": "import os\nos.kill(os.getpid(), 15)",
-    "a signal that it waits for": """
-import os, signal, time
-signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
-os.kill(os.getpid(), signal.SIGUSR1)
-time.sleep(0.05)
-print(signal.sigwait([signal.SIGUSR1]))
-""",
-    "children": """
-import multiprocessing, os, sys
-def square(x): return x * x
-if __name__ == "__main__":
-    if os.fork() == 0:
-        sys.exit(3)
-    print(os.wait()[1])
-    try:
-        os.waitpid(-1, os.WNOHANG)
-    except ChildProcessError:
-        print("no others")
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
-        print(pool.map(square, [3]))
-""",
-    "a late thread": "import atexit, threading\natexit.register(print, 2)\nthreading.Timer(0.1, print, 'x').start()",
-}
+@pytest.mark.parametrize("version", VERSIONS)
+def test_the_layouts_are_those_of_the_headers(version, source, tmp_path):
+    headers = interpreter(version).parents[1] / f"include/python{version}"
+    subprocess.run(["cc", "-w", f"-I{headers}", f"-I{headers}/internal", source / "tests/tools/python_layout.c",
+                    "-o", tmp_path / "layout"], check=True)
+    printed = dict(re.findall(r"\.(\w+) = (-?\d+)", subprocess.check_output([tmp_path / "layout"], text=True)))
+    rows = [dict(re.findall(r"\.(\w+) = (-?\d+)", row))
+            for row in re.findall(r"\{\.minor.*?\}", (source / "client/pyreader/layouts.c").read_text(), re.S)]
+    assert [f"3.{row['minor']}" for row in rows] == VERSIONS
+    row = rows[VERSIONS.index(version)]
+    for offsets in printed, row:  # The reader asks the process for this size.
+        offsets["thread_tasks"] = int(offsets.get("thread_tasks", 0)) - int(offsets.pop("thread_size", 0))
+    assert row == printed
 
 
-@pytest.fixture
-def alone(source, build, tmp_path):
-    return clean_environment() | {"PYTHONPATH": str(source / "client/python"), "PYTHONDONTWRITEBYTECODE": "1",
-                                  "PATH": f"{build}:/usr/bin:/bin", "XDG_STATE_HOME": str(tmp_path / "state")}
+@pytest.mark.parametrize("version", [*VERSIONS, "debian"])
+def test_each_part_is_on_its_line_and_in_its_column(daemon, python):
+    result = python.profile(MIXED, "--name", "mixed", "-F", "500")
+    took, lines = json.loads(result.stdout), marked_lines(MIXED)
+    rows = {row["line"]: row for row in rows_of(daemon, "mixed", "--lines") if row["module"] == "__main__"}
+    assert rows[lines["task"]]["waiting_ns"] / 1e9 == pytest.approx(took.pop("task"), rel=0.15)
 
-
-@pytest.fixture
-def private(alone, root):
-    if Path("/run/pmud/pmud.sock").exists():
-        pytest.skip("this machine runs the pmud service, which the tests leave alone")
-    return alone
-
-
-@pytest.fixture
-def served(alone, daemon):
-    return alone | {"PMUD_SOCKET": str(daemon.socket)}
-
-
-def python(environment, *arguments, status=0, cwd=None):
-    result = subprocess.run([PYTHON, *arguments], env=environment, capture_output=True, text=True, input="typed\n",
-                            timeout=120, cwd=cwd)
-    assert status in (None, result.returncode), result.stderr
-    return result
-
-
-def save(folder, text, name="program.py"):
-    folder.mkdir(exist_ok=True)
-    (folder / name).write_text(text)
-    return folder / name
-
-
-def rows_of(pmuctl, *arguments):
-    (source,) = pmuctl.json("profile", *arguments)["sources"]
-    return source["rows"]
-
-
-def line_of(name):
-    return next(number for number, text in enumerate(MIXED.splitlines(), 1) if text.endswith(f"# {name}"))
-
-
-def test_each_part_is_on_its_line_and_in_its_column(daemon, served, tmp_path):
-    script = save(tmp_path, MIXED)
-    result = python(served, "-m", "pmud", "--name", "mixed", script)
-    print(result.stdout, result.stderr)
-    took = json.loads(result.stdout)
-    rows = {row["line"]: row for row in rows_of(daemon, "mixed", "--lines") if row["file"] == str(script)}
-    assert rows[line_of("task")]["waiting_ns"] / 1e9 == pytest.approx(took.pop("task"), abs=0.05 * sum(took.values()))
-
-    busy_ns = sum(row["self"] for row in rows.values() if row["function"] != "<module>")  # Imports are not timed.
     for name, seconds in took.items():
         column = "native_ns" if name in ("holding", "releasing") else "interpreter_ns"
-        row = rows[line_of(name)]
+        row = rows[lines[name]]
         assert row["function"] == name
-        assert row[column] / busy_ns == pytest.approx(seconds / sum(took.values()), abs=0.05), name
-        assert f"program.py:{line_of(name)} {name}" in result.stderr
+        assert row["self"] / 1e9 == pytest.approx(seconds, abs=0.05 * sum(took.values())), name
+        assert row[column] > 0.75 * row["self"], name
+        assert f"program.py:{lines[name]} {name}" in result.stderr
 
     folded = daemon.run("export", "folded", "mixed").stdout
-    assert re.search(rf"^helper;timed \(program.py:\d+\);second \(program.py:{line_of('second')}\) \d+$", folded, re.M)
-    assert "fractions" not in folded
+    assert re.search(rf"^helper;.*;timed \(program.py:\d+\);zweite_größe \(program.py:{lines['zweite_größe']}\) \d+$",
+                     folded, re.M)
+    assert re.search(r"^MainThread;<module> .*;library \(program.py:\d+\);.* \(fractions.py:\d+\) \d+$", folded, re.M)
+    assert re.search(r"^MainThread;task \(program.py:\d+\);inner .*;sleep \(tasks.py:\d+\);\[waiting\]", folded, re.M)
+    assert "fractions" not in {row["module"] for row in rows_of(daemon, "mixed")}
+    assert "fractions" in {row["module"] for row in rows_of(daemon, "mixed", "--libraries")}
     assert daemon.rows("mixed", "-e", "task-clock")
 
 
-def test_threads_that_sleep_wake_and_end_beside_one_that_interprets(daemon, served, tmp_path):
-    took = json.loads(python(served, "-m", "pmud", save(tmp_path, """
-import json, threading, time
-took, go = {}, threading.Event()
-def spin(name):
-    before = time.thread_time()
-    for i in range(8_000_000): i * i
-    took[name] = time.thread_time() - before
-def before(): spin("before")
-def beside(): spin("beside")
-def woken(): spin("woken")
-def sleeper():
-    since = time.monotonic()
-    go.wait()
-    took["sleeper"] = time.monotonic() - since
-    woken()
-def after(): spin("after")
-before()
-thread = threading.Thread(target=sleeper)
-thread.start()
-beside()
-go.set()
-thread.join()
-after()
-print(json.dumps(took))
-""")).stdout)
+@oldest_and_newest
+def test_an_operator_gets_its_own_time_and_not_the_next_call(daemon, python):
+    python.profile("""def normalise(w):
+    return w.lower()
+seen = []
+for i in range(9000):
+    w = "Word%d" % i
+    if w not in seen:
+        seen.append(normalise(w))
+""", "-F", "500")
+    lines = {row["line"]: row["self"] for row in rows_of(daemon, "--lines") if row["module"] == "__main__"}
+    assert lines[6] > 0.9 * sum(lines.values())
+
+
+@oldest_and_newest
+def test_calls_that_are_shorter_than_a_read_of_memory(daemon, python):
+    python.profile("""
+def a(x): return (x * x + x) * x - x
+def b(x): return (x * x + x) * x - x
+def outer_a(x): return a(x)
+def outer_b(x): return b(x)
+for i in range(500_000):
+    outer_a(3); outer_b(3); outer_a(3); outer_a(3)
+""", "-F", "1000")
+    seconds = total_seconds(daemon)
+    assert seconds["outer_a"] / (seconds["outer_a"] + seconds["outer_b"]) == pytest.approx(0.75, abs=0.15)
+    mixed_up = re.findall(r"(?:outer_a [^;]*;b|outer_b [^;]*;a) .* (\d+)$", daemon.run("export", "folded").stdout, re.M)
+    assert sum(map(int, mixed_up)) < 0.02e6 * seconds["<module>"]
+
+
+@oldest_and_newest
+def test_work_between_sleeps_is_not_given_to_the_sleep(daemon, python):
+    python.profile(SPIN + "def work(): spin(0.002)\ndef rest(): time.sleep(0.003)\nfor _ in range(150): work(), rest()",
+                   "-F", "300")
     rows = {row["function"]: row for row in rows_of(daemon)}
-    slept = took.pop("sleeper")
-    assert rows["sleeper"]["waiting_ns"] / 1e9 == pytest.approx(slept, abs=0.05 * (slept + sum(took.values())))
-    for name, seconds in took.items():
-        assert rows[name]["total_percent"] == pytest.approx(100 * seconds / sum(took.values()), abs=5), name
+    assert rows["work"]["total"] / 1e9 == pytest.approx(0.3, abs=0.06)
+    assert rows["rest"]["self"] / 1e9 < 0.05 and rows["rest"]["waiting_ns"] / 1e9 > 0.3
 
 
-def test_without_tasks_the_wait_is_the_event_loop_s(daemon, served, tmp_path):
-    script = save(tmp_path, "import asyncio\nasync def task():\n await asyncio.sleep(0.4)\nasyncio.run(task())")
+@oldest_and_newest
+@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+def test_a_pool_s_workers_are_in_the_profile(daemon, python, method):
+    result = python.profile(SPIN + f"""
+import multiprocessing
+def hot(_): spin(0.2)
+if __name__ == "__main__":
+    with multiprocessing.get_context("{method}").Pool(2) as pool:
+        pool.map(hot, range(2), 1)
+""")
+    assert total_seconds(daemon)["hot"] == pytest.approx(0.4, abs=0.08)
+    assert re.search(r"LINE\n.* program.py:6 spin\n", result.stderr)
+    counted_ns = sum(float(row["value"]) for row in daemon.rows("-e", "task-clock"))
+    assert python_source(daemon)["weight"] == pytest.approx(counted_ns, rel=0.2)
+
+
+@oldest_and_newest
+def test_it_follows_exec_subprocesses_and_daemons(daemon, python):
+    python.save(SPIN + """
+import os, subprocess, sys
+def child(): spin(0.15)
+def orphan(): spin(0.15)
+if sys.argv[1:] == ["child"]:
+    child()
+elif sys.argv[1:]:
+    second()
+else:
+    subprocess.run(["sh", "-c", 'sleep 0.05; exec "$@"', "sh", sys.executable, __file__, "child"])
+    ended, held = os.pipe()
+    if os.fork() == 0:
+        if os.fork() == 0:
+            os.setsid()
+            orphan()
+        os._exit(0)
+    os.close(held)
+    os.read(ended, 1)
+    first()
+    os.execv(sys.executable, [sys.executable, __file__, "again"])
+""")
+    python.run("-m", "pmud", "-F", "300", "program.py")
+    seconds = total_seconds(daemon)
+    for name in "child", "orphan", "first", "second":
+        assert seconds[name] == pytest.approx(0.15, abs=0.05), name
+
+
+@oldest_and_newest
+def test_gevent(daemon, python):
+    python.profile("from gevent import monkey; monkey.patch_all()\nimport gevent, pmud\n" + SPIN + """
+def one():
+    first(), time.sleep(0.05), first()
+gevent.joinall([gevent.spawn(one), gevent.spawn(second)])
+with pmud.profile("block"): gevent.spawn(second).join()
+""", "--name", "whole")
+    seconds = total_seconds(daemon, "whole")
+    assert (seconds["first"], seconds["second"]) == pytest.approx((0.3, 0.3), abs=0.06)
+    assert total_seconds(daemon, "block")["second"] == pytest.approx(0.15, abs=0.04)
+
+
+@oldest_and_newest
+def test_an_installed_application_is_the_user_s_own_code(daemon, python, version):
+    python.run("-m", "venv", "--without-pip", "venv")
+    packages = f"venv/lib/python{version}/site-packages"
+    python.save(SPIN, f"{packages}/helper/__init__.py")
+    python.save("import helper\ndef main():\n    helper.first()\n    helper.spin(0.05)\n", f"{packages}/myapp/cli.py")
+    python.save("from myapp.cli import main\nmain()", f"{packages}/myapp/__main__.py")
+    python.save("import sys\nfrom myapp.cli import main\nif __name__ == '__main__':\n    sys.exit(main())",
+                "venv/bin/myapp")
+    python.program = python.folder / "venv/bin/python"
+    for command in ["venv/bin/myapp"], ["-m", "myapp"]:
+        result = python.run("-m", "pmud", *command)
+        assert re.search(r"LINE\n.* cli.py:3 main\n", result.stderr)
+        assert [row["line"] for row in rows_of(daemon, "--lines") if row["module"] == "myapp.cli"][:2] == [3, 4]
+        assert "main (cli.py:3);first (__init__.py:8);spin (__init__.py:6)" in daemon.run("export", "folded").stdout
+
+
+@oldest_and_newest
+def test_waiting_for_the_gil_has_a_column(daemon, python):
+    text = """
+import threading, time
+go, never = threading.Event(), threading.Event()
+def sleeper():
+    never.wait()  # asleep
+def victim():
+    go.wait()  # victim
+threading.Thread(target=sleeper, daemon=True).start()
+thread = threading.Thread(target=victim)
+thread.start()
+before = time.monotonic()
+go.set(); sum(range(25_000_000))
+print(time.monotonic() - before)
+thread.join()
+"""
+    result, lines = python.profile(text, "-F", "300"), marked_lines(text)
+    rows = {row["line"]: row for row in rows_of(daemon, "--lines") if row["module"] == "__main__"}
+    victim, asleep = rows[lines["victim"]], rows[lines["asleep"]]
+    assert 0.5 < victim["gil_ns"] / 1e9 / float(result.stdout) < 1.1 and victim["waiting_ns"] < victim["gil_ns"] / 4
+    assert asleep["gil_ns"] < asleep["waiting_ns"] / 10
+    assert "WAITING       GIL  LINE" in result.stderr and " GIL " in daemon.run("profile").stdout
+    assert re.search(r"victim \(program.py:7\);.*;\[GIL\] \d+", daemon.run("export", "folded").stdout)
+
+
+@oldest_and_newest
+def test_many_short_threads(daemon, python):
+    python.profile(SPIN + """
+import threading
+def request(): spin(0.002)
+for _ in range(150):
+    thread = threading.Thread(target=request)
+    thread.start()
+    thread.join()
+first()
+""", "-F", "500")
+    seconds = total_seconds(daemon)
+    assert (seconds["request"], seconds["first"]) == pytest.approx((0.3, 0.15), abs=0.1)
+
+
+@oldest_and_newest
+def test_code_that_takes_the_place_of_freed_code(daemon, python):
+    python.profile(SPIN + """
+for name in "abcd":
+    names = {"spin": spin}
+    exec(compile(f"def made_{name}(): spin(0.07)\\nmade_{name}()", __file__, "exec"), names)
+    names.clear()
+""", "-F", "500")
+    seconds = total_seconds(daemon)
+    assert [seconds[f"made_{name}"] for name in "abcd"] == pytest.approx([0.07] * 4, abs=0.03)
+
+
+@oldest_and_newest
+def test_a_deep_stack_is_whole_and_a_deeper_one_is_marked(daemon, python):
+    python.profile(SPIN + """
+import sys
+sys.setrecursionlimit(3000)
+def down(depth, work): return down(depth - 1, work) if depth else work()
+down(900, first)
+down(1500, second)
+""")
+    stacks = [line.split(";") for line in daemon.run("export", "folded").stdout.splitlines()]
+    whole, cut = ([stack for stack in stacks if any(frame.startswith(name) for frame in stack)]
+                  for name in ("first ", "second "))
+    assert {(stack[1].split()[0], sum(frame.startswith("down ") for frame in stack)) for stack in whole} == \
+        {("<module>", 901)}
+    assert {stack[1] for stack in cut} == {"[truncated]"}
+
+
+@oldest_and_newest
+def test_without_tasks_the_wait_is_the_event_loop_s(daemon, python):
     for flags, line in ([], 3), (["--no-async"], 4):
-        python(served, "-m", "pmud", *flags, script)
+        python.profile("import asyncio\nasync def task():\n await asyncio.sleep(0.25)\nasyncio.run(task())", *flags)
         rows = rows_of(daemon, "--lines")
         assert max(rows, key=lambda row: row["waiting_ns"])["line"] == line
     assert all(row["function"] != "task" for row in rows if row["waiting_ns"] > 1e8)
 
 
-def compare(environment, folder, *command):
-    plain = python(environment, *command, status=None, cwd=folder)
-    profiled = python(environment, "-m", "pmud", *command, status=None, cwd=folder)
-    own_errors, *summaries = re.split(r"^(?:   CPU  INTERPRETER|pmud: the code ended)", profiled.stderr, flags=re.M)
-    assert (profiled.returncode, profiled.stdout, own_errors) == (plain.returncode, plain.stdout, plain.stderr)
-    assert len(summaries) == (plain.returncode != -15) and "not stored" not in profiled.stderr
-
-
-@pytest.mark.parametrize("name", PROGRAMS)
-def test_a_script_behaves_as_without_it(private, tmp_path, name):
-    save(tmp_path / "folder", PROGRAMS[name])
-    compare(private, tmp_path, "folder/program.py", "--no-async", "--", "-m", "two words", "--help")
-
-
-@pytest.mark.parametrize("command", [["-m", "folder"], ["folder"], ["-m", "absent"]], ids=" ".join)
-def test_so_does_a_module_or_a_folder(served, tmp_path, command):
-    save(tmp_path / "folder", PROGRAMS["its view of itself"] + "1 / 0", "__main__.py")
-    compare(served, tmp_path, *command, "-F", "x")
-
-
-@pytest.mark.parametrize("arguments, message", [([], "name a script"), (["absent.py"], "no file 'absent.py'"),
-                                                (["-F", "0", "-m", "this"], "from 1 to 1000 Hz")])
-def test_bad_usage(alone, arguments, message):
-    assert message in python(alone, "-m", "pmud", *arguments, status=2).stderr
-
-
-def hot_functions(pmuctl, *arguments):
-    return {row["function"] for row in rows_of(pmuctl, *arguments) if row["total_percent"] > 25} - {"<module>", "spin"}
-
-
-def test_a_block_goes_into_the_enclosing_session(daemon, served, tmp_path):
-    python(served, save(tmp_path, SPIN + """
-with pmud.session("outer", events="page-faults") as session:
-    spin(0.5)
-    with pmud.profile() as profile:
-        assert profile.session is session
-        with pmud.phase("one"): first()
-        with pmud.profile(): second()
-"""))
-    assert [entry["name"] for entry in daemon.json("list")] == ["outer"]
-    assert hot_functions(daemon, "outer") == {"first", "second"}
-    assert hot_functions(daemon, "outer", "--phase", "one") == {"first"}
-    assert hot_functions(daemon, "outer", "--phase", "-") == {"second"}
-
-
-def test_it_goes_into_the_enclosing_run(daemon, alone, tmp_path):
-    script = save(tmp_path, SPIN + "first()")
-    daemon.run("run", "--name", "outer", "--", PYTHON, "-m", "pmud", script, env=alone, cwd=tmp_path)
-    assert [entry["name"] for entry in daemon.json("list")] == ["outer"]
-    assert hot_functions(daemon, "outer") == {"first"}
-
-
-def test_without_the_service_it_goes_into_the_user_s_store(private, build, tmp_path):
-    python(private, save(tmp_path, SPIN + "with pmud.profile('mine'): first()"))
-    assert hot_functions(Pmuctl(build / "pmuctl", "--db", tmp_path / "state/pmud/pmud.db"), "mine") == {"first"}
-
-
-def test_a_pmud_that_cannot_be_reached_costs_only_the_storing(alone, tmp_path):
-    result = python(alone | {"PMUD_SOCKET": str(tmp_path / "absent")}, "-m", "pmud", save(tmp_path, SPIN + "first()"))
-    assert "program.py:6 spin" in result.stderr and "not stored: cannot reach pmud" in result.stderr
-
-
-def test_a_profile_that_is_too_large_for_one_call(daemon, served, tmp_path):
-    python(served, "-m", "pmud", save(tmp_path, """
+def test_a_profile_that_is_too_large_for_one_call(daemon, python):
+    python.profile("""
 import threading, time
 done = threading.Event()
 for number in range(60):
@@ -282,34 +301,7 @@ for number in range(60):
     for name, callee in zip(names, [*names[1:], "done.wait"]):
         exec(compile(f"def {name}(): {callee}()", __file__, "exec"))
     threading.Thread(target=globals()[names[0]]).start()
-time.sleep(1)
-done.set()
-"""))
-    assert len([row for row in rows_of(daemon) if "_29_" in row["function"] and row["waiting_ns"]]) == 60
-
-
-def test_a_thread_that_falls_asleep_during_a_sample_is_found_where_it_sleeps(daemon, served, tmp_path):
-    python(served, "-m", "pmud", save(tmp_path, """
-import sys, threading, time
-go, moved, done = threading.Event(), threading.Event(), threading.Event()
-def before(): go.wait()
-def after(): moved.set(); done.wait()
-worker = threading.Thread(target=lambda: (before(), after()))
-worker.start()
-
-def frames_then_lose_the_gil(current_frames=sys._current_frames):
-    frames = current_frames()
-    go.set()
-    moved.wait()
-    while open(f"/proc/self/task/{worker.native_id}/stat").read().rpartition(")")[2].split()[0] != "S": pass
-    sys._current_frames = current_frames
-    return frames
-
-sys._current_frames = frames_then_lose_the_gil
-moved.wait()
 time.sleep(0.5)
 done.set()
-"""))
-    waited = {name: sum(row["waiting_ns"] for row in rows_of(daemon) if row["function"] == name)
-              for name in ("before", "after")}
-    assert waited["after"] > waited["before"]
+""")
+    assert len([row for row in rows_of(daemon) if "_29_" in row["function"] and row["waiting_ns"]]) == 60

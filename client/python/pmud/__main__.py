@@ -1,21 +1,17 @@
-"""python3 -m pmud: runs a script or a module as Python itself would, and profiles it."""
+"""python3 -m pmud: becomes a pmuctl, which runs the program in a new Python and reads its stacks from outside."""
 
 from __future__ import annotations
 
 import argparse
-import atexit
-import builtins
-import importlib.machinery
+import contextlib
 import os
-import pkgutil
-import runpy
+import re
+import subprocess
 import sys
-from types import ModuleType, TracebackType
+from pathlib import Path
 
-from ._connection import Error
-from ._profile import DEFAULT_HZ, Profile
-
-EXIT_USAGE = 2
+from . import _session
+from ._profile import DEFAULT_HZ, check_frequency, is_profiled_into, profiler_command
 
 
 def _parse(words: list[str]) -> argparse.Namespace:
@@ -38,63 +34,51 @@ def _parse(words: list[str]) -> argparse.Namespace:
         parser.error("name a script, or a module after -m")
     if not options.module and not os.path.exists(options.command[0]):
         parser.error(f"there is no file {options.command[0]!r}")
+    try:
+        check_frequency(options.frequency)
+    except ValueError as error:
+        parser.error(str(error))
     return options
 
 
-def _put_first_on_path(folder: str, even_if_safe: bool = False) -> None:
-    if not (sys.flags.isolated or getattr(sys.flags, "safe_path", False)):
-        sys.path[0] = folder
-    elif even_if_safe:
-        sys.path.insert(0, folder)
+def _as_started(name: str) -> list[bytes]:
+    """This process's "cmdline" or "environ"."""
+    return Path("/proc/self", name).read_bytes().split(b"\0")[:-1]
 
 
-def _run(command: list[str], is_module: bool) -> None:
-    main = sys.modules["__main__"] = ModuleType("__main__")
-    vars(main).update(__builtins__=builtins, __annotations__={})
-    run_as_main = getattr(runpy, "_run_module_as_main")  # What Python calls, and so what its tracebacks show.
-    path = os.path.join(os.getcwd(), command[0])
-    sys.argv[:] = ["-m", *command[1:]] if is_module else command
-    if is_module:
-        run_as_main(command[0])
-    elif pkgutil.get_importer(path):  # A folder or a zip file.
-        _put_first_on_path(path, even_if_safe=True)
-        run_as_main("__main__", alter_argv=False)
-    else:
-        _put_first_on_path(os.path.dirname(os.path.realpath(path)))
-        vars(main).update(__file__=path, __cached__=None,
-                          __loader__=importlib.machinery.SourceFileLoader("__main__", path))
-        with open(path, "rb") as file:
-            code = compile(file.read(), path, "exec", dont_inherit=True)
-        exec(code, vars(main))
+def _interpreter_options() -> list[str]:
+    """Those before -m pmud, which may end a word of several, as in -um pmud."""
+    words = [os.fsdecode(word) for word in _as_started("cmdline")]
+    options = words[1:len(words) - len(sys.argv[1:]) - 1]
+    last = words[len(options) + 1]
+    if not last.startswith("-") and options:
+        last = options.pop()
+    flags = re.match(r"-([^m]*)m", last)
+    return options + ([f"-{flags[1]}"] if flags and flags[1] else [])
 
 
-def _hide_own_frames(traceback: TracebackType | None) -> None:
-    """Python still reports the exception and chooses the exit status, but with the program's frames alone."""
-    while traceback and traceback.tb_frame.f_globals is globals():
-        traceback = traceback.tb_next
-    hook = sys.excepthook
-
-    def report(kind: type[BaseException], exception: BaseException, _: TracebackType | None) -> None:
-        sys.excepthook, sys.last_traceback = hook, traceback
-        hook(kind, exception.with_traceback(traceback), traceback)
-
-    sys.excepthook = report
+def _profiler(options: argparse.Namespace) -> list[str]:
+    """The words that go before the program's. Without a pmuctl that can do it, the program still runs."""
+    if not options.name and is_profiled_into(_session.enclosing()):
+        return []
+    try:
+        command = profiler_command(options.frequency, not options.no_async)
+        if subprocess.run([*command, "--help"], capture_output=True).returncode != 0:
+            raise OSError(f"{command[0]} is of an older release than this module")
+    except OSError as error:
+        with contextlib.suppress(OSError):
+            print(f"pmud: the program is not profiled: {error}", file=sys.stderr, flush=True)
+        return []
+    return [*command, *([f"--name={options.name}"] if options.name else []), "--"]
 
 
 def main() -> None:
     options = _parse(sys.argv[1:])
-    package = options.command[0].partition(".")[0] if options.module else None
-    try:
-        profile = Profile(options.name, options.frequency, not options.no_async, package)
-    except (Error, ValueError) as error:
-        print(f"pmud: {error}", file=sys.stderr)
-        sys.exit(EXIT_USAGE)
-    atexit.register(profile._finish)  # After the program's threads and its own exit handlers.
-    try:
-        _run(options.command, options.module)
-    except BaseException as exception:
-        _hide_own_frames(exception.__traceback__)
-        raise
+    how = ["-m"] if options.module else ["--"] if options.command[0].startswith("-") else []
+    command = [*_profiler(options), sys.executable, *_interpreter_options(), *how, *options.command]
+    # Python has changed its own, as for the locale, and the next Python must come to the same conclusions.
+    variables = [entry.partition(b"=") for entry in _as_started("environ")]
+    os.execve(command[0], command, {name: value for name, _, value in variables if name})
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from . import _private
+from ._descriptors import KeptSocket
 
 DEFAULT_SOCKET = "/run/pmud/pmud.sock"
 
@@ -25,9 +26,10 @@ class Error(Exception):
         self.name = name
 
 
-def _connect(path: str) -> socket.socket:
+def connect(path: str) -> socket.socket:
     connection = socket.socket(socket.AF_UNIX)
     try:
+        connection.settimeout(None)  # The program may have set a default.
         connection.connect("\0" + path[1:] if path.startswith("@") else path)
     except OSError:
         connection.close()
@@ -56,9 +58,14 @@ class Connection:
 
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
         self._path = os.fspath(path) if path else os.environ.get("PMUD_SOCKET")
-        self._socket: socket.socket | None = None
+        self._socket: KeptSocket | None = None
         self._pid = os.getpid()
         self._lock = threading.Lock()
+
+    @property
+    def path(self) -> str:
+        """Where it has connected."""
+        return self._path or DEFAULT_SOCKET
 
     def close(self) -> None:
         if self._socket:
@@ -68,19 +75,26 @@ class Connection:
     def _open(self) -> socket.socket:
         if not self._path:
             try:
-                return _connect(DEFAULT_SOCKET)
+                return connect(DEFAULT_SOCKET)
             except OSError:
                 self._path = _private.socket_path()
-        return _connect(self._path)
+        return connect(self._path)
+
+    def reach(self) -> None:
+        """Starts a private pmud now, if a call would."""
+        with contextlib.suppress(OSError):
+            self._open().close()
 
     def _exchange(self, message: bytes) -> list[Json]:
-        if not self._socket:
-            self._socket = self._open()
-        self._socket.sendall(message)
+        connection = self._socket.get() if self._socket else None
+        if not connection:
+            connection = self._open()
+            self._socket = KeptSocket(connection)
+        connection.sendall(message)
         replies: list[Json] = []
         unfinished = bytearray()
         while not replies or replies[-1].get("continues"):
-            data = self._socket.recv(1 << 16)
+            data = connection.recv(1 << 16)
             if not data:
                 raise ConnectionResetError("it closed the connection")
             unfinished += data
@@ -102,7 +116,7 @@ class Connection:
             except BaseException as cause:
                 self.close()  # A reply that is still on its way must not answer the next call.
                 if isinstance(cause, OSError):
-                    raise Error(f"cannot reach pmud on {self._path or DEFAULT_SOCKET}: {cause}") from cause
+                    raise Error(f"cannot reach pmud on {self.path}: {cause}") from cause
                 raise
         if "error" in replies[-1]:
             raise Error(replies[-1]["parameters"].get("message", replies[-1]["error"]), replies[-1]["error"])

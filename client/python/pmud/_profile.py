@@ -1,69 +1,54 @@
-"""Runs the sampler in a thread, and puts what it finds in a session."""
+"""pmud.profile(). A pmuctl reads the stacks from outside, so the program has no thread or descriptor for it."""
 
 from __future__ import annotations
 
-import _thread
 import contextlib
 import json
 import os
-import queue
-import signal
+import socket
+import subprocess
 import sys
-import threading
-import time
-import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
-from . import _session
-from ._connection import Error, Json
-from ._pace import Pace, QuickSample
-from ._sampler import Sample, Sampler
-from ._stacks import Line, Stacks
-from ._summary import Summary, printable
+from . import _private, _session
+from ._connection import Connection, Error, Json, connect
 
 DEFAULT_HZ, MAX_HZ = 99, 1000
-SEND_EVERY_NS = 2_000_000_000
-MAX_CALL_BYTES = 1_000_000
+PR_SET_PTRACER = 0x59616D61
 
 
-def _encode(samples: list[Sample], period_ns: int) -> Json:
-    frames: dict[Line, int] = {}
-    stacks: dict[tuple[Line, ...], int] = {}
-    threads: dict[tuple[int, str], int] = {}
-    rows = []
-    for sample in samples:
-        stack = stacks.setdefault(sample.stack.lines, len(stacks))
-        thread = threads.setdefault((sample.tid, sample.thread_name), len(threads))
-        # A long native call is spread over its time, so that a part of it can be selected.
-        pieces = min(max(round(sample.length_ns / period_ns), 1), 1000)
-        rows += [(stack, thread, sample.category, sample.weight_ns // pieces,
-                  sample.since_ns + sample.length_ns * (piece + 1) // pieces) for piece in range(pieces)]
-    stack_column, thread_column, categories, weights, times = zip(*rows)
-    return {
-        "stacks": [[frames.setdefault(line, len(frames)) for line in lines] for lines in stacks],
-        "frames": [{"kind": "python", "function": printable(function), "file": printable(file), "line": line,
-                    "module": printable(module)} for function, file, line, module in frames],
-        "threads": [{"pid": os.getpid(), "tid": tid, "command": printable(name)} for tid, name in threads],
-        "samples": {"stack": stack_column, "thread": thread_column, "category": "".join(categories),
-                    "weight": weights, "monotonic_ns": times},
-    }
+def check_frequency(frequency: int) -> None:
+    if not 1 <= frequency <= MAX_HZ:
+        raise ValueError(f"the frequency must be from 1 to {MAX_HZ} Hz, not {frequency}")
 
 
-def _start_thread(work: Callable[[], None]) -> threading.Lock:
-    """It is not among those that `threading` lists, and takes no signals. The lock is held until it ends."""
-    running = threading.Lock()
-    running.acquire()
+def profiler_command(frequency: int, tasks: bool) -> list[str]:
+    command = [_private.find_program("pmuctl"), "python-profile", f"--frequency={frequency}"]
+    return command if tasks else [*command, "--no-async"]
 
-    def run() -> None:
-        try:
-            work()
-        finally:
-            running.release()
 
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
-    _thread.start_new_thread(run, ())
-    signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-    return running
+def is_profiled_into(session: _session.Session | None) -> bool:
+    """Whether `pmuctl record` or `python3 -m pmud` already puts this process's stacks there."""
+    mark = os.environ.get("PMUD_PROFILER")
+    return mark is not None and mark.partition(":")[2] == (session.name if session else "")
+
+
+def _allow_reading_by(pid: int) -> None:
+    """Where Yama is on, only a process's ancestors may read it, and one process that it names."""
+    with contextlib.suppress(OSError, ImportError), open("/proc/sys/kernel/yama/ptrace_scope") as scope:
+        if scope.read().strip() == "1":
+            import ctypes
+            ctypes.CDLL(None).prctl(PR_SET_PTRACER, ctypes.c_ulong(pid), 0, 0, 0)
+
+
+def _read_to_end(connection: socket.socket) -> bytes:
+    return b"".join(iter(lambda: connection.recv(1 << 16), b""))
+
+
+def _say(text: str) -> None:
+    with contextlib.suppress(OSError, ValueError):  # The program may have closed it.
+        if sys.__stderr__:
+            print(text, end="", file=sys.__stderr__, flush=True)
 
 
 class Profile:
@@ -71,112 +56,86 @@ class Profile:
 
     current: Profile | None = None
 
-    def __init__(self, name: str | None, frequency: int, tasks: bool, package: str | None = None) -> None:
-        if not 1 <= frequency <= MAX_HZ:
-            raise ValueError(f"the frequency must be from 1 to {MAX_HZ} Hz, not {frequency}")
-        self._frequency, self._period_ns = frequency, 1_000_000_000 // frequency
-        self._summary = Summary()
-        self._batches: queue.SimpleQueue[list[Sample] | None] = queue.SimpleQueue()
-        self._problem: str | None = None
+    def __init__(self, session: _session.Session | None) -> None:
+        self.session = session
         self._exit = contextlib.ExitStack()
-        self.session = (None if name else _session.enclosing()) or self._start_session(name)
-        self._sampler = Sampler(Stacks(package), tasks)
-        self._pace = Pace(self._period_ns, tasks)
-        Profile.current = self
-        # Sending has its own thread, so that the end of a long native call is not missed meanwhile.
-        self._threads = [_start_thread(self._take_samples), _start_thread(self._store_samples)]
+        self._pid, self._profiler_pid = os.getpid(), 0
+        self._address = ""
 
-    def _start_session(self, name: str | None) -> _session.Session | None:
+    def _start_profiler(self, frequency: int, tasks: bool) -> socket.socket:
+        """client/pyprofiler/block.h says what passes between the two."""
+        with socket.socket(socket.AF_UNIX) as listener:
+            listener.bind("")
+            listener.listen()
+            self._address = "@" + os.fsdecode(listener.getsockname()[1:])
+            subprocess.run([*profiler_command(frequency, tasks), f"--block-of={self._pid}"], stdin=listener.fileno(),
+                           stdout=subprocess.DEVNULL, pass_fds=_private.lifelines())
+        return connect(self._address)
+
+    def _choose_session(self, name: str | None) -> Json:
         try:
-            return self._exit.enter_context(_session.start(name, {"pids": [os.getpid()]})[0])
+            self.session = self.session or self._exit.enter_context(_session.start(name, {"pids": [self._pid]})[0])
         except Error as error:
             if error.name == "io.pmud.BadUsage":
                 raise
-            self._problem = str(error)
-            return None
+            return {"unstored": str(error)}
+        return {"socket": self.session._connection.path, "session": self.session.name}
 
-    def _take_samples(self) -> None:
-        send_ns = time.monotonic_ns() + SEND_EVERY_NS
+    def _start(self, name: str | None, frequency: int, tasks: bool) -> None:
+        if not self.session:
+            Connection().reach()
         try:
-            while True:
-                quick_samples: list[QuickSample] = []
-                handover = self._pace.wait(self._sampler.steady_state(), send_ns, quick_samples)
-                before_ns = time.thread_time_ns()
-                self._sampler.charge_quick_samples(quick_samples)
-                if not handover:
-                    return
-                self._sampler.sample(handover)
-                self._pace.spent(time.thread_time_ns() - before_ns, samples=1 + len(quick_samples))
-                if handover.now_ns > send_ns:
-                    self._batches.put(self._sampler.take())
-                    send_ns = handover.now_ns + SEND_EVERY_NS
-        finally:
-            self._batches.put(self._sampler.take())
-            self._batches.put(None)
-
-    def _store_samples(self) -> None:
-        for samples in iter(self._batches.get, None):
-            self._summary.add(samples)
-            try:
-                if self.session and samples:
-                    self._send(self.session, samples)
-            except Error as error:
-                self._problem = str(error)
-
-    def _send(self, session: _session.Session, samples: list[Sample]) -> None:
-        encoded = _encode(samples, self._period_ns)
-        if len(samples) > 1 and len(json.dumps(encoded)) > MAX_CALL_BYTES:
-            self._send(session, samples[:len(samples) // 2])
-            self._send(session, samples[len(samples) // 2:])
-        else:
-            session._connection.call("AddProfile", session=session.name, frequency_hz=self._frequency, **encoded)
+            # Before the session, which would otherwise count the profiler as a child.
+            with self._start_profiler(frequency, tasks) as connection:
+                self._profiler_pid = int(connection.recv(64) or 0)
+                _allow_reading_by(self._profiler_pid)
+                connection.sendall(json.dumps(self._choose_session(name)).encode() + b"\0")
+                _read_to_end(connection)
+        except OSError as error:
+            self._address = ""
+            _say(f"pmud: the block is not profiled, as pmuctl cannot be started: {error}\n")
 
     def _finish(self) -> None:
-        if Profile.current is not self:  # This is a forked child.
+        if os.getpid() != self._pid:
             return
-        self._pace.stop()
-        for running in self._threads:
-            running.acquire()
-        self._leave()
-        try:
-            self._exit.close()
-        except Error as error:
-            self._problem = self._problem or str(error)
-        text = self._summary.text(self.session.name if self.session else None, self._problem)
-        with contextlib.suppress(OSError, ValueError):  # The program may have closed it.
-            if sys.__stderr__:
-                print(text, file=sys.__stderr__, flush=True)
-
-    def _leave(self) -> None:
-        self._sampler.switch_interval.shorten(False)
-        Profile.current = None
-
-
-def _before_fork() -> None:
-    if Profile.current and sys.version_info >= (3, 12) and threading.active_count() == 1:
-        warnings.filterwarnings("ignore", r"This process .* is multi-threaded", DeprecationWarning)
+        # The profiler keeps a private pmud alive, so the connection stays open until the session has stopped.
+        with contextlib.ExitStack() as last:
+            try:
+                if self._address:
+                    _say(_read_to_end(last.enter_context(connect(self._address))).decode(errors="replace"))
+                    _allow_reading_by(0)
+            except OSError as error:
+                _say(f"pmud: the profile is not complete, as its pmuctl has gone: {error}\n")
+            try:
+                self._exit.close()
+            except Error as error:
+                _say(f"pmud: {error}\n")
 
 
 def _in_forked_child() -> None:
-    if Profile.current:
-        Profile.current._leave()
+    if Profile.current and Profile.current._address:
+        _allow_reading_by(Profile.current._profiler_pid)
 
 
-os.register_at_fork(before=_before_fork, after_in_child=_in_forked_child)
+os.register_at_fork(after_in_child=_in_forked_child)
 
 
 @contextlib.contextmanager
 def profile(name: str | None = None, *, frequency: int = DEFAULT_HZ, tasks: bool = True) -> Iterator[Profile]:
-    """Profiles all threads during a block, and then prints a summary to standard error.
+    """Profiles all threads and child processes during a block, and then prints a summary to standard error.
 
     The result goes to the enclosing `pmud.session()` or `pmuctl run`. With a name, or outside those, it goes to a new
     session. `tasks` says whether to show where asyncio tasks wait. Inside another profile, the block is part of that.
     """
-    if Profile.current:
-        yield Profile.current
+    check_frequency(frequency)
+    started = Profile(None if name else _session.enclosing())
+    if Profile.current or (not name and is_profiled_into(started.session)):
+        yield Profile.current or started
         return
-    started = Profile(name, frequency, tasks)
+    started._start(name, frequency, tasks)
+    Profile.current = started
     try:
         yield started
     finally:
+        Profile.current = None
         started._finish()
