@@ -5,5 +5,6 @@
 
 #include "symbols/image.h"
 
-/* How to find the caller of the code at this offset, or NULL. The caller frees it. */
-Dwarf_Frame *image_frame_rules(Image *image, uint64_t offset);
+/* How to find the caller of the code at this offset, or NULL. The caller frees it. `is_call` is false for the
+ * code that was running. */
+Dwarf_Frame *image_frame_rules(Image *image, uint64_t offset, bool is_call);

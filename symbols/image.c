@@ -28,6 +28,7 @@ struct Image {
     Elf *elf;
     Dwarf_Addr bias;
     char *build_id;
+    bool is_go;
 
     /* Loaded for the first name, since unwinding needs neither. */
     bool indexed;
@@ -54,6 +55,18 @@ static const Dwfl_Callbacks callbacks = {
     .section_address = dwfl_offline_section_address,
 };
 
+static bool has_section(Elf *elf, const char *name)
+{
+    size_t names;
+    GElf_Shdr header;
+    if (elf_getshdrstrndx(elf, &names) != 0)
+        return false;
+    for (Elf_Scn *section = elf_nextscn(elf, NULL); section; section = elf_nextscn(elf, section))
+        if (gelf_getshdr(section, &header) && text_equal(elf_strptr(elf, names, header.sh_name), name))
+            return true;
+    return false;
+}
+
 int image_open(int fd, const ImageOrigin *origin, Image **ret, Error *error)
 {
     Image *image = xcalloc(1, sizeof(*image));
@@ -76,6 +89,7 @@ int image_open(int fd, const ImageOrigin *origin, Image **ret, Error *error)
     const unsigned char *bytes = NULL;
     int length = dwfl_module_build_id(image->module, &bytes, &(GElf_Addr){0});
     image->build_id = build_id_text(bytes, length);
+    image->is_go = has_section(image->elf, ".go.buildinfo");
     *ret = image;
     return 0;
 }
@@ -104,7 +118,15 @@ static bool find_address(const Image *image, uint64_t offset, Dwarf_Addr *ret)
     return false;
 }
 
-Dwarf_Frame *image_frame_rules(Image *image, uint64_t offset)
+/* Whether the stack holds no more of the function than a return address. */
+static bool is_frameless(Dwarf_Frame *frame)
+{
+    Dwarf_Op *ops;
+    size_t count;
+    return dwarf_frame_cfa(frame, &ops, &count) == 0 && count == 1 && ops->number2 <= sizeof(uint64_t);
+}
+
+Dwarf_Frame *image_frame_rules(Image *image, uint64_t offset, bool is_call)
 {
     Dwarf_Addr address, bias;
     if (!find_address(image, offset, &address))
@@ -114,7 +136,13 @@ Dwarf_Frame *image_frame_rules(Image *image, uint64_t offset)
     if (cfi && dwarf_cfi_addrframe(cfi, address - bias, &frame) == 0)
         return frame;
     cfi = dwfl_module_dwarf_cfi(image->module, &bias);
-    return cfi && dwarf_cfi_addrframe(cfi, address - bias, &frame) == 0 ? frame : NULL;
+    if (!cfi || dwarf_cfi_addrframe(cfi, address - bias, &frame) != 0)
+        return NULL;
+    /* Go's rules end where its runtime changes stacks, and its frame pointers lead on. Those miss only the caller of
+     * a running function that has no frame. */
+    if (image->is_go && (is_call || !is_frameless(frame)))
+        free(STEAL(frame));
+    return frame;
 }
 
 /* libdw's own search reads every symbol each time, and guesses where none holds the address. */
@@ -157,7 +185,7 @@ static void index_frames(Image *image)
 /* Takes and gives an address as the file has it. Without call frame information, each address stands alone. */
 static Dwarf_Addr find_function_start(Image *image, uint64_t offset, Dwarf_Addr address)
 {
-    SCOPED(free) Dwarf_Frame *rules = image_frame_rules(image, offset);
+    SCOPED(free) Dwarf_Frame *rules = image_frame_rules(image, offset, /* is_call */ false);
     size_t low = 0, high = rules ? image->frame_index_count : 0;
     while (low < high) {
         size_t middle = (low + high) / 2;

@@ -47,7 +47,8 @@ typedef struct {
 
 typedef struct {
     uint64_t file, offset; /* File 0 is a free slot. */
-    Dwarf_Frame *rules;    /* NULL if the file has none there. */
+    bool is_call;
+    Dwarf_Frame *rules; /* NULL if the file has none there. */
 } CachedRules;
 
 /* Looking rules up takes most of a walk's time, and the same calls come in sample after sample. */
@@ -196,17 +197,17 @@ static const UnwindMapping *find_mapping(const SymbolsRequest *request, uint64_t
 }
 
 /* They are good until the next call. */
-static Dwarf_Frame *find_rules(const StackWalk *walk, const UnwindMapping *mapping, uint64_t address)
+static Dwarf_Frame *find_rules(const StackWalk *walk, const UnwindMapping *mapping, uint64_t address, bool is_call)
 {
     if (!mapping->file)
         return NULL;
     uint64_t offset = address - mapping->start + mapping->offset;
     CachedRules *slot = &cache[((offset + (mapping->file << 32)) * UINT64_C(0x9e3779b97f4a7c15) >> 40) % CACHED_RULES];
-    if (slot->file == mapping->file && slot->offset == offset)
+    if (slot->file == mapping->file && slot->offset == offset && slot->is_call == is_call)
         return slot->rules;
     Image *image = walk->find(mapping->file);
     free(slot->rules);
-    *slot = (CachedRules){mapping->file, offset, image ? image_frame_rules(image, offset) : NULL};
+    *slot = (CachedRules){mapping->file, offset, is_call, image ? image_frame_rules(image, offset, is_call) : NULL};
     return slot->rules;
 }
 
@@ -271,7 +272,7 @@ static void follow_chain(const StackWalk *walk, UnwoundStack *stack)
         if (!mapping)
             return;
         stack->addresses[stack->depth++] = address;
-        if (!keeps_frame_pointer(find_rules(walk, mapping, address)))
+        if (!keeps_frame_pointer(find_rules(walk, mapping, address, /* is_call */ true)))
             return;
         stack->whole = i == request->chain_length - 1 && !request->chain_is_cut && mapping->file;
     }
@@ -293,7 +294,7 @@ void unwind(const SymbolsRequest *request, Image *(*find)(uint64_t file), Unwoun
         if (!mapping)
             return;
         ret->addresses[ret->depth++] = address;
-        Dwarf_Frame *rules = find_rules(&walk, mapping, address);
+        Dwarf_Frame *rules = find_rules(&walk, mapping, address, !walk.now.interrupted);
         Registers caller = {0};
         bool stepped = rules ? step_by_rules(&walk, rules, &caller) : step_by_frame_pointer(&walk, &caller);
         if (!stepped) {

@@ -120,8 +120,7 @@ static bool load_row(SegmentDecoder *decoder, BitReader *bits, RowPredictors *pr
     row->stack = number_get(bits);
     row->weight = predicted_get(bits, &predictors->weight);
     row->count = predicted_get(bits, &predictors->count);
-    return row->stack < decoder->stacks.count && row->weight >= 0 &&
-           (kind != ROW_ASLEEP || row->weight <= row->monotonic_ns);
+    return row->stack < decoder->stacks.count && row->weight >= 0;
 }
 
 static bool load_rows(SegmentDecoder *decoder, const Bytes *packed)

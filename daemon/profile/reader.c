@@ -65,7 +65,7 @@ static int add_stretch(ProfileReader *reader, ProfileRow row, uint32_t pid)
 {
     bool is_state = row_is_state(&row);
     int64_t offset_ns = reader->segment.wall_offset_ns;
-    int64_t start_ns = offset_ns + row.monotonic_ns - (is_state ? 0 : row.weight);
+    int64_t start_ns = offset_ns + row.monotonic_ns - (is_state ? 0 : MIN(row.weight, row.monotonic_ns));
     int64_t end_ns = offset_ns + row.monotonic_ns + (is_state ? row.length_ns : 0);
     int r = 0;
     for (TimeRange piece = {start_ns, end_ns}; r == 0 && profile_filter_clip(reader->filter, pid, &piece);

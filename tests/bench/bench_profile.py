@@ -1,19 +1,24 @@
-"""What a profile at 99 Hz costs the program and the disk, beside perf record."""
+"""What a profile at 99 Hz costs the program and the disk, beside perf record, and a standing one's memory."""
 
+import os
+import platform
 import shlex
 import shutil
 import sqlite3
 import subprocess
+import time
 from contextlib import closing
+from mmap import PAGESIZE
 from pathlib import Path
 
 from bench.harness import Bench, CannotMeasure
 from support.daemon import Daemon
-from support.sampling import FRAME_POINTERS, compile_hotspots
+from support.sampling import FRAME_POINTERS, compile_hotspots, compile_stacks
 
 FREQUENCY = "99"
 PAIRS = 75
 SHORT_RUN_S, LONG_RUN_S = 0.3, 8
+STANDING_S, STANDING_PARTS = 120, 4
 
 
 def profile_bytes(daemon: Daemon, copy: Path) -> int:
@@ -56,8 +61,40 @@ def measure(bench: Bench, call_graph: str, program: Path) -> None:
     bench.figure(f"{call_graph}: the one over the other", ours / theirs, at_most=0.1)
 
 
+def resident_bytes(daemon: Daemon) -> int:
+    """With pmud-symbols."""
+    lists = Path(f"/proc/{daemon.pid}/task").glob("*/children")
+    children = [child for path in lists for child in path.read_text().split()]
+    return sum(int(Path(f"/proc/{pid}/statm").read_text().split()[1]) for pid in (daemon.pid, *children)) * PAGESIZE
+
+
+def measure_standing(bench: Bench, program: Path) -> None:
+    """The worst case: each process is a new binary with generated code, and no stack comes twice."""
+    folder = bench.scratch / "standing"
+    folder.mkdir()
+    config = f"[session always]\npid = {os.getpid()}\nprofile = yes\nfrequency = 999\n"
+    daemon = Daemon(bench.build, folder, config=config)
+    peaks = [0] * STANDING_PARTS
+    try:
+        began = time.monotonic()
+        while (part := int((time.monotonic() - began) * STANDING_PARTS / STANDING_S)) < STANDING_PARTS:
+            copy = Path(shutil.copy(program, folder / "copy"))
+            subprocess.run([copy, "maze=100", *(["jit=0"] if platform.machine() == "x86_64" else [])], check=True)
+            copy.unlink()
+            peaks[part] = max(peaks[part], resident_bytes(daemon))
+        source = daemon.json("profile", "always", "--top", 1)["sources"][0]
+    finally:
+        daemon.terminate()
+    bench.figure(f"standing: samples in {STANDING_S} s", source["samples"])
+    bench.figure("standing: lost", source["lost"])
+    for part, peak in enumerate(peaks):
+        bench.figure(f"standing: the peak of memory in part {part + 1} of {STANDING_PARTS}", peak / 2**20, "MiB")
+    bench.figure("standing: the last peak over the one before", peaks[-1] / peaks[-2], at_most=1.05)
+
+
 def run(bench: Bench) -> None:
     if not shutil.which("perf"):
         raise CannotMeasure("perf is not installed")
     measure(bench, "fp", compile_hotspots(bench.scratch / "with", FRAME_POINTERS))
     measure(bench, "dwarf", compile_hotspots(bench.scratch / "without"))
+    measure_standing(bench, compile_stacks(bench.scratch / "stacks"))

@@ -68,7 +68,8 @@ def test_functions_and_lines(made):
 def test_the_table(made):
     text = made.run("profile").stdout
     lines = [line.split() for line in text.splitlines()]
-    assert text.startswith("14 samples of python at 100 Hz, 0 lost, covering ") and "\x1b" not in text and len(lines) == 7
+    assert text.startswith("14 samples of python at 100 Hz, 0 lost, covering ")
+    assert "\x1b" not in text and len(lines) == 7
     assert lines[1] == ["SELF", "TOTAL", "INTERPRETER", "NATIVE", "WAITING", "FILE", "FUNCTION"]
     assert lines[2] == ["50.0%", "50.0%", "30.0ms", "20.0ms", "-", "app.py", "parse"]
     assert lines[5] == ["0.0%", "0.0%", "-", "-", "40.0ms", "app.py", "fetch"]

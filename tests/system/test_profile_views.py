@@ -61,7 +61,7 @@ def test_callers_and_callees(daemon, program):
     lines = daemon.run("profile", "p", "--callers", "shared", "--lines").stdout.splitlines()
     assert lines[2].split() == ["TOTAL", "SHARE", "LINE", "CALLER"] and lines[3].split()[2].startswith("stacks.c:")
     assert "did you mean 'shared'" in daemon.run("profile", "p", "--callers", "shard", status=2).stderr
-    for options in ["--callers", "a", "--callees", "b"], ["--by", "cpu"], ["--by", "thread", "--lines"], ["-e", "sleep"]:
+    for options in ["--callers", "a", "--callees", "b"], ["--by", "cpu"], ["--by=thread", "--lines"], ["-e", "sleep"]:
         assert daemon.run("profile", "p", *options, status=2).stdout == ""
 
 
@@ -87,12 +87,13 @@ def test_where_threads_slept(daemon, program, event):
     rows = rows_of(daemon, "p", "-e", "sleep")
     assert 100 * MS <= rows["short_nap"]["total"] < 150 * MS and 300 * MS <= rows["long_nap"]["total"] < 350 * MS
     assert "early" not in rows and rows["clock_nanosleep"]["self_percent"] > 90
-    assert folded_percent(daemon, "long_nap", "p", "-e", "sleep") == pytest.approx(rows["long_nap"]["total_percent"], abs=0.1)
+    in_folded = folded_percent(daemon, "long_nap", "p", "-e", "sleep")
+    assert in_folded == pytest.approx(rows["long_nap"]["total_percent"], abs=0.1)
     assert folded_percent(daemon, "early", "p") > 90
 
     events = json.loads(daemon.run("export", "trace", "p").stdout)["traceEvents"]
     (nap,) = [event for event in events if event["name"] == "long_nap" and event["dur"] > 10_000]
-    assert any(event["name"] == "sleeping" and (event["ts"], event["dur"]) == (nap["ts"], nap["dur"]) for event in events)
+    assert (nap["ts"], nap["dur"]) in [(event["ts"], event["dur"]) for event in events if event["name"] == "sleeping"]
     start_s = daemon.session("p")["started_ns"] / 1e9
     parts = [rows_of(daemon, "p", "-e", "sleep", side, f"@{start_s + 0.3:.6f}").get("long_nap", {"total": 0})["total"]
              for side in ("--until", "--since")]
@@ -111,9 +112,11 @@ def test_one_run_against_another_build(daemon, program, tmp_path):
 
     graph = ElementTree.fromstring(daemon.run("export", "flamegraph", "new", "--against", "old").stdout)
     calls = {call.findtext(f"{SVG}text"): call for call in graph.find(f"{SVG}svg")}
-    assert [calls[name].find(f"{SVG}rect").get("fill").split(",")[0] for name in ("late", "deep")] == ["hsl(4", "hsl(215"]
+    hues = [calls[name].find(f"{SVG}rect").get("fill").split(",")[0] for name in ("late", "deep")]
+    assert hues == ["hsl(4", "hsl(215"]
     assert float(calls["deep"].get("width").rstrip("%")) == pytest.approx(20, abs=3)
-    lines = [line.rsplit(" ", 2) for line in daemon.run("export", "folded", "new", "--against", "old").stdout.splitlines()]
+    folded = daemon.run("export", "folded", "new", "--against", "old").stdout
+    lines = [line.rsplit(" ", 2) for line in folded.splitlines()]
     assert [sum(int(line[side]) for line in lines if ";late" in line[0]) for side in (1, 2)] == pytest.approx(
         [100_000, 400_000], abs=25_000)
 
@@ -153,8 +156,8 @@ def test_a_search_in_the_report_finds_what_is_too_narrow_to_draw(daemon, program
     assert browser.texts(".flame-calls text").count("needle") < 10
 
     def search(text):
-        browser.evaluate(f"""(input => {{ input.value = {json.dumps(text)}; input.dispatchEvent(new Event("input")); }})(
-            document.querySelector("input"))""")
+        browser.evaluate(f"""document.querySelector("input").value = {json.dumps(text)};
+                             document.querySelector("input").dispatchEvent(new Event("input"))""")
         return wait_for(lambda: browser.texts("output")[0], "the search")
 
     rows = rows_of(daemon, "p")

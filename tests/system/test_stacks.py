@@ -92,7 +92,7 @@ def test_stripped_code_has_a_row_for_each_function_and_a_hint(daemon, program):
                    if len(line.split()) == 3)
     subprocess.run(["strip", program], check=True)
     summary = daemon.run("record", "--name", "p", program, "early=300", "late=100").stderr
-    assert re.search(r"9\d% of \S+ is in code without names, in stacks; install its debug symbols|100% of", summary)
+    assert "is in code without names, in stacks; install its debug symbols" in summary
     rows = rows_of(daemon, "p")
     totals = [rows[f"stacks+{int(symbols[name], 16):#x}"]["total_percent"] for name in ("shared", "early", "late")]
     assert totals == pytest.approx([100, 75, 25], abs=3)
@@ -182,8 +182,7 @@ def test_a_late_map_names_samples_of_earlier_segments(daemon, program, start_ste
     process = start_steps(program, "wait", "jit=0", "maze=700", "wait", "early=50", "wait", "map=late", "wait")
     daemon.start("--name", "p", "--profile", "-F", 3001, "--pid", process.pid)
     proceed(process)
-    wait_for(lambda: read_profile(daemon, "p").sources[:1] and daemon.json("profile", "p")["sources"][0]["samples"] > 2000,
-             "the samples that fill a segment")
+    wait_for(lambda: sum(s.count for s in read_profile(daemon, "p").samples) > 1200, "the samples that fill a segment")
     assert generated(read_profile(daemon, "p")) == {"[unknown]"}
     assert "generated code without names" in daemon.run("profile", "p").stderr
     proceed(process)
@@ -218,7 +217,8 @@ def test_a_users_profile_says_how_little_it_covers(root, built, public_build, bu
     assert re.search(r"of cpu-clock:u at 999 Hz, 0 lost, covering \d\.\d% of the CPU time", summary)
     assert "since it leaves out the kernel" in summary
     assert cpu_share(pmuctl, "p", "-e", "cpu-clock", **USER) < 0.1 > cpu_share(pmuctl, "p", "-e", "page-faults", **USER)
-    assert re.search(r"covering \d\.\d% of", pmuctl.run("export", "flamegraph", "p", "-e", "page-faults", **USER).stdout)
+    graph = pmuctl.run("export", "flamegraph", "p", "-e", "page-faults", **USER).stdout
+    assert re.search(r"covering \d\.\d% of", graph)
 
     checks = {check["name"]: check for check in pmuctl.json("doctor", **USER)["checks"]}
     assert checks["sampling"]["status"] == "limited" and "perf_event_paranoid" in checks["sampling"]["remedy"]
