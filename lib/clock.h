@@ -17,3 +17,9 @@ static inline struct timespec timespec_from_ns(int64_t ns)
 {
     return (struct timespec){.tv_sec = ns / NS_PER_S, .tv_nsec = ns % NS_PER_S};
 }
+
+/* To the nearest. */
+static inline uint64_t us_from_ns(uint64_t ns)
+{
+    return (ns + NS_PER_US / 2) / NS_PER_US;
+}

@@ -10,6 +10,14 @@
 /* Never 0. */
 uint64_t name_hash(const char *name);
 
+static inline uint64_t words_hash(const uint64_t *words, size_t count)
+{
+    uint64_t hash = 0;
+    for (size_t i = 0; i < count; i++)
+        hash = ((hash ^ hash >> 32) + words[i]) * UINT64_C(0x9e3779b97f4a7c15);
+    return hash;
+}
+
 /* It takes 16 to 32 bytes for each hash. All zero is empty. */
 typedef struct {
     uint64_t *slots; /* 0 is a free one. */

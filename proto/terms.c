@@ -3,6 +3,8 @@
 #include <stddef.h>
 
 const char *const quality_names[] = {"exact", "scaled", "partial", "unknown", "unsupported", NULL};
+const char *const wait_cause_names[WAIT_CAUSE_COUNT + 1] = {"cgroup", "self",  "quota",
+                                                            "kernel", "steal", "unattributed"};
 
 /* The only list of scopes in the programs. The type Scope in io.pmud.varlink repeats their names. */
 #define SCOPES(ROW, TIME_ROW)                                                                                          \

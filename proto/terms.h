@@ -67,9 +67,24 @@ static inline bool scope_is_total(Scope scope)
     return scope == SCOPE_SYSTEM || scope_infos[scope].role == DIVIDES_TIME;
 }
 
+/* What a task waited behind when it waited for a CPU. */
+typedef enum {
+    WAIT_CGROUP, /* Another cgroup's task. */
+    WAIT_SELF,
+    WAIT_QUOTA,
+    WAIT_KERNEL,
+    WAIT_STEAL,
+    WAIT_UNATTRIBUTED,
+    WAIT_CAUSE_COUNT,
+} WaitCause;
+
+/* Stands for the kernel's idle task among its threads. A task waits behind it while its CPU wakes. */
+#define IDLE_COMMAND "(idle)"
+
 /* Indexed by the enums above, and ended by NULL. */
 extern const char *const quality_names[];
 extern const char *const scope_names[SCOPE_COUNT + 1];
+extern const char *const wait_cause_names[WAIT_CAUSE_COUNT + 1];
 /* The help for --by, which lists them. */
 extern const char scope_help[];
 

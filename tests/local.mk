@@ -1,4 +1,5 @@
-check_PROGRAMS += tests/tools/workload tests/unit/test_lib tests/unit/test_varlink
+check_PROGRAMS += tests/tools/waiter tests/tools/workload tests/unit/test_lib tests/unit/test_varlink
+tests_tools_waiter_LDADD =
 tests_tools_workload_LDADD =
 
 EXTRA_DIST += tests/tools/python_layout.c tests/conftest.py tests/support tests/system tests/unit/conftest.py

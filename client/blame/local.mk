@@ -1,5 +1,11 @@
 pmuctl_SOURCES += \
 	client/blame/blame.c client/blame/blame.h \
+	client/blame/measured.c client/blame/measured.h \
+	client/blame/names.c client/blame/names.h \
+	client/blame/printing.c client/blame/printing.h \
+	client/blame/wait_episode.c client/blame/wait_episode.h \
+	client/blame/wait_pids.c client/blame/wait_pids.h \
+	client/blame/wait_words.c client/blame/wait_words.h \
 	client/blame/analysis.c client/blame/analysis.h \
 	client/blame/brief.c client/blame/brief.h \
 	client/blame/cause.c client/blame/cause.h \

@@ -18,6 +18,7 @@ const ColumnFacts column_facts[] = {
     {"cpus_busy", TRAIT_CPU_USE, "CPUs busy", .heading = "CPUS"},
     {"own_cpus_busy", TRAIT_CPU_USE | TRAIT_OWN_USE, .title = "Own CPUs"},
     {"psi.cpu.some", PRESSURE, "CPU pressure", "CPUWAIT", .resource = "cpu"},
+    {"cpu.wait", TRAIT_CPU_WAIT, "Wait for a CPU", .heading = "WAITED"},
     {"ipc", .title = "Instructions per cycle", .heading = "IPC"},
     {"cpu_frequency", .title = "Clock rate", .heading = "GHZ"},
     {"psi.memory.some", PRESSURE, "Memory pressure", "MEMWAIT", .resource = "memory"},
@@ -85,17 +86,19 @@ const ColumnFacts column_facts[] = {
 
 /* clang-format off */
 const char *const leading_columns[] = {
-    "cpus_busy", "cpu_utilization", "ipc", "psi.cpu.some", "cpu.throttled", "psi.memory.some", "psi.io.some",
-    "memory.current", "cpu_frequency", "context_switch_rate", "page_fault_rate", "io.read", "io.write",
-    "cpu_pressure", "memory_pressure", "io_pressure", "disk.busy", "disk.read", "disk.write", NULL};
+    "cpus_busy", "cpu_utilization", "ipc", "psi.cpu.some", "cpu.wait", "cpu.throttled", "psi.memory.some",
+    "psi.io.some", "memory.current", "cpu_frequency", "context_switch_rate", "page_fault_rate", "io.read",
+    "io.write", "cpu_pressure", "memory_pressure", "io_pressure", "disk.busy", "disk.read", "disk.write", NULL};
 
 const char *const leading_task_columns[] = {
-    "cpus_busy", "ipc", "memory.rss", "io.read", "io.write", "process.execs", NULL};
+    "cpus_busy", "ipc", "cpu.wait", "memory.rss", "io.read", "io.write", "process.execs", NULL};
 
 const char *const minor_columns[] = {
     "cpu-clock", "task-clock", "context-switches", "page-faults", "cpu-migrations", "major-faults", "cpu.busy",
     "cpu.throttled_own", "psi.cpu.full", "psi.memory.full", "psi.io.full",
-    "cpu.steal", "cpu.irq", "swap.in", "swap.out", "swap.used", NULL};
+    "cpu.steal", "cpu.irq", "swap.in", "swap.out", "swap.used",
+    "cpu.wait_neighbours", "cpu.wait_self", "cpu.wait_quota", "cpu.wait_kernel", "cpu.wait_steal",
+    "cpu.wait_unattributed", "cpu.waits_over_1ms", "cpu.waits_over_10ms", "cpu.waits_over_100ms", NULL};
 /* clang-format on */
 
 const SummaryColumn summary_columns[] = {
@@ -187,15 +190,21 @@ const char *layout_work_column(const json_t *layout, bool own)
     return own_time ?: clock ?: cycles;
 }
 
-bool session_ever_had_processes(const json_t *shown)
+bool session_ever_had(const json_t *shown, ColumnTraits traits)
 {
     size_t i, j;
     const json_t *layout, *column;
     json_array_foreach (json_object_get(shown, "layouts"), i, layout)
         json_array_foreach (json_object_get(layout, "columns"), j, column)
-            if (column_is(json_get_string(column, "name"), TRAIT_RESIDENT) && !json_get_string(column, "unsupported"))
+            if (column_is(json_get_string(column, "name"), traits) && !json_get_string(column, "unsupported"))
                 return true;
-    return json_get_bool(json_object_get(json_object_get(shown, "session"), "spec"), "processes");
+    return false;
+}
+
+bool session_ever_had_processes(const json_t *shown)
+{
+    return session_ever_had(shown, TRAIT_RESIDENT) ||
+           json_get_bool(json_object_get(json_object_get(shown, "session"), "spec"), "processes");
 }
 
 const char *column_modifiers(const char *name, const char *event)

@@ -31,6 +31,7 @@ typedef enum {
     TRAIT_SWAP_IN = 1 << 24,
     TRAIT_DEVICE_LOAD = 1 << 25, /* The sum of a device's columns that have it tells how busy it is. */
     TRAIT_VITAL = 1 << 26,       /* Only the machine has it, and the report charts it apart. */
+    TRAIT_CPU_WAIT = 1 << 27,    /* Runnable without a CPU. It is summed over threads, so it can pass 100%. */
 
     TRAITS_OWN_TIME = TRAIT_OWN_USE | TRAIT_CPU_TIME,
 } ColumnTraits;
@@ -80,7 +81,8 @@ bool column_is_better(const char *name, const char *best, ColumnTraits traits);
 /* For the varlink type Layout: the supported column that best tells how much a target ran, or NULL. With `own`, it
  * prefers one that leaves a cgroup's children out. */
 const char *layout_work_column(const json_t *layout, bool own);
-/* For the reply of Show. A standing session may have had them only before its settings changed. */
+/* For the reply of Show. A standing session may have had these only before its settings changed. */
+bool session_ever_had(const json_t *shown, ColumnTraits traits);
 bool session_ever_had_processes(const json_t *shown);
 
 /* The modifiers, such as "" or ":u", if the column counts this event under either of its names. Otherwise NULL. */

@@ -1,6 +1,7 @@
 pmuctl_SOURCES += \
 	client/display/captions.c client/display/captions.h \
 	client/display/column_facts.c client/display/column_facts.h \
+	client/display/glyphs.c client/display/glyphs.h \
 	client/display/grid.c client/display/grid.h \
 	client/display/json.h \
 	client/display/listing.c client/display/listing.h \

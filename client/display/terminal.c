@@ -38,7 +38,7 @@ char *terminal_shorten(const char *text, size_t width)
 
 void terminal_wrap(const char *text, size_t width, Strings *lines)
 {
-    while (strlen(text) > width) {
+    while (terminal_width(text) > width) {
         const char *space = memrchr(text, ' ', width + 1) ?: strchr(text, ' ');
         if (!space)
             break;

@@ -24,7 +24,8 @@ static void keep_if_selected(const Report *report, json_t *victim, json_t *victi
     bool concerned = is_selected(report, json_get_string(victim, "target"));
     ARRAY_FOREACH (path, own)
         concerned |= is_selected(report, *path);
-    if (!concerned)
+    /* A culprit is named in its victim's finding. */
+    if (!concerned || (victim_is_culprit(victim) && json_array_size(victims) > 0))
         return;
     json_array_append(victims, victim);
     for (size_t i = 0; json_array_size(victims) <= MAX_VICTIMS && i < own.count; i++)
@@ -44,7 +45,9 @@ static int run_blame(Report *report, json_t **ret, Error *error)
 {
     SheetSource *source = &report->source;
     SCOPED(note_list_done) NoteList notes = {0};
-    int r = blame_analyze(source->client, source->session, report->since_ns, report->until_ns, &notes, ret, error);
+    BlameRequest request = {source->client, source->session, report->since_ns, report->until_ns,
+                            .daemon_notes = &notes};
+    int r = blame_analyze(&request, ret, error);
     if (r == ERROR_LIMIT)
         note_add(&source->notes, NOTE_OTHER, "no noisy neighbour was looked for, as that needs a shorter range: %s",
                  error->message);

@@ -4,25 +4,18 @@
 const NOTABLE_PRESSURE = 10, NOTABLE_THROTTLING = 5, NOTABLE_IMBALANCE = 50, MAX_OOM_FINDINGS = 3;
 const RESOURCES = {cpu: "CPU", cache: "the last-level cache", memory: "memory", io: "I/O"};
 
-function blamedName({target, label, cgroups}) {
-    if (cgroups)
-        return `the sum of ${counted(cgroups, "short-lived cgroup")}`;
-    return target === "/" ? "the root cgroup's own work" : targetName({name: target, label}, "cgroup");
-}
+const VICTIM_KINDS = {throttled: "throttling", crowded: "contention"};
 
+// The words are blame's own, so that the two never disagree.
 function victimFinding(victim) {
+    const finding = {kind: VICTIM_KINDS[victim.cause] ?? "pressure", heading: victim.headline,
+                     span: {start: victim.since_ns / 1e6, end: victim.until_ns / 1e6}};
+    if (victim.method === "measured")
+        return {...finding, evidence: victim.details.length > 1 ? victim.details.map(line => line.trim()) : []};
     const suspects = (victim.suspects ?? []).map(path => report.blame.suspects.find(
-        suspect => suspect.target === path && suspect.resource === victim.resource)
-        ?? report.blame.suspects.find(suspect => suspect.target === path)).filter(Boolean);
-    const name = blamedName(victim), resource = RESOURCES[victim.resource], throttled = victim.cause === "throttled";
-    return {
-        kind: throttled ? "throttling" : suspects.length > 0 ? "contention" : "pressure",
-        heading: throttled ? `${name} was throttled by a CPU quota.`
-            : suspects.length > 0 ? `${name} was short of ${resource}; the first suspect is ${blamedName(suspects[0])}.`
-            : `${name} was short of ${resource}.`,
-        span: {start: victim.since_ns / 1e6, end: victim.until_ns / 1e6},
-        evidence: [victim.summary, ...suspects.slice(0, 2).map(suspect => suspect.summary)],
-    };
+        suspect => suspect.target === path && suspect.resource === victim.resource)).filter(Boolean);
+    return {...finding, correlated: suspects.length > 0,
+            evidence: [victim.summary, ...suspects.slice(0, 2).map(suspect => suspect.summary)]};
 }
 
 function blameFindings() {
@@ -31,10 +24,9 @@ function blameFindings() {
         return [];
     if (blame.victims.length === 0)
         return [{kind: "neighbours", heading: "No noisy neighbour stands out.", evidence: blame.notes,
-                 text: "No cgroup's pressure or CPI rose clearly above its own earlier level" +
-                       (report.damage.length > 0 ? ", in the time that is not lost." : ".")}];
+                 text: blame.calm ?? "Those that pmuctl blame finds do not concern this selection."}];
     const found = blame.victims.map(victimFinding);
-    found.findLast(finding => finding.kind === "contention")?.evidence.push(blame.caveat);
+    found.findLast(finding => finding.correlated)?.evidence.push(blame.caveat);
     if (blame.left_out > 0)
         found.at(-1).evidence.push(`pmuctl blame lists ${counted(blame.left_out, "more victim")}.`);
     return found;

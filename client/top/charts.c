@@ -40,19 +40,15 @@ TrackCell trend_peak(Trend trend, int width)
 
 void chart_sparkline(Pen pen, Trend trend, double ceiling)
 {
-    /* A full block would run into the line above. */
-    static const char *const blocks[] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇"};
-    static const char *const signs[] = {"_", ".", ",", "-", "=", "+", "#"};
-    int width = pen.end - pen.x, highest = LENGTH_OF(blocks) - 1;
+    int width = pen.end - pen.x;
     SCOPED(free) TrackCell *cells = trend_cells(trend, width);
     for (const TrackCell *cell = cells; cell < cells + width; cell++) {
         if (!track_cell_has_number(*cell)) {
             pen_put(&pen, STYLE_UNKNOWN, cell->quality == QUALITY_UNKNOWN ? "?" : " ");
             continue;
         }
-        long level = lround(fmax(fmin(ceiling > 0 ? cell->number / ceiling : 0, 1), 0) * highest);
         Style style = cell->quality != QUALITY_EXACT ? STYLE_ESTIMATE : cell->number == 0 ? STYLE_FAINT : STYLE_CHART;
-        pen_put(&pen, style, glyph(blocks[level], signs[level]));
+        pen_put(&pen, style, glyph_for_level(ceiling > 0 ? cell->number / ceiling : 0));
     }
 }
 

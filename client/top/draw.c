@@ -106,6 +106,8 @@ static void draw_hints(Pen *pen, Top *top, const OutlineEntry *selected)
         draw_hint(pen, "Enter", "processes");
     if (top->opened.cgroup || top->opened.command)
         draw_hint(pen, "Esc", "back");
+    if (top->focus.view == VIEW_CGROUPS && top->origin->session && selected)
+        draw_hint(pen, "w", "waits");
     if (top->focus.view != VIEW_MACHINE)
         draw_hint(pen, "<>", "sort");
     draw_hint(pen, "/", "filter");
@@ -168,6 +170,9 @@ static void draw_body(Top *top, const ViewContents *contents, Area area)
         strings_add(&text,
                     "There are no notes. 'pmuctl doctor' says what this machine can count, and why not the rest.");
         draw_paragraphs(top->notes->sentences.count > 0 ? &top->notes->sentences : &text, &top->page_line, area);
+    } else if (top->mode == MODE_WAITS) {
+        strings_add(&text, "Reading the store...");
+        draw_lines(top->fetcher->waits.read ? &top->fetcher->waits.lines : &text, &top->page_line, area);
     } else if (!contents->moment.step) {
         strings_take_unique(&text, explain_emptiness(top, &contents->moment));
         for (size_t i = 0; contents->moment.damage && i < contents->moment.damage->count; i++)

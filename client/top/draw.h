@@ -21,6 +21,9 @@ void draw_help(Top *top, Area area);
 /* Paragraphs, wrapped to fit. `first_line` is brought within bounds. */
 void draw_paragraphs(const Strings *paragraphs, int *first_line, Area area);
 
+/* The same without a gap between them. A line keeps its indentation when it is wrapped. */
+void draw_lines(const Strings *lines, int *first_line, Area area);
+
 /* The first line to show so that no room is left below the last. */
 static inline int scroll_within(int first, int count, int height)
 {

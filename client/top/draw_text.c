@@ -15,20 +15,20 @@ static const struct {
     {"/ Esc", "Keep only names that contain a text; show all again", STYLE_KEY},
     {"Enter", "Fold a parent; open any other cgroup, or a command", STYLE_KEY},
     {"c p Esc", "Open any cgroup's commands; its processes; go back", STYLE_KEY},
+    {"w", "Show behind whom the selected cgroup waited for a CPU", STYLE_KEY},
     {"t n q", "Switch between tree and list; show pmud's notes; quit", STYLE_KEY},
     {"Left Right", "One step back or forward in time; [ and ] move by 30", STYLE_KEY},
     {"+ -", "Longer or shorter steps, from one interval to a day", STYLE_KEY},
     {"g m M", "Go to a time or mark; to the previous mark; to the next", STYLE_KEY},
     {"Home End l", "Go to the start; to the end, which is live while it runs", STYLE_KEY},
     {"Space", "Hold this step, or go on", STYLE_KEY},
-    {"", "", STYLE_PLAIN},
     {"12.3", "Exact: counted throughout the step", STYLE_PLAIN},
     {"~12.3", "An estimate: the counter was shared, and the count scaled up", STYLE_ESTIMATE},
     {"*12.3", "Partial: some CPUs or some of the time have no value", STYLE_ESTIMATE},
     {"? n/a", "Unknown; unsupported. A blank was not measured at all", STYLE_UNKNOWN},
-    {"", "", STYLE_PLAIN},
     {"CPUS BUSY", "CPUs kept busy; busy share of the time", STYLE_STRONG},
     {"CPUWAIT", "Time in which some task waited for a CPU; so MEMWAIT, IOWAIT", STYLE_STRONG},
+    {"WAITED", "Time that its threads waited for a CPU, summed over them", STYLE_STRONG},
     {"THROTTL", "Time held back by its own or an ancestor's CPU quota", STYLE_STRONG},
     {"CSW FAULT", "Context switches and page faults. Counts are per second", STYLE_STRONG},
 };
@@ -46,14 +46,27 @@ void draw_help(Top *top, Area area)
     }
 }
 
-void draw_paragraphs(const Strings *paragraphs, int *first_line, Area area)
+void draw_lines(const Strings *lines, int *first_line, Area area)
 {
     SCOPED(strings_done) Strings wrapped = {0};
-    ARRAY_FOREACH (paragraph, *paragraphs) {
-        strings_add(&wrapped, "");
-        terminal_wrap(*paragraph, COLS - 2, &wrapped);
+    ARRAY_FOREACH (line, *lines) {
+        int indent = (int)strspn(*line, " ");
+        SCOPED(strings_done) Strings parts = {0};
+        terminal_wrap(*line + indent, MAX(COLS - 2 - indent, 1), &parts);
+        ARRAY_FOREACH (part, parts)
+            ARRAY_PUSH(wrapped, xasprintf("%*s%s", indent, "", *part));
     }
     *first_line = scroll_within(*first_line, wrapped.count, area.height);
     for (int y = 0; y < area.height && *first_line + y < (int)wrapped.count; y++)
         pen_put(&(Pen){area.y + y, 1, COLS}, STYLE_PLAIN, wrapped.items[*first_line + y]);
+}
+
+void draw_paragraphs(const Strings *paragraphs, int *first_line, Area area)
+{
+    SCOPED(strings_done) Strings lines = {0};
+    ARRAY_FOREACH (paragraph, *paragraphs) {
+        strings_add(&lines, "");
+        strings_add(&lines, *paragraph);
+    }
+    draw_lines(&lines, first_line, area);
 }

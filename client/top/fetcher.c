@@ -128,12 +128,14 @@ typedef struct {
     char *cgroup;
     int64_t last_ns;
     ProcessDetails details; /* If it has entries, the job is to fill them in. */
+    WaitPage waits;         /* The same if it has a cgroup. */
 } FetchJob;
 
 static void fetch_job_done(FetchJob *job)
 {
     free(job->cgroup);
     process_details_done(&job->details);
+    wait_page_done(&job->waits);
 }
 
 DEFINE_SCOPED_VALUE(FetchJob, fetch_job_done)
@@ -145,9 +147,14 @@ static const Step *step_lacking_details(Fetcher *fetcher)
     return step && !process_details_are_of(&fetcher->details, step) ? step : NULL;
 }
 
-/* First the chosen view, then those of the header, then the details of processes. */
+/* First a page that was asked for, then the chosen view, then those of the header, then the details of processes. */
 static bool find_job(Fetcher *fetcher, FetchJob *job)
 {
+    if (fetcher->waits.cgroup && !fetcher->waits.read) {
+        job->waits = fetcher->waits;
+        job->waits.cgroup = xstrdup(fetcher->waits.cgroup);
+        return true;
+    }
     job->focus = fetcher->focus;
     job->last_ns = fetcher->last_ns;
     for (size_t i = 0; i < LENGTH_OF(header_views) && !is_missing(fetcher, job->focus); i++)
@@ -344,6 +351,16 @@ static void read_details(Fetcher *fetcher, ProcessDetails *details)
     *details = EXCHANGE(fetcher->details, *details);
 }
 
+static void read_waits(Fetcher *fetcher, WaitPage *page)
+{
+    wait_page_read(page, fetcher->reader.client, fetcher->origin->session);
+    LOCK_SCOPE(&fetcher->lock);
+    const WaitPage *asked = &fetcher->waits;
+    if (text_equal(asked->cgroup, page->cgroup) && asked->since_ns == page->since_ns &&
+        asked->until_ns == page->until_ns)
+        *page = EXCHANGE(fetcher->waits, *page);
+}
+
 static void *do_jobs(void *context)
 {
     Fetcher *fetcher = context;
@@ -352,7 +369,9 @@ static void *do_jobs(void *context)
         bool found = await_job(fetcher, &job);
         if (!found)
             return NULL;
-        if (job.details.by_target.count > 0)
+        if (job.waits.cgroup)
+            read_waits(fetcher, &job.waits);
+        else if (job.details.by_target.count > 0)
             read_details(fetcher, &job.details);
         else
             read_range(fetcher, &job);
@@ -425,6 +444,7 @@ void fetcher_free(Fetcher *fetcher)
         fetched_range_done(&fetcher->past[view]);
     }
     process_details_done(&fetcher->details);
+    wait_page_done(&fetcher->waits);
     close_scoped(&fetcher->wake_fd);
     free(fetcher->cgroup);
     free(fetcher->address);
@@ -436,6 +456,14 @@ void fetcher_focus(Fetcher *fetcher, Focus focus, const char *cgroup)
     ASSERT_LOCKED(&fetcher->lock);
     fetcher->focus = focus;
     free(EXCHANGE(fetcher->cgroup, xstrdup(cgroup)));
+    pthread_cond_signal(&fetcher->focus_changed);
+}
+
+void fetcher_ask_waits(Fetcher *fetcher, WaitPage page)
+{
+    ASSERT_LOCKED(&fetcher->lock);
+    wait_page_done(&fetcher->waits);
+    fetcher->waits = page;
     pthread_cond_signal(&fetcher->focus_changed);
 }
 

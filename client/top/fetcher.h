@@ -3,6 +3,7 @@
 
 #include "client/top/origin.h"
 #include "client/top/process_details.h"
+#include "client/top/wait_page.h"
 
 #define AT_LATEST INT64_MAX
 
@@ -43,8 +44,9 @@ typedef struct {
     bool filled_in[VIEW_COUNT]; /* `recent` has been given what was stored before it. */
     FetchedRange past[VIEW_COUNT];
     ProcessDetails details; /* Of the step on show, or until those are read of the one before. */
-    int64_t last_ns;        /* The latest time that has values. */
-    int64_t received_ns;    /* When the follower last got some, on the monotonic clock. */
+    WaitPage waits;
+    int64_t last_ns;     /* The latest time that has values. */
+    int64_t received_ns; /* When the follower last got some, on the monotonic clock. */
     bool following, closing;
     Error failure; /* If its code is not 0, top must exit. */
 } Fetcher;
@@ -56,6 +58,9 @@ DEFINE_SCOPED(Fetcher, fetcher_free)
 
 /* Starts reading what this focus lacks, in the background. */
 void fetcher_focus(Fetcher *fetcher, Focus focus, const char *cgroup);
+
+/* Takes the page over, and reads it in the background. */
+void fetcher_ask_waits(Fetcher *fetcher, WaitPage page);
 
 /* The values that a Focus points at. */
 typedef struct {

@@ -78,6 +78,21 @@ static void open_selected(Top *top, int key)
         top_open(top, entry, view == VIEW_COMMANDS || key == 'p' ? VIEW_PROCESSES : VIEW_COMMANDS);
 }
 
+static void show_waits(Top *top)
+{
+    SCOPED(view_contents_done) ViewContents contents = view_contents_make(top);
+    const OutlineEntry *entry = view_contents_selected(&contents);
+    const Subject *subject = entry ? entry->row->subject : NULL;
+    const char *cgroup = !subject ? NULL : top->focus.view == VIEW_CGROUPS ? subject->name : subject->task.cgroup;
+    if (!top->origin->session) {
+        error_write(&top->message, ERROR_USAGE, "Waits are read from a stored session; start one with 'pmuctl start'.");
+    } else if (contents.moment.step) {
+        fetcher_ask_waits(top->fetcher,
+                          wait_page_prepare(cgroup ?: "/", contents.moment.step->time_ns, top->focus.step_ns));
+        top->mode = MODE_WAITS;
+    }
+}
+
 static void next_view(Top *top, int direction)
 {
     TopView view = top->focus.view;
@@ -151,6 +166,8 @@ static void view_key(Top *top, int key)
         top->flat ^= true;
     else if (key == '\n' || key == 'c' || key == 'p')
         open_selected(top, key);
+    else if (key == 'w')
+        show_waits(top);
     else if (key == '/')
         top->mode = MODE_FILTER;
     else if (key == ESCAPE && *top_pane(top)->filter)

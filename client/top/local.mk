@@ -15,6 +15,7 @@ pmuctl_SOURCES += \
 	client/top/process_details.c client/top/process_details.h \
 	client/top/screen.c client/top/screen.h \
 	client/top/state.c client/top/state.h \
+	client/top/wait_page.c client/top/wait_page.h \
 	client/top/tabs.c client/top/tabs.h \
 	client/top/fetcher.c client/top/fetcher.h \
 	client/top/track.c client/top/track.h \

@@ -23,7 +23,8 @@ Measure measure_for(const Track *track, size_t index)
                        .scale = quantity_unit(time ? "%" : series->unit),
                        .per_second = time ? 100 * quantity_unit(series->unit).size / NS_PER_S : count,
                        .share = column_is(series->name, TRAIT_SHARE),
-                       .waiting = column_is(series->name, TRAIT_PRESSURE) || column_is(series->name, TRAIT_THROTTLING),
+                       .waiting = column_is(series->name, TRAIT_PRESSURE) ||
+                                  column_is(series->name, TRAIT_THROTTLING) || column_is(series->name, TRAIT_CPU_WAIT),
                        .cgroup_memory = column_is(series->name, TRAIT_CGROUP_MEMORY)};
     const char *rate = count && !time ? "/s" : "";
     snprintf(measure.unit, sizeof(measure.unit), "%s%s", measure.scale.symbol ? "" : series->unit, rate);

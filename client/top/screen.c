@@ -35,7 +35,7 @@ static const struct {
     [STYLE_BACKEND] = {COLOR_BLUE, DEFAULT_COLOUR, A_BOLD, A_NORMAL},
 };
 
-static bool coloured, unicode_locale;
+static bool coloured;
 
 int screen_check(Error *error)
 {
@@ -94,8 +94,6 @@ int screen_open(Screen *screen, Error *error)
     nodelay(stdscr, true);
     set_escdelay(50);
 
-    const char *locale = environment_get("LC_ALL") ?: environment_get("LC_CTYPE") ?: environment_get("LANG") ?: "C";
-    unicode_locale = strcasestr(locale, "utf-8") || strcasestr(locale, "utf8");
     coloured = start_colours();
     for (size_t style = 1; coloured && style < LENGTH_OF(styles); style++)
         init_pair(style, styles[style].foreground, styles[style].background);
@@ -124,11 +122,6 @@ void screen_done(Screen *screen)
         delscreen(screen->terminal);
     }
     close_scoped(&screen->signal_fd);
-}
-
-const char *glyph(const char *unicode, const char *ascii)
-{
-    return unicode_locale ? unicode : ascii;
 }
 
 /* Only characters that have a width. */

@@ -4,6 +4,7 @@
 #define NCURSES_WIDECHAR 1
 #include <curses.h>
 
+#include "client/display/glyphs.h"
 #include "lib/error.h"
 #include "lib/scoped.h"
 
@@ -20,9 +21,6 @@ int screen_open(Screen *screen, Error *error);
 int screen_take_signals(const Screen *screen);
 void screen_done(Screen *screen);
 DEFINE_SCOPED_VALUE(Screen, screen_done)
-
-/* The first if the user's locale is UTF-8. */
-const char *glyph(const char *unicode, const char *ascii);
 
 typedef enum {
     STYLE_PLAIN,

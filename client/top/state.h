@@ -21,6 +21,7 @@ typedef enum {
     MODE_VALUES,
     MODE_HELP,
     MODE_NOTES,
+    MODE_WAITS,
     MODE_FILTER,
     MODE_GO_TO,
 } Mode;
@@ -36,7 +37,7 @@ typedef struct {
     Opened opened;
     bool has_vitals; /* Once their line has been drawn it stays, so that the table does not jump. */
     Mode mode;
-    int page_line; /* The first one shown of the help or the notes. */
+    int page_line; /* The first one shown of a page of text. */
     char typed_time[MAX_INPUT_BYTES];
     Error message; /* Shown until the next key. */
 } Top;

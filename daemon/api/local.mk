@@ -26,7 +26,8 @@ pmud_SOURCES += \
 	daemon/api/session_choice.c daemon/api/session_choice.h \
 	daemon/api/socket.c daemon/api/socket.h \
 	daemon/api/timeline.c \
-	daemon/api/view_methods.c
+	daemon/api/view_methods.c \
+	daemon/api/waits.c
 
 daemon/api/introspection.$(OBJEXT): proto/io.pmud.varlink proto/org.varlink.service.varlink
 

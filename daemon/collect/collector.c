@@ -289,6 +289,9 @@ int collector_new(const CollectSpec *spec, const Host *host, Choice *choice, int
     r = spec->command ? 0 : collector_resume(collector, error);
     if (r < 0)
         return r;
+    const HookCpus *hook = collector->context.hook_cpus;
+    if (!spec->command && !(hook && hook->has_waits))
+        columns_give_up_waits(choice, layout);
     *ret = STEAL(collector);
     return 0;
 }

@@ -57,6 +57,8 @@ static KindSet kinds_with_values(const CollectSpec *spec)
 static char *explain_no_target(const ValueInfo *info)
 {
     bool of_machine = info->kinds & kinds_of_scope(SCOPE_SYSTEM);
+    if (info->with_cgroups)
+        return xstrdup("it is measured while cgroups are counted; add --cgroup or --all-cgroups");
     if (value_is_of(info, TARGET_CGROUP))
         return xstrdup(of_machine ? "only the machine and cgroups have it; add --system or --cgroup"
                                   : "only cgroups have it; add --cgroup or --all-cgroups");
@@ -74,7 +76,7 @@ static void add_file_value(const CollectSpec *spec, const Choice *choice, ValueI
                            Strings *notes)
 {
     const ValueInfo *info = &value_infos[value];
-    bool has_target = info->kinds & kinds_with_values(spec);
+    bool has_target = info->kinds & kinds_with_values(spec) && (!info->with_cgroups || spec_has_cgroups(spec));
     bool named = strings_contain(&choice->files, info->name);
     bool by_default = spec->files && !info->on_request;
     if (info->with_processes || (spec->processes && value == VALUE_CPU_OWN))
@@ -147,4 +149,22 @@ int columns_choose(const CollectSpec *spec, const Choice *choice, Layout *layout
             return error_set(error, ERROR_UNMEASURABLE, "nothing can be measured: '%s' is unsupported: %s",
                              metric->name, metric->unsupported);
     return error_set(error, ERROR_UNMEASURABLE, "nothing can be measured here; 'pmuctl doctor' says why");
+}
+
+/* These are the last columns, so no other one moves. */
+void columns_give_up_waits(const Choice *choice, Layout *layout)
+{
+    for (ValueId value = VALUE_CPU_WAIT; value <= VALUE_CPU_WAITS_100MS; value++) {
+        int index = layout_find_column(layout, value_infos[value].name);
+        Column *column = index < 0 ? NULL : &layout->columns.items[index];
+        if (!column || column->unsupported)
+            continue;
+        if (strings_contain(&choice->files, column->name)) {
+            column->unsupported = xstrdup("only the BPF backend measures it; 'pmuctl doctor' says whether that works");
+            continue;
+        }
+        free(column->name);
+        free(column->unit);
+        ARRAY_REMOVE_AT(layout->columns, column);
+    }
 }

@@ -39,6 +39,8 @@ typedef struct {
     CpuSet online; /* When it was last seen to change. */
     unsigned rescans_due;
     int64_t read_ns, interval_ns; /* The latest reading's time, and how long after the one before it that was. */
+    ARRAY(size_t) switch_events;  /* These come from the hook, as does the next unless it is -1. */
+    int wait_column;
     ValueColumns time_columns;
     KeptFile stat;
     CpuTimes times;
@@ -85,6 +87,8 @@ static void add_cpu_counters(CpuSource *self, int cpu)
     bool untyped = !self->box && cpuset_has(&self->context->untyped, cpu);
     target->columns = self->box ? counters_box_columns(plan, self->box) : counters_columns(plan, untyped ? -1 : cpu);
     value_columns_declare(&self->time_columns, target);
+    if (self->wait_column >= 0)
+        columns_add(&target->columns, self->wait_column);
     CpuCounters *cpu_counters = ARRAY_PUSH(self->per_cpu, (CpuCounters){.cpu = cpu, .untyped = untyped});
     cpu_counters->columns = self->box ? target->columns : counters_columns(self->plan, untyped ? -1 : cpu);
     cpu_counters->lags = xcalloc(plan->events.count + 1, sizeof(ReadLag));
@@ -171,22 +175,38 @@ static void read_all_cpus(Source *source, int64_t now_ns)
     }
 }
 
-static void add_hook_switches(Source *source)
+static void add_hook_tally(const CpuSource *self, const CpuCounters *cpu_counters, size_t column, Tally tally)
+{
+    tally.missing |= cpu_counters->retired;
+    builder_add_tally(self->context->builder, cpu_counters->target, column, &tally);
+}
+
+static void add_hook_tallies(Source *source)
 {
     CpuSource *self = (CpuSource *)source;
-    const SourceContext *context = self->context;
-    for (size_t event = 0; event < context->plan->events.count; event++) {
-        if (!plan_event_is_switches(context->plan, event))
+    const HookCpus *hook = self->context->hook_cpus;
+    ARRAY_FOREACH (cpu_counters, self->per_cpu) {
+        if (!cpu_counters->in_frame)
             continue;
-        ARRAY_FOREACH (cpu_counters, self->per_cpu) {
-            if (!cpu_counters->in_frame)
-                continue;
-            assert((size_t)cpu_counters->cpu < context->switches->cpus.count);
-            Tally tally = context->switches->cpus.items[cpu_counters->cpu];
-            tally.missing |= cpu_counters->retired;
-            builder_add_tally(context->builder, cpu_counters->target, event, &tally);
-        }
+        assert((size_t)cpu_counters->cpu < hook->cpus.count);
+        const HookCpuTallies *tallies = &hook->cpus.items[cpu_counters->cpu];
+        ARRAY_FOREACH (event, self->switch_events)
+            add_hook_tally(self, cpu_counters, *event, tallies->switches);
+        if (self->wait_column >= 0)
+            add_hook_tally(self, cpu_counters, self->wait_column, tallies->wait_us);
     }
+}
+
+static void use_hook(CpuSource *self)
+{
+    const SourceContext *context = self->context;
+    self->plan = context->hook_cpus->other_events;
+    self->source.after_reads = add_hook_tallies;
+    for (size_t event = 0; event < context->plan->events.count; event++)
+        if (plan_event_is_switches(context->plan, event))
+            ARRAY_PUSH(self->switch_events, event);
+    if (context->hook_cpus->has_waits)
+        self->wait_column = source_value_column(context, VALUE_CPU_WAIT);
 }
 
 /* A CPU that has just gone offline is no failure: it reads as unknown until the next rescan drops it. */
@@ -257,6 +277,7 @@ static void free_all_cpus(Source *source)
         builder_drop_target(self->context->builder, cpu_counters->target);
     }
     free(self->per_cpu.items);
+    free(self->switch_events.items);
     if (self->context->cpu_times == &self->times)
         self->context->cpu_times = NULL;
     kept_file_done(&self->stat);
@@ -294,10 +315,9 @@ int cpu_source_new(SourceContext *context, const char *box, Source **ret, Error 
     self->context = context;
     self->box = box;
     self->plan = context->plan;
-    if (!box && context->switches) {
-        self->plan = context->switches->other_events;
-        self->source.after_reads = add_hook_switches;
-    }
+    self->wait_column = -1;
+    if (!box && context->hook_cpus)
+        use_hook(self);
     self->time_columns = source_value_columns(context, time_values, box ? 0 : LENGTH_OF(time_values));
     if (self->time_columns.any)
         context->cpu_times = &self->times;

@@ -7,12 +7,17 @@
 #include "host/cpu_times.h"
 #include "model/values.h"
 
-/* Each CPU's context switches, as the scheduler hook counts them. An open perf event for them would add as much to each
- * switch as a quarter of the whole hook. */
 typedef struct {
-    Plan *other_events; /* What is left to open on a CPU. */
-    ARRAY(Tally) cpus;  /* By number, for the interval that the cgroup source read last. */
-} HookSwitches;
+    Tally switches, wait_us;
+} HookCpuTallies;
+
+/* What the scheduler hook counts for each CPU. An open perf event for context switches would add as much to each switch
+ * as a quarter of the whole hook. */
+typedef struct {
+    Plan *other_events;         /* What is left to open on a CPU. */
+    ARRAY(HookCpuTallies) cpus; /* By number, for the interval that the cgroup source read last. */
+    bool has_waits;
+} HookCpus;
 
 /* Something that happened at one moment. It owns its members. */
 typedef struct {
@@ -36,13 +41,13 @@ typedef struct {
     Strings *notes; /* What a user should know, each said once. Add at any time; the session logs and shows them. */
     CpuSet online;  /* Kept current by the collector, as is the next. */
     CpuSet untyped; /* Those of them whose type of core the plan does not know. */
-    const char *backend;          /* Set by the cgroup source to "perf" or "bpf". */
-    Error bpf_failure;            /* Set by it too: why it fell back to "perf". Otherwise the message is empty. */
-    const HookSwitches *switches; /* Set by it while the backend is "bpf". */
-    const CpuTimes *cpu_times;    /* Set by the CPU source if it reads /proc/stat, before the cgroup source reads. */
-    TimelineEntries oom_kills;    /* Those that the session has yet to take. */
-    bool ticking;                 /* This reading is a tick, which another reading is sure to follow. */
-    bool closing;                 /* This reading is the last before a stop or a pause: leave nothing unread. */
+    const char *backend;       /* Set by the cgroup source to "perf" or "bpf". */
+    Error bpf_failure;         /* Set by it too: why it fell back to "perf". Otherwise the message is empty. */
+    const HookCpus *hook_cpus; /* Set by it while the backend is "bpf". */
+    const CpuTimes *cpu_times; /* Set by the CPU source if it reads /proc/stat, before the cgroup source reads. */
+    TimelineEntries oom_kills; /* Those that the session has yet to take. */
+    bool ticking;              /* This reading is a tick, which another reading is sure to follow. */
+    bool closing;              /* This reading is the last before a stop or a pause: leave nothing unread. */
 } SourceContext;
 
 typedef struct Source Source;

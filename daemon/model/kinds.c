@@ -63,6 +63,7 @@ const KindInfo kind_infos[TARGET_KIND_COUNT] = {
                           .scope = SCOPE_INTERFACE,
                           .prometheus_family = "interface",
                           .prometheus_label = "interface"},
+    [TARGET_WAIT] = {.name = "wait", .description = "a cgroup's waits for a CPU", .scope = SCOPE_COUNT},
 };
 
 KindSet kinds_where(bool (*test)(TargetKind kind))

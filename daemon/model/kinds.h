@@ -17,6 +17,7 @@ typedef enum {
     TARGET_COMMAND, /* All the processes of one name in one cgroup. */
     TARGET_PROCESS,
     TARGET_INTERFACE,
+    TARGET_WAIT, /* See wait_name.h. Its key is that of its holder, or 0 unless the session counts that. */
     TARGET_KIND_COUNT,
 } TargetKind;
 
@@ -33,7 +34,7 @@ typedef enum {
 typedef struct {
     const char *name;        /* For logs and tests. */
     const char *description; /* As in "Time counted for a CPU". */
-    Scope scope;             /* The narrowest scope at which it has rows. */
+    Scope scope;             /* The narrowest scope at which it has rows, or SCOPE_COUNT if it has none. */
     /* The kind of the target that Target.parent names, if it has one. A kind that is its own parent nests: each target
      * includes its descendants, so a total takes only the outermost. The name of a target whose parent is a cgroup
      * starts with that cgroup's path and a colon, and --cgroup selects it. */
@@ -62,6 +63,11 @@ static inline bool kind_nests(TargetKind kind)
 static inline bool kind_is_in_cgroup(TargetKind kind)
 {
     return kind_infos[kind].has_parent && kind_infos[kind].parent == TARGET_CGROUP && !kind_nests(kind);
+}
+
+static inline bool kind_has_rows(TargetKind kind)
+{
+    return kind_infos[kind].scope != SCOPE_COUNT;
 }
 
 static inline bool kind_runs_tasks(TargetKind kind)

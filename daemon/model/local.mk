@@ -5,4 +5,5 @@ libdaemon_a_SOURCES += \
 	daemon/model/layout.c daemon/model/layout.h \
 	daemon/model/metric.c daemon/model/metric.h \
 	daemon/model/target.c daemon/model/target.h \
-	daemon/model/values.c daemon/model/values.h
+	daemon/model/values.c daemon/model/values.h \
+	daemon/model/wait_name.c daemon/model/wait_name.h

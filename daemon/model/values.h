@@ -38,6 +38,16 @@ typedef enum {
     VALUE_NET_RECEIVED,
     VALUE_NET_SENT,
     VALUE_NET_DROPPED,
+    VALUE_CPU_WAIT,            /* The waits stay last: see columns_give_up_waits(). */
+    VALUE_CPU_WAIT_NEIGHBOURS, /* From here, one for each WaitCause. */
+    VALUE_CPU_WAIT_SELF,
+    VALUE_CPU_WAIT_QUOTA,
+    VALUE_CPU_WAIT_KERNEL,
+    VALUE_CPU_WAIT_STEAL,
+    VALUE_CPU_WAIT_UNATTRIBUTED,
+    VALUE_CPU_WAITS_1MS,
+    VALUE_CPU_WAITS_10MS,
+    VALUE_CPU_WAITS_100MS,
     VALUE_COUNT,
 } ValueId;
 
@@ -50,6 +60,7 @@ typedef struct {
     bool pressure;       /* It is a time of stalling, which is never summed across targets. */
     bool on_request;     /* A session has it only if the user or a metric names it. */
     bool with_processes; /* A session has it if it records processes, or names it. */
+    bool with_cgroups;   /* Only a session that counts cgroups can have it, whatever its kinds. */
 } ValueInfo;
 
 extern const ValueInfo value_infos[VALUE_COUNT];
@@ -60,6 +71,11 @@ int value_find(const char *name);
 static inline bool value_is_of(const ValueInfo *value, TargetKind kind)
 {
     return (value->kinds & KIND_BIT(kind)) != 0;
+}
+
+static inline ValueId value_of_wait_cause(WaitCause cause)
+{
+    return VALUE_CPU_WAIT_NEIGHBOURS + cause;
 }
 
 /* The narrowest scope of the machine that has it, or if none has, the scope of the first kind that has. */

@@ -19,7 +19,14 @@ libdaemon_a_SOURCES += \
 	daemon/query/selection.c daemon/query/selection.h \
 	daemon/query/series.c daemon/query/series.h \
 	daemon/query/summary.c daemon/query/summary.h \
-	daemon/query/sums.h
+	daemon/query/sums.h \
+	daemon/query/waits/accounts.c daemon/query/waits/accounts.h \
+	daemon/query/waits/answer.c daemon/query/waits/answer.h \
+	daemon/query/waits/ending.c daemon/query/waits/ending.h \
+	daemon/query/waits/episodes.c daemon/query/waits/episodes.h \
+	daemon/query/waits/holders.c daemon/query/waits/holders.h \
+	daemon/query/waits/levels.c daemon/query/waits/levels.h \
+	daemon/query/waits/reader.c daemon/query/waits/reader.h
 
 check_PROGRAMS += tests/tools/write_session tests/unit/test_query_parts
 tests_unit_test_query_parts_SOURCES = tests/unit/test_query_parts.c client/number_arrays.c client/display/quantity.c

@@ -70,5 +70,6 @@ tests_unit_test_store_migration_SOURCES = tests/unit/test_store_migration.c $(fo
 
 check_PROGRAMS += tests/bench/history
 tests_bench_history_SOURCES = tests/bench/history.c tests/bench/history_tasks.c tests/bench/history_tasks.h \
+	tests/bench/history_waits.c tests/bench/history_waits.h \
 	$(made_time_sources)
 bench: tests/bench/history tests/unit/test_store_salvage

@@ -64,7 +64,7 @@ static int gather(void *context, Target *target)
     int r = reply_writer_poll(gathering->listing->reply_writer, &gathering->work, 1, gathering->error);
     gathering->has_machine |= info->sums_into_machine;
     /* Of the machine's parts, only CPUs have rows under their own names. */
-    if (r < 0 || (info->sums_into_machine && target->kind != TARGET_CPU))
+    if (r < 0 || !kind_has_rows(target->kind) || (info->sums_into_machine && target->kind != TARGET_CPU))
         return r;
     if (!is_asked_for(gathering->listing, info->scope, target->name))
         return 0;

@@ -65,6 +65,7 @@ void hook_counts_done(HookCounts *counts)
     ARRAY_FOREACH (rows, counts->cpus)
         cpu_rows_done(rows);
     free(counts->cpus.items);
+    wait_rows_done(&counts->waits);
     ARRAY_FOREACH (kill, counts->oom_kills)
         cgroup_unref(kill->cgroup);
     free(counts->oom_kills.items);
@@ -149,6 +150,7 @@ void shared_counts_add_oom_kill(SharedCounts *shared, const HookNotice *notice)
 static void add_counts(const ReaderCpu *cpu, const HookSlot *slot, uint64_t *row)
 {
     row[ROW_RUN_NS] += slot->run_ns;
+    row[ROW_WAIT_NS] += slot->wait_ns;
     row[ROW_SWITCHES] += slot->switches;
     row[ROW_EXECS] += slot->execs;
     row[ROW_FORKS] += slot->forks;
@@ -162,15 +164,18 @@ static void add_slot(SharedCounts *shared, int cpu, const HookSlot *slot)
     Cgroup *cgroup = slot->owner.cgroup == HOOK_NOBODY ? NULL : cgroup_for(shared, slot->owner.cgroup);
     assert(shared->cpu_count > 0);
     size_t max_rows = MAX(MAX_PENDING_PROCESSES / shared->cpu_count, MIN_PENDING_PER_CPU);
-    bool only_woke = slot->run_ns == 0 && slot->owner.pid == 0;
+    bool only_woke = slot->run_ns == 0 && slot->wait_ns == 0 && slot->owner.pid == 0;
     ARRAY_FOREACH (item, shared->readers) {
         CountReader *reader = *item;
         if (!reader->cpus[cpu].counting)
             continue;
         CpuRows *rows = &reader->counts.cpus.items[cpu];
         rows->switches += slot->switches;
+        if (slot->owner.cgroup == HOOK_NOBODY)
+            rows->waited_ns += slot->wait_ns;
         if (!cgroup)
             continue;
+        wait_rows_add_total(&reader->counts.waits, cgroup, slot->wait_ns);
         add_counts(&reader->cpus[cpu], slot, row_of(reader, cpu, cgroup));
         if (reader->wants_processes && !only_woke)
             add_counts(&reader->cpus[cpu], slot,
@@ -178,13 +183,29 @@ static void add_slot(SharedCounts *shared, int cpu, const HookSlot *slot)
     }
 }
 
-/* Gives the readers the table that a flush handed over. */
+static void add_wait(SharedCounts *shared, int cpu, const HookWait *wait)
+{
+    Cgroup *victim = cgroup_for(shared, wait->victim);
+    Cgroup *holder = wait->holder.kind == HOOK_WAIT_TASK ? cgroup_for(shared, wait->holder.cgroup) : NULL;
+    ARRAY_FOREACH (reader, shared->readers)
+        if (victim && (*reader)->cpus[cpu].counting)
+            wait_rows_add(&(*reader)->counts.waits, victim, holder, wait);
+}
+
+/* Gives the readers the tables that a flush handed over. */
 static void read_table(SharedCounts *shared, int cpu, int result)
 {
     for (int i = 0; i < (result & HOOK_RESULT_SLOTS); i++) {
         const HookSlot *slot = hook_slot(shared->hook, cpu, result, &shared->cpus[cpu].layout, i);
         if (slot)
             add_slot(shared, cpu, slot);
+        else
+            result |= HOOK_RESULT_READ_FAILED;
+    }
+    for (int i = 0; i < (result & HOOK_RESULT_WAITS) >> HOOK_RESULT_WAITS_SHIFT; i++) {
+        const HookWait *wait = hook_wait(shared->hook, cpu, result, i);
+        if (wait)
+            add_wait(shared, cpu, wait);
         else
             result |= HOOK_RESULT_READ_FAILED;
     }

@@ -5,10 +5,12 @@
 #include "lib/cpuset.h"
 #include "watch/hook.h"
 #include "watch/process_rows.h"
+#include "watch/wait_rows.h"
 
 /* The words of a row, which is what one cgroup's own tasks did on one CPU. A row of zeros means that a task woke. */
 enum {
     ROW_RUN_NS,
+    ROW_WAIT_NS,
     ROW_SWITCHES,
     ROW_EXECS,
     ROW_FORKS,
@@ -26,6 +28,7 @@ typedef struct {
     CgroupList cgroups;    /* It holds a reference to each. */
     ARRAY(uint64_t) words; /* A row for each of them. */
     uint64_t switches;     /* All of the CPU's, those away from the idle task too. */
+    uint64_t waited_ns;    /* All that tasks spent in its queue. */
     ProcessRows processes; /* The same counts by process, if the reader wants that. */
 } CpuRows;
 
@@ -40,6 +43,7 @@ typedef struct {
 /* What one reader's CPUs counted between two of its readings. */
 typedef struct {
     ARRAY(CpuRows) cpus; /* By number. */
+    WaitRows waits;
     ARRAY(OomKill) oom_kills;
     CpuSet unread; /* Those that did not answer. Stop and start each, or its next rows cover two intervals. */
     bool hotplug;  /* A CPU went offline or came online, so counters may have stopped. */

@@ -1,8 +1,8 @@
 /* The scheduler hook. Whenever a CPU passes from one owner to another, it charges the one that had the CPU with the
  * time, the context switches and the growth of the CPU's counters since the last such change. An owner is a cgroup, or
- * if a session wants processes, one process under one name in one cgroup. */
-#include "hook_kernel.bpf.h"
-#include "hook_table.bpf.h"
+ * if a session wants processes, one process under one name in one cgroup. It also books how long each task waited
+ * for the CPU, and behind whom. */
+#include "hook_wait.bpf.h"
 
 #define SIGKILL_STATUS 9
 
@@ -68,9 +68,9 @@ static __always_inline void observe_task(CpuState *state, void *task)
 
 static __always_inline void describe(HookSlot *slot, void *task)
 {
-    if (!slot || slot->described)
+    if (!slot || slot->owner.described)
         return;
-    slot->described = true;
+    slot->owner.described = true;
     slot->parent = task_parent_pid(task);
     slot->uid = task_uid(task);
 }
@@ -81,6 +81,47 @@ static __always_inline void charge_task(CpuState *state, void *task)
     int start = charge_owner(state);
     if (state->owner.pid != 0)
         describe(slot_at(state, start), task);
+}
+
+/* NULL if this kernel has no account of waits. */
+static __always_inline CpuHistory *own_history(const CpuState *state)
+{
+    return settings.counts_waits ? history_of(state->cpu) : NULL;
+}
+
+static __always_inline void note_departure(CpuHistory *history, void *task)
+{
+    QueueClocks clocks;
+    if (FIELD(__u32, task, task_pid) == 0 || !read_queue_clocks(task, &clocks))
+        return;
+    if (clocks.throttled)
+        history->throttled_ns = clocks.now_ns;
+    if (is_runnable(task))
+        mark_waiting(task, &clocks);
+}
+
+/* The task is the state's owner by now. The kernel has yet to count its arrival, unless that is seen `late`. */
+static __always_inline void note_arrival(CpuState *state, CpuHistory *history, void *task, bool late)
+{
+    QueueClocks clocks;
+    if (!read_queue_clocks(task, &clocks))
+        return;
+    if (state->owner.cgroup != HOOK_NOBODY) {
+        WaitMark *mark = find_mark(task, task_arrivals(task) - late);
+        if (late && mark)
+            clocks.now_ns = SCHED_INFO(task, info_arrived);
+        end_wait(state, history, mark, SCHED_INFO(task, info_queued), &clocks);
+    }
+    begin_slice(history, clocks.now_ns, task, &state->owner);
+}
+
+/* For a running task that has a new name or cgroup. */
+static __always_inline void update_holder(const CpuState *state, void *task)
+{
+    CpuHistory *history = own_history(state);
+    HookOwner owner = {.cgroup = css_set_cgroup_id(css_set_of(task))};
+    if (history)
+        read_holder(task, &owner, &present_slice(history)->holder);
 }
 
 /* As perf does, it counts a switch for the task that leaves the CPU. */
@@ -101,11 +142,18 @@ int on_switch(__u64 *arguments)
     void *css_set = css_set_of(next);
     HookOwner owner = owner_of(state, next, css_set);
     if (!is_same_owner(&owner, &state->owner)) {
-        charge_task(state, previous);
+        int start = charge_owner_inline(state);
+        if (state->owner.pid != 0)
+            describe(slot_at(state, start), previous);
         state->owner = owner;
     }
     begin_task(state, next, css_set);
     state->read_occasional |= has_migrated(next);
+    CpuHistory *history = own_history(state);
+    if (history) {
+        note_arrival(state, history, next, /* late */ false);
+        note_departure(history, previous);
+    }
     return 0;
 }
 
@@ -123,13 +171,20 @@ int on_arrival(void *context __attribute__((unused)))
     state->read_occasional = true;
     charge_owner(state);
     adopt_task(state, running);
+    CpuHistory *history = own_history(state);
+    if (history)
+        note_arrival(state, history, running, /* late */ true);
     set_busy(state, false);
     return 0;
 }
 
-/* Gives the task's cgroup a slot, so that the daemon reads its pressure even if the task never gets a CPU. */
+/* Begins the task's wait, unless it was woken before it had left its CPU. Gives its cgroup a slot, so that the daemon
+ * reads its pressure even if the task never gets a CPU. */
 static __always_inline void mark_runnable(CpuState *state, void *task)
 {
+    QueueClocks clocks;
+    if (settings.counts_waits && SCHED_INFO(task, info_queued) != 0 && read_queue_clocks(task, &clocks))
+        mark_waiting(task, &clocks);
     void *css_set = FIELD(void *, task, task_cgroups);
     if ((__u64)css_set == state->css_set)
         return;
@@ -168,6 +223,34 @@ int on_first_wakeup(__u64 *arguments)
     return 0;
 }
 
+/* A slot for a task that is not running here. */
+static __always_inline HookSlot *slot_for_other(CpuState *state, void *task, const HookOwner *owner)
+{
+    int start = search_slot(state, owner);
+    HookSlot *slot = slot_at(state, start < 0 ? find_cgroup_slot(state, owner->cgroup) : start);
+    if (!slot || slot->owner.pid == 0)
+        return slot;
+    describe(slot, task);
+    slot->charged_ns = bpf_ktime_get_ns();
+    return slot;
+}
+
+/* This runs on whichever CPU moves the task, with the old run queue locked if the task was on it. */
+SEC("typed/sched_migrate_task")
+int on_migration(__u64 *arguments)
+{
+    void *task = (void *)arguments[0];
+    CpuState *state = settings.counts_waits ? counting_state() : NULL;
+    if (!state || !task || state->busy || !is_runnable(task))
+        return 0;
+    HookOwner owner = owner_of(state, task, FIELD(void *, task, task_cgroups));
+    __u64 wait_ns = end_earlier_leg(state, owner.cgroup, task);
+    HookSlot *slot = wait_ns > 0 ? slot_for_other(state, task, &owner) : NULL;
+    if (slot)
+        slot->wait_ns += wait_ns;
+    return 0;
+}
+
 /* Moving a running task to another cgroup is no switch. What it did until then stays with its old cgroup. */
 static __always_inline void check_cgroup(CpuState *state)
 {
@@ -178,6 +261,7 @@ static __always_inline void check_cgroup(CpuState *state)
     state->read_occasional = true;
     charge_task(state, running);
     adopt_task(state, running);
+    update_holder(state, running);
 }
 
 /* This runs on the mover's CPU. The moved process gets a slot, so that the daemon knows where it is while it sleeps. */
@@ -190,10 +274,7 @@ int on_move(__u64 *arguments)
         return 0;
     check_cgroup(state);
     HookOwner owner = owner_of(state, task, FIELD(void *, task, task_cgroups));
-    HookSlot *slot = slot_at(state, search_slot(state, &owner));
-    describe(slot, task);
-    if (slot)
-        slot->charged_ns = bpf_ktime_get_ns();
+    slot_for_other(state, task, &owner);
     return 0;
 }
 
@@ -231,6 +312,7 @@ int on_exec(__u64 *arguments)
         return 0;
     /* In one instruction, since an interrupt may charge the owner. */
     __sync_fetch_and_add(&state->execs, 1);
+    update_holder(state, task);
     if (!counts_processes(state) || !settings.reads_names)
         return 0;
     __u32 pid = FIELD(__u32, task, task_tgid);
@@ -275,7 +357,8 @@ SEC("raw_tp")
 int on_command(HookCommand *command)
 {
     CpuState *state = only_entry(&cpu_states);
-    if (!state)
+    CpuHistory *history = history_of(bpf_get_smp_processor_id());
+    if (!state || !history)
         return HOOK_RESULT_READ_FAILED;
     if (state->busy)
         return HOOK_RESULT_BUSY;
@@ -286,11 +369,15 @@ int on_command(HookCommand *command)
         observe_task(state, running);
         state->read_occasional = true;
         charge_task(state, running);
-        book_idle_switches(state);
+        book_cpu_totals(state, history);
+    } else {
+        interrupt_history(history);
+        state->waited_before_ns = history->waited_ns;
     }
-    int result = state->used | state->flags | (state->table ? HOOK_RESULT_SECOND_TABLE : 0);
+    int result = state->used | state->waits_used << HOOK_RESULT_WAITS_SHIFT | state->flags |
+                 (state->table ? HOOK_RESULT_SECOND_TABLE : 0);
     state->table = !state->table;
-    state->used = 0;
+    state->used = state->waits_used = 0;
     state->flags = 0;
 
     if (command->change_layout) {

@@ -9,7 +9,7 @@
 #include "lib/embed.h"
 #include "lib/log.h"
 #include "lib/text.h"
-#include "watch/btf.h"
+#include "watch/kernel_offsets.h"
 
 /* Room for about 4,000 cgroups that are made or removed while the daemon does not run. */
 #define NOTICE_BYTES (256 << 10)
@@ -20,86 +20,36 @@
 #define MAX_CPUS_WITH_LARGE_TABLES 32
 #define LARGE_TABLE_BLOCKS 64
 #define SMALL_TABLE_BLOCKS 32
+/* Only threads that wait at the same time can take each other's marks. */
+#define MIN_MARKS 8192
+#define MARKS_PER_CPU 512
 
 EMBED_FILE(hook_object, "daemon/watch/hook.bpf.o");
 
 typedef ARRAY(struct bpf_link *) Links;
 
+/* A map with two tables for each CPU. */
+typedef struct {
+    int fd;
+    unsigned table_blocks;
+    const HookBlock *blocks;
+    size_t mapped_blocks;
+} HookTables;
+
 struct Hook {
     HookSettings settings;
-    unsigned table_blocks;
     struct bpf_object *object;
     Links tree_links, scheduler_links;
     bool sees_moves;
-    int counters_fd, blocks_fd, notices_fd, executables_fd, command_fd;
+    int counters_fd, notices_fd, executables_fd, command_fd;
 
     struct ring_buffer *notices;
     HookNoticeHandler *handler;
     void *context;
 
     const volatile HookTotals *totals;
-    const HookBlock *blocks;
-    size_t mapped_blocks;
+    HookTables slots, waits;
 };
-
-/* The tracepoints of the programs in "typed/" sections. The kernel knows each by the BTF id of a typedef. */
-static struct {
-    const char *name;
-    uint32_t id;
-} typed_tracepoints[] = {
-    {.name = "btf_trace_sched_switch"},       {.name = "btf_trace_sched_wakeup"},
-    {.name = "btf_trace_sched_wakeup_new"},   {.name = "btf_trace_cgroup_attach_task"},
-    {.name = "btf_trace_cgroup_mkdir"},       {.name = "btf_trace_cgroup_rmdir"},
-    {.name = "btf_trace_sched_process_exec"},
-};
-
-/* Fills in typed_tracepoints too. */
-static int read_btf(KernelOffsets *ret, Error *error)
-{
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    static KernelOffsets offsets = {.io_read = NO_FIELD, .io_written = NO_FIELD};
-    static bool known;
-    static const BtfLookup fields[] = {
-        {"task_struct", "pid", .result = &offsets.task_pid},
-        {"task_struct", "cgroups", .result = &offsets.task_cgroups},
-        {"task_struct", "maj_flt", .result = &offsets.task_major_faults},
-        {"task_struct", "sched_migrated", .result = &offsets.task_migrated_bit, .in_bits = true},
-        {"task_struct", "tgid", .result = &offsets.task_tgid},
-        {"task_struct", "group_leader", .result = &offsets.task_leader},
-        {"task_struct", "start_boottime", .result = &offsets.task_start},
-        {"task_struct", "comm", .result = &offsets.task_name},
-        {"task_struct", "real_parent", .result = &offsets.task_parent},
-        {"task_struct", "real_cred", .result = &offsets.task_cred},
-        {"task_struct", "signal", .result = &offsets.task_signal},
-        {"task_struct", "exit_code", .result = &offsets.task_exit_code},
-        {"task_struct", "ioac", .result = &offsets.task_io},
-        {"task_io_accounting", "read_bytes", .result = &offsets.io_read, .optional = true},
-        {"task_io_accounting", "write_bytes", .result = &offsets.io_written, .optional = true},
-        {"cred", "uid", .result = &offsets.cred_uid},
-        {"signal_struct", "live", .result = &offsets.signal_live},
-        {"signal_struct", "oom_mm", .result = &offsets.signal_oom_mm},
-        {"linux_binprm", "filename", .result = &offsets.binprm_filename},
-        {"css_set", "dfl_cgrp", .result = &offsets.css_set_cgroup},
-        {"cgroup", "kn", .result = &offsets.cgroup_node},
-        {"cgroup", "root", .result = &offsets.cgroup_root},
-        {"cgroup", "self", .result = &offsets.cgroup_state},
-        {"cgroup_root", "hierarchy_id", .result = &offsets.root_hierarchy},
-        {"cgroup_subsys_state", "parent", .result = &offsets.state_parent},
-        {"cgroup_subsys_state", "cgroup", .result = &offsets.state_cgroup},
-        {"kernfs_node", "id", .result = &offsets.node_id},
-        {"kernfs_node", "name", .result = &offsets.node_name},
-    };
-    BtfLookup lookups[LENGTH_OF(fields) + LENGTH_OF(typed_tracepoints)];
-    memcpy(lookups, fields, sizeof(fields));
-    for (size_t i = 0; i < LENGTH_OF(typed_tracepoints); i++)
-        lookups[LENGTH_OF(fields) + i] = (BtfLookup){typed_tracepoints[i].name, .result = &typed_tracepoints[i].id};
-
-    LOCK_SCOPE(&lock);
-    int r = known ? 0 : btf_look_up("/sys/kernel/btf/vmlinux", lookups, LENGTH_OF(lookups), error);
-    known = r == 0;
-    *ret = offsets;
-    return r;
-}
 
 /* Loads a program that calls the helper with no arguments. The verifier refuses that with EACCES, unless it has already
  * refused the helper itself with EINVAL. Kernels' versions say nothing: Debian's 6.12.121 has a helper that 6.12.122
@@ -130,9 +80,7 @@ static int aim_at_tracepoint(struct bpf_program *program, struct bpf_prog_load_o
 {
     const char *tracepoint = text_after(bpf_program__section_name(program), "typed/");
     options->attach_prog_fd = 0;
-    for (size_t i = 0; i < LENGTH_OF(typed_tracepoints); i++)
-        if (text_equal(text_after(typed_tracepoints[i].name, "btf_trace_"), tracepoint))
-            options->attach_btf_id = typed_tracepoints[i].id;
+    options->attach_btf_id = kernel_tracepoint_id(tracepoint);
     return 0;
 }
 
@@ -157,13 +105,21 @@ static struct bpf_map *find_map(const Hook *hook, const char *name)
     return bpf_object__find_map_by_name(hook->object, name);
 }
 
+static size_t all_blocks(const Hook *hook, const HookTables *tables)
+{
+    return (size_t)2 * hook->settings.cpus * tables->table_blocks;
+}
+
 static int size_maps(Hook *hook)
 {
     const HookSettings *settings = &hook->settings;
     bool failed = bpf_map__set_initial_value(find_map(hook, ".rodata"), settings, sizeof(*settings)) ||
                   bpf_map__set_max_entries(find_map(hook, "counters"), settings->cpus * HOOK_MAX_COUNTER_WORDS) ||
                   bpf_map__set_max_entries(find_map(hook, "notices"), NOTICE_BYTES) ||
-                  bpf_map__set_max_entries(find_map(hook, "blocks"), 2 * settings->cpus * hook->table_blocks);
+                  bpf_map__set_max_entries(find_map(hook, "blocks"), all_blocks(hook, &hook->slots)) ||
+                  bpf_map__set_max_entries(find_map(hook, "wait_blocks"), all_blocks(hook, &hook->waits)) ||
+                  bpf_map__set_max_entries(find_map(hook, "histories"), settings->cpus) ||
+                  bpf_map__set_max_entries(find_map(hook, "marks"), settings->marks);
     return failed ? -errno : 0;
 }
 
@@ -226,7 +182,8 @@ static void detach(Links *links)
 
 static int attach_scheduler_programs(Hook *hook, Error *error)
 {
-    static const char *const typed[] = {"on_switch", "on_wakeup", "on_first_wakeup", "on_move", "on_exec"};
+    static const char *const typed[] = {"on_switch",    "on_wakeup", "on_first_wakeup",
+                                        "on_migration", "on_move",   "on_exec"};
     /* Any machine from Linux 6.5, x86 before that, and Arm before that. */
     static const char *const interrupts[] = {"csd_function_entry", "call_function_single_entry", "ipi_entry"};
     Links *links = &hook->scheduler_links;
@@ -272,7 +229,8 @@ static int pass_notice(void *context, void *data, size_t size)
 static int open_maps(Hook *hook, Error *error)
 {
     hook->counters_fd = bpf_map__fd(find_map(hook, "counters"));
-    hook->blocks_fd = bpf_map__fd(find_map(hook, "blocks"));
+    hook->slots.fd = bpf_map__fd(find_map(hook, "blocks"));
+    hook->waits.fd = bpf_map__fd(find_map(hook, "wait_blocks"));
     hook->notices_fd = bpf_map__fd(find_map(hook, "notices"));
     hook->executables_fd = bpf_map__fd(find_map(hook, "executables"));
     hook->command_fd = bpf_program__fd(bpf_object__find_program_by_name(hook->object, "on_command"));
@@ -295,13 +253,20 @@ int hook_new(unsigned cpus, HookNoticeHandler *handler, void *context, Hook **re
     HookSettings settings = {.cpus = cpus,
                              .reads_times = !hook_lacks_times(),
                              .reads_names = !kernel_refuses_helper(BPF_FUNC_probe_read_kernel_str)};
-    int r = read_btf(&settings.offsets, error);
+    int r = kernel_offsets_read(&settings.offsets, error);
     if (r < 0)
         return r;
+    unsigned table_blocks = cpus <= MAX_CPUS_WITH_LARGE_TABLES ? LARGE_TABLE_BLOCKS : SMALL_TABLE_BLOCKS;
+    settings.counts_waits = kernel_offsets_show_waits(&settings.offsets);
+    settings.waits = table_blocks / 2 * HOOK_BLOCK_WORDS / HOOK_WAIT_WORDS;
+    settings.marks = MIN_MARKS;
+    while (settings.marks < MARKS_PER_CPU * cpus)
+        settings.marks *= 2;
 
     SCOPED(hook_free) Hook *hook = xcalloc(1, sizeof(*hook));
     *hook = (Hook){.settings = settings, .handler = handler, .context = context};
-    hook->table_blocks = cpus <= MAX_CPUS_WITH_LARGE_TABLES ? LARGE_TABLE_BLOCKS : SMALL_TABLE_BLOCKS;
+    hook->slots.table_blocks = table_blocks;
+    hook->waits.table_blocks = table_blocks / 2;
     r = load(hook, error) ?: open_maps(hook, error);
     /* In this order, so that no cgroup is seen to come without being seen to go. */
     r = r ?: attach(hook, "on_rmdir", NULL, &hook->tree_links, error);
@@ -314,10 +279,10 @@ int hook_new(unsigned cpus, HookNoticeHandler *handler, void *context, Hook **re
     return 0;
 }
 
-static void unmap_blocks(const Hook *hook)
+static void unmap_blocks(const HookTables *tables)
 {
-    if (hook->blocks)
-        munmap((void *)hook->blocks, hook->mapped_blocks * sizeof(HookBlock));
+    if (tables->blocks)
+        munmap((void *)tables->blocks, tables->mapped_blocks * sizeof(HookBlock));
 }
 
 void hook_free(Hook *hook)
@@ -329,7 +294,8 @@ void hook_free(Hook *hook)
     ring_buffer__free(hook->notices);
     if (hook->totals)
         munmap((void *)hook->totals, sizeof(HookTotals));
-    unmap_blocks(hook);
+    unmap_blocks(&hook->slots);
+    unmap_blocks(&hook->waits);
     bpf_object__close(hook->object);
     free(hook);
 }
@@ -355,6 +321,11 @@ bool hook_counts_io(const Hook *hook)
     return hook->settings.offsets.io_read != NO_FIELD;
 }
 
+bool hook_counts_waits(const Hook *hook)
+{
+    return hook->settings.counts_waits;
+}
+
 HookTotals hook_totals(const Hook *hook)
 {
     return *hook->totals;
@@ -373,7 +344,7 @@ void hook_size_layout(const Hook *hook, HookLayout *layout)
     layout->slot_shift = HOOK_MIN_SLOT_SHIFT;
     while (1U << layout->slot_shift < SLOT_COUNTERS + layout->counter_words)
         layout->slot_shift++;
-    layout->slots = MIN(hook->table_blocks * HOOK_BLOCK_WORDS >> layout->slot_shift, HOOK_MAX_SLOTS);
+    layout->slots = MIN(hook->slots.table_blocks * HOOK_BLOCK_WORDS >> layout->slot_shift, HOOK_MAX_SLOTS);
 }
 
 int hook_flush(Hook *hook, int cpu, const HookLayout *layout)
@@ -392,25 +363,34 @@ int hook_flush(Hook *hook, int cpu, const HookLayout *layout)
 }
 
 /* Doubles the mapping, so that it is seldom made again. */
-static bool map_blocks(Hook *hook, size_t needed)
+static bool map_blocks(const Hook *hook, HookTables *tables, size_t needed)
 {
-    size_t count = MIN(2 * needed, (size_t)2 * hook->settings.cpus * hook->table_blocks);
-    void *blocks = mmap(NULL, count * sizeof(HookBlock), PROT_READ, MAP_SHARED, hook->blocks_fd, 0);
+    size_t count = MIN(2 * needed, all_blocks(hook, tables));
+    void *blocks = mmap(NULL, count * sizeof(HookBlock), PROT_READ, MAP_SHARED, tables->fd, 0);
     if (blocks == MAP_FAILED)
         return false;
-    unmap_blocks(hook);
-    hook->blocks = blocks;
-    hook->mapped_blocks = count;
+    unmap_blocks(tables);
+    tables->blocks = blocks;
+    tables->mapped_blocks = count;
     return true;
+}
+
+static const void *table_word(const Hook *hook, HookTables *tables, int cpu, int result, __u32 word)
+{
+    size_t block = hook_block_number(hook->settings.cpus, cpu, (result & HOOK_RESULT_SECOND_TABLE) != 0, word);
+    if (block >= tables->mapped_blocks && !map_blocks(hook, tables, block + 1))
+        return NULL;
+    return tables->blocks[block].words + word % HOOK_BLOCK_WORDS;
 }
 
 const HookSlot *hook_slot(Hook *hook, int cpu, int result, const HookLayout *layout, size_t slot)
 {
-    __u32 word = slot << layout->slot_shift;
-    size_t block = hook_block_number(hook->settings.cpus, cpu, (result & HOOK_RESULT_SECOND_TABLE) != 0, word);
-    if (block >= hook->mapped_blocks && !map_blocks(hook, block + 1))
-        return NULL;
-    return (const HookSlot *)(hook->blocks[block].words + word % HOOK_BLOCK_WORDS);
+    return table_word(hook, &hook->slots, cpu, result, slot << layout->slot_shift);
+}
+
+const HookWait *hook_wait(Hook *hook, int cpu, int result, size_t wait)
+{
+    return table_word(hook, &hook->waits, cpu, result, wait * HOOK_WAIT_WORDS);
 }
 
 char *hook_find_executable(const Hook *hook, uint32_t pid, uint64_t start_ns)

@@ -33,6 +33,8 @@ bool hook_sees_moves(const Hook *hook);
 bool hook_reads_names(const Hook *hook);
 /* False if the kernel keeps no account of each task's I/O. */
 bool hook_counts_io(const Hook *hook);
+/* False if it keeps none of their waits for a CPU. */
+bool hook_counts_waits(const Hook *hook);
 HookTotals hook_totals(const Hook *hook);
 
 /* Gives a CPU's counter word its descriptor, or with -1 takes it away. Returns 0 or a negative errno. */
@@ -44,6 +46,8 @@ void hook_size_layout(const Hook *hook, HookLayout *layout);
 int hook_flush(Hook *hook, int cpu, const HookLayout *layout);
 /* A slot in the table that a flush handed over, good until the next call. NULL if it cannot be mapped. */
 const HookSlot *hook_slot(Hook *hook, int cpu, int result, const HookLayout *layout, size_t slot);
+/* The same for an entry of its table of waits. */
+const HookWait *hook_wait(Hook *hook, int cpu, int result, size_t wait);
 /* The file that a process executed lately, or NULL. Any thread may call it. */
 char *hook_find_executable(const Hook *hook, uint32_t pid, uint64_t start_ns);
 

@@ -39,6 +39,8 @@ UNREACHABLE(void hook_size_layout(const Hook *hook UNUSED, HookLayout *layout UN
 UNREACHABLE(int hook_flush(Hook *hook UNUSED, int cpu UNUSED, const HookLayout *layout UNUSED))
 UNREACHABLE(const HookSlot *hook_slot(Hook *hook UNUSED, int cpu UNUSED, int result UNUSED,
                                       const HookLayout *layout UNUSED, size_t slot UNUSED))
+UNREACHABLE(const HookWait *hook_wait(Hook *hook UNUSED, int cpu UNUSED, int result UNUSED, size_t wait UNUSED))
+UNREACHABLE(bool hook_counts_waits(const Hook *hook UNUSED))
 UNREACHABLE(bool hook_counts_io(const Hook *hook UNUSED))
 UNREACHABLE(char *hook_find_executable(const Hook *hook UNUSED, uint32_t pid UNUSED, uint64_t start_ns UNUSED))
 UNREACHABLE(int hook_notice_fd(const Hook *hook UNUSED))

@@ -4,7 +4,7 @@
 #include <linux/types.h>
 
 /* The cgroup of a CPU that idles. The kernel has the idle task in the root cgroup, but idle time is nobody's use. Its
- * slot has only switches. */
+ * slot has only switches, and the waits of all tasks on that CPU. */
 #define HOOK_NOBODY 0
 
 #define HOOK_NAME_BYTES 16
@@ -15,7 +15,10 @@ typedef struct HookOwner {
     __u64 start_ns; /* Since boot. It tells a process from an earlier one with its number. */
     __u64 name[HOOK_NAME_BYTES / 8];
     __u32 pid;
-    __u32 place; /* In a slot: where the CPU's index has that slot. */
+    /* These belong to a slot, which has no other room for them. */
+    __u32 place : 12;    /* Where the CPU's index has the slot. */
+    __u32 described : 1; /* Its `parent` and `uid` are set. */
+    __u32 end : 19;      /* HOOK_END_*. */
 } HookOwner;
 
 /* How a process ended: 0 until it has, and then these flags beside the status that wait() gives. */
@@ -30,11 +33,9 @@ enum {
  * that the CPU's HookLayout lists comes after it. */
 typedef struct {
     HookOwner owner;
-    __u64 run_ns, switches, read_bytes, written_bytes;
+    __u64 run_ns, wait_ns, switches, read_bytes, written_bytes;
     __u64 charged_ns; /* The monotonic time of the last charge. */
     __u32 execs, forks;
-    __u32 end;
-    __u32 described; /* The next two are set. */
     __u32 parent, uid;
 } HookSlot;
 
@@ -43,6 +44,39 @@ typedef struct {
 #define HOOK_MAX_COUNTER_WORDS (256 - SLOT_COUNTERS)
 #define HOOK_MAX_SLOTS 2048
 #define HOOK_BLOCK_WORDS 512
+
+/* What a task waited for, or what else a HookWait counts. */
+enum {
+    HOOK_WAIT_UNKNOWN, /* Never in a table. */
+    HOOK_WAIT_TASK,    /* Only this and the next have a cgroup and a name. */
+    HOOK_WAIT_KERNEL_THREAD,
+    HOOK_WAIT_IDLE, /* The CPU had yet to leave its idle task. */
+    HOOK_WAIT_QUOTA,
+    HOOK_WAIT_STEAL,
+    /* These count waits, each in the last one that it fits. */
+    HOOK_WAITS_OVER_1MS,
+    HOOK_WAITS_OVER_10MS,
+    HOOK_WAITS_OVER_100MS,
+};
+
+typedef struct HookHolder {
+    __u64 kind;
+    __u64 cgroup;
+    __u64 name[HOOK_NAME_BYTES / 8];
+} HookHolder;
+
+/* For how long one cgroup's own tasks waited behind one holder. Each CPU has two tables of these, beside those of
+ * slots. */
+typedef struct {
+    __u64 victim;
+    HookHolder holder;
+    __u64 amount; /* Nanoseconds, or a count. */
+    __u64 place;  /* Where the CPU's index has it. */
+} HookWait;
+
+#define HOOK_WAIT_WORDS 8
+
+_Static_assert(sizeof(HookWait) <= HOOK_WAIT_WORDS * sizeof(__u64), "a wait must fit its place");
 
 /* Slots are a power of two long, so none spans two blocks. */
 typedef struct HookBlock {
@@ -83,14 +117,16 @@ typedef struct {
 
 _Static_assert(sizeof(HookCommand) <= 96, "the kernel passes a raw tracepoint's program at most 12 words");
 
-/* A command's result: how many slots are used, and these flags. */
+/* A command's result: how many slots and waits are used, and these flags. */
 enum {
-    HOOK_RESULT_SLOTS = 0xffff,
-    HOOK_RESULT_SECOND_TABLE = 1 << 16,
-    HOOK_RESULT_OVERFLOWED = 1 << 17,
-    HOOK_RESULT_READ_FAILED = 1 << 18,
-    HOOK_RESULT_NEW_READ_FAILED = 1 << 19, /* In the first reading of the new layout. */
-    HOOK_RESULT_BUSY = 1 << 20,            /* It interrupted a charge, and did nothing. */
+    HOOK_RESULT_SLOTS = 0xfff,
+    HOOK_RESULT_WAITS_SHIFT = 12,
+    HOOK_RESULT_WAITS = 0xfff << HOOK_RESULT_WAITS_SHIFT,
+    HOOK_RESULT_SECOND_TABLE = 1 << 24,
+    HOOK_RESULT_OVERFLOWED = 1 << 25,
+    HOOK_RESULT_READ_FAILED = 1 << 26,
+    HOOK_RESULT_NEW_READ_FAILED = 1 << 27, /* In the first reading of the new layout. */
+    HOOK_RESULT_BUSY = 1 << 28,            /* It interrupted a charge, and did nothing. */
 };
 
 /* Running totals, in memory that the daemon maps. */
@@ -111,6 +147,13 @@ typedef struct {
     __u32 cgroup_node, cgroup_root, cgroup_state, root_hierarchy;
     __u32 state_parent, state_cgroup;
     __u32 node_id, node_name;
+
+    /* For waits. Any of these may be NO_FIELD. */
+    __u32 task_state, task_flags, task_sched_info, info_arrivals, info_arrived, info_queued, info_delay;
+    __u32 task_entity, entity_queue, queue_rq, rq_clock, rq_cpu;
+    __u32 queue_throttles, queue_throttled_at, queue_throttled_ns;
+    __u32 queue_pelt_throttled_at, queue_pelt_throttled_ns, rq_pelt_clock, rq_lost_idle;
+    __u32 rq_stolen, rq_stolen_at_tick;
 } KernelOffsets;
 
 /* Fixed before the program is loaded. The verifier sees constants, and so passes over calls that cannot be reached. */
@@ -119,6 +162,8 @@ typedef struct {
     __u32 cpus;
     __u32 reads_times; /* The kernel allows bpf_perf_event_read_value(). */
     __u32 reads_names; /* It allows bpf_probe_read_kernel_str(). */
+    __u32 counts_waits;
+    __u32 waits, marks; /* The sizes of a table of waits, and of the map `marks`, which is a power of two. */
 } HookSettings;
 
 enum {

@@ -12,6 +12,11 @@
 #define INDEX_BITS 12
 #define INDEX_SIZE (1 << INDEX_BITS)
 #define READINGS 256
+#define HISTORY_LEVELS 4
+#define HISTORY_SLICES 128
+
+#define MIN(a, b) ((a) < (b) ? (a) : (b))
+#define MAX(a, b) ((a) > (b) ? (a) : (b))
 
 _Static_assert(INDEX_SIZE >= 2 * HOOK_MAX_SLOTS, "the index must stay half empty");
 _Static_assert(READINGS >= HOOK_MAX_COUNTER_WORDS, "every counter word needs a reading");
@@ -22,7 +27,7 @@ typedef struct CpuState {
     HookOwner owner; /* Everything since the last charge belongs to it. */
     __u64 since_ns;  /* The time of that charge. */
     /* What the owner has done since then. */
-    __u64 read_bytes, written_bytes;
+    __u64 wait_ns, read_bytes, written_bytes;
     __u32 switches, execs, forks, end;
 
     __u64 task;    /* The task that was last seen to get this CPU. */
@@ -30,15 +35,42 @@ typedef struct CpuState {
     /* Its totals when it was last looked at. */
     __u64 major_faults, read_before, written_before;
 
-    __u32 idle_switches; /* Since the table was last handed over. */
-    __u32 cpu, table, used, flags;
+    __u32 idle_switches;    /* Since the table was last handed over. */
+    __u64 waited_before_ns; /* CpuHistory.waited_ns at that time. */
+    __u32 cpu, table, used, waits_used, flags;
     bool busy;            /* A charge is under way with interrupts on, and they must leave the table alone. */
     bool read_occasional; /* The next charge must read those counters too. */
     HookLayout layout;
     __u64 readings[READINGS];
     /* From an owner's hash to its slot. It is never cleared: an entry counts only if its slot points back at it. */
     __u16 index[INDEX_SIZE];
+    __u16 wait_index[INDEX_SIZE]; /* The same for the table of waits. */
 } CpuState;
+
+typedef struct {
+    __u64 end_ns;
+    HookHolder holder;
+} CpuSlice;
+
+/* hook_history.bpf.h describes it. */
+typedef struct CpuHistory {
+    __u64 waited_ns;    /* The running total of all waits on this CPU. */
+    __u64 throttled_ns; /* When a task of a throttled queue last left it. */
+    __u32 heads[HISTORY_LEVELS];
+    CpuSlice slices[HISTORY_LEVELS][HISTORY_SLICES];
+} CpuHistory;
+
+/* When a task began to wait. A thread whose place another one has taken has no mark. */
+typedef struct {
+    __u64 since_ns; /* Of the present leg. */
+    __u32 thread, arrivals;
+    __u32 earlier_legs;      /* Their length, on other CPUs' queues. */
+    __u32 throttled, stolen; /* These and the next are the QueueClocks at the start of the first leg. */
+    union {
+        __u32 reference;
+        __u32 delay; /* In later legs: the kernel's total of the task's waits before this leg. */
+    };
+} WaitMark;
 
 struct {
     __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
@@ -55,7 +87,7 @@ struct {
     __uint(value_size, sizeof(HookTotals));
 } totals SEC(".maps");
 
-/* The daemon sizes the next three. */
+/* The daemon sizes the next six. */
 struct {
     __uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
     __uint(key_size, sizeof(__u32));
@@ -67,7 +99,20 @@ struct {
     __uint(map_flags, BPF_F_MMAPABLE);
     __uint(key_size, sizeof(__u32));
     __uint(value_size, sizeof(HookBlock));
-} blocks SEC(".maps");
+} blocks SEC(".maps"), wait_blocks SEC(".maps");
+
+/* By CPU. A task's migration is seen on whichever CPU moves it, so this is no per-CPU map. */
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(key_size, sizeof(__u32));
+    __uint(value_size, sizeof(CpuHistory));
+} histories SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(key_size, sizeof(__u32));
+    __uint(value_size, sizeof(WaitMark));
+} marks SEC(".maps");
 
 struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);

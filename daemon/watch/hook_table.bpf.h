@@ -43,6 +43,12 @@ static __always_inline bool is_same_owner(const HookOwner *a, const HookOwner *b
             (a->name[1] ^ b->name[1])) == 0;
 }
 
+static __always_inline void announce_filling(const CpuState *state)
+{
+    __u32 notice[] = {HOOK_NOTICE_TABLE_FILLING, state->cpu};
+    bpf_ringbuf_output(&notices, notice, sizeof(notice), 0);
+}
+
 /* Returns the new slot's first word, or -1. The last quarter of the table is kept for cgroups as a whole, so that no
  * flood of processes can cost a cgroup its counts. */
 __noinline int add_slot(CpuState *state, const HookOwner *owner, __u32 place)
@@ -65,17 +71,19 @@ __noinline int add_slot(CpuState *state, const HookOwner *owner, __u32 place)
     slot->owner.place = place;
     state->index[place % INDEX_SIZE] = state->used;
     state->used++;
-    if (state->used == state->layout.slots / 8 * 3) {
-        __u32 notice[] = {HOOK_NOTICE_TABLE_FILLING, state->cpu};
-        bpf_ringbuf_output(&notices, notice, sizeof(notice), 0);
-    }
+    if (state->used == state->layout.slots / 8 * 3)
+        announce_filling(state);
     return start;
+}
+
+static __always_inline __u32 hash_place(__u64 key)
+{
+    return key * 0x9e3779b97f4a7c15ULL >> (64 - INDEX_BITS);
 }
 
 static __always_inline __u32 first_place(const HookOwner *owner)
 {
-    __u64 mixed = owner->cgroup + ((__u64)owner->pid << 20) + owner->name[0] * 31 + owner->name[1];
-    return mixed * 0x9e3779b97f4a7c15ULL >> (64 - INDEX_BITS);
+    return hash_place(owner->cgroup + ((__u64)owner->pid << 20) + owner->name[0] * 31 + owner->name[1]);
 }
 
 static __always_inline int start_at_place(const CpuState *state, __u32 place)
@@ -178,19 +186,18 @@ static __always_inline void move_to_slot(CpuState *state, HookSlot *slot, __u64 
 {
     slot->run_ns += now_ns - state->since_ns;
     slot->charged_ns = now_ns;
+    slot->wait_ns += state->wait_ns;
     slot->switches += state->switches;
     slot->read_bytes += state->read_bytes;
     slot->written_bytes += state->written_bytes;
     slot->execs += state->execs;
     slot->forks += state->forks;
-    slot->end |= state->end;
+    slot->owner.end |= state->end;
 }
 
 /* Returns the first word of the slot that it charged, or -1. */
-__noinline int charge_owner(CpuState *state)
+static __always_inline int charge_owner_inline(CpuState *state)
 {
-    if (!state)
-        return -1;
     __u64 now_ns = bpf_ktime_get_ns();
     int start = -1;
     if (state->owner.cgroup == HOOK_NOBODY)
@@ -203,7 +210,7 @@ __noinline int charge_owner(CpuState *state)
     if (block)
         move_to_slot(state, slot_in(block, start), now_ns);
     state->since_ns = now_ns;
-    state->read_bytes = state->written_bytes = 0;
+    state->wait_ns = state->read_bytes = state->written_bytes = 0;
     state->switches = state->execs = state->forks = state->end = 0;
 
     read_stride(state, block, start, 0);
@@ -216,10 +223,20 @@ __noinline int charge_owner(CpuState *state)
     return start;
 }
 
-static __always_inline void book_idle_switches(CpuState *state)
+/* The same for all but the switch itself, so that the verifier has less to follow. */
+__noinline int charge_owner(CpuState *state)
 {
-    HookSlot *slot = state->idle_switches > 0 ? slot_at(state, find_cgroup_slot(state, HOOK_NOBODY)) : NULL;
-    if (slot)
+    return state ? charge_owner_inline(state) : -1;
+}
+
+static __always_inline void book_cpu_totals(CpuState *state, const CpuHistory *history)
+{
+    __u64 waited_ns = history->waited_ns;
+    HookSlot *slot = slot_at(state, find_cgroup_slot(state, HOOK_NOBODY));
+    if (slot) {
         slot->switches += state->idle_switches;
+        slot->wait_ns += waited_ns - state->waited_before_ns;
+    }
+    state->waited_before_ns = waited_ns;
     state->idle_switches = 0;
 }

@@ -5,14 +5,16 @@ libdaemon_a_SOURCES += \
 	daemon/watch/notify.c daemon/watch/notify.h \
 	daemon/watch/process_rows.c daemon/watch/process_rows.h \
 	daemon/watch/tree.c daemon/watch/tree.h \
+	daemon/watch/wait_rows.c daemon/watch/wait_rows.h \
 	daemon/watch/watcher.c daemon/watch/watcher.h
 
-bpf_sources = daemon/watch/hook.bpf.c daemon/watch/hook_kernel.bpf.h daemon/watch/hook_state.bpf.h \
-	daemon/watch/hook_table.bpf.h
+bpf_sources = daemon/watch/hook.bpf.c daemon/watch/hook_history.bpf.h daemon/watch/hook_kernel.bpf.h \
+	daemon/watch/hook_state.bpf.h daemon/watch/hook_table.bpf.h daemon/watch/hook_wait.bpf.h
 EXTRA_DIST += $(bpf_sources)
 
 if HAVE_BPF
-libdaemon_a_SOURCES += daemon/watch/btf.c daemon/watch/btf.h daemon/watch/hook.c
+libdaemon_a_SOURCES += daemon/watch/btf.c daemon/watch/btf.h daemon/watch/hook.c \
+	daemon/watch/kernel_offsets.c daemon/watch/kernel_offsets.h
 
 bpf_object = daemon/watch/hook.bpf.o
 CLEANFILES += $(bpf_object)

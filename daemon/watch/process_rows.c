@@ -1,6 +1,7 @@
 #include "watch/process_rows.h"
 
 #include "lib/clock.h"
+#include "lib/name_hash.h"
 
 /* Beyond the limit for processes, so many rows are left for names. */
 #define SPARE_NAMES 256
@@ -19,10 +20,7 @@ static ProcessRow *find_row(const ProcessRows *rows, const ProcessRow *wanted, u
 {
     const HookOwner *owner = &wanted->slot.owner;
     const uint64_t parts[] = {wanted->cgroup->id, owner->pid, owner->name[0], owner->name[1]};
-    uint64_t key = 0;
-    for (size_t i = 0; i < LENGTH_OF(parts); i++)
-        key = ((key ^ key >> 32) + parts[i]) * UINT64_C(0x9e3779b97f4a7c15);
-    for (;; key++) {
+    for (uint64_t key = words_hash(parts, LENGTH_OF(parts));; key++) {
         uintptr_t end = (uintptr_t)map_get(&rows->by_owner, key);
         *ret_key = key;
         if (end == 0)
@@ -78,9 +76,9 @@ uint64_t *process_rows_add(ProcessRows *rows, Cgroup *cgroup, const HookSlot *sl
     sum->read_bytes += slot->read_bytes;
     sum->written_bytes += slot->written_bytes;
     sum->charged_ns = MAX(sum->charged_ns, slot->charged_ns);
-    sum->end |= slot->end;
-    if (slot->described) {
-        sum->described = true;
+    sum->owner.end |= slot->owner.end;
+    if (slot->owner.described) {
+        sum->owner.described = true;
         sum->parent = slot->parent;
         sum->uid = slot->uid;
     }

@@ -435,6 +435,11 @@ bool subscription_counts_io(const Subscription *subscription)
     return hook_counts_io(subscription->watcher->hook);
 }
 
+bool subscription_counts_waits(const Subscription *subscription)
+{
+    return hook_counts_waits(subscription->watcher->hook);
+}
+
 char *subscription_find_executable(const Subscription *subscription, pid_t pid, uint64_t start_ns)
 {
     return hook_find_executable(subscription->watcher->hook, pid, start_ns);

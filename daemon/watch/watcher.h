@@ -62,6 +62,7 @@ int subscription_start_cpu(Subscription *subscription, int cpu, const HookCounte
 void subscription_stop_cpu(Subscription *subscription, int cpu);
 /* Every cgroup in the result has been among the changes, or is among those that can be taken now. */
 HookCounts subscription_take_counts(Subscription *subscription);
-/* hook.h describes these two. */
+/* hook.h describes these three. */
 bool subscription_counts_io(const Subscription *subscription);
+bool subscription_counts_waits(const Subscription *subscription);
 char *subscription_find_executable(const Subscription *subscription, pid_t pid, uint64_t start_ns);

@@ -21,6 +21,11 @@ groups:
             / ignoring (event) (rate(pmud_cgroup_events_total{session="system", event="cycles"}[5m]) > 1e6)
       - record: cgroup_event:pmud_stalled:ratio_rate5m
         expr: rate(pmud_cgroup_seconds_total{session="system", event=~"psi\\..*\\.some|cpu\\.throttled"}[5m])
+      # How many of a cgroup's threads were waiting for a CPU, by what they waited behind. The causes add up.
+      - record: cgroup_cause:pmud_cpu_waiting:rate5m
+        expr: |
+          sum without (event) (label_replace(
+            rate(pmud_cgroup_seconds_total{session="system", event=~"cpu\\.wait_.*"}[5m]), "cause", "$1", "event", "cpu.wait_(.*)"))
 
   - name: pmud.workloads
     rules:
@@ -31,7 +36,18 @@ groups:
           severity: warning
         annotations:
           summary: "{{ $labels.name }} on {{ $labels.instance }} waits {{ $value | humanizePercentage }} of the time ({{ $labels.event }})"
-          description: "Run 'pmuctl blame' on that machine."
+          description: "On that machine, this says why: pmuctl blame --since -15m --cgroup '{{ $labels.cgroup }}'"
+      # A cgroup that uses many CPUs always waits a little, so the wait is also set against its CPU time.
+      - alert: CgroupCrowdedOut
+        expr: |
+          cgroup_cause:pmud_cpu_waiting:rate5m{cause="neighbours", name!="", name!~".*\\.slice"} > 0.25
+            > ignoring (cause) group_left cgroup:pmud_cpus_busy:rate5m / 4
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.name }} on {{ $labels.instance }} waits behind its neighbours for {{ $value | humanize }} s each second"
+          description: "On that machine, this names them: pmuctl blame --since -15m --cgroup '{{ $labels.cgroup }}'"
       - alert: CgroupThrottled
         expr: cgroup_event:pmud_stalled:ratio_rate5m{event="cpu.throttled"} > 0.25
         for: 10m
@@ -39,7 +55,7 @@ groups:
           severity: warning
         annotations:
           summary: "{{ $labels.cgroup }} on {{ $labels.instance }} is held back by a CPU quota {{ $value | humanizePercentage }} of the time"
-          description: "The quota is its own or an ancestor's: see which of them has cpu.throttled_own."
+          description: "On that machine, this says whose quota: pmuctl blame --since -15m --cgroup '{{ $labels.cgroup }}'"
 
   - name: pmud.health
     rules:

@@ -1,11 +1,11 @@
 /* Generates a history of one frame a second up to now, as the standing session "generated". It goes through the real
  * writer, on a clock that races. Prints the number of non-zero values.
  *
- * usage: history STORE HOURS software|cycles|processes [CGROUPS_A_DAY]
+ * usage: history STORE HOURS software|cycles|processes|waits [CGROUPS_A_DAY]
  *
  * With `software`, busy cgroups count what they do in a real recording. With `cycles`, each has six counts of about a
  * billion that differ from second to second by up to a tenth, all at random. `processes` is `software` with the
- * commands and processes that history_tasks.h describes.
+ * commands and processes that history_tasks.h describes, and `waits` with the account of history_waits.h.
  *
  * Without CGROUPS_A_DAY, it is the standard fleet: /fleet/0 to /fleet/499, of which the first 20 are busy. With it, it
  * is a host with churn: /fleet/0 to /fleet/49, of which 20 are busy, and that many busy cgroups a day that live for
@@ -17,10 +17,12 @@
 
 #include "collect/builder.h"
 #include "lib/log.h"
+#include "lib/nearest.h"
 #include "lib/number.h"
 #include "lib/text.h"
 #include "store/health.h"
 #include "tests/bench/history_tasks.h"
+#include "tests/bench/history_waits.h"
 #include "tests/tools/made_time.h"
 
 #define CGROUPS 500
@@ -86,8 +88,9 @@ typedef struct {
 
 typedef struct {
     const Event *events;
-    bool has_tasks;
+    bool has_tasks, has_waits;
     MadeTasks *tasks;
+    MadeWaits *waits;
     int64_t pods_a_day;
     Layout *layout;
     FrameBuilder *builder;
@@ -102,6 +105,8 @@ static uint32_t add_cgroup(Host *host, const char *path)
     target->key = ++host->last_key;
     for (size_t column = 0; host->events[column].name; column++)
         columns_add(&target->columns, column);
+    if (host->has_waits)
+        made_waits_declare(host->layout, target);
     return builder_add_target(host->builder, target);
 }
 
@@ -143,6 +148,8 @@ static void add_second(Host *host, int64_t second)
         add_work(host, pod->id, 1);
     if (host->tasks)
         host->values += made_tasks_add_second(host->tasks, second);
+    if (host->waits)
+        host->values += made_waits_add_second(host->waits, second);
 }
 
 static int generate(const char *path, int64_t seconds, Host *host, Error *error)
@@ -163,6 +170,8 @@ static int generate(const char *path, int64_t seconds, Host *host, Error *error)
     SCOPED(layout_unref) Layout *layout = make_layout(host->events);
     if (host->has_tasks)
         made_tasks_add_columns(layout);
+    if (host->has_waits)
+        made_waits_add_columns(layout);
     host->layout = layout;
     host->builder = builder_new(layout);
     for (int number = 0; number < (host->pods_a_day > 0 ? CGROUPS_BESIDE_CHURN : CGROUPS); number++) {
@@ -171,6 +180,8 @@ static int generate(const char *path, int64_t seconds, Host *host, Error *error)
     }
     if (host->has_tasks)
         host->tasks = made_tasks_new(host->builder, layout, start_ns, seconds);
+    if (host->has_waits)
+        host->waits = made_waits_new(host->builder, layout, BUSY);
 
     for (int64_t second = 1; r == 0 && second <= seconds; second++) {
         add_second(host, second);
@@ -185,6 +196,7 @@ static int generate(const char *path, int64_t seconds, Host *host, Error *error)
         store_wait_for_room(store);
     }
     made_tasks_free(host->tasks);
+    made_waits_free(host->waits);
     builder_free(host->builder);
     free(host->pods.items);
     session.state = SESSION_STOPPED;
@@ -196,11 +208,13 @@ static int generate(const char *path, int64_t seconds, Host *host, Error *error)
 
 static int run(int argc, char **argv, Error *error)
 {
-    if (argc < 4 || argc > 5 ||
-        !(text_equal(argv[3], "software") || text_equal(argv[3], "cycles") || text_equal(argv[3], "processes")))
-        return error_set(error, ERROR_USAGE, "usage: history STORE HOURS software|cycles|processes [CGROUPS_A_DAY]");
+    static const char *const kinds[] = {"software", "cycles", "processes", "waits", NULL};
+    if (argc < 4 || argc > 5 || nearest_choose(argv[3], kinds, "history", error) < 0)
+        return error_set(error, ERROR_USAGE,
+                         "usage: history STORE HOURS software|cycles|processes|waits [CGROUPS_A_DAY]");
     Host host = {.events = text_equal(argv[3], "cycles") ? cycles : software, .random = 1, .last_key = 999};
     host.has_tasks = text_equal(argv[3], "processes");
+    host.has_waits = text_equal(argv[3], "waits");
     int64_t hours;
     int r = number_parse(argv[2], 1, 24 * 400, &hours, error);
     if (r == 0 && argc == 5)

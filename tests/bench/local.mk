@@ -9,5 +9,5 @@ tests_bench_storm_LDADD = libcommon.a
 EXTRA_DIST += tests/bench/join.h $(wildcard $(srcdir)/tests/bench/*.py)
 
 .PHONY: bench
-bench: all $(bench_programs)
+bench: all $(bench_programs) tests/tools/workload
 	PYTHONPATH=$(srcdir)/tests $(PYTHON) -B -m bench $(BENCH)

@@ -56,6 +56,7 @@ REQUESTS = [
     *(call("Catalog", more=True, view=view) for view in ("sessions", "targets", "events", "marks")),
     call("Backup", more=True), call("Samples", more=True, scopes=["cgroup"], target="/web", minutes=True),
     call("Samples", more=True, scopes=["cpu", "cgroup"], name="a", first_ns=0, minutes=False),
+    call("Waits", session="made-up", select={"cgroups": ["/web"]}),
     call("CpusUsed", more=True, session="made-up", select={"step": "1m", "cgroups": ["/web"]}),
     query(), query(by="phase", step="all", metrics=["mine"]), query(by="cpu", summary=True, step="1m", events=["a"]),
     query(by="cgroup", sort="faults", top=1, cgroups=["*"]), query(since=f"@{START_S + 30}", until="deployed"),

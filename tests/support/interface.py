@@ -69,7 +69,7 @@ def every_call(pid: int) -> list[tuple[str, dict[str, Any]]]:
             "samples": {"stack": [0], "thread": [0], "category": "i", "weight": [1], "monotonic_ns": [1]}}),
         ("ReadProfile", name), ("ReadProfile", name | {"timeline": True}),
         ("Status", {}), ("Stop", name), ("List", {}), ("Show", name), ("Query", name),
-        ("CpusUsed", name), ("ListProcesses", name), ("Timeline", name),
+        ("CpusUsed", name), ("Waits", name), ("ListProcesses", name), ("Timeline", name),
         ("Catalog", {"view": "events"}), ("Samples", {"scopes": ["cpu"]}), ("Backup", {}), ("Delete", name),
         ("Live", {"spec": {"interval_ns": 10**7}, "count": 2}), ("ListEvents", {"pattern": "cycles"}),
         ("Encode", {"events": "cpu-clock,cycles"}), ("Doctor", {}), ("Metrics", {}),

@@ -11,7 +11,6 @@ import pytest
 # Words of the skip's reason, and why it is expected.
 EXPECTED = {
     "this machine has no msr/tsc/": "it depends on the CPU and the hypervisor",
-    "so the load was not steady": "CI compiles beside the tests, and blame is then right to name a victim",
     "the machine was never idle": "CI compiles in the time that the tests leave",
     "pages cannot be dropped from memory": "it depends on the file system of the build folder",
     "cannot mount a FUSE file system": "it depends on the kernel and on /dev/fuse",

@@ -1,167 +1,126 @@
-"""pmuctl blame on the real kernel, with real load among 50 cgroups."""
+"""The account of waits, and blame's answers from it, on the real kernel with real load."""
 
 import os
-import random
-import time
+import signal
+import subprocess
+from pathlib import Path
 
 import pytest
 
 from support.daemon import total
+from support.staged import INCIDENTS, CannotStage, schedstat, shares, staged, unattributed_in_a_crowd
+from support.waiting import wait_for
 
-RUNS, RUNS_TO_PASS = 20, 19
-TICKS_A_SECOND = 5
-
-
-class Fleet:
-    """Five slices of ten cgroups, each with a process that wants a trickle of CPU time until it is given a role."""
-
-    def __init__(self, daemon, top, start_workload):
-        self.daemon, self.top, self.start_workload = daemon, top, start_workload
-        self.cpus = sorted(os.sched_getaffinity(0))[:2]
-        if len(self.cpus) < 2:
-            pytest.skip("a bystander needs a second CPU")
-        paths = [top.child(f"slice{number // 10}/unit{number}") for number in range(50)]
-        self.workloads = {cgroup.path: start_workload(cgroup) for cgroup in paths}
-        self.working = set()
-
-    def work(self, path, cpu, permille):
-        self.rest(path)
-        self.workloads[path].do("cpu", cpu)
-        self.workloads[path].begin("duty", permille)
-        self.working.add(path)
-
-    def rest(self, path):
-        if path in self.working:
-            self.working.remove(path)
-            self.workloads[path].do("spin", 0)
-            self.workloads[path].wait()
-
-    def run_container(self, cgroup, cpu, name, seconds):
-        """A hog that did not exist before, and is gone afterwards."""
-        workload = self.start_workload(cgroup)
-        workload.do("cpu", cpu)
-        workload.begin("duty", 1000)
-        self.record(name, seconds)
-        workload.end()
-        cgroup.remove()
-
-    def cast(self, chance):
-        """Chooses a victim, a hog that is still quiet, and a busier bystander on the other CPU."""
-        victim, hog, bystander = chance.sample(sorted(self.workloads), 3)
-        shared, other = chance.sample(self.cpus, 2)
-        for path in self.workloads.keys() - self.working:
-            self.work(path, self.cpus[int(path[-1]) % 2], 1)
-        self.work(victim, shared, chance.randint(300, 600))
-        self.work(bystander, other, 950)
-        return victim, hog, bystander, shared
-
-    def start(self):
-        """Other programs' cgroups have troubles of their own, so it counts only these."""
-        scopes = [argument for below in ("", "/*", "/*/*") for argument in ("--cgroup", self.top.path + below)]
-        return self.daemon.start("--system", *scopes, "-I", f"{1000 // TICKS_A_SECOND}ms")
-
-    def record(self, name, seconds):
-        time.sleep(seconds - 1 / TICKS_A_SECOND)
-        self.daemon.wait_ticks(name)
-
-    def skip_if_disturbed(self, name):
-        """Load from outside the fleet makes real victims in it."""
-        busy = total(self.daemon.rows(name, "--step", "all", "--by", "cpu", "-M", "cpu_utilization"), "cpu_utilization")
-        own = total(self.daemon.rows(name, "--step", "all", "--cgroup", self.top.path, "-M", "cpus_busy"), "cpus_busy")
-        if busy / 100 - own > 0.15:
-            pytest.skip(f"other programs kept {busy / 100 - own:.2f} CPUs busy, so the load was not steady")
+CAUSES = [f"cpu.wait_{cause}" for cause in ("neighbours", "self", "quota", "kernel", "steal", "unattributed")]
+KINDS = ["pinned", "migrating", "threaded", "sleeping"]
 
 
 @pytest.fixture
-def favoured(cgroup, twin):
-    """The folder with the cgroup's CPU controls. Its weight is the highest: on CPUs that other programs fill, one more
-    hog would change little. Within it, all processes compete as equals."""
-    if (cgroup.directory / "cpu.weight").exists():
-        (cgroup.directory / "cpu.weight").write_text("10000")
-        return cgroup.directory
-    folder = twin("cpu")
-    (folder / "cpu.shares").write_text("102400")
-    return folder
+def stage(build, daemon, cgroup, cleanup):
+    try:
+        return cleanup.enter_context(staged(build, daemon, cgroup.mount))
+    except CannotStage as reason:
+        pytest.skip(str(reason))
 
 
-@pytest.fixture
-def start_favoured(cgroup, favoured, start_workload):
-    def start(inside):
-        workload = start_workload(inside)
-        if favoured != cgroup.directory:
-            (favoured / "cgroup.procs").write_text(str(workload.pid))
-        return workload
-    return start
+def wait_stopped(pid):
+    tasks = Path(f"/proc/{pid}/task")
+    wait_for(lambda: all("stopped" in path.read_text() for path in tasks.glob("*/status")), f"{pid} to stop")
 
 
-@pytest.fixture
-def fleet(daemon, cgroup, start_favoured):
-    if not (cgroup.directory / "cpu.pressure").exists():
-        pytest.skip("this kernel has no pressure stall information")
-    return Fleet(daemon, cgroup, start_favoured)
+def test_waits_agree_with_the_kernels_and_their_parts_add_up(build, daemon, cgroup, cleanup):
+    waiters = {}
+    for kind in KINDS:
+        waiter = cleanup.enter_context(subprocess.Popen([build / "tests/tools/waiter", kind, "1500"]))
+        child = cgroup.child(kind)
+        cleanup.callback(waiter.kill)
+        wait_stopped(waiter.pid)
+        child.add(waiter.pid)
+        waiters[child.path] = waiter.pid
+    before = {path: schedstat(pid)[1] for path, pid in waiters.items()}
+    name = daemon.start("--system", "--processes", "-I", "200ms")
+    for pid in waiters.values():
+        os.kill(pid, signal.SIGCONT)
+    daemon.wait_ticks(name, 2)
+    for pid in waiters.values():
+        wait_stopped(pid)
+    daemon.run("stop", name)
+
+    rows = {scope: daemon.rows(name, "--by", scope, "--step", "all")
+            for scope in ("system", "cpu", "cgroup", "command", "process")}
+    for path, pid in waiters.items():
+        waited = total(rows["cgroup"], "cpu.wait", path)
+        assert waited == pytest.approx((schedstat(pid)[1] - before[path]) / 1000, rel=0.02), path
+        assert waited > 10_000 and sum(total(rows["cgroup"], cause, path) for cause in CAUSES) == waited
+        assert total(rows["cgroup"], "cpu.wait_unattributed", path) < 0.02 * waited
+        assert total(rows["command"], "cpu.wait", f"{path}:waiter") == pytest.approx(waited, abs=50)
+        assert total(rows["process"], "cpu.wait", f"{path}:waiter:{pid}") == pytest.approx(waited, abs=50)
+    assert total(rows["cgroup"], "cpu.wait_self", f"{cgroup.path}/threaded") > 0
+    assert total(rows["cgroup"], "cpu.wait", cgroup.path) == pytest.approx(
+        sum(total(rows["cgroup"], "cpu.wait", path) for path in waiters), abs=50)
+    assert total(rows["cpu"], "cpu.wait") == total(rows["system"], "cpu.wait") == pytest.approx(
+        total(rows["cgroup"], "cpu.wait", "/"), rel=0.02)
 
 
-def first(entries):
-    return entries[0]["target"] if entries else None
+@pytest.mark.parametrize("incident", INCIDENTS, ids=lambda incident: incident.__name__)
+def test_incident(stage, incident):
+    verdict = incident(stage)
+    assert verdict, f"{verdict.error:.1f} points off, innocents {verdict.innocents}:\n{verdict.said}"
 
 
-def run_with_a_hog(fleet, seed):
-    """Whether blame ranks the planted pair first."""
-    chance = random.Random(seed)
-    victim, hog, bystander, shared = fleet.cast(chance)
-    name = fleet.start()
-    fleet.record(name, chance.uniform(1.0, 1.4))
-    if seed % 3 == 0:
-        container = fleet.top.child(f"slice{chance.randrange(5)}/job{seed}")
-        hog = container.path
-        fleet.run_container(container, shared, name, chance.uniform(1.6, 2.0))
-        fleet.record(name, 0.4)
-    else:
-        fleet.work(hog, shared, chance.randint(800, 1000))
-        fleet.record(name, chance.uniform(1.6, 2.0))
-    fleet.daemon.run("stop", name)
-    for path in (victim, hog, bystander):
-        fleet.rest(path)
-    found = fleet.daemon.json("blame", name)
-    right = (first(found["victims"]), first(found["suspects"])) == (victim, hog)
-    if not right:
-        print(f"seed {seed}: planted {victim} and {hog}, but:", fleet.daemon.run("blame", name).stdout)
-    return right
+def test_little_is_unattributed_with_32_tasks_a_cpu(stage):
+    assert unattributed_in_a_crowd(stage) <= 5
 
 
-@pytest.mark.slow
-def test_planted_victim_and_suspect_rank_first(fleet, capsys):
-    score = sum(run_with_a_hog(fleet, seed) for seed in range(RUNS))
-    with capsys.disabled():
-        print(f"\nblame ranked the planted victim and suspect first in {score} of {RUNS} runs")
-    assert score >= RUNS_TO_PASS
+def test_the_answer_names_the_process_and_counts_long_waits(stage):
+    victim, _ = stage.busy("web.service", stage.cpu, 1000)
+    hog = stage.start(stage.top.child("backup.service"), stage.cpu, "gzip", nice=-15)
+    stage.begin()
+    stage.hog([hog])
+    [whole] = stage.victims("--cgroup", victim)
+    assert [whole["behind"][0][key] for key in ("kind", "command", "pid")] == ["cgroup", "gzip", hog.pid]
+    first_line = stage.daemon.run("blame", stage.session, "--cgroup", victim).stdout.splitlines()[0]
+    assert "web.service waited" in first_line and f"backup.service (gzip, pid {hog.pid})" in first_line
+
+    rows = stage.daemon.rows(stage.session, "--cgroup", victim, "--step", "all")
+    assert whole["waited_seconds"] == pytest.approx(total(rows, "cpu.wait") / 1e6)
+    # It has a thirtieth of the CPU, in slices of at most a few milliseconds.
+    over_1, over_10, over_100 = (total(rows, f"cpu.waits_over_{ms}ms") for ms in (1, 10, 100))
+    assert over_1 >= over_10 > 5 and over_10 / 100 + over_100 * 0.09 < whole["waited_seconds"]
 
 
-@pytest.mark.slow
-def test_steady_load_has_no_episodes(fleet):
-    _, hog, _, shared = fleet.cast(random.Random(0))
-    fleet.work(hog, shared, 800)
-    name = fleet.start()
-    fleet.record(name, 4)
-    fleet.daemon.run("stop", name)
-    found = fleet.daemon.json("blame", name)
-    episodes = [victim for victim in found["victims"] if not victim.get("chronic")]
-    if episodes:
-        fleet.skip_if_disturbed(name)
-    assert episodes == []
+def test_a_wait_behind_thousands_of_switches_is_sampled(stage, cleanup):
+    """Two processes bounce a byte, and leave the victim a slice only now and then."""
+    victim, workload = stage.busy("web", stage.cpu, 1000)
+    os.setpriority(os.PRIO_PROCESS, workload.pid, 19)
+    pair = [stage.top.child(name) for name in ("ping", "pong")]
+    pipes = [os.pipe(), os.pipe()]
+    stage.begin()
+    cats = [cleanup.enter_context(subprocess.Popen(["cat"], stdin=pipes[side][0], stdout=pipes[1 - side][1]))
+            for side in range(2)]
+    for cat, cgroup in zip(cats, pair):
+        cleanup.callback(cat.kill)
+        stage.adopt(cat.pid, cgroup, stage.cpu)
+    os.write(pipes[0][1], b"x")
+    for descriptor in (*pipes[0], *pipes[1]):
+        os.close(descriptor)
+    stage.record(2)
+    used = [schedstat(cat.pid)[0] for cat in cats]
+    [whole] = stage.victims("--cgroup", victim)
+    found = shares(whole)
+    assert sum(found.get(("cgroup", cgroup.path), 0) for cgroup in pair) > 90 and sum(used) > 1e9
+    assert found["cgroup", pair[0].path] == pytest.approx(50, abs=15)
 
 
-@pytest.mark.slow
-def test_own_quota_is_called_throttling(daemon, cgroup, favoured, start_favoured):
-    quota = favoured / ("cpu.max" if favoured == cgroup.directory else "cpu.cfs_quota_us")
-    workload = start_favoured(cgroup)
-    workload.begin("duty", 1000)
-    name = daemon.start("--cgroup", cgroup.path, "-I", "200ms")
-    daemon.wait_ticks(name, 8)
-    quota.write_text("10000")  # A tenth of a CPU
-    daemon.wait_ticks(name, 10)
-    found = daemon.json("blame", name)
-    assert [(victim["target"], victim["cause"], victim["quota"]) for victim in found["victims"]] == [
-        (cgroup.path, "throttled", cgroup.path)]
-    assert found["suspects"] == []
-    assert "Throttled by its own quota" in daemon.run("blame", name).stdout
+def test_without_bpf_the_cpu_is_judged_by_correlation(stage):
+    victim, _ = stage.busy("web", stage.cpu, 400)
+    hog = stage.top.child("hog")
+    workload = stage.start(hog, stage.cpu)
+    stage.begin("--system", "--cgroup", f"{stage.top.path}/*", "--backend", "perf")
+    stage.record(0.75)
+    stage.hog([workload], 2)
+    first = stage.victims()[0]
+    assert (first["target"], first["method"], first["suspects"]) == (victim, "correlated", [hog.path])
+    assert not [row for row in stage.daemon.rows(stage.session, "--by", "cgroup") if "cpu.wait" in row["name"]]
+    named = stage.daemon.run("start", "--all-cgroups", "--backend", "perf", "-e", "page-faults,cpu.wait").stdout.strip()
+    assert "only the BPF backend" in stage.daemon.run("show", named).stdout

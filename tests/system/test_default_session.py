@@ -76,7 +76,7 @@ def test_blame_reads_a_session_that_has_cgroups_at_that_time(host, cgroup):
     host.wait_ticks("pods", 2)
     host.run("stop")
     for arguments, name in [([], "system"), (["--at", host.during], "system"), (["--at", within], "pods")]:
-        assert name in host.run("blame", *arguments).stdout.splitlines()[0]
+        assert f"Session {name}," in host.run("blame", *arguments).stdout
     assert "using session 'system'" in host.run("blame", "--json").stderr
 
 

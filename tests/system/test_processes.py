@@ -357,7 +357,8 @@ def test_an_oom_kill_is_on_the_timeline(daemon, cgroup, twin, script):
     assert (entry["kind"], entry["details"]) == ("oom_kill",
                                                  {"cgroup": cgroup.path, "command": "leaker", "pid": victim, "uid": 0})
     assert entry["text"] in daemon.run("show").stdout and daemon.json("show")["marks"] == []
-    assert [process["command"] for process in daemon.json("processes") if process.get("oom_killed")] == ["leaker"]
+    killed = {process["command"]: process["pid"] for process in daemon.json("processes") if process.get("oom_killed")}
+    assert set(killed.values()) == {killed["leaker"]} == {victim}
     assert sums(daemon, "cgroup", "oom.kills") == {cgroup.path: 1}
 
 

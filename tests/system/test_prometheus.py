@@ -202,6 +202,21 @@ def test_a_real_prometheus_agrees_and_runs_the_rules_and_the_dashboard(serve, si
     assert own[busy.path] == pytest.approx(whole[cgroup.path], rel=0.05)
 
 
+def test_only_a_wait_behind_neighbours_is_called_crowding(source, promtool, tmp_path):
+    """Each cgroup has its wait by cause, and its CPU time, in seconds a minute."""
+    cgroups = {"crowded": ("neighbours", 30, 30), "self-made": ("self", 30, 30), "wide": ("neighbours", 30, 960)}
+    family = "pmud_cgroup_seconds_total"
+    series = [{"series": f'{family}{{session="system",cgroup="/{name}",name="{name}",event="{event}"}}',
+               "values": f"0+{each}x20"} for name, (cause, waited, ran) in cgroups.items()
+              for event, each in ((f"cpu.wait_{cause}", waited), ("cpu-clock", ran))]
+    firing = {"expr": 'count by (name, cause) (ALERTS{alertname="CgroupCrowdedOut", alertstate="firing"})',
+              "eval_time": "20m", "exp_samples": [{"labels": '{name="crowded", cause="neighbours"}', "value": 1}]}
+    (tmp_path / "test.json").write_text(json.dumps({
+        "rule_files": [str(source / "etc/prometheus/pmud.rules.yml")],
+        "tests": [{"interval": "1m", "input_series": series, "promql_expr_test": [firing]}]}))
+    subprocess.run([promtool, "test", "rules", tmp_path / "test.json"], check=True)
+
+
 def test_commands_are_served_on_request_and_in_the_room_that_is_left(serve, cgroup, start_workload):
     session = f"[session system]\ncgroup = {cgroup.path}/*\nprocesses = yes\ninterval = 50ms\n"
     first = cgroup.child("first")

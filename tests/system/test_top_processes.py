@@ -92,5 +92,5 @@ def test_counting_for_itself_it_has_processes(root, top, daemon, cgroup, start_w
     workload.begin("duty", 300)
     screen = top(daemon, "--cgroup", cgroup.path, "-I", "200ms")
     screen.shows("LIVE .* not stored", "Enter commands")
-    screen.press("Enter").shows(r"^ workload +0\.\d+ +[\d.]+[KM]iB ")
+    screen.press("Enter").shows(r"^ workload +0\.\d+ +[\d.]+%? +[\d.]+[KM]iB ")
     screen.press("Enter").shows(rf"^ workload +{workload.pid} root +0\.\d+ ")

@@ -31,6 +31,7 @@ struct CgroupBackend {
 
     Subscription *subscription; /* It owns this. */
     TaskActivities *activities; /* If this is set, and it has fetch(), read() adds what each process did. */
+    WaitRows *waits;            /* The same for who waited behind whom. The caller empties it. */
 };
 
 /* The online CPUs, less the isolated ones that nobody asked for. */

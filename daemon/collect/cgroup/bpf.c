@@ -1,6 +1,7 @@
 /* The cheap backend: one set of counters on each CPU, which the watcher's hook shares out among the cgroups. */
 #include "collect/cgroup/backend.h"
 #include "collect/counters.h"
+#include "lib/clock.h"
 #include "lib/log.h"
 #include "lib/text.h"
 
@@ -34,7 +35,7 @@ typedef struct {
     bool reads_counters, lacks_times;
     ARRAY(BpfCpu) cpus; /* By number. */
 
-    HookSwitches switches;
+    HookCpus totals;
     HookCounts fetched;
     bool incomplete; /* Counts of this interval were lost. */
 
@@ -121,14 +122,15 @@ static void add_activity(const BpfBackend *bpf, int cpu, const ProcessRow *row, 
                .start_ticks = ticks_from_ns(slot->owner.start_ns)},
         .start_ns = slot->owner.start_ns,
         .seen_ns = (int64_t)slot->charged_ns,
-        .end = slot->end,
-        .described = slot->described,
+        .end = slot->owner.end,
+        .described = slot->owner.described,
         .parent = (pid_t)slot->parent,
         .uid = slot->uid,
     };
     memcpy(activity.id.name, slot->owner.name, HOOK_NAME_BYTES);
     Tally *tallies = activities_add(bpf->backend.activities, activity);
     tally_add(&tallies[TASK_CPU_NS], words[ROW_RUN_NS], words[ROW_RUN_NS], words[ROW_RUN_NS]);
+    tally_add(&tallies[TASK_WAIT_US], us_from_ns(words[ROW_WAIT_NS]), 0, 0);
     tally_add(&tallies[TASK_READ], slot->read_bytes, 0, 0);
     tally_add(&tallies[TASK_WRITTEN], slot->written_bytes, 0, 0);
     tally_add(&tallies[TASK_EXECS], words[ROW_EXECS], 0, 0);
@@ -166,6 +168,8 @@ static bool bpf_read(CgroupBackend *backend)
     }
     ARRAY_FOREACH (kill, bpf->fetched.oom_kills)
         tally_oom_kill(bpf, kill);
+    if (backend->waits)
+        *backend->waits = EXCHANGE(bpf->fetched.waits, (WaitRows){0});
     hook_counts_done(&bpf->fetched);
     bpf->fetched = (HookCounts){0};
     return !EXCHANGE(bpf->incomplete, false);
@@ -209,14 +213,17 @@ static void check_cpus(BpfBackend *bpf)
     }
 }
 
-static void tally_switches(BpfBackend *bpf)
+static void tally_cpu_totals(BpfBackend *bpf)
 {
     for (size_t number = 0; number < bpf->cpus.count; number++) {
         const BpfCpu *cpu = &bpf->cpus.items[number];
-        Tally *tally = &bpf->switches.cpus.items[number];
-        *tally = (Tally){.missing = !cpu->counting || cpu->broken || cpu->late || bpf->fetched.overflowed};
-        if (cpu->counting && !cpuset_has(&bpf->fetched.unread, number))
-            tally_add(tally, bpf->fetched.cpus.items[number].switches, 1, 1);
+        Tally empty = {.missing = !cpu->counting || cpu->broken || cpu->late || bpf->fetched.overflowed};
+        HookCpuTallies *tallies = &bpf->totals.cpus.items[number];
+        *tallies = (HookCpuTallies){empty, empty};
+        if (cpu->counting && !cpuset_has(&bpf->fetched.unread, number)) {
+            tally_add(&tallies->switches, bpf->fetched.cpus.items[number].switches, 1, 1);
+            tally_add(&tallies->wait_us, us_from_ns(bpf->fetched.cpus.items[number].waited_ns), 1, 1);
+        }
         bpf->cpus.items[number].late = false;
     }
 }
@@ -227,7 +234,7 @@ static void bpf_fetch(CgroupBackend *backend, Busiest *busiest)
     bpf->fetched = subscription_take_counts(backend->subscription);
     note_losses(bpf);
     check_cpus(bpf);
-    tally_switches(bpf);
+    tally_cpu_totals(bpf);
     ARRAY_FOREACH (rows, bpf->fetched.cpus)
         for (size_t i = 0; busiest && i < rows->cgroups.count; i++)
             busiest_add_run(busiest, rows->cgroups.items[i], rows->words.items[i * bpf->row_words + ROW_RUN_NS]);
@@ -292,7 +299,7 @@ static int start_cpu(BpfBackend *bpf, int number, Error *error)
 {
     BpfCpu *cpu = &bpf->cpus.items[number];
     CounterPlace place = {.cpu = number, .cgroup_fd = -1};
-    int r = bpf->reads_counters ? counters_open(bpf->switches.other_events, place, &cpu->counters, error) : 0;
+    int r = bpf->reads_counters ? counters_open(bpf->totals.other_events, place, &cpu->counters, error) : 0;
     if (r < 0)
         return r;
     HookCounters reads = {0};
@@ -331,9 +338,9 @@ static void bpf_free(CgroupBackend *backend)
     for (size_t cpu = 0; cpu < bpf->cpus.count; cpu++)
         stop_cpu(bpf, cpu);
     subscription_free(backend->subscription);
-    bpf->context->switches = NULL;
-    plan_free_without_switches(bpf->switches.other_events);
-    free(bpf->switches.cpus.items);
+    bpf->context->hook_cpus = NULL;
+    plan_free_without_switches(bpf->totals.other_events);
+    free(bpf->totals.cpus.items);
     free(bpf->cpus.items);
     free(bpf->events.items);
     free(bpf->summed.items);
@@ -378,7 +385,7 @@ int bpf_backend_new(SourceContext *context, CountedSet *set, CgroupList *existin
     *backend = (CgroupBackend){.read = bpf_read, .maintain = bpf_maintain, .free = bpf_free, .fetch = bpf_fetch};
     bpf->context = context;
     bpf->set = set;
-    bpf->switches.other_events = plan_without_switches(context->plan);
+    bpf->totals.other_events = plan_without_switches(context->plan);
     int r = lay_out_rows(bpf, error);
     if (r < 0)
         return r;
@@ -392,9 +399,10 @@ int bpf_backend_new(SourceContext *context, CountedSet *set, CgroupList *existin
     if (r < 0)
         return r;
     bpf->lacks_times = hook_lacks_times();
+    bpf->totals.has_waits = subscription_counts_waits(backend->subscription);
     while (bpf->cpus.count < request.cpus) {
         ARRAY_PUSH(bpf->cpus, (BpfCpu){0});
-        ARRAY_PUSH(bpf->switches.cpus, (Tally){0});
+        ARRAY_PUSH(bpf->totals.cpus, (HookCpuTallies){0});
     }
     CpuSet cpus = cgroup_counted_cpus(context);
     CPUSET_FOREACH (cpu, &cpus) {
@@ -402,7 +410,7 @@ int bpf_backend_new(SourceContext *context, CountedSet *set, CgroupList *existin
         if (r < 0 && r != -ENODEV)
             return r;
     }
-    context->switches = &bpf->switches;
+    context->hook_cpus = &bpf->totals;
     *existing = EXCHANGE(found, (CgroupList){0});
     *ret = STEAL(backend);
     return 0;

@@ -2,14 +2,16 @@
 #pragma once
 
 #include "collect/tally.h"
-#include "watch/tree.h"
+#include "watch/wait_rows.h"
 
 /* What a cgroup and its descendants counted since the last tick. */
 typedef struct {
     Tally own;                     /* The CPU time of its own tasks alone, in nanoseconds. */
     Tally execs, forks, oom_kills; /* Only the hook counts these. */
-    uint64_t *cpus;                /* As bits, in CountedSet.cpu_words words. */
-    Tally tallies[];               /* One for each event of the plan. */
+    WaitTotals waits, own_waits;   /* These and the next belong to waits.c. */
+    size_t holders;
+    uint64_t *cpus;  /* As bits, in CountedSet.cpu_words words. */
+    Tally tallies[]; /* One for each event of the plan. */
 } CgroupUsage;
 
 typedef struct {

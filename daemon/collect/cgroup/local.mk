@@ -11,7 +11,8 @@ libdaemon_a_SOURCES += \
 	daemon/collect/cgroup/perf.c \
 	daemon/collect/cgroup/selection.c daemon/collect/cgroup/selection.h \
 	daemon/collect/cgroup/source.c daemon/collect/cgroup/source.h \
-	daemon/collect/cgroup/throttling.c daemon/collect/cgroup/throttling.h
+	daemon/collect/cgroup/throttling.c daemon/collect/cgroup/throttling.h \
+	daemon/collect/cgroup/waits.c daemon/collect/cgroup/waits.h
 
 cgroup_rig = tests/unit/cgroup_rig.c tests/unit/cgroup_rig.h
 fake_cgroups = tests/unit/fake_cgroups.c tests/unit/fake_cgroups.h

@@ -3,6 +3,7 @@
 #include "collect/cgroup/backend.h"
 #include "collect/cgroup/files.h"
 #include "collect/cgroup/selection.h"
+#include "collect/cgroup/waits.h"
 #include "collect/counters.h"
 #include "collect/descriptors.h"
 #include "collect/task/reporter.h"
@@ -33,8 +34,10 @@ typedef struct {
     bool counts_events;
     int usage_columns[LENGTH_OF(usage_values)]; /* Each may be -1. */
     TaskReporter *tasks;                        /* NULL without --processes. */
-    CgroupChanges changes;                      /* Those that are yet to be applied. */
-    CountedList gone;                           /* Each stays for one last frame. */
+    WaitReporter *waits;                        /* NULL unless the hook measures them. */
+    WaitRows wait_rows;
+    CgroupChanges changes; /* Those that are yet to be applied. */
+    CountedList gone;      /* Each stays for one last frame. */
     CountedList with_new_files;
 } CgroupSource;
 
@@ -55,6 +58,8 @@ static void add_target(CgroupSource *source, CountedCgroup *cgroup, Target *targ
     for (size_t i = 0; i < LENGTH_OF(usage_values); i++)
         if (source->usage_columns[i] >= 0)
             columns_add(&target->columns, source->usage_columns[i]);
+    if (source->waits)
+        wait_reporter_declare_columns(source->waits, target);
     file_reader_declare_columns(source->files, cgroup, &target->columns);
     cgroup->target = builder_add_target(source->context->builder, target);
 }
@@ -189,7 +194,7 @@ static Tally *usage_tally(CgroupUsage *usage, size_t index)
     return (Tally *)((char *)usage + usage_values[index].offset);
 }
 
-static void report_usage(CgroupSource *source, const CountedCgroup *cgroup)
+static void report_usage(CgroupSource *source, const CountedCgroup *cgroup, bool complete)
 {
     FrameBuilder *builder = source->context->builder;
     for (size_t event = 0; event < source->set.event_count; event++)
@@ -198,6 +203,8 @@ static void report_usage(CgroupSource *source, const CountedCgroup *cgroup)
     for (size_t i = 0; i < LENGTH_OF(usage_values); i++)
         if (source->usage_columns[i] >= 0)
             builder_add_tally(builder, cgroup->target, source->usage_columns[i], usage_tally(cgroup->usage, i));
+    if (source->waits)
+        wait_reporter_add_values(source->waits, cgroup, complete);
     builder_add_cpus_used(builder, cgroup->target, cgroup->usage->cpus, source->set.cpu_words);
 }
 
@@ -244,9 +251,12 @@ static void source_read(Source *base, int64_t now_ns)
         mark_every_count_missing(source);
     if (source->tasks)
         task_reporter_read(source->tasks, now_ns, complete);
+    if (source->waits)
+        wait_reporter_read(source->waits, &source->wait_rows, now_ns, complete);
+    wait_rows_done(&source->wait_rows);
 
     ARRAY_FOREACH (cgroup, source->set.ran)
-        report_usage(source, *cgroup);
+        report_usage(source, *cgroup, complete);
     /* Without counters there is no telling which cgroups ran. */
     file_reader_read(source->files, now_ns, source->context->closing || (!source->counts_events && !backend->fetch));
 
@@ -274,6 +284,7 @@ static void source_free(Source *base)
 {
     CgroupSource *source = (CgroupSource *)base;
     task_reporter_free(source->tasks);
+    wait_reporter_free(source->waits);
     counted_set_next_interval(&source->set, 0);
     CountedList all = {0};
     MAP_FOREACH (entry, &source->set.by_id)
@@ -301,7 +312,7 @@ static int open_backend(CgroupSource *source, size_t other_descriptors, CgroupLi
     SourceContext *context = source->context;
     context->bpf_failure = (Error){0};
     context->backend = "perf";
-    bool needs_counts = source->counts_events;
+    bool needs_counts = source->counts_events || session_wants_waits(context);
     for (size_t i = 0; i < LENGTH_OF(usage_values); i++)
         needs_counts |= source_value_column(context, usage_values[i].value) >= 0;
     if (context->spec->backend == BACKEND_PERF || !needs_counts)
@@ -389,6 +400,20 @@ static void start_tasks(CgroupSource *source)
                                                    "those that start and end between two readings are in '(other)'");
 }
 
+static void start_waits(CgroupSource *source)
+{
+    CgroupBackend *backend = source->backend;
+    if (!backend->fetch || !session_wants_waits(source->context))
+        return;
+    if (!subscription_counts_waits(backend->subscription)) {
+        strings_add_unique(source->context->notes, "waits for a CPU are not measured, since that takes a kernel with "
+                                                   "CONFIG_SCHED_INFO and CONFIG_FAIR_GROUP_SCHED");
+        return;
+    }
+    source->waits = wait_reporter_new(source->context, &source->set, backend->subscription);
+    backend->waits = &source->wait_rows;
+}
+
 int cgroup_source_new(SourceContext *context, size_t other_descriptors, Source **ret, Error *error)
 {
     CgroupSource *source = xcalloc(1, sizeof(*source));
@@ -426,6 +451,7 @@ int cgroup_source_new(SourceContext *context, size_t other_descriptors, Source *
     source->files = file_reader_new(context, &source->set, /* sees_wakeups */ source->backend->fetch != NULL);
     if (spec->top_cgroups > 0 && !spec->all_cgroups)
         source->busiest = busiest_new(source->set.mount, &existing, spec->top_cgroups, !source->backend->fetch);
+    start_waits(source);
     r = count_existing(source, &existing, error);
     if (r < 0)
         return r;

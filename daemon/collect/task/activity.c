@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "lib/clock.h"
+#include "lib/name_hash.h"
 
 #define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
 
@@ -16,11 +17,9 @@ int task_id_compare(const TaskId *a, const TaskId *b)
 
 uint64_t task_id_hash(const TaskId *id)
 {
-    uint64_t parts[5] = {id->cgroup->id, (uint64_t)id->pid << 1 | id->named, id->start_ticks}, hash = 0;
+    uint64_t parts[5] = {id->cgroup->id, (uint64_t)id->pid << 1 | id->named, id->start_ticks};
     memcpy(parts + 3, id->name, HOOK_NAME_BYTES);
-    for (size_t i = 0; i < LENGTH_OF(parts); i++)
-        hash = ((hash ^ hash >> 32) + parts[i]) * UINT64_C(0x9e3779b97f4a7c15);
-    return hash;
+    return words_hash(parts, LENGTH_OF(parts));
 }
 
 Tally *activities_add(TaskActivities *activities, TaskActivity activity)

@@ -10,6 +10,7 @@
 /* An activity's tallies. One for each of the plan's events comes after these. */
 enum {
     TASK_CPU_NS,
+    TASK_WAIT_US,
     TASK_READ,
     TASK_WRITTEN,
     TASK_EXECS,

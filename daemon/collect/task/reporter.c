@@ -15,12 +15,12 @@
 #include "lib/clock.h"
 #include "lib/text.h"
 
-/* A row's size is its CPU time, plus this much for each byte of I/O or of change in memory. */
+/* A row's size is its CPU time and its wait for a CPU, plus this much for each byte of I/O or of change in memory. */
 #define NS_PER_BYTE 5
 
 static const ValueId tally_values[TASK_EVENTS] = {
     [TASK_CPU_NS] = VALUE_CPU_OWN,      [TASK_READ] = VALUE_IO_READ,        [TASK_WRITTEN] = VALUE_IO_WRITE,
-    [TASK_EXECS] = VALUE_PROCESS_EXECS, [TASK_FORKS] = VALUE_PROCESS_FORKS,
+    [TASK_EXECS] = VALUE_PROCESS_EXECS, [TASK_FORKS] = VALUE_PROCESS_FORKS, [TASK_WAIT_US] = VALUE_CPU_WAIT,
 };
 
 typedef struct {
@@ -67,6 +67,8 @@ static void choose_columns(TaskReporter *reporter, bool has_hook)
     }
     for (size_t tally = 0; tally < TASK_EVENTS; tally++)
         reporter->columns[tally] = source_value_column(context, tally_values[tally]);
+    if (!has_hook || !subscription_counts_waits(reporter->subscription))
+        reporter->columns[TASK_WAIT_US] = -1;
     if (!has_hook)
         reporter->columns[TASK_EXECS] = reporter->columns[TASK_FORKS] = -1;
     else if (!subscription_counts_io(reporter->subscription))
@@ -355,7 +357,7 @@ static uint64_t size_of(const TaskReporter *reporter, const TaskActivities *list
     uint64_t bytes = tallies[TASK_READ].count + tallies[TASK_WRITTEN].count;
     if (process && living_was_read(reporter->living, process))
         bytes += process->resident_change;
-    return tallies[TASK_CPU_NS].count + bytes * NS_PER_BYTE;
+    return tallies[TASK_CPU_NS].count + tallies[TASK_WAIT_US].count * NS_PER_US + bytes * NS_PER_BYTE;
 }
 
 static bool deserves_row(const TaskReporter *reporter, const TaskRows *rows, const RowCandidate *candidate)

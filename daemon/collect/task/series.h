@@ -1,5 +1,5 @@
-/* The targets of one kind, commands or processes. A target is in the roster only in the intervals in which it has a
- * row, so an idle one costs nothing. It keeps its id while it is away. */
+/* The targets of one kind: commands, processes or waits. A target is in the roster only in the intervals in which it
+ * has a row, so an idle one costs nothing. It keeps its id while it is away. */
 #pragma once
 
 #include "collect/builder.h"

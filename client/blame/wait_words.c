@@ -1,0 +1,105 @@
+#include "client/blame/wait_words.h"
+
+#include "client/display/captions.h"
+#include "lib/text.h"
+
+#define MAX_CULPRITS_IN_A_HEADLINE 3
+#define MIN_SHARE_IN_A_HEADLINE 0.1
+#define MAX_COMMANDS 2
+#define MIN_SECONDS_BEFORE 2
+
+/* Such as " (gzip, pid 4121)", or nothing. */
+static char *commands_text(const WaitCulprit *culprit)
+{
+    if (culprit->commands.count == 0)
+        return xstrdup("");
+    json_int_t pid = json_get_integer(culprit->largest, "pid");
+    json_int_t processes = json_get_integer(culprit->largest, "processes");
+    Strings others = {.items = culprit->commands.items + 1, .count = culprit->commands.count - 1};
+    SCOPED(free) char *rest = caption_list(&others, MAX_COMMANDS - 1);
+    SCOPED(free) char *which = xstrdup("");
+    if (pid || processes)
+        free(EXCHANGE(which, pid ? xasprintf(", pid %lld", pid) : xasprintf(", %lld processes", processes)));
+    return xasprintf(" (%s%s%s%s)", culprit->commands.items[0], which, !*rest ? "" : *which ? "; " : ", ", rest);
+}
+
+static char *quota_text(const WaitEpisode *episode, const WaitCulprit *culprit, const char *name)
+{
+    if (!culprit->path)
+        return xstrdup("held back by a CPU quota");
+    if (text_equal(culprit->path, episode->path))
+        return xstrdup("held back by its own CPU quota");
+    return xasprintf("held back by the CPU quota of %s", name);
+}
+
+char *wait_culprit_text(const WaitEpisode *episode, const WaitCulprit *culprit, const CgroupNaming *naming)
+{
+    SCOPED(free) char *name = culprit->path ? cgroup_naming_name(naming, culprit->path, culprit->label) : NULL;
+    SCOPED(free) char *commands = commands_text(culprit);
+    switch (culprit->cause) {
+    case WAIT_CGROUP:
+        if (!name)
+            return xstrdup("behind other cgroups, each too small to name");
+        return xasprintf("behind %s%s%s", culprit->below ? "short-lived or small cgroups in " : "", name, commands);
+    case WAIT_SELF:
+        if (name && !text_equal(culprit->path, episode->path))
+            return xasprintf("behind its own %s%s", name, commands);
+        return xasprintf("behind its own threads%s", commands);
+    case WAIT_QUOTA:
+        return quota_text(episode, culprit, name);
+    case WAIT_KERNEL:
+        if (culprit->commands.count == 1 && text_equal(culprit->commands.items[0], IDLE_COMMAND))
+            return xstrdup("while an idle CPU woke");
+        return xasprintf("behind the kernel's threads%s", commands);
+    case WAIT_STEAL:
+        return xstrdup("while the hypervisor had the CPU");
+    default:
+        return xstrdup("unattributed");
+    }
+}
+
+static char *culprits_text(const WaitEpisode *episode, const CgroupNaming *naming)
+{
+    SCOPED(strings_done) Strings clauses = {0};
+    ARRAY_FOREACH (culprit, episode->culprits) {
+        double share = culprit->seconds / episode->waited;
+        if (clauses.count == MAX_CULPRITS_IN_A_HEADLINE || (clauses.count > 0 && share < MIN_SHARE_IN_A_HEADLINE))
+            break;
+        SCOPED(free) char *text = wait_culprit_text(episode, culprit, naming);
+        strings_add_unique(&clauses, "%.0f%% %s", 100 * share, text);
+    }
+    return strings_join(&clauses, ", ");
+}
+
+bool episode_is_chronic(const WaitEpisode *episode)
+{
+    double seconds = json_number_value(json_object_get(episode->json, "seconds_before"));
+    double waited = json_number_value(json_object_get(episode->json, "waited_seconds_before"));
+    return !episode_is_whole(episode) && seconds >= MIN_SECONDS_BEFORE &&
+           waited / seconds >= episode->waited / episode->seconds * 3 / 4;
+}
+
+static char *context_text(const WaitEpisode *episode)
+{
+    SCOPED(free) char *rise = NULL;
+    if (episode_use_rose(episode))
+        rise = xasprintf(" Its own CPU use rose from %.2f to %.2f CPUs.", episode->use_before, episode->use);
+    return xasprintf("%s%s%s%s", rise ?: "", episode_is_chronic(episode) ? " It waited as much before." : "",
+                     text_equal(json_get_string(episode->json, "quality"), quality_names[QUALITY_EXACT])
+                         ? ""
+                         : " Part of that time was not measured.",
+                     json_get_bool(episode->json, "gone") ? " It has since gone." : "");
+}
+
+char *wait_headline(const WaitEpisode *episode, const CgroupNaming *naming)
+{
+    SCOPED(free) char *name = cgroup_naming_name(naming, episode->path, episode->label);
+    SCOPED(free) char *times = times_text(episode->since_ns, episode->until_ns);
+    if (episode->culprits.count == 0)
+        return xasprintf("%s did not wait for a CPU %s.", name, times);
+    SCOPED(free) char *culprits = culprits_text(episode, naming), *context = context_text(episode);
+    SCOPED(free) char *waited = seconds_text(episode->waited);
+    bool by_itself = episode_is_mostly(episode, WAIT_SELF) && !episode_is_whole(episode);
+    return xasprintf("%s%s waited %s for a CPU %s: %s.%s", name, by_itself ? " slowed itself down. It" : "", waited,
+                     times, culprits, context);
+}
