@@ -87,7 +87,7 @@ Plan *plan_without_slow_reads(const Plan *plan)
     return plan_without(plan, is_slow_to_read);
 }
 
-void plan_free_without_switches(Plan *plan)
+void plan_free_subset(Plan *plan)
 {
     if (!plan)
         return;

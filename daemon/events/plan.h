@@ -57,9 +57,9 @@ bool plan_wants_watchdog_counter(const Plan *plan);
 bool plan_event_is_clock(const Plan *plan, size_t event);
 /* Whether it counts every context switch. */
 bool plan_event_is_switches(const Plan *plan, size_t event);
-/* The same events, with those in no group. It borrows from `plan`. */
+/* The same events, with those in no group. The result borrows from `plan`; free it with plan_free_subset(). */
 Plan *plan_without_switches(const Plan *plan);
 Plan *plan_without_slow_reads(const Plan *plan);
-void plan_free_without_switches(Plan *plan);
+void plan_free_subset(Plan *plan);
 /* Whether it counts migrations or major faults, of which most of a task's turns on a CPU have none. */
 bool plan_event_is_occasional(const Plan *plan, size_t event);

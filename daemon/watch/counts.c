@@ -36,7 +36,7 @@ typedef struct {
 struct CountReader {
     SharedCounts *shared;
     size_t row_words;
-    bool wants_processes;
+    bool wants_processes, muted;
     ReaderCpu *cpus;
     HookCounts counts;
     HookTotals totals; /* At the last reading. */
@@ -261,6 +261,15 @@ static void set_bit(__u64 *bitmap, size_t bit)
     bitmap[bit / 64] |= UINT64_C(1) << bit % 64;
 }
 
+static bool is_read(const SharedCounts *shared, int cpu, const SharedCounter *counter)
+{
+    ARRAY_FOREACH (reader, shared->readers)
+        ARRAY_FOREACH (wanted, (*reader)->cpus[cpu].counters)
+            if (wanted->fd == counter->fd && !(wanted->slow && (*reader)->muted))
+                return true;
+    return false;
+}
+
 /* Has the hook read the CPU's present counters. Returns the flush's result. */
 static int apply_layout(SharedCounts *shared, int number)
 {
@@ -271,12 +280,14 @@ static int apply_layout(SharedCounts *shared, int number)
     ARRAY_FOREACH (counter, cpu->counters) {
         if (counter->users == 0)
             continue;
+        layout.counter_words = MAX(layout.counter_words, counter->word + words_of(counter->with_times));
+        if (!is_read(shared, number, counter))
+            continue;
         set_bit(layout.counts, counter->word);
         if (counter->with_times)
             set_bit(layout.times, counter->word);
         if (counter->occasional && counter->word < 64)
             set_bit(&layout.occasional, counter->word);
-        layout.counter_words = MAX(layout.counter_words, counter->word + words_of(counter->with_times));
     }
     hook_size_layout(shared->hook, &layout);
     int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
@@ -407,6 +418,17 @@ void count_reader_stop_cpu(CountReader *reader, int cpu)
 {
     if (reader->cpus[cpu].counting)
         leave_cpu(reader, cpu);
+}
+
+bool count_reader_mute(CountReader *reader, bool muted)
+{
+    reader->muted = muted;
+    bool applied = true;
+    for (unsigned cpu = 0; cpu < reader->shared->cpu_count; cpu++) {
+        int result = reader->cpus[cpu].counting ? apply_layout(reader->shared, cpu) : 0;
+        applied &= result >= 0 && !(result & HOOK_RESULT_NEW_READ_FAILED);
+    }
+    return applied;
 }
 
 HookCounts count_reader_take(CountReader *reader)

@@ -21,6 +21,7 @@ typedef struct {
     int fd;
     bool with_times; /* Its enabled and running times go to the two words after its count. */
     bool occasional; /* It counts migrations or major faults, so the hook reads it only when it has seen one. */
+    bool slow;       /* The reader can have the hook pass over it. */
     size_t row_word;
 } HookCounter;
 
@@ -74,4 +75,6 @@ void count_reader_free(CountReader *reader);
 int count_reader_start_cpu(CountReader *reader, int cpu, const HookCounter *counters, size_t count, Error *error);
 /* Drops the CPU's rows that were not yet taken. */
 void count_reader_stop_cpu(CountReader *reader, int cpu);
+/* While muted, the reader's words for its slow counters mean nothing. False if some CPU did not take the change. */
+bool count_reader_mute(CountReader *reader, bool muted);
 HookCounts count_reader_take(CountReader *reader);

@@ -424,6 +424,12 @@ void subscription_stop_cpu(Subscription *subscription, int cpu)
     count_reader_stop_cpu(subscription->reader, cpu);
 }
 
+bool subscription_mute_slow_reads(Subscription *subscription, bool muted)
+{
+    LOCK_SCOPE(&subscription->watcher->lock);
+    return count_reader_mute(subscription->reader, muted);
+}
+
 HookCounts subscription_take_counts(Subscription *subscription)
 {
     LOCK_SCOPE(&subscription->watcher->lock);

@@ -60,6 +60,7 @@ void subscription_take_changes(Subscription *subscription, int64_t deadline_ns, 
 int subscription_start_cpu(Subscription *subscription, int cpu, const HookCounter *counters, size_t count,
                            Error *error);
 void subscription_stop_cpu(Subscription *subscription, int cpu);
+bool subscription_mute_slow_reads(Subscription *subscription, bool muted);
 /* Every cgroup in the result has been among the changes, or is among those that can be taken now. */
 HookCounts subscription_take_counts(Subscription *subscription);
 /* hook.h describes these three. */

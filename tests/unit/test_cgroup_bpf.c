@@ -177,6 +177,81 @@ TEST(sessions_share_the_hook_and_each_gets_all_its_counts)
     assert_int_equal(rig_sample(slow, child(1), "page-faults")->quality, QUALITY_EXACT);
 }
 
+/* Page faults stand in for a hardware counter that takes this long to read. */
+static Rig *watch_on_a_budget(int64_t interval_ns, int64_t read_ns)
+{
+    Rig *rig = rig_new(interval_ns, true);
+    rig->spec.backend = BACKEND_BPF;
+    rig->spec.budgeted = true;
+    rig->plan.events.items[1].slow_read_ns = read_ns;
+    strings_add_unique(&rig->spec.cgroups, "%s/*", top);
+    assert_int_equal(rig_start(rig), 0);
+    return rig;
+}
+
+/* Returns whether the interval's faults were counted. If so, they are exactly its own. */
+static bool pass_interval(Rig *rig)
+{
+    touch_pages(child(1), 1000);
+    usleep(rig->layout->interval_ns / NS_PER_US);
+    rig_read(rig);
+    assert_int_equal(rig_sample(rig, child(1), "cpu-clock")->quality, QUALITY_EXACT);
+    const Sample *faults = rig_sample(rig, child(1), "page-faults");
+    if (faults->quality == QUALITY_UNKNOWN)
+        return false;
+    assert_int_equal(faults->quality, QUALITY_EXACT);
+    assert_in_range(faults->value, 1000, 1300);
+    return true;
+}
+
+TEST(reads_that_the_budget_pays_for_go_on)
+{
+    SCOPED(rig_free) Rig *rig = watch_on_a_budget(20 * NS_PER_MS, 1);
+    pass_interval(rig);
+    for (int i = 0; i < 5; i++)
+        assert_true(pass_interval(rig));
+}
+
+TEST(slow_reads_stop_for_a_standing_session_and_no_other)
+{
+    SCOPED(rig_free) Rig *standing = watch_on_a_budget(20 * NS_PER_MS, NS_PER_S);
+    pass_interval(standing);
+    assert_false(pass_interval(standing));
+    assert_true(rig_has_note(standing, "cgroups and processes have page-faults only in the intervals"));
+
+    SCOPED(rig_free) Rig *asked_for = watch_children();
+    assert_false(pass_interval(standing));
+    rig_read(asked_for);
+    assert_in_range(rig_value(asked_for, child(1), "page-faults"), 1000, 1300);
+}
+
+static uint64_t count_switches(void)
+{
+    SCOPED(free) char *stat = sysroot_read("/proc/stat");
+    return strtoull(strstr(stat, "\nctxt ") + strlen("\nctxt "), NULL, 10);
+}
+
+TEST(slow_reads_resume_within_the_budget)
+{
+    uint64_t switches = count_switches();
+    int64_t start_ns = clock_ns(CLOCK_MONOTONIC);
+    for (int i = 0; i < 200; i++)
+        usleep(1000);
+    int64_t switch_gap_ns = (clock_ns(CLOCK_MONOTONIC) - start_ns) / (int64_t)(count_switches() - switches);
+
+    /* Reading throughout would take about 3% of a CPU. */
+    SCOPED(rig_free) Rig *rig = watch_on_a_budget(20 * NS_PER_MS, switch_gap_ns * 3 / 100 + 1);
+    int resumptions = 0;
+    bool counted = true;
+    for (int i = 0; i < 2000 && resumptions < 2; i++) {
+        for (int nap = 0; nap < 20; nap++)
+            usleep(1000);
+        bool was_counted = EXCHANGE(counted, pass_interval(rig));
+        resumptions += counted && !was_counted;
+    }
+    assert_int_equal(resumptions, 2);
+}
+
 static Subscription *subscribe(size_t counter_words)
 {
     SCOPED(cgroup_list_done) CgroupList existing = {0};
@@ -217,6 +292,29 @@ TEST(counters_past_the_hooks_limit_are_refused)
     assert_in_range(find_row(&counts.cpus.items[cpu], child(1))[ROW_COUNTERS + HOOK_MAX_COUNTER_WORDS - 1], 1000, 1300);
     for (size_t i = 0; i < LENGTH_OF(counters); i++)
         close(counters[i].fd);
+}
+
+static uint64_t count_faults(Subscription *subscription, int cpu)
+{
+    touch_pages(child(1), 1000);
+    SCOPED(hook_counts_done) HookCounts counts = subscription_take_counts(subscription);
+    return find_row(&counts.cpus.items[cpu], child(1))[ROW_COUNTERS];
+}
+
+TEST(a_muted_counter_is_not_read)
+{
+    int cpu = sched_getcpu();
+    struct perf_event_attr attr = {
+        .type = PERF_TYPE_SOFTWARE, .size = sizeof(attr), .config = PERF_COUNT_SW_PAGE_FAULTS};
+    HookCounter counter = {.fd = perf_call_open(&attr, -1, cpu, -1, 0), .slow = true, .row_word = ROW_COUNTERS};
+    SCOPED(subscription_free) Subscription *subscription = subscribe(1);
+    assert_int_equal(subscription_start_cpu(subscription, cpu, &counter, 1, NULL), 0);
+    assert_true(subscription_mute_slow_reads(subscription, true));
+    assert_int_equal(count_faults(subscription, cpu), 0);
+    assert_true(subscription_mute_slow_reads(subscription, false));
+    assert_in_range(count_faults(subscription, cpu), 1000, 1300);
+    subscription_stop_cpu(subscription, cpu);
+    close(counter.fd);
 }
 
 TEST(a_task_that_wakes_without_running_is_seen)
@@ -267,6 +365,10 @@ int main(void)
         cmocka_unit_test(a_full_map_is_reported_for_that_interval),
         cmocka_unit_test(lost_notices_are_reported_and_made_up_for),
         cmocka_unit_test(sessions_share_the_hook_and_each_gets_all_its_counts),
+        cmocka_unit_test(reads_that_the_budget_pays_for_go_on),
+        cmocka_unit_test(slow_reads_stop_for_a_standing_session_and_no_other),
+        cmocka_unit_test(slow_reads_resume_within_the_budget),
+        cmocka_unit_test(a_muted_counter_is_not_read),
         cmocka_unit_test(counters_past_the_hooks_limit_are_refused),
         cmocka_unit_test(a_task_that_wakes_without_running_is_seen),
     };

@@ -1,5 +1,6 @@
 /* The cheap backend: one set of counters on each CPU, which the watcher's hook shares out among the cgroups. */
 #include "collect/cgroup/backend.h"
+#include "collect/cgroup/read_budget.h"
 #include "collect/counters.h"
 #include "lib/clock.h"
 #include "lib/log.h"
@@ -33,6 +34,7 @@ typedef struct {
     ARRAY(RowEvent) events;
     size_t row_words;
     bool reads_counters, lacks_times;
+    ReadBudget budget;
     ARRAY(BpfCpu) cpus; /* By number. */
 
     HookCpus totals;
@@ -78,7 +80,11 @@ static void tally_events(const BpfBackend *bpf, int number, const uint64_t *sum,
     const BpfCpu *cpu = &bpf->cpus.items[number];
     for (size_t i = 0; i < bpf->events.count; i++) {
         const RowEvent *event = &bpf->events.items[i];
-        if (cpu->time_words[i] != NOT_ON_CPU)
+        if (cpu->time_words[i] == NOT_ON_CPU)
+            continue;
+        if (bpf->budget.skipped && read_budget_limits(&bpf->budget, event->event))
+            tallies[event->event].missing = true;
+        else
             tally_event(cpu, event, cpu->time_words[i], sum, &tallies[event->event]);
     }
 }
@@ -231,7 +237,7 @@ static void tally_cpu_totals(BpfBackend *bpf)
 static void bpf_fetch(CgroupBackend *backend, Busiest *busiest)
 {
     BpfBackend *bpf = (BpfBackend *)backend;
-    bpf->fetched = subscription_take_counts(backend->subscription);
+    bpf->fetched = read_budget_take_counts(&bpf->budget, backend->subscription);
     note_losses(bpf);
     check_cpus(bpf);
     tally_cpu_totals(bpf);
@@ -286,6 +292,7 @@ static int place_event(BpfBackend *bpf, int number, const RowEvent *event, HookC
     ARRAY_PUSH(*reads, (HookCounter){.fd = counters_fd(cpu->counters, event->event),
                                      .with_times = with_times,
                                      .occasional = plan_event_is_occasional(bpf->context->plan, event->event),
+                                     .slow = read_budget_limits(&bpf->budget, event->event),
                                      .row_word = event->word});
     if (event == first && bpf->lacks_times) {
         ARRAY_PUSH(*reads,
@@ -339,7 +346,7 @@ static void bpf_free(CgroupBackend *backend)
         stop_cpu(bpf, cpu);
     subscription_free(backend->subscription);
     bpf->context->hook_cpus = NULL;
-    plan_free_without_switches(bpf->totals.other_events);
+    plan_free_subset(bpf->totals.other_events);
     free(bpf->totals.cpus.items);
     free(bpf->cpus.items);
     free(bpf->events.items);
@@ -385,6 +392,7 @@ int bpf_backend_new(SourceContext *context, CountedSet *set, CgroupList *existin
     *backend = (CgroupBackend){.read = bpf_read, .maintain = bpf_maintain, .free = bpf_free, .fetch = bpf_fetch};
     bpf->context = context;
     bpf->set = set;
+    bpf->budget = read_budget_make(context);
     bpf->totals.other_events = plan_without_switches(context->plan);
     int r = lay_out_rows(bpf, error);
     if (r < 0)

@@ -9,6 +9,7 @@ libdaemon_a_SOURCES += \
 	daemon/collect/cgroup/io_stat.c daemon/collect/cgroup/io_stat.h \
 	daemon/collect/cgroup/own_time.c daemon/collect/cgroup/own_time.h \
 	daemon/collect/cgroup/perf.c \
+	daemon/collect/cgroup/read_budget.c daemon/collect/cgroup/read_budget.h \
 	daemon/collect/cgroup/selection.c daemon/collect/cgroup/selection.h \
 	daemon/collect/cgroup/source.c daemon/collect/cgroup/source.h \
 	daemon/collect/cgroup/throttling.c daemon/collect/cgroup/throttling.h \

@@ -217,7 +217,7 @@ static void perf_free(CgroupBackend *backend)
     own_time_free(perf->own_time);
     free(perf->broken.items);
     free(perf->counted.items);
-    plan_free_without_switches(perf->affordable);
+    plan_free_subset(perf->affordable);
     free(perf->tallies);
     free(perf);
 }
