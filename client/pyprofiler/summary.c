@@ -74,7 +74,8 @@ static SummaryLine *line_for(PythonSummary *summary, const ProfileFrame *frame)
     SCOPED(free) char *key = xasprintf("%s:%d %s", frame->file ?: "", frame->line, frame->function);
     SummaryLine *line = map_get_named(&summary->lines, key);
     if (!line && summary->lines.count >= MAX_LINES) {
-        frame = &(const ProfileFrame){.function = "(other)"};
+        static const ProfileFrame other = {.function = "(other)"};
+        frame = &other;
         free(EXCHANGE(key, xstrdup(frame->function)));
         line = map_get_named(&summary->lines, key);
     }
