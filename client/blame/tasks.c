@@ -12,9 +12,9 @@
 #define MAX_READ_NS (15 * NS_PER_MINUTE)
 /* An idle process's memory is read once in this time. */
 #define EARLIER_NS NS_PER_MINUTE
-/* A command is named if it accounts for this share of the growth, and a process for more than half. */
+/* A command is named if it accounts for this share of the growth, and a process for the next. */
 #define MIN_COMMAND_SHARE 0.33
-#define MIN_PROCESS_SHARE 0.5
+#define MIN_PROCESS_SHARE 0.6
 
 /* Reads one signal from the rows of commands or processes. */
 typedef struct {
