@@ -242,11 +242,15 @@ static bool is_all_measured(const CorrelationRequest *asked)
            asked->measured_until_ns + slack_ns >= until_ns;
 }
 
+/* Reading them is most of the time that blame takes. */
 static SignalSet choose_signals(const CorrelationRequest *asked, bool all_measured)
 {
     SignalSet signals = ALL_SIGNALS;
-    if (all_measured && asked->still_waiting.count == 0)
+    if (all_measured && asked->still_waiting.count == 0) {
         signals &= ~CPU_SYMPTOMS;
+        if (!signal_is_recorded(json_object_get(asked->shown, "layouts"), SIGNAL_CYCLES))
+            signals &= ~(SIGNAL_BIT(SIGNAL_CPU_TIME) | SIGNAL_BIT(SIGNAL_OWN_CPU_TIME));
+    }
     /* The hook gives each kill an entry. */
     if (text_equal(json_get_string(json_object_get(asked->shown, "session"), "backend"), "bpf"))
         signals &= ~SIGNAL_BIT(SIGNAL_OOM_KILLS);

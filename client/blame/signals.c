@@ -147,6 +147,14 @@ SignalInputs signal_inputs_choose(const json_t *layouts, SignalSet signals, Scop
     return inputs;
 }
 
+bool signal_is_recorded(const json_t *layouts, Signal signal)
+{
+    SCOPED(json_decref) json_t *select = json_object();
+    SignalInputs inputs = signal_inputs_choose(layouts, SIGNAL_BIT(signal), SCOPE_CGROUP, select);
+    free(inputs.items);
+    return inputs.count > 0;
+}
+
 void signal_columns_find(SignalColumns *columns, const SignalInputs *inputs, const RecordBatch *batch)
 {
     columns->count = 0;

@@ -66,6 +66,7 @@ typedef ARRAY(int) SignalColumns;
 
 /* `layouts` is what Show gives. Adds the events and metrics that the signals need to a Selection by this scope. */
 SignalInputs signal_inputs_choose(const json_t *layouts, SignalSet signals, Scope by, json_t *select);
+bool signal_is_recorded(const json_t *layouts, Signal signal);
 void signal_columns_find(SignalColumns *columns, const SignalInputs *inputs, const RecordBatch *batch);
 /* One record's amounts, with NaN for what it lacks. Memory is in byte-seconds, so that it adds up as the others do.
  * Lowers `qualities` to the worst that went into each. */

@@ -15,6 +15,8 @@
 /* Or this share of a long window, if that is more. */
 #define MAX_HISTORY_NS NS_PER_HOUR
 #define LONG_WINDOW_DIVISOR 8
+/* The measured length of a whole step differs from the planned one by less than this part. */
+#define STEP_JITTER_DIVISOR 20
 /* With fewer cycles a second, CPI says more about waking up than about caches. */
 #define MIN_CYCLES_FOR_CPI 1e7
 
@@ -65,8 +67,10 @@ int64_t timeline_until_ns(const Timeline *timeline, StepSpan span)
 
 int64_t timeline_since_ns(const Timeline *timeline, StepSpan span)
 {
-    return timeline_until_ns(timeline, (StepSpan){span.first, span.first + 1}) -
-           llround(timeline->steps.seconds[span.first] * NS_PER_S);
+    int64_t end_ns = timeline_until_ns(timeline, (StepSpan){span.first, span.first + 1});
+    int64_t length_ns = llround(timeline->steps.seconds[span.first] * NS_PER_S);
+    bool is_whole = llabs(length_ns - timeline->step_ns) < timeline->step_ns / STEP_JITTER_DIVISOR;
+    return end_ns - (is_whole ? timeline->step_ns : length_ns);
 }
 
 json_t *timeline_select(const Timeline *timeline, int64_t since_ns, int64_t until_ns)
@@ -203,7 +207,8 @@ static void take_own_use(const Timeline *timeline, Workload *workload)
 static void clear_if_only_a_parent(const Timeline *timeline, Workload *workload)
 {
     const float *work = workload->series[SIGNAL_CPU_TIME] ?: workload->series[SIGNAL_CYCLES];
-    if (!workload->has_children || (work && series_peak(work, (StepSpan){0, timeline->steps.count}) > 0))
+    bool known = timeline->has[SIGNAL_CPU_TIME] || timeline->has[SIGNAL_CYCLES];
+    if (!workload->has_children || !known || (work && series_peak(work, (StepSpan){0, timeline->steps.count}) > 0))
         return;
     for (Signal signal = 0; signal < SIGNAL_COUNT; signal++)
         if (!signal_is_throttling(signal) && signal != SIGNAL_OOM_KILLS)
