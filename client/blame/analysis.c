@@ -349,6 +349,8 @@ int analysis_run(Analysis *analysis, Timeline *timeline, const MeasuredPart *mea
             name_disks(analysis, victim);
     qsort(analysis->victims.items, analysis->victims.count, sizeof(Victim), compare_victims);
     rank_suspects(analysis);
+    ARRAY_FOREACH (workload, timeline->workloads)
+        cgroup_naming_add(&analysis->naming, (*workload)->path, (*workload)->label);
     return 0;
 }
 
@@ -360,6 +362,7 @@ void analysis_done(Analysis *analysis)
     free(analysis->suspects.items);
     strings_done(&analysis->own_io);
     kills_done(&analysis->kills);
+    cgroup_naming_done(&analysis->naming);
     vitals_done(&analysis->vitals);
     placement_free(analysis->placement);
     *analysis = (Analysis){0};

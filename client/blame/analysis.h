@@ -1,6 +1,7 @@
 /* Finds the cause of each victim of a timeline, and the suspects. */
 #pragma once
 
+#include "client/blame/names.h"
 #include "client/blame/placement.h"
 #include "client/blame/victims.h"
 #include "client/blame/vitals.h"
@@ -14,6 +15,7 @@ typedef struct {
 typedef struct {
     Timeline *timeline;
     Placement *placement;
+    CgroupNaming naming;
     MachineVitals vitals;
     BlamedKills kills;
     Victims victims; /* Both are ranked. */

@@ -104,14 +104,15 @@ static void place_in_group(const Placement *placement, const Workload *member, W
     const Timeline *timeline = placement->timeline;
     const float *use = member->series[SIGNAL_CPU_TIME] ?: member->series[SIGNAL_CYCLES];
     for (size_t step = 0; step < timeline->steps.count; step++) {
+        float amount = use ? use[step] : 0;
         if (member->disks)
             add_disks(timeline, group, step, member->disks[step]);
         float all = 0;
-        for (size_t cpu = 0; use && use[step] > 0 && cpu < placement->words * 64; cpu++)
+        for (size_t cpu = 0; amount > 0 && cpu < placement->words * 64; cpu++)
             all += share_of_cpu(placement, member, step, cpu);
         float *shares = all > 0 ? cpu_shares_of(placement, group, step) : NULL;
         for (size_t cpu = 0; shares && cpu < placement->words * 64; cpu++)
-            shares[cpu] += use[step] * share_of_cpu(placement, member, step, cpu) / all;
+            shares[cpu] += amount * share_of_cpu(placement, member, step, cpu) / all;
     }
 }
 

@@ -92,8 +92,10 @@ static bool reaches_window(const Timeline *timeline, StepSpan span)
                                 timeline->steps.seconds[first] >= MIN_CHRONIC_SECONDS);
 }
 
-/* Adds the episodes of one workload, less the steps that are `measured`, and its chronic pressure outside them. */
-static void add_episodes(Victims *victims, const Timeline *timeline, Victim victim, StepSpan measured)
+/* Adds the episodes of one workload, less the steps that are `measured`, and its chronic pressure outside them. If it
+ * is `still_waiting`, what lasts to the end was not measured. */
+static void add_episodes(Victims *victims, const Timeline *timeline, Victim victim, StepSpan measured,
+                         bool still_waiting)
 {
     const Steps *steps = &timeline->steps;
     StepSpans rises =
@@ -102,8 +104,8 @@ static void add_episodes(Victims *victims, const Timeline *timeline, Victim vict
     ARRAY_FOREACH (span, rises)
         memset(ignored + span->first, true, span->end - span->first);
     ARRAY_FOREACH (span, rises) {
-        const StepSpan parts[] = {{span->first, MIN(span->end, measured.first)},
-                                  {MAX(span->first, measured.end), span->end}};
+        StepSpan known = still_waiting && span->end + 1 >= steps->count ? (StepSpan){0} : measured;
+        const StepSpan parts[] = {{span->first, MIN(span->end, known.first)}, {MAX(span->first, known.end), span->end}};
         for (size_t i = 0; i < LENGTH_OF(parts); i++) {
             victim.span = parts[i];
             if (reaches_window(timeline, victim.span))
@@ -114,7 +116,8 @@ static void add_episodes(Victims *victims, const Timeline *timeline, Victim vict
     if (victim.signal == SIGNAL_CPI)
         return;
 
-    memset(ignored + measured.first, true, measured.end - measured.first);
+    if (!still_waiting)
+        memset(ignored + measured.first, true, measured.end - measured.first);
     SCOPED(free) float *rest = without_ignored(steps, victim.values, ignored);
     victim.extent = EXTENT_CHRONIC;
     victim.span = series_find_chronic(steps, rest, (StepSpan){timeline->first_in_window, steps->count}, CHRONIC_LEVEL);
@@ -156,8 +159,8 @@ static size_t find_for_resource(Victims *victims, Timeline *timeline, const Reso
             continue;
         Victim victim = {
             .workload = workload, .resource = resource, .signal = signal, .values = workload->series[signal]};
-        add_episodes(victims, timeline, victim,
-                     strings_contain(measured->still_waiting, workload->path) ? (StepSpan){0} : measured_span);
+        add_episodes(victims, timeline, victim, measured_span,
+                     strings_contain(measured->still_waiting, workload->path));
     }
     size_t left_out = 0;
     if (victims->count - first > MAX_VICTIMS_OF_RESOURCE)
@@ -174,11 +177,11 @@ static void add_asked(Victims *victims, const Timeline *timeline, const char *pa
 {
     const Resource *cpu = &resources[RESOURCE_CPU];
     const Workload *workload = map_get_named(&timeline->by_path, path);
-    bool missing = workload != NULL;
-    ARRAY_FOREACH (victim, *victims)
-        missing &= victim->workload != workload || victim->resource != cpu;
-    if (!missing)
+    if (!workload)
         return;
+    ARRAY_FOREACH (victim, *victims)
+        if (victim->workload == workload && victim->resource == cpu)
+            return;
     Signal signal = symptom_of(timeline, cpu);
     Victim victim = {.workload = workload,
                      .resource = cpu,

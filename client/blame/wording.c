@@ -3,16 +3,12 @@
 #include "client/display/captions.h"
 #include "client/display/quantity.h"
 #include "lib/ancestor.h"
+#include "lib/clock.h"
 #include "lib/text.h"
-#include "lib/timestamp.h"
 
 #define MAX_NAMES_IN_A_SENTENCE 3
 #define MIN_SWAPPING_BYTES_A_SECOND (256 << 10)
 #define MIN_SATURATED_BUSY 0.8
-
-typedef struct {
-    char text[sizeof(TimestampText)];
-} TimeText;
 
 double level_in_unit(Signal signal, double level)
 {
@@ -51,37 +47,9 @@ static char *cpus_text(const CpuSet *cpus)
     return xasprintf("CPU%s %s", cpuset_count(cpus) == 1 ? "" : "s", list);
 }
 
-static TimeText seconds_text(double seconds)
+static char *short_name(const Analysis *analysis, const Workload *workload)
 {
-    TimeText text;
-    if (seconds < 120)
-        snprintf(text.text, sizeof(text.text), "%.1f s", seconds);
-    else if (seconds < 7200)
-        snprintf(text.text, sizeof(text.text), "%.1f min", seconds / 60);
-    else
-        snprintf(text.text, sizeof(text.text), "%.1f h", seconds / 3600);
-    return text;
-}
-
-/* With the date only if the window has a time of day twice. */
-static TimeText time_text(const Timeline *timeline, int64_t time_ns)
-{
-    const TimelineRequest *request = timeline->request;
-    TimestampText local = timestamp_format_local(time_ns + NS_PER_S / 2);
-    bool with_date = request->until_ns - MAX(request->since_ns, timeline->first_ns) > NS_PER_DAY;
-    TimeText text;
-    snprintf(text.text, sizeof(text.text), "%s", with_date ? local.text : strchr(local.text, ' ') + 1);
-    return text;
-}
-
-static const char *short_name(const Timeline *timeline, const Workload *workload)
-{
-    if (!workload->label)
-        return workload->path;
-    ARRAY_FOREACH (other, timeline->workloads)
-        if (text_equal((*other)->label, workload->label) && !text_equal((*other)->path, workload->path))
-            return workload->path;
-    return workload->label;
+    return cgroup_naming_name(&analysis->naming, workload->path, workload->label);
 }
 
 static char *task_text(const char *command, int pid)
@@ -91,10 +59,10 @@ static char *task_text(const char *command, int pid)
     return pid > 0 ? xasprintf(" (%s, pid %d)", command, pid) : xasprintf(" (%s)", command);
 }
 
-static char *suspect_text(const Timeline *timeline, const Contender *contender)
+static char *suspect_text(const Analysis *analysis, const Contender *contender)
 {
     const Workload *workload = contender->workload;
-    const char *name = path_is_root(workload->path) ? "the root cgroup" : short_name(timeline, workload);
+    SCOPED(free) char *name = short_name(analysis, workload);
     SCOPED(free) char *task = task_text(contender->command, contender->pid);
     if (workload->folded == 0)
         return xasprintf("%s%s", name, task);
@@ -103,15 +71,15 @@ static char *suspect_text(const Timeline *timeline, const Contender *contender)
     return xasprintf("short-lived cgroups in %s%s", name, task);
 }
 
-static char *suspects_text(const Timeline *timeline, const Victim *victim)
+static char *suspects_text(const Analysis *analysis, const Victim *victim)
 {
     const Contenders *contenders = &victim->contenders;
-    SCOPED(free) char *first = suspect_text(timeline, &contenders->items[0]);
+    SCOPED(free) char *first = suspect_text(analysis, &contenders->items[0]);
     if (contenders->count == 1)
         return STEAL(first);
     if (contenders->count > 2)
         return xasprintf("%s and %zu others", first, contenders->count - 1);
-    SCOPED(free) char *second = suspect_text(timeline, &contenders->items[1]);
+    SCOPED(free) char *second = suspect_text(analysis, &contenders->items[1]);
     return xasprintf("%s and %s", first, second);
 }
 
@@ -128,20 +96,20 @@ static char *own_load_text(const Victim *victim)
 }
 
 /* Continues "NAME had". */
-static char *kills_text(const Timeline *timeline, const Victim *victim)
+static char *kills_text(const Victim *victim)
 {
     const BlamedKill *kill = victim->first_kill;
     SCOPED(free) char *task = task_text(kill->command, kill->pid);
-    TimeText time = time_text(timeline, kill->time_ns);
+    SCOPED(free) char *time = time_text(kill->time_ns);
     if (victim->kills == 1)
-        return xasprintf("a process%s killed for lack of memory at %s", task, time.text);
-    return xasprintf("%zu processes killed for lack of memory, the first%s at %s", victim->kills, task, time.text);
+        return xasprintf("a process%s killed for lack of memory at %s", task, time);
+    return xasprintf("%zu processes killed for lack of memory, the first%s at %s", victim->kills, task, time);
 }
 
 /* Continues the sentence about what it lost, and ends it. */
-static char *blame_text(const Timeline *timeline, const Victim *victim)
+static char *blame_text(const Analysis *analysis, const Victim *victim)
 {
-    SCOPED(free) char *suspects = victim->contenders.count > 0 ? suspects_text(timeline, victim) : NULL;
+    SCOPED(free) char *suspects = victim->contenders.count > 0 ? suspects_text(analysis, victim) : NULL;
     SCOPED(free) char *disk = victim->disk ? xasprintf(" on %s", victim->disk) : xstrdup("");
     if (victim->cause == CAUSE_CROWDED)
         return xasprintf(", probably behind %s%s.", suspects, disk);
@@ -149,10 +117,10 @@ static char *blame_text(const Timeline *timeline, const Victim *victim)
         return xstrdup(", probably throttled by a CPU quota.");
     if (victim->cause == CAUSE_THROTTLED && victim->quota == victim->workload)
         return xstrdup(", throttled by its own CPU quota.");
+    SCOPED(free) char *owner = victim->quota ? short_name(analysis, victim->quota) : xstrdup("an ancestor");
     if (victim->cause == CAUSE_THROTTLED)
-        return xasprintf(", throttled by the CPU quota of %s%s%s.",
-                         victim->quota ? short_name(timeline, victim->quota) : "an ancestor",
-                         suspects ? ", which it shares with " : "", suspects ?: "");
+        return xasprintf(", throttled by the CPU quota of %s%s%s.", owner, suspects ? ", which it shares with " : "",
+                         suspects ?: "");
     if (victim->extent == EXTENT_WINDOW && victim->rise.during < signal_infos[victim->signal].threshold.amount)
         return xstrdup(", which is little.");
     return xasprintf(". The recording cannot tell why%s%s.", victim->disk ? "; it used " : "", victim->disk ?: "");
@@ -163,17 +131,18 @@ static char *loss_text(const Timeline *timeline, const Victim *victim)
     SCOPED(free)
     char *share =
         victim_is_steady(victim) ? xasprintf(" (%.0f%% of the time)", 100 * victim->rise.during) : xstrdup("");
-    return xasprintf("%s %s %s%s between %s and %s", victim->resource->verb, seconds_text(victim->lost_seconds).text,
-                     victim->resource->object, share,
-                     time_text(timeline, timeline_since_ns(timeline, victim->span)).text,
-                     time_text(timeline, timeline_until_ns(timeline, victim->span)).text);
+    SCOPED(free) char *lost = seconds_text(victim->lost_seconds);
+    SCOPED(free)
+    char *times = times_text(timeline_since_ns(timeline, victim->span), timeline_until_ns(timeline, victim->span));
+    return xasprintf("%s %s %s%s %s", victim->resource->verb, lost, victim->resource->object, share, times);
 }
 
 char *wording_headline(const Analysis *analysis, const Victim *victim)
 {
     const Timeline *timeline = analysis->timeline;
-    const char *name = path_is_root(victim->workload->path) ? "The machine" : short_name(timeline, victim->workload);
-    SCOPED(free) char *kills = victim->kills > 0 ? kills_text(timeline, victim) : NULL;
+    SCOPED(free)
+    char *name = path_is_root(victim->workload->path) ? xstrdup("The machine") : short_name(analysis, victim->workload);
+    SCOPED(free) char *kills = victim->kills > 0 ? kills_text(victim) : NULL;
     if (victim->extent == EXTENT_KILLS)
         return xasprintf("%s had %s.", name, kills);
     if (isnan(victim->rise.during))
@@ -187,7 +156,7 @@ char *wording_headline(const Analysis *analysis, const Victim *victim)
             return xasprintf("%s %s, as %s.", subject, loss, load);
         return xasprintf("%s slowed itself down: %s. It %s.", name, load, loss);
     }
-    SCOPED(free) char *blame = blame_text(timeline, victim);
+    SCOPED(free) char *blame = blame_text(analysis, victim);
     return xasprintf("%s %s%s", subject, loss, blame);
 }
 
@@ -234,7 +203,7 @@ static void add_kills(const Analysis *analysis, const Victim *victim, Strings *s
 {
     const Timeline *timeline = analysis->timeline;
     if (victim->kills > 0) {
-        SCOPED(free) char *kills = kills_text(timeline, victim);
+        SCOPED(free) char *kills = kills_text(victim);
         strings_add_unique(sentences, "It had %s.", kills);
         return;
     }
@@ -242,9 +211,9 @@ static void add_kills(const Analysis *analysis, const Victim *victim, Strings *s
         size_t step = kill_step(timeline, kill);
         if (step < victim->span.first || step > victim->span.end)
             continue;
-        SCOPED(free) char *task = task_text(kill->command, kill->pid);
+        SCOPED(free) char *task = task_text(kill->command, kill->pid), *time = time_text(kill->time_ns);
         strings_add_unique(sentences, "A process%s%s%s was killed for lack of memory at %s.", task,
-                           kill->cgroup ? " in " : "", kill->cgroup ?: "", time_text(timeline, kill->time_ns).text);
+                           kill->cgroup ? " in " : "", kill->cgroup ?: "", time);
         return;
     }
 }

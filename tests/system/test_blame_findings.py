@@ -5,8 +5,8 @@ import time
 import pytest
 from pytest import approx
 
-from support.recording import UNKNOWN, Sample
-from support.scene import MIB, Scene, named, step
+from support.recording import UNKNOWN, Recording, Sample, column
+from support.scene import MIB, Scene, describe, named, step
 from support.simulation import Simulation
 
 INCIDENTS = [100, 135, 170, 205]
@@ -22,8 +22,8 @@ def scene(build, new_folder):
     return made
 
 
-def clock(scene, second):
-    return time.strftime("%H:%M:%S", time.localtime(scene.recording.start_ns // 10**9 + second))
+def clock(scene, second, form="%F %T"):
+    return time.strftime(form, time.localtime(scene.recording.start_ns // 10**9 + second))
 
 
 def seconds_of(scene, entry):
@@ -38,7 +38,7 @@ def test_a_victim_has_a_headline_and_levels(scene):
     victim, = scene.found["victims"]
     assert victim["method"] == "correlated"
     assert victim["headline"] == (f"web.service waited 6.8 s for a CPU between {clock(scene, 80)} and "
-                                  f"{clock(scene, 100)}, probably behind /a/job.")
+                                  f"{clock(scene, 100, '%T')}, probably behind /a/job.")
     assert victim["levels"][:50] == approx([1] * 20 + [35] * 20 + [1] * 10, rel=0.06)
     assert victim["levels"][50:] == [None] * 10
     victim, = scene.pmuctl.json("blame", "--window", "2m")["victims"]
@@ -231,6 +231,65 @@ def test_a_socket_may_have_several_caches(scene, caches, suspects):
     scene.run("/stream", "stream", 8, misses=step(1e4, 6e7))
     assert named(scene.write().json("blame")) == (["/web"], suspects)
     assert ("(stream, pid 8)" in scene.pmuctl.json("blame")["victims"][0]["headline"]) == bool(suspects)
+
+
+def test_a_cgroup_that_is_asked_about_is_always_a_victim(scene):
+    scene.crowd("/shop/web")
+    scene.add("/shop", cpus=[])
+    scene.add("/shop/db", cpus=[1], io_stall=step(0, 0.5))
+    scene.add("/shopping", cpus=[1], io_stall=step(0, 0.5))
+    scene.add("/", cpus=range(4), stall=0.02)
+    scene.write()
+
+    def ask(path):
+        found = scene.pmuctl.json("blame", "--cgroup", path)
+        return {victim["target"]: victim for victim in found["victims"]}, named(found)[1]
+
+    victims, suspects = ask("/shop/web")
+    assert (list(victims), suspects, seconds_of(scene, victims["/shop/web"])) == (["/shop/web"], ["/hog"], [80, 100])
+    victims, suspects = ask("/shop")
+    assert (victims.keys(), suspects) == ({"/shop", "/shop/web", "/shop/db"}, ["/hog"])
+    assert victims["/shop"]["lost_seconds"] == approx(7.4, rel=0.03)
+    victims, suspects = ask("/bystander")
+    assert (list(victims), suspects, seconds_of(scene, victims["/bystander"])) == (["/bystander"], [], [60, 120])
+    assert victims["/bystander"]["lost_seconds"] == approx(0.6, rel=0.03)
+    assert victims["/bystander"]["headline"].endswith("which is little.")
+    assert ask("/hog")[0]["/hog"]["cause"] == "self"
+    assert ask("/")[0]["/"]["lost_seconds"] == approx(1.2, rel=0.03)
+
+
+def test_only_the_time_without_an_account_of_waits_is_correlated_for_the_cpu(build, tmp_path):
+    """pmud is upgraded after a minute. /web is crowded out before that and after it, and then stalls on I/O."""
+    columns = [*map(describe, ["cpu-clock", "psi.cpu.some", "psi.io.some"])]
+    recording = Recording(columns)
+    for second in range(120):
+        if second == 60:
+            recording.restart([*columns, column("cpu.wait", "cgroup_file", scope="cgroup", unit="us")])
+        if second % 60 == 0:
+            web, hog = recording.add("cgroup", "/web"), recording.add("cgroup", "/hog")
+        crowded = second % 60 in range(20, 30)
+        recording.tick({web: {"psi.cpu.some": 400_000 * crowded, "psi.io.some": 400_000 * (second >= 110)},
+                        hog: {"cpu-clock": 9 * 10**8 * crowded}})
+    pmuctl = recording.write(build, tmp_path / "db")
+
+    def correlated(window):
+        return sorted((victim["resource"], (victim["since_ns"] - recording.start_ns) // 10**9)
+                      for victim in pmuctl.json("blame", "--window", window)["victims"]
+                      if victim["method"] == "correlated")
+
+    assert correlated("2m") == [("cpu", 20), ("io", 110)]
+    assert correlated("1m") == [("io", 110)]
+    assert "cache and memory were not judged" in pmuctl.run("blame").stdout
+
+
+def test_a_wait_that_has_yet_to_end_is_correlated(build, tmp_path):
+    recording = Recording([*map(describe, ["cpu-clock", "psi.cpu.some"]),
+                           column("cpu.wait", "cgroup_file", scope="cgroup", unit="us")])
+    starved, hog = recording.add("cgroup", "/starved"), recording.add("cgroup", "/hog")
+    for second in range(60):
+        recording.tick({starved: {"psi.cpu.some": 10**6}, hog: {"cpu-clock": 10**9}} if second >= 50 else {})
+    victim, = recording.write(build, tmp_path / "db").json("blame")["victims"]
+    assert [victim[key] for key in ("target", "suspects", "lost_seconds")] == ["/starved", ["/hog"], approx(10)]
 
 
 def test_a_session_records_the_last_level_caches(tmp_path, start_daemon):
