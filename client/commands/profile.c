@@ -23,10 +23,21 @@ static int read_rows(const json_t *options, RankRequest *ret, Error *error)
     return 0;
 }
 
+/* A comma parts two events, unless it is among the terms of one. */
+static Strings read_events(const json_t *lists)
+{
+    Strings events = {0};
+    for (size_t i = 0; i < json_array_size(lists); i++) {
+        const char *list = json_string_value(json_array_get(lists, i));
+        strings_split(&events, list, strchr(list, '/') ? "" : ",");
+    }
+    return events;
+}
+
 static int run_profile(const Invocation *invocation, Error *error)
 {
     const json_t *options = invocation->options;
-    SCOPED(strings_done) Strings events = {0};
+    SCOPED(strings_done) Strings events = read_events(json_object_get(options, "events"));
     HotView view = {.libraries = json_get_bool(options, "libraries"),
                     .json = invocation->json,
                     .top = json_get_integer(options, "top"),
@@ -35,8 +46,6 @@ static int run_profile(const Invocation *invocation, Error *error)
     SCOPED(json_decref) json_t *select = NULL;
     SCOPED(free) char *name = NULL, *session = NULL;
     int r = read_rows(options, &view.rows, error);
-    if (r == 0)
-        r = json_to_strings(json_object_get(options, "events"), "events", &events, error);
     if (r == 0)
         r = select_from_options(options, &select, error);
     if (r == 0)

@@ -55,8 +55,9 @@ static void read_names(Profile *profile, const json_t *reply)
                                   keep_text(profile, item, "file"), keep_text(profile, item, "module"),
                                   json_get_integer(item, "line"), keep_text(profile, item, "build_id")});
     json_array_foreach (json_object_get(reply, "threads"), i, item)
-        ARRAY_PUSH(profile->threads, (ProfileThread){json_get_integer(item, "pid"), json_get_integer(item, "tid"),
-                                                     keep_text(profile, item, "command")});
+        ARRAY_PUSH(profile->threads,
+                   (ProfileThread){json_get_integer(item, "pid"), json_get_integer(item, "tid"),
+                                   keep_text(profile, item, "command"), keep_text(profile, item, "process")});
 }
 
 static bool read_stacks(Profile *profile, const json_t *stacks)

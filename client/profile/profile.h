@@ -21,6 +21,7 @@ typedef struct {
 typedef struct {
     int pid, tid;
     const char *command;
+    const char *process; /* NULL unless it is known to differ. */
 } ProfileThread;
 
 typedef struct {

@@ -14,6 +14,7 @@ typedef struct {
     RankRequest request;
     HotSpots ranking;
     HotSpot **by_frame, **by_thread;
+    Map first_threads; /* By pid, once it is needed. */
 } Ranker;
 
 void hot_spots_done(HotSpots *ranking)
@@ -62,20 +63,31 @@ static HotSpot *spot_of_frame(Ranker *ranker, size_t index)
     return ranker->by_frame[index];
 }
 
+/* Python's samples and older profiles have only the names of threads. Their processes go by their first thread's. */
+static const char *process_name(Ranker *ranker, const ProfileThread *thread)
+{
+    if (thread->process || thread->tid == thread->pid)
+        return thread->process ?: thread->command;
+    if (ranker->first_threads.count == 0) {
+        ARRAY_FOREACH (other, ranker->profile->threads)
+            if (other->tid == other->pid || !map_get(&ranker->first_threads, other->pid))
+                map_put(&ranker->first_threads, other->pid, other);
+    }
+    const ProfileThread *first = map_get(&ranker->first_threads, thread->pid);
+    return first->process ?: first->command;
+}
+
 /* A task that executes a program or takes another name has a row under each name. */
 static HotSpot *spot_of_thread(Ranker *ranker, size_t index)
 {
     if (ranker->by_thread[index])
         return ranker->by_thread[index];
-    const ProfileThread *threads = ranker->profile->threads.items, *thread = &threads[index];
+    const ProfileThread *thread = &ranker->profile->threads.items[index];
     bool whole = ranker->request.by == RANK_BY_PROCESS;
-    for (size_t i = ranker->profile->threads.count; whole && thread->tid != thread->pid && i-- > 0;)
-        if (threads[i].tid == thread->pid)
-            thread = &threads[i];
+    const char *command = whole ? process_name(ranker, thread) : thread->command;
     int id = ranker->request.comparable ? 0 : whole ? thread->pid : thread->tid;
-    bool named = !whole || thread->tid == thread->pid || ranker->request.comparable;
-    char *key = xasprintf("%s\n%d", named ? thread->command : "", id);
-    ranker->by_thread[index] = find_spot(ranker, (HotSpot){.key = key, .thread = thread});
+    ranker->by_thread[index] =
+        find_spot(ranker, (HotSpot){.key = xasprintf("%s\n%d", command, id), .thread = thread, .command = command});
     return ranker->by_thread[index];
 }
 
@@ -164,6 +176,7 @@ HotSpots ranking_make(const Profile *profile, const ProfileSource *source, RankR
         ranking->weight += sample_busy_weight(sample);
         add_sample(&ranker, sample);
     }
+    map_done(&ranker.first_threads);
     if (ranking->spots.count > 0)
         qsort(ranking->spots.items, ranking->spots.count, sizeof(HotSpot *), hottest_first);
     return *ranking;

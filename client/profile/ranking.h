@@ -26,7 +26,8 @@ typedef struct {
 typedef struct {
     char *key;
     const ProfileFrame *frame;   /* NULL for a process or a thread. */
-    const ProfileThread *thread; /* For a process, its first thread, if that has samples. */
+    const ProfileThread *thread; /* For a process, any of its threads. */
+    const char *command;         /* The thread's or the process's name. */
     int64_t self, total;         /* Weights on a CPU: in it, and in it or what it called. */
     int64_t samples, interpreter_ns, native_ns, waiting_ns, gil_ns;
     const ProfileSample *last; /* The last one added to `total`, so that recursion counts once. */

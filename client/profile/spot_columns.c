@@ -52,7 +52,7 @@ void spot_add_cells(Table *table, const HotSpot *spot, RankRequest request)
             table_add(table, "%d", spot->thread->pid);
         if (!request.comparable && request.by == RANK_BY_THREAD)
             table_add(table, "%d", spot->thread->tid);
-        table_add_texts(table, spot->thread->command);
+        table_add_texts(table, spot->command);
     }
 }
 
@@ -68,7 +68,7 @@ json_t *spot_to_json(const HotSpot *spot, RankRequest request)
             json_object_set_new(row, "line", frame->line > 0 ? json_integer(frame->line) : json_null());
         return row;
     }
-    json_t *row = json_pack("{s:s}", "command", spot->thread->command);
+    json_t *row = json_pack("{s:s}", "command", spot->command);
     if (!request.comparable)
         json_object_set_new(row, "pid", json_integer(spot->thread->pid));
     if (!request.comparable && request.by == RANK_BY_THREAD)

@@ -190,8 +190,8 @@ static uint32_t thread_index(Answer *answer, uint32_t number)
     const StoredProfileThread *thread = &answer->segment->threads.items[number];
     if (renumber(&answer->threads, number, &index))
         add_json(next_element(answer, PART_THREADS),
-                 json_pack("{sI sI ss ss?}", "pid", (json_int_t)thread->pid, "tid", (json_int_t)thread->tid, "command",
-                           thread->command, "cgroup", thread->cgroup));
+                 json_pack("{sI sI ss ss? ss*}", "pid", (json_int_t)thread->pid, "tid", (json_int_t)thread->tid,
+                           "command", thread->command, "cgroup", thread->cgroup, "process", thread->process));
     return index;
 }
 

@@ -90,6 +90,18 @@ static int64_t selected_length(const ProfileFilter *filter, TimeRange whole)
     return length_ns;
 }
 
+static void add_time(CountedTime *counted, TimeRange time)
+{
+    if (counted->times.count > 0) {
+        TimeRange *last = &counted->times.items[counted->times.count - 1];
+        if (time.since_ns - last->until_ns < SLACK_NS) {
+            last->until_ns = MAX(last->until_ns, time.until_ns);
+            return;
+        }
+    }
+    ARRAY_PUSH(counted->times, time);
+}
+
 static int visit_frame(void *context, const Frame *frame)
 {
     TimeScan *scan = context;
@@ -110,11 +122,7 @@ static int visit_frame(void *context, const Frame *frame)
     if (column < 0)
         return 0;
     counted->cpu_ns += sum_column(frame, column, scan->adds.items) * (scan->kind == TARGET_CPU ? NS_PER_US : 1);
-    TimeRange *last = counted->times.count > 0 ? &counted->times.items[counted->times.count - 1] : NULL;
-    if (last && time.since_ns - last->until_ns < SLACK_NS)
-        last->until_ns = MAX(last->until_ns, time.until_ns);
-    else
-        ARRAY_PUSH(counted->times, time);
+    add_time(counted, time);
     return 0;
 }
 

@@ -4,7 +4,7 @@
 #include <limits.h>
 
 #include "host/untrusted.h"
-#include "lib/strings.h"
+#include "lib/memory.h"
 #include "lib/text.h"
 
 #define MAX_LINKS 8
@@ -19,14 +19,13 @@ static bool user_may(const Binary *binary, const struct stat *status, mode_t rig
 /* Without ".", ".." and doubled slashes. */
 static char *normalise(const char *path)
 {
-    SCOPED(strings_done) Strings names = {0};
-    strings_split(&names, path, "/");
+    SCOPED(free) char *names = xstrdup(path);
     char *result = xcalloc(strlen(path) + 2, 1), *end = result;
-    ARRAY_FOREACH (name, names) {
-        if (text_equal(*name, ".."))
+    for (char *cursor = names, *name; (name = strsep(&cursor, "/"));) {
+        if (text_equal(name, ".."))
             end = memrchr(result, '/', end - result) ?: result;
-        else if (!text_equal(*name, "."))
-            end = stpcpy(stpcpy(end, "/"), *name);
+        else if (*name && !text_equal(name, "."))
+            end = stpcpy(stpcpy(end, "/"), name);
     }
     *end = '\0';
     return result;

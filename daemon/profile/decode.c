@@ -16,6 +16,7 @@ enum {
     STACK_FIELDS = 2,
     SOURCE_FIELDS = 3,
     THREAD_FIELDS = 4,
+    THREAD_AND_PROCESS_FIELDS = 5,
     FRAME_FIELDS = 6,
 };
 
@@ -72,8 +73,9 @@ static bool add_entry(SegmentDecoder *decoder, const json_t *entry)
         decoder->source = (StoredProfileSource){string_at(decoder, field[0]), string_at(decoder, field[1]), field[2]};
         return true;
     case THREAD_FIELDS:
+    case THREAD_AND_PROCESS_FIELDS:
         ARRAY_PUSH(decoder->threads, (StoredProfileThread){field[0], field[1], string_at(decoder, field[2]),
-                                                           string_at(decoder, field[3])});
+                                                           string_at(decoder, field[3]), string_at(decoder, field[4])});
         return string_at(decoder, field[2]);
     case FRAME_FIELDS:
         ARRAY_PUSH(decoder->frames,

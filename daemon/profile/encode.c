@@ -140,7 +140,9 @@ void segment_encoder_rename(SegmentEncoder *encoder, uint32_t frame, const char 
 uint32_t segment_encoder_thread(SegmentEncoder *encoder, const StoredProfileThread *thread)
 {
     uint32_t command = intern_string(encoder, thread->command), cgroup = intern_string(encoder, thread->cgroup);
-    return intern(encoder, &encoder->threads, xasprintf("[%u,%u,%u,%u]", thread->pid, thread->tid, command, cgroup));
+    SCOPED(free) char *process = thread->process ? xasprintf(",%u", intern_string(encoder, thread->process)) : NULL;
+    return intern(encoder, &encoder->threads,
+                  xasprintf("[%u,%u,%u,%u%s]", thread->pid, thread->tid, command, cgroup, process ?: ""));
 }
 
 uint32_t segment_encoder_call(SegmentEncoder *encoder, uint32_t caller_stack, uint32_t frame)

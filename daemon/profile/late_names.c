@@ -37,7 +37,7 @@ uint32_t late_names_frame(LateNames *late, SegmentEncoder *encoder, Binary *bina
 
 static bool rename_frames(UnnamedCode *code, SegmentEncoder *encoder, Symbols *symbols)
 {
-    uint64_t version = perf_map_version(code->binary->perf_map, /* max_age_ns */ 0);
+    uint64_t version = perf_map_version_now(code->binary->perf_map);
     if (version == code->version)
         return false;
     code->version = version;

@@ -31,6 +31,7 @@ typedef struct {
 typedef struct {
     uint32_t pid, tid;
     const char *command, *cgroup;
+    const char *process; /* Its process's name, where that is known and is not its own. */
 } StoredProfileThread;
 
 /* The store keeps these numbers too. The letters are those of the varlink types. */

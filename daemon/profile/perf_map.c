@@ -6,6 +6,8 @@
 #include "lib/file.h"
 #include "profile/proc_folder.h"
 
+#define LOOK_PERIOD_NS (20 * NS_PER_MS)
+
 struct PerfMap {
     pid_t pid;
     int process;        /* Stays with the process even if its number is used again. */
@@ -21,6 +23,8 @@ struct PerfMap {
     struct stat status;
     uint64_t version;
     int64_t looked_ns;
+    bool changed;       /* Since this version, */
+    int64_t changed_ns; /* and first at this monotonic time. */
 };
 
 /* The last number on a line of /proc/PID/status. */
@@ -94,20 +98,37 @@ static void look(PerfMap *map)
         fd = EXCHANGE(map->fd, fd);
     if (map->fd < 0 || fstat(map->fd, &status) < 0)
         return;
-    if (status.st_ino != map->status.st_ino || status.st_size != map->status.st_size ||
-        written_ns(&status) != written_ns(&map->status))
-        map->version++;
+    bool same = status.st_ino == map->status.st_ino && status.st_size == map->status.st_size &&
+                written_ns(&status) == written_ns(&map->status);
     map->status = status;
+    if (same || map->changed)
+        return;
+    map->changed = true;
+    map->changed_ns = map->looked_ns - MAX(clock_ns(CLOCK_REALTIME) - written_ns(&status), 0);
 }
 
-uint64_t perf_map_version(PerfMap *map, int64_t max_age_ns)
+static uint64_t find_version(PerfMap *map, int64_t monotonic_ns, int64_t max_age_ns)
 {
     int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
     if (!perf_map_is_final(map) && now_ns - map->looked_ns >= max_age_ns) {
         map->looked_ns = now_ns;
         look(map);
     }
+    if (map->changed && (map->version == 0 || monotonic_ns >= map->changed_ns)) {
+        map->changed = false;
+        map->version++;
+    }
     return map->version;
+}
+
+uint64_t perf_map_version_now(PerfMap *map)
+{
+    return find_version(map, INT64_MAX, /* max_age_ns */ 0);
+}
+
+uint64_t perf_map_version_at(PerfMap *map, int64_t monotonic_ns)
+{
+    return find_version(map, monotonic_ns, LOOK_PERIOD_NS);
 }
 
 bool perf_map_is_final(const PerfMap *map)

@@ -12,9 +12,10 @@ typedef struct PerfMap PerfMap;
 PerfMap *perf_map_new(pid_t pid);
 void perf_map_free(PerfMap *map);
 
-/* A number that changes whenever the file does, and is 0 until there is one. It looks again if its last look is more
- * than `max_age_ns` ago. */
-uint64_t perf_map_version(PerfMap *map, int64_t max_age_ns);
+/* A number that changes whenever the file does, and is 0 until there is one. */
+uint64_t perf_map_version_now(PerfMap *map);
+/* The same for a sample, which may have waited: a change counts only for samples that were taken after it. */
+uint64_t perf_map_version_at(PerfMap *map, int64_t monotonic_ns);
 /* Whether the process had ended before the last look, so that the file is final. */
 bool perf_map_is_final(const PerfMap *map);
 /* A new descriptor of the last file that was seen, or -1. */

@@ -13,7 +13,7 @@ typedef struct {
     ProfileRow row; /* Without its thread and stack. */
     size_t source;  /* The index of its event, or SLEEP_SOURCE. States go with the first event. */
     pid_t pid, tid;
-    char command[COMMAND_SIZE];
+    char command[COMMAND_SIZE], process[COMMAND_SIZE];
     char *cgroup;
 
     AddressSpace *address_space; /* NULL without a stack. */

@@ -3,11 +3,9 @@
 #include <inttypes.h>
 #include <linux/perf_event.h>
 
-#include "lib/clock.h"
 #include "proto/profile_terms.h"
 
 #define MAX_FRAMES_AT_A_PLACE 32
-#define PERF_MAP_MAX_AGE_NS (20 * NS_PER_MS)
 
 /* The frames at one place in a file: the function, and those that are inlined there. Outermost first. */
 typedef struct {
@@ -79,8 +77,8 @@ static InlineChain *name_place(StackNamer *namer, Binary *binary, uint64_t where
 static InlineChain *name_generated(StackNamer *namer, Binary *own, Binary *mapper, uint64_t version, uint64_t address)
 {
     SCOPED(free) char *name = symbols_name_generated(namer->symbols, own, version, address);
-    if (!name && mapper != own)
-        name = symbols_name_generated(namer->symbols, mapper, perf_map_version(mapper->perf_map, PERF_MAP_MAX_AGE_NS),
+    if (!name && mapper && mapper != own)
+        name = symbols_name_generated(namer->symbols, mapper, perf_map_version_at(mapper->perf_map, namer->sample_ns),
                                       address);
     InlineChain *chain = xcalloc(1, sizeof(*chain) + sizeof(uint32_t));
     chain->count = 1;
@@ -90,7 +88,7 @@ static InlineChain *name_generated(StackNamer *namer, Binary *own, Binary *mappe
     return chain;
 }
 
-/* `mapper` is the binary of the place's mapping. */
+/* For generated code, `binary` is the process's own, and `mapper` that of the process that mapped the code. */
 static const InlineChain *find_place(StackNamer *namer, Binary *binary, Binary *mapper, uint64_t where)
 {
     NamedPlaces *places = map_get(&namer->files, binary->id);
@@ -98,7 +96,7 @@ static const InlineChain *find_place(StackNamer *namer, Binary *binary, Binary *
         places = xcalloc(1, sizeof(*places));
         map_put(&namer->files, binary->id, places);
     }
-    uint64_t version = binary->perf_map ? perf_map_version(binary->perf_map, PERF_MAP_MAX_AGE_NS) : 0;
+    uint64_t version = binary->perf_map ? perf_map_version_at(binary->perf_map, namer->sample_ns) : 0;
     if (places->version != version)
         forget_places(namer, places);
     places->version = version;
@@ -175,6 +173,7 @@ static void add_user_frames(StackNamer *namer, StackTrace *trace, const RawSampl
 
 uint32_t stack_namer_find(StackNamer *namer, const RawSample *raw_sample)
 {
+    namer->sample_ns = raw_sample->row.monotonic_ns;
     StackTrace trace;
     trace.depth = 0;
     trace.cut = false;

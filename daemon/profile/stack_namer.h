@@ -11,6 +11,7 @@ typedef struct {
     LateNames *late;
     Map files; /* From a binary's id to the places in it that have been named. */
     size_t places;
+    int64_t sample_ns; /* Of the sample that is being named. */
 } StackNamer;
 
 /* The stack's number in the segment. */

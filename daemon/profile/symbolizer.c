@@ -1,5 +1,6 @@
 #include "profile/symbolizer.h"
 
+#include "lib/text.h"
 #include "profile/stack_namer.h"
 
 /* A segment ends at these, so that names take bounded memory, and old samples can expire. */
@@ -70,8 +71,10 @@ void symbolizer_add(Symbolizer *symbolizer, const RawSample *raw_sample)
 {
     SegmentEncoder *encoder = symbolizer->segment.encoder;
     ProfileRow row = raw_sample->row;
-    row.thread = segment_encoder_thread(
-        encoder, &(StoredProfileThread){raw_sample->pid, raw_sample->tid, raw_sample->command, raw_sample->cgroup});
+    const char *process = text_equal(raw_sample->process, raw_sample->command) ? NULL : raw_sample->process;
+    row.thread =
+        segment_encoder_thread(encoder, &(StoredProfileThread){raw_sample->pid, raw_sample->tid, raw_sample->command,
+                                                               raw_sample->cgroup, process});
     if (!row_is_state(&row)) {
         row.stack = stack_namer_find(&symbolizer->namer, raw_sample);
         symbolizer->samples++;

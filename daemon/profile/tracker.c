@@ -126,6 +126,7 @@ static RawSample *new_raw_sample(Tracker *tracker, Thread *thread, int cpu, size
     raw_sample->depth = depth;
     raw_sample->cgroup = xstrdup(membership_path(tracker->membership, thread->cgroup));
     memcpy(raw_sample->command, thread_command(thread), COMMAND_SIZE);
+    memcpy(raw_sample->process, thread_command(tasks_thread(&tracker->tasks, thread->pid, thread->pid)), COMMAND_SIZE);
     return raw_sample;
 }
 

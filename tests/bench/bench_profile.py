@@ -6,7 +6,6 @@ import shlex
 import shutil
 import sqlite3
 import subprocess
-import time
 from contextlib import closing
 from mmap import PAGESIZE
 from pathlib import Path
@@ -18,7 +17,7 @@ from support.sampling import FRAME_POINTERS, compile_hotspots, compile_stacks
 FREQUENCY = "99"
 PAIRS = 75
 SHORT_RUN_S, LONG_RUN_S = 0.3, 8
-STANDING_S, STANDING_PARTS = 120, 4
+STANDING_PARTS, PROCESSES_A_PART = 4, 250
 
 
 def profile_bytes(daemon: Daemon, copy: Path) -> int:
@@ -69,27 +68,28 @@ def resident_bytes(daemon: Daemon) -> int:
 
 
 def measure_standing(bench: Bench, program: Path) -> None:
-    """The worst case: each process is a new binary with generated code, and no stack comes twice."""
+    """The worst case: each process is a new binary, some generate code, and no stack comes twice."""
     folder = bench.scratch / "standing"
     folder.mkdir()
     config = f"[session always]\npid = {os.getpid()}\nprofile = yes\nfrequency = 999\n"
     daemon = Daemon(bench.build, folder, config=config)
     peaks = [0] * STANDING_PARTS
     try:
-        began = time.monotonic()
-        while (part := int((time.monotonic() - began) * STANDING_PARTS / STANDING_S)) < STANDING_PARTS:
+        for number in range(STANDING_PARTS * PROCESSES_A_PART):
+            part = number // PROCESSES_A_PART
             copy = Path(shutil.copy(program, folder / "copy"))
-            subprocess.run([copy, "maze=100", *(["jit=0"] if platform.machine() == "x86_64" else [])], check=True)
+            generates = number % 10 == 0 and platform.machine() == "x86_64"
+            subprocess.run([copy, "maze=50", *(["jit=0"] if generates else [])], check=True)
             copy.unlink()
             peaks[part] = max(peaks[part], resident_bytes(daemon))
         source = daemon.json("profile", "always", "--top", 1)["sources"][0]
     finally:
         daemon.terminate()
-    bench.figure(f"standing: samples in {STANDING_S} s", source["samples"])
+    bench.figure(f"standing: samples of {STANDING_PARTS * PROCESSES_A_PART} processes", source["samples"])
     bench.figure("standing: lost", source["lost"])
     for part, peak in enumerate(peaks):
         bench.figure(f"standing: the peak of memory in part {part + 1} of {STANDING_PARTS}", peak / 2**20, "MiB")
-    bench.figure("standing: the last peak over the one before", peaks[-1] / peaks[-2], at_most=1.05)
+    bench.figure("standing: the last peak over the second", peaks[-1] / peaks[1], at_most=1.05)
 
 
 def run(bench: Bench) -> None:

@@ -77,6 +77,9 @@ def test_by_process_thread_and_module(daemon, program, tmp_path):
     assert shares("process", "command") == pytest.approx({"stacks": 80, "other": 20}, abs=3)
     assert shares("thread", "command") == pytest.approx({"major": 60, "minor": 20, "other": 20}, abs=3)
     assert [shares("module", "module")[str(path)] for path in (program, other)] == pytest.approx([80, 20], abs=3)
+    daemon.run("record", "--name", "slow", "-F", 99, program, "threads")  # The first thread hardly runs.
+    (row,) = daemon.json("profile", "slow", "--by", "process")["sources"][0]["rows"]
+    assert row["command"] == "stacks"
     table = daemon.run("profile", "p", "--by", "thread").stdout.splitlines()
     assert table[1].split() == ["TOTAL", "SAMPLES", "PID", "TID", "THREAD"] and table[2].endswith("major")
 

@@ -340,7 +340,8 @@ def test_a_process_that_ends_at_once_keeps_its_name(daemon, start_workload):
 
 
 def test_lost_samples_are_counted_and_shown(daemon, program, start_waiter):
-    waiter = start_waiter(program)
+    """On one CPU, since the rings of several together could hold all."""
+    waiter = start_waiter("taskset", "-c", str(min(os.sched_getaffinity(0))), program)
     daemon.start("--name", "p", "--profile", "--sample-event", "cpu-clock", "--call-graph", "dwarf", "-F", 999,
                  "--pid", waiter.pid)
     daemon.process.send_signal(signal.SIGSTOP)

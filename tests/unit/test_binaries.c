@@ -90,7 +90,7 @@ TEST(a_mapped_file_cannot_be_swapped_for_a_secret_a_pipe_or_a_link)
 static bool perf_map_opens(void)
 {
     SCOPED(binary_unref) Binary *binary = binary_for_generated_code(child);
-    perf_map_version(binary->perf_map, 0);
+    perf_map_version_now(binary->perf_map);
     SCOPED(close) int fd = binary_open(binary);
     return fd >= 0;
 }

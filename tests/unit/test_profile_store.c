@@ -27,7 +27,8 @@ static ProfileBlock *next_block(SegmentEncoder *encoder, size_t count, ProfileRo
 {
     for (size_t i = 0; i < count; i++) {
         ProfileRow row = {.kind = next_random() % ROW_KINDS,
-                          .thread = segment_encoder_thread(encoder, &(StoredProfileThread){1, 1 + i % 3, "a", NULL}),
+                          .thread =
+                              segment_encoder_thread(encoder, &(StoredProfileThread){1, 1 + i % 3, "a", NULL, NULL}),
                           .monotonic_ns = clock_ns(CLOCK_MONOTONIC) + next_random() % NS_PER_S,
                           .weight = next_random() % NS_PER_S,
                           .stack = stack_of(encoder, i % 5)};
