@@ -61,3 +61,12 @@ void print_notes(const json_t *notes)
     for (size_t i = 0; i < json_array_size(notes); i++)
         log_warning("%s", json_string_value(json_array_get(notes, i)) ?: "");
 }
+
+void print_note_once(const char *text)
+{
+    static Strings printed;
+    if (strings_contain(&printed, text))
+        return;
+    strings_add(&printed, text);
+    log_warning("%s", text);
+}

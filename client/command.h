@@ -59,3 +59,5 @@ const char *inherited_socket(void);
 const char *invocation_session(const Invocation *invocation, int argument);
 /* Prints each string of the array to standard error, as something that the user should know. */
 void print_notes(const json_t *notes);
+/* For a note that may come many times, as with each scan of a view in a join. */
+void print_note_once(const char *text);

@@ -1,6 +1,5 @@
 #include "client/database.h"
 
-#include "lib/log.h"
 #include "lib/nearest.h"
 #include "lib/text.h"
 
@@ -19,16 +18,6 @@ static int call_daemon(ViewSource *source, const char *method, json_t *parameter
         varlink_write(socket, json_pack("{ss+ sO sb}", "method", VARLINK_INTERFACE ".", method, "parameters",
                                         parameters, "more", true));
     return socket;
-}
-
-/* A join scans a view many times, and would print its notes for each. */
-static void print_note_once(const char *text)
-{
-    static Strings printed;
-    if (strings_contain(&printed, text))
-        return;
-    strings_add(&printed, text);
-    log_warning("%s", text);
 }
 
 int database_open(Database *database, Client *client, const char *path, Error *error)

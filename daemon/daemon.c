@@ -24,8 +24,8 @@ typedef struct {
     Settings settings; /* As at the start. */
     DaemonContext context;
 
-    char *scratch;    /* The folder of a store that is not to be kept. */
-    Sharing *sharing; /* Only in a private pmud that writes. */
+    char *scratch;         /* The folder of a store that is not to be kept. */
+    StoreSharing *sharing; /* Only in a private pmud that writes. */
     int listener, signal_fd;
     const char *own_socket; /* To remove at the end; NULL if systemd or pmuctl made it. */
     struct event_base *loop;
@@ -273,8 +273,7 @@ static int share_store(Daemon *daemon, Error *error)
     if (!options->is_private || !options->db || options->read_only)
         return 0;
     directory_create_for(options->db, 0700); /* open_store() reports a failure. */
-    int listener = options->private_socket;
-    return sharing_join(options->db, &listener, daemon->signal_fd, &daemon->sharing, error);
+    return sharing_join(options->db, options->private_socket, daemon->signal_fd, &daemon->sharing, error);
 }
 
 static void remove_scratch(const char *folder)

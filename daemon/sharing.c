@@ -15,12 +15,12 @@
 #define SILENT_WAIT_NS (3 * NS_PER_S)
 
 typedef struct {
-    Sharing *sharing;
+    StoreSharing *sharing;
     struct event *link;     /* The connection to the guest, which lasts as long as it does. */
     struct event *listener; /* NULL until it has been passed. */
 } Guest;
 
-struct Sharing {
+struct StoreSharing {
     char *path;
     int lock_fd, control_fd;
     struct event *control;
@@ -104,18 +104,19 @@ static int stay_as_guest(const char *db, int link, int signal_fd, Error *error)
 
 /* The host's side. */
 
-static Sharing *become_host(const char *path, int lock_fd)
+static StoreSharing *become_host(const char *path, int lock_fd)
 {
-    Sharing *sharing = xcalloc(1, sizeof(*sharing));
+    StoreSharing *sharing = xcalloc(1, sizeof(*sharing));
     SCOPED(free) char *address = NULL;
-    *sharing = (Sharing){.path = xstrdup(path), .lock_fd = lock_fd, .control_fd = varlink_listen_anywhere(&address)};
+    *sharing =
+        (StoreSharing){.path = xstrdup(path), .lock_fd = lock_fd, .control_fd = varlink_listen_anywhere(&address)};
     /* Without an address, as on a full disk, the others wait for their turn. */
     if (address && pwrite(lock_fd, address, strlen(address) + 1, 0) < 0)
         log_debug("cannot write %s: %m", path);
     return sharing;
 }
 
-int sharing_join(const char *db, int *listener, int signal_fd, Sharing **ret, Error *error)
+int sharing_join(const char *db, int listener, int signal_fd, StoreSharing **ret, Error *error)
 {
     SCOPED(free) char *real = realpath(db, NULL), *path = xasprintf("%s-private", real ?: db);
     int64_t announce_ns = clock_ns(CLOCK_MONOTONIC) + SILENT_WAIT_NS;
@@ -128,9 +129,9 @@ int sharing_join(const char *db, int *listener, int signal_fd, Sharing **ret, Er
             *ret = become_host(path, STEAL_FD(lock_fd));
             return 0;
         }
-        SCOPED(close) int link = r < 0 ? hand_over(lock_fd, *listener, signal_fd) : -1;
+        SCOPED(close) int link = r < 0 ? hand_over(lock_fd, listener, signal_fd) : -1;
         if (link >= 0) {
-            close(STEAL_FD(*listener));
+            close(listener);
             return stay_as_guest(db, link, signal_fd, error);
         }
         if (clock_ns(CLOCK_MONOTONIC) > announce_ns) {
@@ -159,7 +160,7 @@ static void guest_free(Guest *guest)
 
 static void remove_guest(Guest *guest)
 {
-    Sharing *sharing = guest->sharing;
+    StoreSharing *sharing = guest->sharing;
     if (sharing->lingers && sharing->guests.count == 1) {
         event_base_loopbreak(event_get_base(guest->link));
         return;
@@ -217,7 +218,7 @@ static void on_link(evutil_socket_t link, short what, void *argument)
 static void on_guest(evutil_socket_t control, short what, void *argument)
 {
     (void)what;
-    Sharing *sharing = argument;
+    StoreSharing *sharing = argument;
     SCOPED(close) int link = accept4(control, NULL, NULL, SOCK_CLOEXEC);
     if (link < 0 || !is_same_user(link))
         return;
@@ -226,7 +227,7 @@ static void on_guest(evutil_socket_t control, short what, void *argument)
     guest->link = watch_socket(event_get_base(sharing->control), STEAL_FD(link), on_link, guest);
 }
 
-void sharing_serve(Sharing *sharing, struct event_base *loop, Server *server)
+void sharing_serve(StoreSharing *sharing, struct event_base *loop, Server *server)
 {
     if (!sharing || sharing->control_fd < 0)
         return;
@@ -234,7 +235,7 @@ void sharing_serve(Sharing *sharing, struct event_base *loop, Server *server)
     sharing->control = watch_socket(loop, STEAL_FD(sharing->control_fd), on_guest, sharing);
 }
 
-bool sharing_linger(Sharing *sharing)
+bool sharing_linger(StoreSharing *sharing)
 {
     if (!sharing || sharing->guests.count == 0)
         return false;
@@ -247,7 +248,7 @@ bool sharing_linger(Sharing *sharing)
     return true;
 }
 
-void sharing_stop(Sharing *sharing)
+void sharing_stop(StoreSharing *sharing)
 {
     if (!sharing)
         return;
@@ -256,7 +257,7 @@ void sharing_stop(Sharing *sharing)
         close_event(STEAL((*guest)->listener));
 }
 
-void sharing_free(Sharing *sharing)
+void sharing_free(StoreSharing *sharing)
 {
     if (!sharing)
         return;

@@ -8,19 +8,19 @@
 
 #include "api/server.h"
 
-typedef struct Sharing Sharing;
+typedef struct StoreSharing StoreSharing;
 
 /* Returns 0 if this pmud is to open the store. `*ret` is then set, unless the file cannot be made. Returns 1 when it
  * has been a guest for as long as it was needed: until standard input ended, or `signal_fd` was readable. It waits for
- * a host that cannot take guests, as one that is closing or in another container. It closes `*listener` as a guest. */
-int sharing_join(const char *db, int *listener, int signal_fd, Sharing **ret, Error *error);
+ * a host that cannot take guests, as one that is closing or in another container. It closes `listener` as a guest. */
+int sharing_join(const char *db, int listener, int signal_fd, StoreSharing **ret, Error *error);
 
 /* From then on the loop takes guests. */
-void sharing_serve(Sharing *sharing, struct event_base *loop, Server *server);
+void sharing_serve(StoreSharing *sharing, struct event_base *loop, Server *server);
 /* Call it when the host's own caller has gone. If there are guests it returns true, and ends the loop after the last.
  */
-bool sharing_linger(Sharing *sharing);
+bool sharing_linger(StoreSharing *sharing);
 /* Call it when the loop has ended. */
-void sharing_stop(Sharing *sharing);
+void sharing_stop(StoreSharing *sharing);
 /* Call it once the store is closed. All of these take NULL. */
-void sharing_free(Sharing *sharing);
+void sharing_free(StoreSharing *sharing);

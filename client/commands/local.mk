@@ -2,6 +2,7 @@ pmuctl_SOURCES += \
 	client/commands/backup.c \
 	client/commands/blame.c \
 	client/commands/change.c client/commands/change.h \
+	client/commands/compare.c \
 	client/commands/complete.c \
 	client/commands/delete.c \
 	client/commands/diff.c \

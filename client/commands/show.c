@@ -13,6 +13,9 @@ static void add_session(Table *table, const json_t *session)
     table_add_field(table, "Session", "%s%s", json_get_string(session, "name"),
                     json_get_bool(session, "standing") ? " (standing)" : "");
     table_add_field(table, "State", "%s%s%s", json_get_string(session, "state"), reason ? ": " : "", reason ?: "");
+    if (json_get_integer(session, "failed_runs") > 0)
+        table_add_field(table, "Failed runs", "%lld; %s", json_get_integer(session, "failed_runs"),
+                        json_get_string(session, "failure") ?: "their status was not 0");
     table_add_field(table, "Owner", "%s", owner);
     table_add_field(table, "Started", "%s", timestamp_format_local(json_get_integer(session, "started_ns")).text);
     if (json_get_integer(session, "ended_ns"))

@@ -77,7 +77,7 @@ const ColumnFacts column_facts[] = {
     {"ll_cache_miss_rd", .traits = TRAIT_CACHE_MISSES},
     {"branches", .alias = "branch-instructions"},
 
-    {"wall-clock", .traits = TRAIT_NOT_PERF | TRAIT_OF_RUN},
+    {"wall-clock", .traits = TRAIT_NOT_PERF | TRAIT_OF_RUN | TRAIT_ELAPSED},
     {"user-time", .traits = OF_EXIT | TRAIT_CPU_TIME},
     {"system-time", .traits = OF_EXIT | TRAIT_CPU_TIME},
     {"maxrss", .traits = OF_EXIT},

@@ -32,6 +32,7 @@ typedef enum {
     TRAIT_DEVICE_LOAD = 1 << 25, /* The sum of a device's columns that have it tells how busy it is. */
     TRAIT_VITAL = 1 << 26,       /* Only the machine has it, and the report charts it apart. */
     TRAIT_CPU_WAIT = 1 << 27,    /* Runnable without a CPU. It is summed over threads, so it can pass 100%. */
+    TRAIT_ELAPSED = 1 << 28,     /* How long a command took. */
 
     TRAITS_OWN_TIME = TRAIT_OWN_USE | TRAIT_CPU_TIME,
 } ColumnTraits;

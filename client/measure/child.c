@@ -1,7 +1,5 @@
 #include "client/measure/child.h"
 
-#include <poll.h>
-#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -39,7 +37,7 @@ static void restore_signals(const SignalRelay *relay)
     sigprocmask(SIG_SETMASK, &relay->mask, NULL);
 }
 
-static void relay_to(SignalRelay *relay, pid_t pid)
+void relay_pass_on(SignalRelay *relay, pid_t pid)
 {
     for (struct signalfd_siginfo info; read(relay->fd, &info, sizeof(info)) == sizeof(info);) {
         if (info.ssi_signo == SIGCHLD)
@@ -54,7 +52,7 @@ static void relay_to(SignalRelay *relay, pid_t pid)
 
 bool relay_interrupted(SignalRelay *relay)
 {
-    relay_to(relay, 0);
+    relay_pass_on(relay, 0);
     return relay->received != 0;
 }
 
@@ -62,13 +60,17 @@ void relay_done(SignalRelay *relay)
 {
     if (relay->fd < 0)
         return;
-    relay_to(relay, 0);
+    relay_pass_on(relay, 0);
     close(STEAL_FD(relay->fd));
     restore_signals(relay);
 }
 
-__attribute__((noreturn)) static void become_command(char *const *argv, const SignalRelay *relay, int start_socket)
+__attribute__((noreturn)) static void become_command(char *const *argv, const SignalRelay *relay, const int streams[3],
+                                                     int start_socket)
 {
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (streams[fd] >= 0)
+            dup2(streams[fd], fd);
     char go;
     if (TEMP_FAILURE_RETRY(read(start_socket, &go, 1)) != 1)
         _exit(EXIT_FAILED);
@@ -79,7 +81,7 @@ __attribute__((noreturn)) static void become_command(char *const *argv, const Si
     _exit(cause == ENOENT ? 127 : 126);
 }
 
-int child_fork(char *const *argv, const SignalRelay *relay, Child *ret, Error *error)
+int child_fork(char *const *argv, const SignalRelay *relay, const int streams[3], Child *ret, Error *error)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
@@ -90,7 +92,7 @@ int child_fork(char *const *argv, const SignalRelay *relay, Child *ret, Error *e
         return error_set(error, -errno, "cannot start '%s': %m", argv[0]);
     if (pid == 0) {
         close(ours);
-        become_command(argv, relay, theirs);
+        become_command(argv, relay, streams, theirs);
     }
     *ret = (Child){.pid = pid, .start_socket = STEAL_FD(ours)};
     return 0;
@@ -111,34 +113,13 @@ void child_done(Child *child)
     waitpid(EXCHANGE(child->pid, 0), NULL, 0);
 }
 
-static int64_t timeval_ns(struct timeval time)
+int child_forget(Child *child)
 {
-    return time.tv_sec * NS_PER_S + time.tv_usec * NS_PER_US;
-}
-
-bool child_wait(Child *child, SignalRelay *relay, int other_fd, ChildExit *ret)
-{
-    assert(child->pid > 0 && child->started_ns > 0);
-    int status = 0;
-    struct rusage usage = {0};
-    while (wait4(child->pid, &status, WNOHANG, &usage) == 0) {
-        struct pollfd watched[] = {{.fd = relay->fd, .events = POLLIN}, {.fd = other_fd, .events = POLLIN}};
-        poll(watched, LENGTH_OF(watched), -1);
-        relay_to(relay, child->pid);
-        if (watched[1].revents)
-            return false;
-    }
-    *ret = (ChildExit){
-        .status = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status),
-        .wall_ns = clock_ns(CLOCK_MONOTONIC) - child->started_ns,
-        .user_ns = timeval_ns(usage.ru_utime),
-        .system_ns = timeval_ns(usage.ru_stime),
-        .maxrss_bytes = usage.ru_maxrss * INT64_C(1024),
-    };
-    recv(child->start_socket, &ret->exec_errno, sizeof(ret->exec_errno), MSG_DONTWAIT);
+    int exec_errno = 0;
+    recv(child->start_socket, &exec_errno, sizeof(exec_errno), MSG_DONTWAIT);
     close(child->start_socket);
     child->pid = 0;
-    return true;
+    return exec_errno;
 }
 
 static bool file_is_setuid(const char *path)
@@ -152,16 +133,22 @@ static bool file_is_setuid(const char *path)
            (geteuid() != 0 && getxattr(path, "security.capability", NULL, 0) > 0);
 }
 
-bool command_is_setuid(const char *name)
+char *command_locate(const char *name)
 {
     if (strchr(name, '/'))
-        return file_is_setuid(name);
+        return xstrdup(name);
     SCOPED(strings_done) Strings folders = {0};
     strings_split(&folders, getenv("PATH") ?: "/bin:/usr/bin", ":");
     ARRAY_FOREACH (folder, folders) {
         SCOPED(free) char *path = xasprintf("%s/%s", *folder, name);
         if (access(path, X_OK) == 0)
-            return file_is_setuid(path);
+            return STEAL(path);
     }
-    return false;
+    return NULL;
+}
+
+bool command_is_setuid(const char *name)
+{
+    SCOPED(free) char *path = command_locate(name);
+    return path && file_is_setuid(path);
 }

@@ -19,6 +19,8 @@ typedef struct {
 int relay_open(SignalRelay *ret, Error *error);
 /* Whether such a signal has come, also while no command ran. */
 bool relay_interrupted(SignalRelay *relay);
+/* Sends those that have come to this process, unless it is 0. */
+void relay_pass_on(SignalRelay *relay, pid_t pid);
 void relay_done(SignalRelay *relay);
 DEFINE_SCOPED_VALUE(SignalRelay, relay_done)
 
@@ -28,21 +30,18 @@ typedef struct {
     int64_t started_ns;
 } Child;
 
-/* The child waits before it executes the command, so that its counters can be opened first. */
-int child_fork(char *const *argv, const SignalRelay *relay, Child *ret, Error *error);
+/* The child waits before it executes the command, so that its counters can be opened first. `streams` are its
+ * standard ones, with -1 for each that it inherits. */
+int child_fork(char *const *argv, const SignalRelay *relay, const int streams[3], Child *ret, Error *error);
 void child_release(Child *child);
 /* Ends a child that was never released. */
 void child_done(Child *child);
 DEFINE_SCOPED_VALUE(Child, child_done)
 
-typedef struct {
-    int status;     /* As a shell gives it: 128 and more for a signal, 126 and 127 if it could not be executed. */
-    int exec_errno; /* Why it could not, or 0. */
-    int64_t wall_ns, user_ns, system_ns, maxrss_bytes;
-} ChildExit;
+/* Call it once the child has been waited for. Returns why the command could not be executed, or 0. */
+int child_forget(Child *child);
 
-/* Waits until the child has exited, and returns true, or until `other_fd`, which may be -1, is readable. */
-bool child_wait(Child *child, SignalRelay *relay, int other_fd, ChildExit *ret);
-
+/* The file that would be executed, or NULL if $PATH has none. */
+char *command_locate(const char *name);
 /* Whether executing this command changes the caller's rights, so that the kernel will take its counters away. */
 bool command_is_setuid(const char *name);

@@ -1,161 +1,214 @@
+/* A comparison has a dozen rows or hundreds, and judged alone one in twenty would seem to have changed. So they share
+ * ERROR_RATE, by Holm's step-down procedure, which holds however the rows are correlated. The shares are unequal: the
+ * main rows have most of it, so that counting more events hardly makes a change in time harder to find. */
 #include "client/measure/comparison.h"
 
 #include <math.h>
 
 #include "client/display/column_facts.h"
-#include "client/measure/measurements.h"
-#include "lib/log.h"
-#include "lib/nearest.h"
-#include "lib/number.h"
 #include "lib/text.h"
 
-#define MAX_NAMED 4
+#define SHARE_OF_MAIN_ROWS 0.8
 
-const char *const verdict_names[] = {"same", "higher", "lower", "unknown"};
-
-static bool is_whole(const Samples *samples)
+bool sides_are_paired(const Side *a, const Side *b)
 {
-    return samples && samples->overall.present && samples->overall.quality <= QUALITY_SCALED;
+    return a->pairing && text_equal(a->pairing, b->pairing);
 }
 
-static Change compare(const Samples *before, const Samples *after)
+static bool has_number(const Samples *samples)
 {
-    const Samples *either = before ?: after;
-    Change change = {either->name, either->unit, before, after, NAN, NAN, NAN, VERDICT_UNKNOWN, "not measured in both"};
-    if (!is_whole(before) || !is_whole(after))
-        return change;
-    change.doubt = "the units differ";
-    if (!text_equal(before->unit, after->unit))
-        return change;
-
-    Estimate a = samples_estimate(before), b = samples_estimate(after);
-    double difference = after->overall.real - before->overall.real, margin = estimate_margin_of_difference(&a, &b);
-    double percent = fabs(before->overall.real) / 100;
-    bool nothing = difference == 0 && margin == 0;
-    change.change = difference == 0 ? 0 : difference / percent;
-    change.low = nothing ? 0 : (difference - margin) / percent;
-    change.high = nothing ? 0 : (difference + margin) / percent;
-    change.doubt = isnan(margin) ? "it takes two or more runs or intervals on each side" : NULL;
-    if (!change.doubt)
-        change.verdict = fabs(difference) <= margin ? VERDICT_SAME : difference > 0 ? VERDICT_HIGHER : VERDICT_LOWER;
-    return change;
+    return samples && value_has_number(&samples->overall);
 }
 
-Changes changes_between(const SampleSet *before, const SampleSet *after)
+static void measure_change(const Side *first, const Side *other, Change *change)
 {
-    Changes changes = {0};
+    const Samples *before = change->before, *after = change->after;
+    change->contrast = (Contrast){NAN, NAN, NAN, NAN};
+    if (!has_number(before) || !has_number(after))
+        change->doubt = "it was not measured on both sides";
+    else if (before->overall.quality == QUALITY_PARTIAL || after->overall.quality == QUALITY_PARTIAL)
+        change->doubt = "its count is partial";
+    else if (!text_equal(before->unit, after->unit))
+        change->doubt = "the units differ";
+    if (change->doubt)
+        return;
+
+    Sampled a = {before->overall.real, &before->values}, b = {after->overall.real, &after->values};
+    bool paired = sides_are_paired(first, other) && before->values.count == after->values.count;
+    change->contrast =
+        paired ? contrast_paired(a, b, first->at_planned_end && other->at_planned_end) : contrast_apart(a, b);
+    if (before->exit_status != after->exit_status || before->exit_status == MIXED_STATUSES)
+        change->doubt = "the runs exited with different statuses";
+    else if (isnan(change->contrast.chance))
+        change->doubt = paired ? "it takes five or more rounds" : "it takes two or more runs or intervals on each side";
+}
+
+static Concern concern_of(const Comparison *comparison, const Change *change)
+{
+    ARRAY_FOREACH (limit, *comparison->limits)
+        if (change_limit_covers(limit, change->phase, change->name))
+            return CONCERN_LIMITED;
+    const char *name = name_without_topic(change->name);
+    bool is_cpu_use = column_is(name, TRAIT_CPU_USE) || column_is(name, TRAIT_UTILIZATION);
+    /* A command's CPUs in use are its CPU time over its elapsed time. A recording's are its CPU time. */
+    bool of_runs = comparison->sides[0].is_runs || comparison->sides[0].is_file;
+    if (strstr(change->unit, "/s") || (of_runs && is_cpu_use && !column_is(name, TRAIT_CPU_TIME)))
+        return CONCERN_RATE;
+    if (is_cpu_use || (of_runs && column_is(name, TRAIT_ELAPSED)))
+        return change->phase ? CONCERN_TIME_IN_PHASE : CONCERN_TIME;
+    bool is_size = column_is(name, TRAIT_OF_EXIT) && !column_is(name, TRAIT_CPU_TIME);
+    bool is_work = is_size || column_is(name, TRAIT_INSTRUCTIONS) || column_is(name, TRAIT_CYCLES);
+    return is_work && !change->phase ? CONCERN_WORK : CONCERN_OTHER;
+}
+
+static void add_change(Comparison *comparison, Change change)
+{
+    const Samples *either = change.before ?: change.after;
+    if (change.phase && column_is(either->name, TRAIT_OF_EXIT))
+        return;
+    const Side *first = &comparison->sides[0], *other = &comparison->sides[change.side];
+    change.name = either->name;
+    change.unit = either->unit;
+    measure_change(first, other, &change);
+    change.doubt = first->failure ?: other->failure ?: change.doubt;
+    change.concern = concern_of(comparison, &change);
+    change.is_main = change.concern <= CONCERN_TIME;
+    ARRAY_PUSH(comparison->changes, change);
+}
+
+static void add_changes(Comparison *comparison, size_t side, const char *phase, const SampleSet *before,
+                        const SampleSet *after)
+{
     ARRAY_FOREACH (samples, *before) {
         const Samples *other = samples_find(after, samples->name);
         if (samples->overall.present || (other && other->overall.present))
-            ARRAY_PUSH(changes, compare(samples, other));
+            add_change(comparison, (Change){.side = side, .phase = phase, .before = samples, .after = other});
     }
     ARRAY_FOREACH (samples, *after)
         if (samples->overall.present && !samples_find(before, samples->name))
-            ARRAY_PUSH(changes, compare(NULL, samples));
-    return changes;
+            add_change(comparison, (Change){.side = side, .phase = phase, .after = samples});
 }
 
-static int compare_sizes(const void *left, const void *right)
+static const SampleSet *find_phase(const Side *side, const char *label)
 {
-    double a = fabs((*(const Change *const *)left)->change), b = fabs((*(const Change *const *)right)->change);
-    return (a < b) - (a > b);
+    ARRAY_FOREACH (phase, side->phases)
+        if (text_equal(phase->label, label))
+            return &phase->samples;
+    return NULL;
 }
 
-static char *topdown_sentence(const Changes *changes, const Strings *topdown)
+static void add_side(Comparison *comparison, size_t side)
 {
-    const Change *most = NULL;
-    double max_growth = 0;
-    ARRAY_FOREACH (change, *changes) {
-        if (change->verdict != VERDICT_HIGHER || !strings_contain(topdown, change->name))
-            continue;
-        double growth = change->after->overall.real - change->before->overall.real;
-        if (growth > max_growth) {
-            most = change;
-            max_growth = growth;
-        }
-    }
-    if (!most)
-        return xstrdup("");
-    return xasprintf(" Of the top-down categories, %s grew most: from %.1f%s to %.1f%s.", most->name,
-                     most->before->overall.real, most->unit, most->after->overall.real, most->unit);
+    const Side *first = &comparison->sides[0], *other = &comparison->sides[side];
+    const SampleSet none = {0};
+    add_changes(comparison, side, NULL, &first->samples, &other->samples);
+    if (first->phases.count == 0 || other->phases.count == 0)
+        return;
+    ARRAY_FOREACH (phase, first->phases)
+        add_changes(comparison, side, phase->label, &phase->samples, find_phase(other, phase->label) ?: &none);
+    ARRAY_FOREACH (phase, other->phases)
+        if (!find_phase(first, phase->label))
+            add_changes(comparison, side, phase->label, &none, &phase->samples);
 }
 
-char *changes_verdict(const Changes *changes, const Strings *topdown)
-{
-    SCOPED(free) const Change **changed = xcalloc(changes->count, sizeof(*changed));
-    size_t count = 0, judged = 0;
-    const char *doubt = "nothing was measured";
-    ARRAY_FOREACH (change, *changes) {
-        judged += change->verdict != VERDICT_UNKNOWN;
-        if (change->verdict == VERDICT_HIGHER || change->verdict == VERDICT_LOWER)
-            changed[count++] = change;
-        if (change == changes->items || !isnan(change->change))
-            doubt = change->doubt;
-    }
-    if (judged == 0)
-        return xasprintf("Cannot tell: %s.", doubt);
-    if (count == 0)
-        return xstrdup("No change stands out from the noise.");
+typedef struct {
+    Change *change;
+    double weight;
+    bool rejected;
+} Hypothesis;
 
-    qsort(changed, count, sizeof(*changed), compare_sizes);
-    SCOPED(strings_done) Strings parts = {0};
-    for (size_t i = 0; i < MIN(count, MAX_NAMED); i++) {
-        const char *direction = changed[i]->verdict == VERDICT_HIGHER ? "rose" : "fell";
-        if (isfinite(changed[i]->change))
-            strings_add_unique(&parts, "%s %s by %.1f%%", changed[i]->name, direction, fabs(changed[i]->change));
-        else
-            strings_add_unique(&parts, "%s %s from 0", changed[i]->name, direction);
-    }
-    if (count > MAX_NAMED)
-        strings_add_unique(&parts, "and %zu more", count - MAX_NAMED);
-    SCOPED(free) char *list = strings_join(&parts, ", "), *category = topdown_sentence(changes, topdown);
-    return xasprintf("Changed: %s.%s", list, category);
+static size_t topic_length(const Change *change)
+{
+    return name_without_topic(change->name) - change->name;
 }
 
-/* A regression is a significant change whose estimate is past the limit. A pass needs the whole interval within it. */
-static int judge(const Change *change, double limit, bool falls)
+static int compare_topics(const void *left, const void *right)
 {
-    double moved = falls ? -change->change : change->change, at_most = falls ? -change->low : change->high;
-    const char *direction = falls ? "fell" : "rose";
-    if (change->verdict == (falls ? VERDICT_LOWER : VERDICT_HIGHER) && moved > limit) {
-        log_error("regression: %s %s by %.2f%%, and the limit is %g%%", change->name, direction, moved, limit);
-        return EXIT_REGRESSION;
-    }
-    if (at_most <= limit)
-        return 0;
-    log_error("cannot tell whether %s %s by more than %g%%: %s", change->name, direction, limit,
-              change->doubt ?: "the noise is too wide; measure more runs");
-    return EXIT_UNMEASURABLE;
+    const Change *a = ((const Hypothesis *)left)->change, *b = ((const Hypothesis *)right)->change;
+    size_t length = topic_length(a), other = topic_length(b);
+    return length == other ? strncmp(a->name, b->name, length) : (length > other) - (length < other);
 }
 
-int changes_check_limit(const Changes *changes, const char *limit, bool falls, Error *error)
+static int compare_evidence(const void *left, const void *right)
 {
-    const char *equals = strrchr(limit, '='), *rest = equals ? equals + 1 : "";
-    long double percent;
-    bool has_number = decimal_read(&rest, &percent);
-    if (!has_number || !text_equal(rest, "%"))
-        return error_set(error, ERROR_USAGE, "write the limit '%s' as NAME=PERCENT, such as instructions=2%%", limit);
-    if (!changes)
-        return 0;
-    SCOPED(free) char *name = xstrndup(limit, equals - limit);
+    const Hypothesis *a = left, *b = right;
+    double of_a = a->change->contrast.chance / a->weight, of_b = b->change->contrast.chance / b->weight;
+    return (of_a > of_b) - (of_a < of_b);
+}
 
-    int status = -1;
-    Nearest nearest = {.typed = name};
-    ARRAY_FOREACH (change, *changes) {
-        const char *separator = strstr(change->name, TOPIC_SEPARATOR);
-        const char *bare = separator ? separator + strlen(TOPIC_SEPARATOR) : change->name;
-        nearest_offer(&nearest, bare);
-        if (!text_equal(change->name, name) && !text_equal(bare, name) && !column_is_user_mode_of(bare, name))
-            continue;
-        int judgement = judge(change, percent, falls);
-        status = MAX(status, judgement);
+static void reject_by_holm(Hypothesis *family, size_t count)
+{
+    size_t main_rows = 0;
+    for (size_t i = 0; i < count; i++)
+        main_rows += family[i].change->is_main;
+    double unspent = 0;
+    for (Hypothesis *each = family; each < family + count; each++) {
+        each->weight =
+            each->change->is_main ? SHARE_OF_MAIN_ROWS / main_rows : (1 - SHARE_OF_MAIN_ROWS) / (count - main_rows);
+        unspent += each->weight;
     }
-    if (status >= 0)
-        return status;
-    /* Not bad usage: a machine without the event leaves it out of its measurements, and CI must hear of that. */
-    if (nearest.choice[0] && 2 * nearest.distance <= strlen(name))
-        log_error("cannot tell: neither side has '%s'; did you mean '%s'?", name, nearest.choice);
-    else
-        log_error("cannot tell: neither side has '%s'", name);
-    return EXIT_UNMEASURABLE;
+    qsort(family, count, sizeof(*family), compare_evidence);
+    bool rejects = true;
+    for (Hypothesis *each = family; each < family + count; each++) {
+        rejects &= each->change->contrast.chance * unspent <= ERROR_RATE * each->weight;
+        each->rejected = rejects;
+        unspent -= each->weight;
+    }
+}
+
+static ChangeVerdict verdict_of(const Contrast *contrast, bool has_changed)
+{
+    if (has_changed)
+        return contrast->change > 0 ? VERDICT_HIGHER : VERDICT_LOWER;
+    return contrast_is_narrow(contrast) ? VERDICT_SAME : VERDICT_UNKNOWN;
+}
+
+static void judge_changes(Comparison *comparison)
+{
+    SCOPED(free) Hypothesis *family = xcalloc(comparison->changes.count + 1, sizeof(*family));
+    size_t count = 0;
+    ARRAY_FOREACH (change, comparison->changes) {
+        change->verdict = VERDICT_UNKNOWN;
+        if (!change->doubt)
+            family[count++].change = change;
+    }
+    reject_by_holm(family, count);
+    for (size_t i = 0; i < count; i++)
+        family[i].change->stands_out = family[i].rejected;
+
+    /* Each topic of a file is a benchmark, whose verdicts should not depend on how many others the file has. */
+    qsort(family, count, sizeof(*family), compare_topics);
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        while (end < count && compare_topics(&family[first], &family[end]) == 0)
+            end++;
+        reject_by_holm(family + first, end - first);
+    }
+    for (Hypothesis *each = family; each < family + count; each++)
+        each->change->verdict = verdict_of(&each->change->contrast, each->rejected || each->change->stands_out);
+}
+
+Comparison comparison_make(const Side *sides, size_t count, const ChangeLimits *limits)
+{
+    Comparison comparison = {.sides = sides, .side_count = count, .limits = limits};
+    for (size_t side = 1; side < count; side++)
+        add_side(&comparison, side);
+    bool has_main = false;
+    ARRAY_FOREACH (change, comparison.changes)
+        has_main |= change->is_main;
+    ARRAY_FOREACH (change, comparison.changes)
+        change->is_main |= !has_main && !change->phase;
+    judge_changes(&comparison);
+    return comparison;
+}
+
+void comparison_done(Comparison *comparison)
+{
+    free(comparison->changes.items);
+}
+
+char *change_title(const Change *change)
+{
+    if (text_equal(change->phase, "-"))
+        return xasprintf("%s outside the phases", change->name);
+    return change->phase ? xasprintf("%s in phase %s", change->name, change->phase) : xstrdup(change->name);
 }

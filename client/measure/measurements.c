@@ -1,6 +1,7 @@
 #include "client/measure/measurements.h"
 
 #include <fcntl.h>
+#include <math.h>
 #include <sys/uio.h>
 
 #include "client/display/column_facts.h"
@@ -44,6 +45,12 @@ static void add_line(Buffer *lines, const char *topic, const char *label, const 
                   is_time          ? "s"
                   : *samples->unit ? samples->unit
                                    : NULL);
+    if (samples->values.count > 1)
+        json_object_set_new(line, "samples", json_array());
+    for (size_t i = 0; samples->values.count > 1 && i < samples->values.count; i++)
+        json_array_append_new(json_object_get(line, "samples"), json_real(samples->values.items[i] / per_unit));
+    if (samples->exit_status != 0)
+        json_object_set_new(line, "exit_status", json_integer(samples->exit_status));
     SCOPED(free) char *text = json_dumps(line, JSON_REAL_PRECISION(15) | JSON_ENSURE_ASCII);
     buffer_add(lines, text);
     buffer_add_char(lines, '\n');
@@ -108,6 +115,29 @@ int measurements_write(const Measurements *measurements, const SampleSet *set, E
     return output_finish(&output, error);
 }
 
+static int add_line_to_samples(const json_t *entry, Samples *samples, Error *error)
+{
+    const json_t *runs = json_object_get(entry, "samples");
+    double value = json_number_value(json_object_get(entry, "value"));
+    size_t earlier = samples->values.count;
+    bool all_numbers = !runs || json_is_array(runs);
+    for (size_t i = 0; i < json_array_size(runs); i++) {
+        all_numbers &= json_is_number(json_array_get(runs, i));
+        ARRAY_PUSH(samples->values, json_number_value(json_array_get(runs, i)));
+    }
+    if (!all_numbers)
+        return error_set(error, ERROR_USAGE, "\"samples\" must be an array of numbers");
+    if (samples->values.count == earlier)
+        ARRAY_PUSH(samples->values, value);
+
+    double share = (double)(samples->values.count - earlier) / samples->values.count;
+    samples->overall =
+        (Value){.present = true, .real = samples->overall.real + (value - samples->overall.real) * share};
+    int status = fmin(fabs(json_number_value(json_object_get(entry, "exit_status"))), UINT8_MAX);
+    samples->exit_status = earlier == 0 || samples->exit_status == status ? status : MIXED_STATUSES;
+    return 0;
+}
+
 static int read_line(const char *line, size_t length, SampleSet *set, Error *error)
 {
     json_error_t cause;
@@ -120,8 +150,7 @@ static int read_line(const char *line, size_t length, SampleSet *set, Error *err
     Samples *samples = samples_named(set, name, unit);
     if (!text_equal(samples->unit, unit))
         return error_set(error, ERROR_USAGE, "%s has the unit '%s' here, and '%s' before", name, unit, samples->unit);
-    ARRAY_PUSH(samples->values, json_number_value(json_object_get(entry, "value")));
-    return 0;
+    return add_line_to_samples(entry, samples, error);
 }
 
 int measurements_read(const char *path, SampleSet *ret, Error *error)
@@ -144,7 +173,5 @@ int measurements_read(const char *path, SampleSet *ret, Error *error)
     }
     if (!file || ferror(file))
         return error_set(error, -errno, "cannot read %s: %m", path);
-    ARRAY_FOREACH (samples, *ret)
-        samples->overall = (Value){.present = true, .real = samples_estimate(samples).mean};
     return ret->count > 0 ? 0 : error_set(error, ERROR_UNMEASURABLE, "%s has no measurements", path);
 }

@@ -21,5 +21,5 @@ const char *measurement_event(const char *name);
 /* What was not measured is left out with a warning, or with `strict` fails and writes nothing. */
 int measurements_write(const Measurements *measurements, const SampleSet *set, Error *error);
 
-/* The lines of one metric are its samples, in order. */
+/* The samples of a metric are those of its lines, in order. A line that lists none is one. */
 int measurements_read(const char *path, SampleSet *ret, Error *error);

@@ -1,82 +1,61 @@
 #include "client/measure/statistics.h"
 
 #include <math.h>
-#include <sys/param.h>
 
-/* With fewer values their correlation cannot be told from chance, and they are taken to be independent. */
-#define MIN_CORRELATED 20
-#define MAX_WAVES 10
-#define MAX_CORRELATION 0.99
+#define MIN_FOR_OUTLIERS 5
+/* An outlier is this many standard deviations from the median, as the median distance estimates them, and this share
+ * of the median. */
+#define OUTLIER_DEVIATIONS 5
+#define OUTLIER_SHARE 0.1
+#define DEVIATIONS_PER_MEDIAN_DISTANCE 1.4826
 
-/* Student's t at 97.5%, by the Cornish-Fisher expansion, which is within 0.2% from three degrees of freedom. */
-static double t_quantile(double freedom)
+double observations_mean(const Observations *values)
 {
-    if (freedom < 3)
-        return freedom < 2 ? 12.706 : 4.303;
-    return 1.959964 + (2.372272 + (2.822499 + (2.555850 + 1.589534 / freedom) / freedom) / freedom) / freedom;
+    /* Equal values have exactly their own mean this way. */
+    double mean = values->count > 0 ? 0 : NAN;
+    for (size_t i = 0; i < values->count; i++)
+        mean += (values->items[i] - mean) / (i + 1);
+    return mean;
 }
 
-static double lag_one_correlation(const double *values, const Estimate *estimate)
+double observations_deviation(const Observations *values)
 {
-    double products = 0, count = estimate->count;
-    for (size_t i = 1; i < estimate->count; i++)
-        products += (values[i] - estimate->mean) * (values[i - 1] - estimate->mean);
-    double correlation = products / (estimate->deviation * estimate->deviation * (count - 1));
-    /* A sample's correlation is too low by about this much. */
-    return MAX(0, MIN(correlation + (1 + 3 * correlation) / count, MAX_CORRELATION));
+    double mean = observations_mean(values), squares = 0;
+    ARRAY_FOREACH (value, *values)
+        squares += (*value - mean) * (*value - mean);
+    return values->count < 2 ? NAN : sqrt(squares / (values->count - 1));
 }
 
-/* For correlated values, the variance of the mean is the series' spectral density at frequency 0 over their number.
- * This estimates that density as the mean power of the slowest few cosine waves. An AR(1) series has less power at
- * those frequencies than at 0, so each is multiplied by that ratio, for the correlation that was measured. */
-static void allow_for_correlation(const double *values, Estimate *estimate)
+static int compare_numbers(const void *left, const void *right)
 {
-    double count = estimate->count, correlation = lag_one_correlation(values, estimate), power = 0;
-    int waves = MIN(MAX_WAVES, (int)sqrt(count));
-    for (int wave = 1; wave <= waves; wave++) {
-        double frequency = M_PI * wave / count, amplitude = 0;
-        for (size_t i = 0; i < estimate->count; i++)
-            amplitude += (values[i] - estimate->mean) * cos(frequency * (i + 0.5));
-        double loss = 1 + 2 * correlation * (1 - cos(frequency)) / ((1 - correlation) * (1 - correlation));
-        power += 2 * amplitude * amplitude / count * loss;
-    }
-    /* Values that alternate would otherwise seem surer than independent ones. */
-    estimate->variance_of_mean = MAX(estimate->variance_of_mean, power / waves / count);
-    estimate->freedom = waves;
+    double a = *(const double *)left, b = *(const double *)right;
+    return (a > b) - (a < b);
 }
 
-Estimate estimate_mean(const double *values, size_t count)
+static double sort_for_median(double *numbers, size_t count)
 {
-    Estimate estimate = {
-        .count = count, .mean = count ? 0 : NAN, .deviation = NAN, .variance_of_mean = NAN, .freedom = NAN};
+    qsort(numbers, count, sizeof(*numbers), compare_numbers);
+    return (numbers[(count - 1) / 2] + numbers[count / 2]) / 2;
+}
+
+OrderStatistics observations_order(const Observations *values)
+{
+    size_t count = values->count;
+    if (count == 0)
+        return (OrderStatistics){.median = NAN, .least = NAN, .greatest = NAN};
+    SCOPED(free) double *numbers = xmemdup(values->items, count * sizeof(*numbers));
+    OrderStatistics order = {.median = sort_for_median(numbers, count)};
+    order.least = numbers[0];
+    order.greatest = numbers[count - 1];
+    if (count < MIN_FOR_OUTLIERS)
+        return order;
+
     for (size_t i = 0; i < count; i++)
-        estimate.mean += (values[i] - estimate.mean) / (i + 1);
-    if (count < 2)
-        return estimate;
-
-    double squares = 0;
+        numbers[i] = fabs(numbers[i] - order.median);
+    double deviation = DEVIATIONS_PER_MEDIAN_DISTANCE * sort_for_median(numbers, count);
+    double limit = fmax(OUTLIER_DEVIATIONS * deviation, OUTLIER_SHARE * fabs(order.median));
     for (size_t i = 0; i < count; i++)
-        squares += (values[i] - estimate.mean) * (values[i] - estimate.mean);
-    estimate.freedom = count - 1;
-    estimate.deviation = sqrt(squares / estimate.freedom);
-    estimate.variance_of_mean = squares / estimate.freedom / count;
-    if (count >= MIN_CORRELATED && squares > 0)
-        allow_for_correlation(values, &estimate);
-    return estimate;
-}
-
-double estimate_margin(const Estimate *estimate)
-{
-    return t_quantile(estimate->freedom) * sqrt(estimate->variance_of_mean);
-}
-
-/* Welch's interval. */
-double estimate_margin_of_difference(const Estimate *a, const Estimate *b)
-{
-    double variance = a->variance_of_mean + b->variance_of_mean;
-    if (variance == 0)
-        return 0;
-    double freedom =
-        pow(variance, 2) / (pow(a->variance_of_mean, 2) / a->freedom + pow(b->variance_of_mean, 2) / b->freedom);
-    return t_quantile(freedom) * sqrt(variance);
+        order.outliers += numbers[i] > limit;
+    order.first_is_high = values->items[0] - order.median > limit;
+    return order;
 }

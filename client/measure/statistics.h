@@ -1,21 +1,22 @@
-/* Means, and how sure one can be of them. Every interval is at 95%. */
+/* What describes one series of values. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 
+#include "lib/array.h"
+
+/* In the order in which they were measured. */
+typedef ARRAY(double) Observations;
+
+/* NaN where there are too few values. */
+double observations_mean(const Observations *values);
+double observations_deviation(const Observations *values);
+
 typedef struct {
-    size_t count;
-    double mean;
-    /* These three are NaN for fewer than two values. */
-    double deviation;
-    double variance_of_mean;
-    double freedom; /* Degrees of freedom of that variance. */
-} Estimate;
+    double median, least, greatest; /* NaN if there are no values. */
+    size_t outliers;                /* Values so far from the rest that something else must have happened. */
+    bool first_is_high;             /* The first value is one, and above the median. */
+} OrderStatistics;
 
-/* The values are in the order in which they were measured. If there are enough, it allows for autocorrelation, which
- * the intervals of a recording have. */
-Estimate estimate_mean(const double *values, size_t count);
-
-/* Half the width of the interval of a mean, and of the difference of two. NaN if there is none. */
-double estimate_margin(const Estimate *estimate);
-double estimate_margin_of_difference(const Estimate *a, const Estimate *b);
+OrderStatistics observations_order(const Observations *values);

@@ -6,6 +6,9 @@
 #include "client/display/json.h"
 #include "client/display/quantity.h"
 #include "client/display/table.h"
+#include "client/display/terminal.h"
+#include "client/measure/inference.h"
+#include "client/measure/side.h"
 #include "lib/text.h"
 
 /* Such as maxrss, which is known only for the whole run and not for a phase. */
@@ -87,10 +90,13 @@ static void print_as_json(const RunResult *result, const SampleSet *set, json_t 
     ARRAY_FOREACH (samples, *set) {
         if (!samples->overall.present)
             continue;
-        Estimate estimate = samples_estimate(samples);
         json_t *entry = describe_value(samples->name, samples->unit, &samples->overall);
-        json_object_set_new(entry, "deviation", json_finite(estimate.deviation));
-        json_object_set_new(entry, "margin", json_finite(estimate_margin(&estimate)));
+        json_object_set_new(entry, "deviation", json_finite(observations_deviation(&samples->values)));
+        json_object_set_new(entry, "margin", json_finite(margin_of_mean(&samples->values)));
+        OrderStatistics order = observations_order(&samples->values);
+        json_object_update_new(entry, json_pack("{so so so sI}", "median", json_finite(order.median), "min",
+                                                json_finite(order.least), "max", json_finite(order.greatest),
+                                                "outliers", (json_int_t)order.outliers));
         json_array_append_new(values, entry);
     }
     SCOPED(json_decref)
@@ -98,29 +104,69 @@ static void print_as_json(const RunResult *result, const SampleSet *set, json_t 
                                 "command", json_object_get(result->session, "command"), "status", result->status,
                                 "runs", result->runs, "passes", (int)result->passes.count, "drift_percent",
                                 json_finite(drift(result)), "values", values, "phases", phases);
+    SCOPED(free) char *failure = describe_session_failure(result->session);
+    json_object_update_new(summary,
+                           json_pack("{sI so sb}", "failed_runs", json_get_integer(result->session, "failed_runs"),
+                                     "failure", json_text(failure), "outlived", result->outlived));
     write_json(summary, out);
+}
+
+static void add_number(Table *table, double number, const char *unit)
+{
+    table_add(table, "%s", quantity_format(&(Value){.present = true, .real = number}, unit).text);
 }
 
 static void add_spread(Table *table, const Samples *samples)
 {
-    Estimate estimate = samples_estimate(samples);
-    double margin = estimate_margin(&estimate), mean = samples->overall.real;
+    double margin = margin_of_mean(&samples->values), mean = samples->overall.real;
     if (isnan(margin) || !value_has_number(&samples->overall)) {
-        table_add_texts(table, "", "");
+        table_add_texts(table, "", "", "", "");
         return;
     }
-    table_add(table, "%s", quantity_format(&(Value){.present = true, .real = estimate.deviation}, samples->unit).text);
+    add_number(table, observations_deviation(&samples->values), samples->unit);
     if (mean != 0)
         table_add(table, "+-%.2f%%", 100 * margin / fabs(mean));
     else
         table_add(table, "%s", "");
+    OrderStatistics order = observations_order(&samples->values);
+    add_number(table, order.median, samples->unit);
+    add_number(table, order.least, samples->unit);
+}
+
+static void print_remark(const char *text, FILE *out)
+{
+    fputc('\n', out);
+    terminal_print_rest(out, 0, text);
+}
+
+static void print_doubts(const RunResult *result, const SampleSet *set, FILE *out)
+{
+    const Samples *wall_clock = samples_with(set, TRAIT_ELAPSED);
+    SCOPED(free) char *failure = describe_session_failure(result->session), *outliers = describe_outliers(wall_clock);
+    if (outliers) {
+        bool first = observations_order(&wall_clock->values).first_is_high;
+        SCOPED(free)
+        char *remark =
+            xasprintf("%s. %s", outliers,
+                      first ? "The first was slow, as with cold caches; see --warmup and --prepare."
+                            : "Other work may have disturbed them; the median is less affected than the mean.");
+        print_remark(remark, out);
+    }
+    if (!failure)
+        return;
+    bool left_out = json_get_integer(result->session, "failed_runs") > 0 && result->runs > 1 && wall_clock &&
+                    wall_clock->values.count > 0;
+    SCOPED(free)
+    char *remark =
+        xasprintf("No measurement of the work: %s.%s", failure, left_out ? " The figures are of the other runs." : "");
+    print_remark(remark, out);
 }
 
 static unsigned print_values(const SampleSet *set, bool repeated, FILE *out)
 {
-    SCOPED(table_free) Table *table = table_new(repeated ? "lrlrr" : "lrl");
+    SCOPED(table_free) Table *table = table_new(repeated ? "lrlrrrr" : "lrl");
     if (repeated)
-        table_add_texts(table, "", "MEAN", "", "DEVIATION", "95% INTERVAL");
+        table_add_texts(table, "", "MEAN", "", "DEVIATION", "95% INTERVAL", "MEDIAN", "MIN");
     unsigned qualities = 0;
     ARRAY_FOREACH (samples, *set) {
         if (!samples->overall.present)
@@ -165,6 +211,7 @@ static void print_for_people(const RunResult *result, const SampleSet *set, cons
     SCOPED(free) char *legend = quantity_legend(qualities);
     if (legend)
         fprintf(out, "\n%s\n", legend);
+    print_doubts(result, set, out);
 }
 
 int summary_print(Client *client, const RunResult *result, const SampleSet *set, bool json, FILE *out, Error *error)

@@ -29,8 +29,12 @@ static int start_command(Call *call, Error *error)
     json_t *command = NULL;
     json_int_t repeats = 1;
     int exact = false, lenient = false;
-    int r = json_read(call->parameters, error, "{s?s s?o so s?I s?b s?b !}", "name", &request.name, "spec",
-                      &request.spec, "command", &command, "repeats", &repeats, "exact", &exact, "lenient", &lenient);
+    const char *pairing = NULL;
+    int r = json_read(call->parameters, error, "{s?s s?o so s?I s?b s?b s?s !}", "name", &request.name, "spec",
+                      &request.spec, "command", &command, "repeats", &repeats, "exact", &exact, "lenient", &lenient,
+                      "pairing", &pairing);
+    if (r == 0)
+        r = session_label_check(pairing, "a pairing", error);
     if (r == 0)
         r = json_to_strings(command, "command", &words, error);
     if (r < 0)
@@ -42,7 +46,8 @@ static int start_command(Call *call, Error *error)
         return error_set(error, ERROR_USAGE, "this connection is measuring a command already");
 
     shorten_command(&words);
-    request.command = &(CommandRequest){.words = words, .repeats = repeats, .exact = exact, .lenient = lenient};
+    request.command =
+        &(CommandRequest){.words = words, .repeats = repeats, .exact = exact, .lenient = lenient, .pairing = pairing};
     r = sessions_start(call->daemon->sessions, &request, &connection_state->command, error);
     if (r < 0)
         return r;
@@ -82,20 +87,29 @@ static int begin_run(Call *call, Error *error)
 static int end_run(Call *call, Error *error)
 {
     json_int_t wall = 0, user = 0, system = 0, maxrss = 0;
-    int setuid = false, status = 0;
+    int setuid = false, status = 0, allow_status = false, outlived = false;
+    const char *failure = NULL;
     int r = require_command(call, error);
     if (r == 0)
-        r = json_read(call->parameters, error, "{s?i sI sI sI sI s?b !}", "status", &status, "wall_ns", &wall,
-                      "user_ns", &user, "system_ns", &system, "maxrss_bytes", &maxrss, "setuid", &setuid);
+        r = json_read(call->parameters, error, "{s?i sI sI sI sI s?b s?s s?b s?b !}", "status", &status, "wall_ns",
+                      &wall, "user_ns", &user, "system_ns", &system, "maxrss_bytes", &maxrss, "setuid", &setuid,
+                      "failure", &failure, "allow_status", &allow_status, "outlived", &outlived);
+    if (r == 0)
+        r = session_label_check(failure, "a failure", error);
     if (r < 0)
         return r;
     if (wall < 0 || user < 0 || system < 0 || maxrss < 0 || wall > INT64_MAX / 4 || user > INT64_MAX / 4 ||
         system > INT64_MAX / 4)
         return error_set(error, ERROR_USAGE, "a run's times or size are out of range");
     RunOutcome outcome;
-    CommandUsage usage = {
-        .wall_ns = wall, .user_ns = user, .system_ns = system, .maxrss_bytes = maxrss, .setuid = setuid};
-    r = session_end_run(call->connection_state->command, &usage, status, &outcome, error);
+    CommandUsage usage = {.wall_ns = wall,
+                          .user_ns = user,
+                          .system_ns = system,
+                          .maxrss_bytes = maxrss,
+                          .setuid = setuid,
+                          .outlived = outlived};
+    SCOPED(free) char *by_status = status != 0 && !allow_status ? xasprintf("exited with %d", status) : NULL;
+    r = session_end_run(call->connection_state->command, &usage, status, failure ?: by_status, &outcome, error);
     if (r < 0)
         return r;
     return call_reply(call, json_pack("{sb si so? sI}", "kept", outcome.kept, "pass", outcome.pass, "shared_ns",
@@ -134,17 +148,38 @@ static int end_side_phase(Call *call, Error *error)
     return call_reply(call, NULL);
 }
 
+/* So that no later comparison takes what is left for the whole. */
+static void note_loss(Store *store, int64_t id)
+{
+    SCOPED(session_record_done) SessionRecord record = {0};
+    bool exists = store_get_session(store, id, &record);
+    if (!exists || record.reason)
+        return;
+    record.reason = xstrdup("some of its intervals could not be stored");
+    store_save_session(store, &record);
+}
+
 static int finish_command(Call *call, Error *error)
 {
+    const char *reason = NULL;
+    int at_planned_end = false;
     int r = require_command(call, error);
     if (r == 0)
-        r = json_read(call->parameters, error, "{!}");
+        r = json_read(call->parameters, error, "{s?s s?b !}", "reason", &reason, "at_planned_end", &at_planned_end);
+    if (r == 0)
+        r = session_label_check(reason, "a reason", error);
     if (r < 0)
         return r;
     SCOPED(session_unref) Session *session = session_ref(call->connection_state->command);
-    connection_state_release(call->connection_state, call->daemon->sessions, NULL);
-    if (store_sync_whole(call->daemon->store, session_identity(session)->id, /* dropped_before */ 0, error) < 0)
+    if (at_planned_end)
+        session_note_planned_end(session);
+    connection_state_release(call->connection_state, call->daemon->sessions, reason);
+    int64_t id = session_identity(session)->id;
+    r = store_sync_whole(call->daemon->store, id, /* dropped_before */ 0, error);
+    if (r < 0) {
+        note_loss(call->daemon->store, id);
         return error_prefix(error, "the measurement is not all stored: ");
+    }
     return call_reply(call, json_pack("{so}", "session", session_describe(session)));
 }
 

@@ -57,15 +57,19 @@ static void read_events(CommandSource *self)
     if (lost)
         strings_add_unique(self->context->notes, "the counts are partial: the kernel removes the counters from a "
                                                  "process that executes a setuid or otherwise privileged program");
-    /* What came before that exec was counted, even if it was nothing. */
-    for (size_t event = 0; lost && event < count; event++)
+    bool partial = lost || (self->usage && (self->usage->outlived || self->usage->incomplete));
+    /* What came until then was counted, even if it was nothing. */
+    for (size_t event = 0; partial && event < count; event++)
         tallies[event].measured |= !tallies[event].missing && tallies[event].uncounted_ns == 0;
-    source_add_tallies(self->context, self->target, &self->events, tallies, lost);
+    source_add_tallies(self->context, self->target, &self->events, tallies, partial);
 }
 
 static void add_usage(const CommandSource *self, UsageColumn column, int64_t value)
 {
-    builder_add_exact(self->context->builder, self->target, usage_column(self->context, column), MAX(value, 0));
+    const CommandUsage *usage = self->usage;
+    Tally tally = {.count = MAX(value, 0), .value = MAX(value, 0), .measured = true};
+    tally.missing = usage && (usage->incomplete || (usage->outlived && column != USAGE_WALL_CLOCK));
+    builder_add_tally(self->context->builder, self->target, usage_column(self->context, column), &tally);
 }
 
 static void read_command(Source *source, int64_t now_ns)
@@ -87,6 +91,9 @@ static void read_command(Source *source, int64_t now_ns)
     add_usage(self, USAGE_WALL_CLOCK, wall_ns - EXCHANGE(self->booked_ns, wall_ns));
     if (!usage)
         return;
+    if (usage->outlived)
+        strings_add_unique(self->context->notes, "children of the command outlived it, so its counts are partial; have "
+                                                 "it wait for them");
     add_usage(self, USAGE_USER_TIME, usage->user_ns);
     add_usage(self, USAGE_SYSTEM_TIME, usage->system_ns);
     add_usage(self, USAGE_MAXRSS, usage->maxrss_bytes);

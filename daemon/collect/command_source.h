@@ -16,6 +16,8 @@ typedef enum {
 typedef struct {
     int64_t wall_ns, user_ns, system_ns, maxrss_bytes;
     bool setuid;
+    bool outlived;     /* Some of its children are still running. */
+    bool incomplete;   /* It is one of several runs, and did not do their work. */
     const char *label; /* Optional. A command that was never read while it ran has no other. */
 } CommandUsage;
 

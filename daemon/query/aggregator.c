@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "lib/clock.h"
+#include "lib/text.h"
 
 /* Longer than the time that a row can lack a column for, in any likely step. */
 #define COMMON_LENGTH_NS (4000 * NS_PER_DAY)
@@ -166,7 +167,10 @@ void aggregator_lose(Aggregator *aggregator, TimeRange lost)
 
 int aggregator_add(Aggregator *aggregator, const Frame *frame, Error *error)
 {
-    if (frame->layout->overlapping && aggregator->settings.grouping->by != SCOPE_PHASE)
+    const Grouping *grouping = aggregator->settings.grouping;
+    if (frame->layout->overlapping && !grouping_reads_overlapping(grouping))
+        return 0;
+    if (grouping->selection->phase && !text_equal(frame->phase ?: "-", grouping->selection->phase))
         return 0;
     int64_t step_ns = aggregator->settings.step_ns;
     bool too_long = frame->intervals > 1 && step_ns < NS_PER_MINUTE;

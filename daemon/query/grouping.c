@@ -215,7 +215,7 @@ bool grouping_wants(const Grouping *grouping, const Target *target)
 /* Such a layout is of a phase that was narrowed to one process. */
 bool grouping_wants_overlapping(const Grouping *grouping, const Target *target)
 {
-    return grouping->by == SCOPE_PHASE && target->kind == TARGET_PID && grouping->cgroups.count == 0 &&
+    return grouping_reads_overlapping(grouping) && target->kind == TARGET_PID && grouping->cgroups.count == 0 &&
            grouping->selection->commands.count == 0;
 }
 
@@ -227,7 +227,7 @@ bool grouping_needs(const Grouping *grouping, const Target *target)
 KindSet grouping_needed_kinds(const Grouping *grouping)
 {
     KindSet kinds = grouping->kinds;
-    if (grouping->by == SCOPE_PHASE)
+    if (grouping_reads_overlapping(grouping))
         kinds |= KIND_BIT(TARGET_PID);
     return kinds;
 }

@@ -73,6 +73,12 @@ static inline bool grouping_by_span(const Grouping *grouping)
     return scope_infos[grouping->by].role == DIVIDES_TIME;
 }
 
+/* Whether it reads phases that were narrowed to one process, which stand outside the total. */
+static inline bool grouping_reads_overlapping(const Grouping *grouping)
+{
+    return grouping->by == SCOPE_PHASE || (grouping->selection->phase && scope_is_total(grouping->by));
+}
+
 /* Whether all targets go to one row. */
 static inline bool grouping_is_total(const Grouping *grouping)
 {

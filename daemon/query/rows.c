@@ -180,10 +180,15 @@ static void free_row(Rows *rows, Row *row)
 
 /* Time. */
 
+/* An overlapping frame is part of a run that the other frames count, unless its phase is all that is read. */
+static bool is_part_of_other_run(const Rows *rows, const Layout *layout)
+{
+    return layout->overlapping && !rows->grouping->selection->phase;
+}
+
 static void count_run(const Rows *rows, RunCount *runs)
 {
-    /* An overlapping frame is part of a run that the other frames count. */
-    if (!rows->run || rows->layout->overlapping || runs->last == rows->run)
+    if (!rows->run || is_part_of_other_run(rows, rows->layout) || runs->last == rows->run)
         return;
     runs->last = rows->run;
     runs->count++;
@@ -427,7 +432,7 @@ static void use_layout(Rows *rows, Layout *layout)
 static void follow_run(Rows *rows, const Frame *frame)
 {
     bool new_pass = frame->repeat && frame->layout != rows->run_layout;
-    if (!rows->per_run || frame->layout->overlapping || (frame->repeat == rows->run_repeat && !new_pass))
+    if (!rows->per_run || is_part_of_other_run(rows, frame->layout) || (frame->repeat == rows->run_repeat && !new_pass))
         return;
     end_stretch(rows);
     layout_unref(rows->run_layout);

@@ -8,9 +8,9 @@
 #define MAX_STEP_NS (3650 * NS_PER_DAY)
 #define MAX_NAMES 1024
 
-static const char *const members[] = {"since",     "until",   "step",    "by",       "cgroups",
-                                      "events",    "metrics", "sort",    "top",      "summary",
-                                      "monotonic", "boxes",   "own_use", "commands", NULL};
+static const char *const members[] = {"since",   "until",    "step",  "by",      "cgroups",   "events",
+                                      "metrics", "sort",     "top",   "summary", "monotonic", "boxes",
+                                      "own_use", "commands", "phase", NULL};
 
 static int parse_step(const char *text, int64_t *ret_ns, Error *error)
 {
@@ -89,12 +89,12 @@ static int copy_members(json_t *json, json_t *copy, Error *error)
 
 static int read_scalars(json_t *json, Selection *selection, Error *error)
 {
-    const char *since = NULL, *until = NULL, *step = NULL, *by = NULL, *sort = NULL;
+    const char *since = NULL, *until = NULL, *step = NULL, *by = NULL, *sort = NULL, *phase = NULL;
     json_int_t top = 0;
     int summary = 0, monotonic = 0, boxes = 0, own_use = 0;
-    int r = json_read(json, error, "{s?s s?s s?s s?s s?s s?I s?b s?b s?b s?b}", "since", &since, "until", &until,
+    int r = json_read(json, error, "{s?s s?s s?s s?s s?s s?I s?b s?b s?b s?b s?s}", "since", &since, "until", &until,
                       "step", &step, "by", &by, "sort", &sort, "top", &top, "summary", &summary, "monotonic",
-                      &monotonic, "boxes", &boxes, "own_use", &own_use);
+                      &monotonic, "boxes", &boxes, "own_use", &own_use, "phase", &phase);
     if (r < 0)
         return r;
     if (sort && strlen(sort) > MAX_CGROUP_OR_NAME_BYTES)
@@ -111,6 +111,7 @@ static int read_scalars(json_t *json, Selection *selection, Error *error)
                              .has_by = by,
                              .by = scope,
                              .sort = xstrdup(sort),
+                             .phase = xstrdup(phase),
                              .top = top,
                              .summary = summary,
                              .monotonic = monotonic,
@@ -163,6 +164,7 @@ void selection_done(Selection *selection)
     free(selection->since);
     free(selection->until);
     free(selection->sort);
+    free(selection->phase);
     strings_done(&selection->cgroups);
     strings_done(&selection->commands);
     strings_done(&selection->events);

@@ -16,7 +16,8 @@ typedef struct {
     Strings cgroups, commands;
     Strings events, metrics; /* One name each. */
     char *sort;
-    size_t top; /* 0 for all targets. */
+    char *phase; /* NULL for all the time, and "-" for that outside any phase. */
+    size_t top;  /* 0 for all targets. */
     bool summary, monotonic, boxes, own_use;
 } Selection;
 

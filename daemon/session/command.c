@@ -34,7 +34,20 @@ int session_begin_run(Session *session, pid_t pid, Error *error)
     return r;
 }
 
-int session_end_run(Session *session, const CommandUsage *usage, int status, RunOutcome *ret, Error *error)
+static bool has_lost_process(const Session *session)
+{
+    ARRAY_FOREACH (pid, session->spec.collect.pids) {
+        SCOPED(close) int fd = task_stat_open(*pid);
+        TaskStat stat;
+        int r = fd < 0 ? fd : task_stat_read(fd, &stat);
+        if (r == -ENOENT || r == -ESRCH || (r == 0 && stat.exited))
+            return true;
+    }
+    return false;
+}
+
+int session_end_run(Session *session, const CommandUsage *usage, int status, const char *failure, RunOutcome *ret,
+                    Error *error)
 {
     LOCK_SCOPE(&session->lock);
     int r = require_not_ended(session, error);
@@ -42,18 +55,37 @@ int session_end_run(Session *session, const CommandUsage *usage, int status, Run
         return r;
     if (!session->active)
         return error_set(error, ERROR_USAGE, "no run is under way");
-    if (status != 0)
-        session->failed_runs++;
+    bool several = command_runs_are_several(session->runs);
+    /* A single run may well be there to wait for the process. */
+    if (!failure && several && has_lost_process(session))
+        failure = "outlasted a process that it counts";
+    if (failure)
+        ticker_fail_run(session, failure);
+    else if (status != json_get_integer(session->record.details, "exit_status"))
+        ticker_set_detail(session, "exit_status", json_integer(status));
+    session->runs_ended++;
+
     CommandUsage labelled = *usage;
+    labelled.incomplete = failure && several;
     const char *program = json_string_value(json_array_get(json_object_get(session->record.details, "command"), 0));
     labelled.label = program ? basename(program) : NULL;
-    ticker_publish(session, collector_end_command(STEAL(session->active), &labelled));
+    Frame *frame = collector_end_command(STEAL(session->active), &labelled);
+    if (labelled.incomplete)
+        frame_make_partial(frame);
+    ticker_publish(session, frame);
     ticker_close_profile(session);
     session->next_tick_ns = NEVER;
     *ret = command_runs_end(session->runs);
     ticker_publish_runs(session);
     ticker_wake(session); /* It saves any new notes. */
     return 0;
+}
+
+void session_note_planned_end(Session *session)
+{
+    LOCK_SCOPE(&session->lock);
+    if (!session->ended)
+        ticker_set_detail(session, "at_planned_end", json_true());
 }
 
 int session_set_side_phase(Session *session, const char *label, pid_t pid, Error *error)

@@ -67,6 +67,11 @@ CommandRuns *command_runs_new(const CommandRequest *request, const CollectSpec *
     return runs;
 }
 
+bool command_runs_are_several(const CommandRuns *runs)
+{
+    return runs->repeats > 1 || runs->passes.count > 1;
+}
+
 static const Plan *plan_of(const CommandRuns *runs, const CommandPass *pass)
 {
     return pass->plan ?: runs->choice->plan;

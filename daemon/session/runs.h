@@ -12,6 +12,9 @@ CommandRuns *command_runs_new(const CommandRequest *request, const CollectSpec *
                               const Choice *choice, Collector *collector, Strings *notes);
 void command_runs_free(CommandRuns *runs);
 
+/* Whether the command is to run more than once. */
+bool command_runs_are_several(const CommandRuns *runs);
+
 /* Readies the next run for a child that has yet to execute the command. Its collector is good until command_runs_end().
  */
 int command_runs_begin(CommandRuns *runs, pid_t pid, Collector **ret, Error *error);

@@ -83,6 +83,8 @@ static void begin_counting(Session *session, const SessionRequest *request)
               collector_backend(session->collector));
     if (request->command)
         json_object_set_new(session->record.details, "command", json_from_strings(&request->command->words));
+    if (request->command && request->command->pairing)
+        json_object_set_new(session->record.details, "pairing", json_text(request->command->pairing));
     if (!session->store)
         return;
     log_info("session '%s' started", session->record.name);

@@ -29,8 +29,9 @@ typedef struct {
 typedef struct {
     Strings words;
     unsigned repeats;
-    bool exact;   /* In as many passes as it takes to count every event unscaled. */
-    bool lenient; /* Run even if no event can be counted, for times and memory. */
+    bool exact;          /* In as many passes as it takes to count every event unscaled. */
+    bool lenient;        /* Run even if no event can be counted, for times and memory. */
+    const char *pairing; /* May be NULL. */
 } CommandRequest;
 
 /* The event that every pass of an exact measurement counts. */

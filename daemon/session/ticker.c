@@ -79,6 +79,24 @@ void ticker_save(Session *session)
     store_save_session(session->store, &session->record);
 }
 
+void ticker_set_detail(Session *session, const char *key, json_t *value)
+{
+    ASSERT_LOCKED(&session->lock);
+    json_t *details = json_deep_copy(session->record.details);
+    json_object_set_new(details, key, value);
+    json_decref(EXCHANGE(session->record.details, details));
+    ticker_save(session);
+}
+
+void ticker_fail_run(Session *session, const char *what)
+{
+    session->failed_runs++;
+    if (session->failed_runs > 1)
+        return;
+    SCOPED(free) char *failure = xasprintf("run %u %s", session->runs_ended + 1, what);
+    ticker_set_detail(session, "failure", json_text(failure));
+}
+
 static void deliver_frame(Session *session, Frame *frame)
 {
     ASSERT_LOCKED(&session->lock);
@@ -340,14 +358,20 @@ static bool run_until_end(Session *session)
     }
 }
 
-/* If a command's run is cut short, its samples become partial, so that the mean of the repeats does not treat it as a
- * whole run. */
+void frame_make_partial(Frame *frame)
+{
+    ARRAY_FOREACH (sample, frame->samples)
+        if (sample->column < COLUMN_CPUS_USED && sample->quality < QUALITY_PARTIAL)
+            sample->quality = QUALITY_PARTIAL;
+}
+
 static Frame *read_at_end(Session *session)
 {
     Frame *frame = collector_read_last(session->active);
-    ARRAY_FOREACH (sample, frame->samples)
-        if (session->runs && sample->column < COLUMN_CPUS_USED && sample->quality < QUALITY_PARTIAL)
-            sample->quality = QUALITY_PARTIAL;
+    if (session->runs) {
+        frame_make_partial(frame);
+        ticker_fail_run(session, "was cut short");
+    }
     return frame;
 }
 

@@ -39,6 +39,7 @@ struct Session {
     size_t notes_saved;
     ARRAY(FrameQueue *) frame_queues;
     size_t marks, mark_bytes;
+    unsigned runs_ended;
     KillQuota kill_quota;
     bool stopping;
 
@@ -61,6 +62,12 @@ void ticker_publish(Session *session, Frame *frame);
 void ticker_publish_runs(Session *session);
 /* Logs any new notes, and queues the session's record for the store. */
 void ticker_save(Session *session);
+/* Takes the value over, and saves it with the session. */
+void ticker_set_detail(Session *session, const char *key, json_t *value);
+/* Counts the present run of a command as failed. `what` follows "run 3", as in "was killed by SIGSEGV". */
+void ticker_fail_run(Session *session, const char *what);
+/* For the last frame of a run that did not do its work, so that no mean of the repeats takes it for a whole one. */
+void frame_make_partial(Frame *frame);
 /* Adds its counts of ticks and runs to the varlink type Session. It needs no lock. */
 void ticker_describe(const Session *session, json_t *json);
 /* `label` may be NULL. */

@@ -32,7 +32,7 @@ CONTROLS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 # They show no stored name, or have tests of their own.
 NOT_SHOWING = {"start", "stop", "pause", "resume", "delete", "mark", "phase", "backup", "run", "record", "top",
-               "export"}
+               "export", "compare"}
 SHOWING = {
     "query": [("--by", "cgroup"), ("--by", "phase"), ("--by", "cgroup", "--summary"),
               ("--by", "phase", "--step", "all")],

@@ -135,7 +135,11 @@ def test_pid_counts_a_running_process_while_the_command_runs(request, way, start
     values = result["values"]
     assert values["page-faults"]["value"] == pytest.approx(3000, abs=10) and values["page-faults"]["deviation"] < 10
     assert {entry["quality"] for entry in values.values()} == {"exact"} and values["wall-clock"]["value"] > 0
-    assert total(ctl.rows("--by", "pid", "--step", "all"), "page-faults", str(server.pid)) == pytest.approx(3000, abs=10)
+    by_pid = ctl.rows("--by", "pid", "--step", "all")
+    assert total(by_pid, "page-faults", str(server.pid)) == pytest.approx(3000, abs=10)
+    ending = ctl.run("run", "--pid", server.pid, "-r", 2, "--", "sh", "-c",
+                     f"kill {server.pid}; until grep -q zombie /proc/{server.pid}/status; do :; done")
+    assert "run 1 outlasted a process" in ending.stderr
     assert "no process 4194303" in ctl.run("run", "--pid", 4194303, "--", "true", status=125).stderr
 
 
@@ -190,6 +194,8 @@ def test_a_phase_lasts_while_its_file_exists(daemon, workload, start_workload, t
     faults = faults_by_phase(daemon)
     assert (faults["load"], faults["other"]) == pytest.approx((1000, 30000), abs=10)
     assert total(daemon.rows(), "page-faults") == faults["load"] + faults["-"]
+    compared = daemon.json("diff", "files", "files", "-e", "page-faults")["phases"]
+    assert {phase: row["a"] for phase, [row] in compared.items()} == faults
 
 
 def test_a_killed_pmuctl_leaves_no_session_running(daemon, workload):
@@ -257,6 +263,7 @@ def test_a_failure_writes_no_measurements_unless_allowed(ctl, tmp_path):
     path = tmp_path / "m.jsonl"
     write = ("run", "--measurements", path, "--topic", "t")
     ctl.run(*write, "--", "false", status=1)
+    ctl.run(*write, "--allow-failure", "--", "sh", "-c", "kill -KILL $$", status=137)
     ctl.run(*write, "--strict", "-e", "task-clock,uncore_cbox/event=0/", "--", "true", status=125)
     assert not path.exists()
     ctl.run(*write, "--allow-failure", "--", "false", status=1)

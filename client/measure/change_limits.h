@@ -1,0 +1,21 @@
+/* --fail-above and --fail-below: how far something may change. */
+#pragma once
+
+#include "lib/option.h"
+
+typedef struct {
+    char *name;
+    double percent;
+    bool falls;
+} ChangeLimit;
+
+typedef ARRAY(ChangeLimit) ChangeLimits;
+
+int change_limits_read(const json_t *options, ChangeLimits *ret, Error *error);
+void change_limits_done(ChangeLimits *limits);
+DEFINE_SCOPED_VALUE(ChangeLimits, change_limits_done)
+
+/* A name from a file without its topic. */
+const char *name_without_topic(const char *name);
+/* NAME covers that name in every topic, but in no phase. TOPIC//NAME and PHASE//NAME cover one. `phase` may be NULL. */
+bool change_limit_covers(const ChangeLimit *limit, const char *phase, const char *name);
