@@ -18,7 +18,11 @@
  * with a normal prior on the effect (Lai's confidence sequence). With no change that is a martingale, so by Ville's
  * inequality it ever passes 1/p with a probability of at most p. Its inverse is a p-value at any stopping time. Such
  * intervals are 1.7 times as wide as Student's, so they get only half of the error rate. The other half goes to one
- * ordinary paired t test, for a comparison that has used all its time. */
+ * ordinary paired t test, for a comparison that has used all its time.
+ *
+ * On a busy machine a few runs take twice as long, and their variance can hide that B is slower in nearly every pair.
+ * So whether there is a change is also tested on differences that are clipped, which keeps them symmetric. That test
+ * only tells the direction. The size, and the bound on which a gate passes, remain those of the mean. */
 #include "client/measure/inference.h"
 
 #include <math.h>
@@ -28,6 +32,9 @@
 #define MIN_FOR_DRIFT_OF_MEAN 20
 #define MIN_PAIRS 5
 #define SHARE_OF_LOOKS 0.5
+#define SHARE_OF_CLIPPED 0.7
+/* Differences are clipped at this many times their median size, which is one standard deviation of normal ones. */
+#define CLIP_AT_MEDIANS 1.5
 /* With more, Student's t hardly changes, and its series only gets longer. */
 #define MAX_FREEDOM 200
 #define BISECTIONS 24
@@ -284,13 +291,47 @@ Contrast contrast_apart(Sampled before, Sampled after)
     return conclude(before, after, &absolute, &relative);
 }
 
-Contrast contrast_paired(Sampled before, Sampled after, bool at_planned_end)
+/* The t statistic of the pairs' relative differences, once those are clipped. */
+static double clipped_t(const Observations *a, const Observations *b)
 {
-    if (before.values->count < MIN_PAIRS)
-        return without_interval(before, after);
+    Observations differences = {0}, sizes = {0};
+    for (size_t i = 0; i < a->count; i++) {
+        double size = fabs(a->items[i]) + fabs(b->items[i]);
+        double difference = size > 0 ? (b->items[i] - a->items[i]) / size : 0;
+        ARRAY_PUSH(differences, difference);
+        ARRAY_PUSH(sizes, fabs(difference));
+    }
+    double limit = CLIP_AT_MEDIANS * observations_order(&sizes).median;
+    ARRAY_FOREACH (difference, differences)
+        *difference = fmax(-limit, fmin(*difference, limit));
+    double mean = observations_mean(&differences), error = observations_deviation(&differences) / sqrt(a->count);
+    free(differences.items);
+    free(sizes.items);
+    return mean == 0 ? 0 : mean / error;
+}
+
+static Contrast contrast_of_paired_means(Sampled before, Sampled after, bool at_planned_end)
+{
     ErrorDistribution absolute = noise_paired(before.values, 1, after.values, 1, at_planned_end);
     if (!has_ratio(before, after))
         return conclude(before, after, &absolute, NULL);
     ErrorDistribution relative = noise_paired(before.values, before.level, after.values, after.level, at_planned_end);
     return conclude(before, after, &absolute, &relative);
+}
+
+Contrast contrast_paired(Sampled before, Sampled after, bool at_planned_end)
+{
+    if (before.values->count < MIN_PAIRS)
+        return without_interval(before, after);
+    Contrast contrast = contrast_of_paired_means(before, after, at_planned_end);
+    if (isnan(contrast.chance))
+        return contrast;
+    double t = clipped_t(before.values, after.values);
+    double of_clipped = t * contrast.change > 0 ? paired_chance(fabs(t), before.values->count, at_planned_end) : 1;
+    contrast.chance = fmin(1, fmin(of_clipped / SHARE_OF_CLIPPED, contrast.chance / (1 - SHARE_OF_CLIPPED)));
+    if (contrast.chance <= ERROR_RATE && contrast.change > 0)
+        contrast.low = fmax(contrast.low, 0);
+    else if (contrast.chance <= ERROR_RATE)
+        contrast.high = fmin(contrast.high, 0);
+    return contrast;
 }

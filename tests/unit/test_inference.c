@@ -97,8 +97,8 @@ static bool apart_holds_truth(const Machine *machine, size_t count)
     return holds_truth(measure_apart(machine, count, TRUE_PERCENT));
 }
 
-/* At every look, as well as at the end. */
-static bool paired_holds_truth(const Machine *machine, size_t count)
+/* Whether each look, and the end, passes the check. */
+static bool measure_paired(const Machine *machine, size_t count, double percent, bool (*check)(Contrast))
 {
     double times[2 * MAX_COUNT], a[MAX_COUNT], b[MAX_COUNT];
     simulate(machine, 2 * count, times);
@@ -106,14 +106,29 @@ static bool paired_holds_truth(const Machine *machine, size_t count)
     for (size_t i = 0, next_look = 10; i < count; i++) {
         size_t swapped = uniform() < 0.5, pairs = i + 1;
         a[i] = times[2 * i + swapped];
-        b[i] = times[2 * i + 1 - swapped] * (1 + TRUE_PERCENT / 100.0);
+        b[i] = times[2 * i + 1 - swapped] * (1 + percent / 100);
         if (pairs != next_look && pairs != count)
             continue;
         next_look = pairs + pairs / 10;
-        holds &= holds_truth(contrast_paired(sampled(&(Observations){a, pairs, pairs}),
-                                             sampled(&(Observations){b, pairs, pairs}), pairs == count));
+        holds &= check(contrast_paired(sampled(&(Observations){a, pairs, pairs}),
+                                       sampled(&(Observations){b, pairs, pairs}), pairs == count));
     }
     return holds;
+}
+
+static bool paired_holds_truth(const Machine *machine, size_t count)
+{
+    return measure_paired(machine, count, TRUE_PERCENT, holds_truth);
+}
+
+static bool finds_no_change(Contrast contrast)
+{
+    return contrast.chance > ERROR_RATE && contrast.low <= 0 && contrast.high >= 0;
+}
+
+static bool paired_finds_no_change(const Machine *machine, size_t count)
+{
+    return measure_paired(machine, count, 0, finds_no_change);
 }
 
 static void check_coverage(bool (*trial)(const Machine *, size_t))
@@ -144,6 +159,26 @@ static void intervals_of_pairs_hold_the_truth_at_every_look(void **state)
 {
     (void)state;
     check_coverage(paired_holds_truth);
+    check_coverage(paired_finds_no_change);
+}
+
+static void a_few_slow_runs_hide_no_change_and_are_not_hidden(void **state)
+{
+    (void)state;
+    const Machine *spiking = &machines[LENGTH_OF(machines) - 1];
+    int found = 0;
+    for (int repeat = 0; repeat < TRIALS; repeat++)
+        found += !measure_paired(spiking, 100, 10, finds_no_change);
+    assert_true(found >= 0.99 * TRIALS);
+
+    double a[100], b[100];
+    simulate(&machines[0], LENGTH_OF(a), a);
+    simulate(&machines[0], LENGTH_OF(b), b);
+    for (size_t i = 0; i < LENGTH_OF(b); i += 10)
+        b[i] *= 2;
+    Contrast contrast =
+        contrast_paired(sampled(&(Observations){a, 100, 100}), sampled(&(Observations){b, 100, 100}), true);
+    assert_float_equal(contrast.change, 10, 1);
 }
 
 static double percent_found(const Machine *machine, size_t count, double percent)
@@ -188,6 +223,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(intervals_of_sides_measured_apart_hold_the_truth),
         cmocka_unit_test(intervals_of_pairs_hold_the_truth_at_every_look),
+        cmocka_unit_test(a_few_slow_runs_hide_no_change_and_are_not_hidden),
         cmocka_unit_test(true_changes_are_found),
         cmocka_unit_test(margins_agree_with_the_tables),
         cmocka_unit_test(a_series_that_is_mostly_zero_has_not_changed),
