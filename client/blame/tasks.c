@@ -23,28 +23,28 @@ typedef struct {
     SignalInputs inputs;
     SignalColumns columns;
     json_t *select;
-} TaskReader;
+} TaskRowReader;
 
-static TaskReader task_reader_begin(const Timeline *timeline, Signal signal, Scope by)
+static TaskRowReader task_row_reader_begin(const Timeline *timeline, Signal signal, Scope by)
 {
-    TaskReader reader = {.timeline = timeline, .signal = signal, .select = json_object()};
+    TaskRowReader reader = {.timeline = timeline, .signal = signal, .select = json_object()};
     SignalSet signals = SIGNAL_BIT(signal) | (signal == SIGNAL_CACHE_MISSES ? SIGNAL_BIT(SIGNAL_INSTRUCTIONS) : 0);
     if (session_ever_had_processes(timeline->request->shown))
         reader.inputs = signal_inputs_choose(timeline->layouts, signals, by, reader.select);
     return reader;
 }
 
-static void task_reader_done(TaskReader *reader)
+static void task_row_reader_done(TaskRowReader *reader)
 {
     free(reader->inputs.items);
     free(reader->columns.items);
     json_decref(reader->select);
 }
 
-DEFINE_SCOPED_VALUE(TaskReader, task_reader_done)
+DEFINE_SCOPED_VALUE(TaskRowReader, task_row_reader_done)
 
 /* Its amount a second, or NaN. */
-static double read_level(const TaskReader *reader, const Record *record, Quality *quality)
+static double read_level(const TaskRowReader *reader, const Record *record, Quality *quality)
 {
     double amounts[SIGNAL_COUNT];
     Quality qualities[SIGNAL_COUNT] = {0};
@@ -63,7 +63,7 @@ static Workload *find_owner(const Timeline *timeline, const char *path)
 /* Processes' I/O. */
 
 typedef struct {
-    TaskReader *reader;
+    TaskRowReader *reader;
     Map sums; /* By the address of a workload or group: a series. */
 } IoFiller;
 
@@ -123,7 +123,7 @@ static void fill_io(const IoFiller *filler, Workload *workload)
 
 int tasks_fill_io(Timeline *timeline, Error *error)
 {
-    SCOPED(task_reader_done) TaskReader reader = task_reader_begin(timeline, SIGNAL_IO_BYTES, SCOPE_COMMAND);
+    SCOPED(task_row_reader_done) TaskRowReader reader = task_row_reader_begin(timeline, SIGNAL_IO_BYTES, SCOPE_COMMAND);
     if (reader.inputs.count == 0)
         return 0;
     IoFiller filler = {.reader = &reader};
@@ -147,7 +147,7 @@ typedef struct {
 
 /* Sums by command, or by process, what a workload used in an episode less what it used before. */
 typedef struct {
-    TaskReader *reader;
+    TaskRowReader *reader;
     const Workload *workload;
     double sign;
     Map by_key; /* By pid, or else by name. */
@@ -263,7 +263,8 @@ static StepSpan choose_earlier_span(const Timeline *timeline, const Victim *vict
 int tasks_name(const Timeline *timeline, const Victim *victim, Contender *contender, int64_t *budget_ns, Error *error)
 {
     contender->looked_up = true;
-    SCOPED(task_reader_done) TaskReader of_commands = task_reader_begin(timeline, contender->signal, SCOPE_COMMAND);
+    SCOPED(task_row_reader_done)
+    TaskRowReader of_commands = task_row_reader_begin(timeline, contender->signal, SCOPE_COMMAND);
     if (of_commands.inputs.count == 0)
         return 0;
     StepSpan earlier = choose_earlier_span(timeline, victim), during = choose_span(timeline, victim, contender);
@@ -281,7 +282,8 @@ int tasks_name(const Timeline *timeline, const Victim *victim, Contender *conten
     if (cost_ns > *budget_ns || length_ns(timeline, during) < length_ns(timeline, victim->span) / 2)
         return 0;
     *budget_ns -= cost_ns;
-    SCOPED(task_reader_done) TaskReader of_processes = task_reader_begin(timeline, contender->signal, SCOPE_PROCESS);
+    SCOPED(task_row_reader_done)
+    TaskRowReader of_processes = task_row_reader_begin(timeline, contender->signal, SCOPE_PROCESS);
     json_object_set_new(of_processes.select, "commands", json_pack("[s]", command->command));
     SCOPED(task_ranking_done) TaskRanking processes = {.reader = &of_processes, .workload = contender->workload};
     r = find_leader(&processes, earlier, during, &process, &of_command, error);
