@@ -50,7 +50,7 @@ static uint64_t suspended_frame(PythonRuntime *runtime, uint64_t generator)
     if (!type || (type != runtime->coroutine_type && type != runtime->generator_type))
         return 0;
     if (layout->minor >= 11) {
-        int state = remote_byte(memory, generator + layout->generator_state);
+        int8_t state = remote_byte(memory, generator + layout->generator_state);
         return state > layout->generator_created && state < 0 ? generator + layout->generator_frame : 0;
     }
     uint64_t frame = remote_word(memory, generator + layout->generator_frame);
