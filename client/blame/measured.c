@@ -5,6 +5,7 @@
 #include "client/display/captions.h"
 #include "client/display/column_facts.h"
 #include "client/select.h"
+#include "lib/ancestor.h"
 #include "lib/clock.h"
 #include "lib/duration.h"
 #include "lib/map.h"
@@ -85,9 +86,9 @@ static json_t *describe_victim(const WaitEpisode *episode, const CgroupNaming *n
     ARRAY_FOREACH (culprit, episode->culprits)
         if (is_suspect(episode, culprit))
             strings_add_unique(&suspects, "%s", culprit->path);
-    SCOPED(free) char *headline = wait_headline(episode, naming);
+    SCOPED(free) char *predicate = wait_predicate(episode, naming), *evidence = xasprintf("It %s", predicate);
     SCOPED(free) char *name = cgroup_naming_name(naming, episode->path, episode->label);
-    SCOPED(free) char *evidence = xasprintf("It%s", text_after(headline, name) ?: "");
+    SCOPED(free) char *headline = xasprintf("%s %s", path_is_root(episode->path) ? "The root cgroup" : name, predicate);
     json_t *entry = new_entry(episode, episode->path, episode->label, "CPU wait", episode->waited,
                               json_number_value(json_object_get(episode->json, "waited_seconds_before")), evidence);
     json_object_update_new(entry,
@@ -245,9 +246,11 @@ char *measured_calm_text(const MeasuredWaits *measured)
 {
     const json_t *longest = json_object_get(measured->reply, "longest");
     const char *path = json_get_string(longest, "target");
-    if (!path)
-        return xstrdup("no cgroup waited for a CPU for more than a moment");
+    double seconds = json_number_value(json_object_get(longest, "seconds"));
+    /* Intervals with less than 1% are not in that sum. */
+    if (!path || seconds < 0.01 * (double)(measured->until_ns - measured->since_ns) / NS_PER_S)
+        return xstrdup("no cgroup waited for a CPU for more than 2% of the time");
     SCOPED(free) char *name = cgroup_naming_name(&(CgroupNaming){0}, path, json_get_string(longest, "label"));
-    SCOPED(free) char *waited = seconds_text(json_number_value(json_object_get(longest, "seconds")));
-    return xasprintf("the most that any cgroup waited for a CPU was %s (%s)", waited, name);
+    SCOPED(free) char *waited = seconds_text(seconds);
+    return xasprintf("the most that any cgroup waited for a CPU was about %s (%s)", waited, name);
 }

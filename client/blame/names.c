@@ -32,7 +32,7 @@ void cgroup_naming_done(CgroupNaming *naming)
 char *seconds_text(double seconds)
 {
     if (seconds < 0.00995)
-        return xasprintf("%.2g ms", 1e3 * seconds);
+        return xasprintf("%#.2g ms", 1e3 * seconds);
     if (seconds < 0.9995)
         return xasprintf("%.0f ms", 1e3 * seconds);
     if (seconds < 120)

@@ -91,15 +91,14 @@ static char *context_text(const WaitEpisode *episode)
                      json_get_bool(episode->json, "gone") ? " It has since gone." : "");
 }
 
-char *wait_headline(const WaitEpisode *episode, const CgroupNaming *naming)
+char *wait_predicate(const WaitEpisode *episode, const CgroupNaming *naming)
 {
-    SCOPED(free) char *name = cgroup_naming_name(naming, episode->path, episode->label);
     SCOPED(free) char *times = times_text(episode->since_ns, episode->until_ns);
     if (episode->culprits.count == 0)
-        return xasprintf("%s did not wait for a CPU %s.", name, times);
+        return xasprintf("did not wait for a CPU %s.", times);
     SCOPED(free) char *culprits = culprits_text(episode, naming), *context = context_text(episode);
     SCOPED(free) char *waited = seconds_text(episode->waited);
     bool by_itself = episode_is_mostly(episode, WAIT_SELF) && !episode_is_whole(episode);
-    return xasprintf("%s%s waited %s for a CPU %s: %s.%s", name, by_itself ? " slowed itself down. It" : "", waited,
-                     times, culprits, context);
+    return xasprintf("%swaited %s for a CPU %s: %s.%s", by_itself ? "slowed itself down. It " : "", waited, times,
+                     culprits, context);
 }

@@ -1,5 +1,6 @@
-/* The account of waits of a generated history, stored as the recorder would store it. Each busy cgroup waits about 3 ms
- * a second behind the others. For 20 s of each hour, the first also waits a third of the time behind INCIDENT_CULPRIT.
+/* The account of waits of a generated history, with more holders than the recorder would keep. Each busy cgroup waits
+ * about 3 ms a second behind the others. For 20 s of each hour, the first also waits a third of the time behind
+ * INCIDENT_CULPRIT.
  */
 #pragma once
 

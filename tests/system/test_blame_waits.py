@@ -174,7 +174,7 @@ def test_chronic_waiting_is_a_finding_and_a_little_is_not(account):
     assert victim["chronic"] and victim["suspects"] == [BACKUP]
     assert account.victims() == []
     assert account.text().startswith(
-        "Nothing stands out: the most that any cgroup waited for a CPU was 18.0 s (/wide).")
+        "Nothing stands out: the most that any cgroup waited for a CPU was about 18.0 s (/wide).")
 
 
 def test_a_service_that_slowed_itself_down(account):

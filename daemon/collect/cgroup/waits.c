@@ -10,8 +10,9 @@
 #include "lib/text.h"
 #include "model/wait_name.h"
 
-/* Of the interval. */
-#define MIN_VICTIM_SHARE 0.001
+/* Of the interval. A cgroup that waits less than the first has no totals, and only holders that reach the second. */
+#define MIN_VICTIM_SHARE 0.01
+#define MIN_LONE_HOLDER_SHARE 0.001
 /* Of the victim's wait. A holder must reach the second if it stands for several, or if new targets are running out. */
 #define MIN_HOLDER_SHARE 0.005
 #define MAJOR_HOLDER_SHARE 0.05
@@ -308,12 +309,13 @@ static void add_targets(WaitReporter *reporter, const WaitRows *rows, int64_t le
         add_totals(reporter, *cgroup);
         victims++;
     }
-    if (victims == 0)
-        return;
-    reporter->holders_each = MIN(MAX(MAX_HOLDERS / victims, MIN_HOLDERS_EACH), MAX_HOLDERS_EACH);
+    reporter->holders_each = MIN(MAX(MAX_HOLDERS / MAX(victims, 1), MIN_HOLDERS_EACH), MAX_HOLDERS_EACH);
+    uint64_t min_lone_ns = (uint64_t)(MIN_LONE_HOLDER_SHARE * (double)length_ns) + 1;
     ARRAY_FOREACH (row, rows->holders) {
+        if (victims == 0 && row->ns < min_lone_ns)
+            continue;
         CountedCgroup *victim = stored_under(reporter, rows->victims.items[row->victim].cgroup);
-        if (victim && victim->usage->own_waits.total_ns >= min_ns)
+        if (victim && (victim->usage->own_waits.total_ns >= min_ns || row->ns >= min_lone_ns))
             add_candidate(reporter, victim, row);
     }
     add_holders(reporter);
