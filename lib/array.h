@@ -8,6 +8,9 @@
 
 #define LENGTH_OF(fixed) (sizeof(fixed) / sizeof((fixed)[0]))
 
+/* For a comparison function: -1, 0 or 1. */
+#define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
+
 #define ARRAY(Type)                                                                                                    \
     struct {                                                                                                           \
         Type *items;                                                                                                   \

@@ -32,7 +32,7 @@ static WaitCulprit *find_culprit(WaitEpisode *episode, WaitCause cause, json_t *
 static int compare_culprits(const void *left, const void *right)
 {
     const WaitCulprit *a = left, *b = right;
-    return (a->seconds < b->seconds) - (a->seconds > b->seconds);
+    return ORDER(b->seconds, a->seconds);
 }
 
 /* A kind that a later release has added is none that this one can name. */
@@ -119,8 +119,8 @@ static int tier_of(const WaitEpisode *episode)
 static int compare_episodes(const void *left, const void *right)
 {
     const WaitEpisode *a = left, *b = right;
-    int order = tier_of(a) - tier_of(b) ?: (a->waited < b->waited) - (a->waited > b->waited);
-    return order ?: strcmp(a->path, b->path) ?: (a->since_ns > b->since_ns) - (a->since_ns < b->since_ns);
+    int order = tier_of(a) - tier_of(b) ?: ORDER(b->waited, a->waited);
+    return order ?: strcmp(a->path, b->path) ?: ORDER(a->since_ns, b->since_ns);
 }
 
 int wait_episodes_read(json_t *list, WaitEpisodes *ret, Error *error)

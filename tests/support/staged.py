@@ -177,7 +177,7 @@ def workers_in_the_root(stage: Stage) -> Verdict:
     return stage.judge_first(victim, {("cgroup", "/"): 100})
 
 
-def four_incidents(stage: Stage, gap_s: float = 3.25) -> Verdict:
+def four_incidents(stage: Stage, gap_s: float = 3) -> Verdict:
     """Each is an episode with its own job, and --at the last names only that one."""
     victim, _ = stage.busy("web", stage.cpu, 400)
     jobs = [stage.top.child(f"job{number}") for number in range(4)]
@@ -186,7 +186,7 @@ def four_incidents(stage: Stage, gap_s: float = 3.25) -> Verdict:
     for number, hog in enumerate(hogs):
         stage.record(gap_s if number else INTERVAL_S)
         last = time.time()
-        stage.hog([hog])
+        stage.hog([hog], 1.25)
     episodes = sorted((each for each in stage.victims("--window", "5m") if each["target"] == victim),
                       key=lambda each: each["since_ns"])
     verdicts = [stage.judge(episode, victim, {("cgroup", job.path): 100}) for episode, job in zip(episodes, jobs)]

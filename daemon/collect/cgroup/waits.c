@@ -175,13 +175,18 @@ static void add_totals(WaitReporter *reporter, const CountedCgroup *victim)
     add_causes(reporter, target, &victim->usage->own_waits, reporter->complete);
 }
 
+static uint64_t holder_id(const HolderCandidate *candidate)
+{
+    return candidate->holder ? candidate->holder->id : 0;
+}
+
 /* A series set knows its series by a TaskId, whose numbers here stand for the holder. */
 static TaskId series_id(const HolderCandidate *candidate)
 {
     TaskId id = {.cgroup = candidate->victim->node,
                  .named = true,
                  .pid = (pid_t)(candidate->cause * HOLDER_ROLE_COUNT + candidate->role),
-                 .start_ticks = candidate->holder ? candidate->holder->id : 0};
+                 .start_ticks = holder_id(candidate)};
     memcpy(id.name, candidate->command, sizeof(id.name));
     return id;
 }
@@ -229,14 +234,16 @@ static bool try_holder(WaitReporter *reporter, const HolderCandidate *candidate,
 
 static int compare_holders(const void *left, const void *right)
 {
-    TaskId a = series_id(left), b = series_id(right);
-    return task_id_compare(&a, &b);
+    const HolderCandidate *a = left, *b = right;
+    int order = ORDER(a->victim->id, b->victim->id) ?: ORDER(holder_id(a), holder_id(b));
+    order = order ?: ORDER(a->cause, b->cause) ?: ORDER(a->role, b->role);
+    return order ?: memcmp(a->command, b->command, sizeof(a->command));
 }
 
 static int compare_waits(const void *left, const void *right)
 {
     const HolderCandidate *a = left, *b = right;
-    return (a->ns < b->ns) - (a->ns > b->ns) ?: compare_holders(left, right);
+    return ORDER(b->ns, a->ns) ?: compare_holders(left, right);
 }
 
 static void merge_candidates(WaitReporter *reporter)

@@ -5,8 +5,6 @@
 #include "lib/clock.h"
 #include "lib/name_hash.h"
 
-#define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
-
 int task_id_compare(const TaskId *a, const TaskId *b)
 {
     int order = ORDER(a->cgroup->id, b->cgroup->id) ?: ORDER(a->named, b->named);

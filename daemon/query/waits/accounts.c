@@ -24,7 +24,7 @@ typedef ARRAY(WaitVictim *) WaitVictims;
 static int compare_choices(const void *left, const void *right)
 {
     const EpisodeChoice *a = left, *b = right;
-    int order = (a->number != 0) - (b->number != 0) ?: (a->seconds < b->seconds) - (a->seconds > b->seconds);
+    int order = (a->number != 0) - (b->number != 0) ?: ORDER(b->seconds, a->seconds);
     return order ?: strcmp(a->series->path, b->series->path) ?: a->number - b->number;
 }
 

@@ -90,7 +90,7 @@ static int compare_parts(const void *left, const void *right)
 {
     double a = json_real_value(json_object_get(*(json_t *const *)left, "seconds"));
     double b = json_real_value(json_object_get(*(json_t *const *)right, "seconds"));
-    return (a < b) - (a > b);
+    return ORDER(b, a);
 }
 
 /* The totals by cause are the measure. What their holders leave of each is a part without a name. */

@@ -77,7 +77,7 @@ static void number_run(EpisodeSearch *search, StepRun run)
 static int compare_levels(const void *left, const void *right)
 {
     double a = *(const double *)left, b = *(const double *)right;
-    return (a > b) - (a < b);
+    return ORDER(a, b);
 }
 
 /* NaN if the run is too short to have one. */

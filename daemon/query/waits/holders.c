@@ -124,7 +124,7 @@ static void join_passing(WaitHolders *holders, const double *bin_seconds)
 static int compare_holders(const void *left, const void *right)
 {
     const WaitHolder *a = *(WaitHolder *const *)left, *b = *(WaitHolder *const *)right;
-    return (a->seconds < b->seconds) - (a->seconds > b->seconds) ?: strcmp(a->key, b->key);
+    return ORDER(b->seconds, a->seconds) ?: strcmp(a->key, b->key);
 }
 
 void wait_holders_rank(WaitHolders *holders, const double *bin_seconds, size_t most)

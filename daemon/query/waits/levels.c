@@ -50,7 +50,7 @@ static bool wants(void *context, WaitTarget *target)
 static int compare_series(const void *left, const void *right)
 {
     const WaitSeries *a = *(WaitSeries *const *)left, *b = *(WaitSeries *const *)right;
-    return (a->seconds < b->seconds) - (a->seconds > b->seconds) ?: strcmp(a->path, b->path);
+    return ORDER(b->seconds, a->seconds) ?: strcmp(a->path, b->path);
 }
 
 static void drop_smaller_half(LevelPass *pass)
