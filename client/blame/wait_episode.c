@@ -138,7 +138,7 @@ int wait_episodes_read(json_t *list, WaitEpisodes *ret, Error *error)
         if (!episode.path || !(episode.seconds >= 0 && episode.waited >= 0))
             return interface_malformed(error, "an episode lacks its cgroup or its times");
         episode.use = number_of(json, "ran_seconds") / episode.seconds;
-        episode.use_before = number_of(json, "ran_seconds_before") / number_of(json, "seconds_before");
+        episode.use_before = number_of(json, "cpus_before");
         sum_parts(ARRAY_PUSH(*ret, episode));
     }
     ARRAY_FOREACH (culprit, *ret) {

@@ -259,8 +259,7 @@ static void add_to_account(const WaitAccounts *accounts, WaitAccount *account, c
     else if (is_wait && is_own && of_cgroup == accounts->levels->filtered)
         add_total(account, value, sample);
     else if (value == VALUE_CPU_OWN)
-        *(account->bin < BINS_BEFORE ? &account->ran_before_seconds : &account->ran_seconds) +=
-            sample_seconds(sample, value);
+        account->bin_runs[account->bin] += sample_seconds(sample, value);
     else if (value == VALUE_CPU_THROTTLED_OWN && !is_own)
         add_throttling(account, target->target, sample_seconds(sample, value));
     else if (value == CPUS_USED && account->bin >= BINS_BEFORE)

@@ -21,9 +21,8 @@ typedef struct {
     int64_t stalled_since_ns; /* If not 0, its pressure shows that its first wait began then. */
     int bin;                  /* Of the present frame, or -1. */
 
-    double bin_seconds[BINS], bin_waits[BINS];
+    double bin_seconds[BINS], bin_waits[BINS], bin_runs[BINS];
     double waited_seconds, cause_seconds[WAIT_CAUSE_COUNT];
-    double ran_seconds, ran_before_seconds;
     bool has_own_time, partial;
     CpuSet cpus;
     WaitHolders holders;

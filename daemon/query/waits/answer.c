@@ -153,6 +153,17 @@ static bool overlaps_damage(const LostTimes *lost, TimeRange range)
     return false;
 }
 
+/* Its earlier use is that of the last moments, since it may itself have started only a little before. */
+static void add_use(const WaitAccount *account, json_t *entry)
+{
+    size_t last = BINS_BEFORE - 1;
+    while (last > 0 && account->bin_seconds[last] == 0)
+        last--;
+    json_object_update_new(entry,
+                           json_pack("{sf so}", "ran_seconds", sum_of(account->bin_runs, BINS_BEFORE, BINS),
+                                     "cpus_before", json_finite(account->bin_runs[last] / account->bin_seconds[last])));
+}
+
 static json_t *describe_account(const WaitContext *context, WaitAccount *account)
 {
     const WaitSeries *series = account->victim->series;
@@ -172,15 +183,15 @@ static json_t *describe_account(const WaitContext *context, WaitAccount *account
                   quality_names[partial ? QUALITY_PARTIAL : QUALITY_EXACT], "behind", describe_parts(context, account),
                   "levels", describe_levels(context->levels, account));
     if (account->has_own_time)
-        json_object_update_new(entry, json_pack("{sf sf}", "ran_seconds", account->ran_seconds, "ran_seconds_before",
-                                                account->ran_before_seconds));
+        add_use(account, entry);
     return entry;
 }
 
 static bool matters(const WaitAccount *account)
 {
+    double ran_seconds = sum_of(account->bin_runs, BINS_BEFORE, BINS);
     return account->number == 0 ||
-           account->waited_seconds >= MIN_SHARE_WAITED * (account->waited_seconds + account->ran_seconds);
+           account->waited_seconds >= MIN_SHARE_WAITED * (account->waited_seconds + ran_seconds);
 }
 
 static void add_longest(const WaitLevels *levels, json_t *reply)
