@@ -187,8 +187,9 @@ def four_incidents(stage: Stage, gap_s: float = 3) -> Verdict:
         stage.record(gap_s if number else INTERVAL_S)
         last = time.time()
         stage.hog([hog], 1.25)
-    episodes = sorted((each for each in stage.victims("--window", "5m") if each["target"] == victim),
-                      key=lambda each: each["since_ns"])
+    # What other programs cost it between the incidents may add up to an episode of a few percent.
+    episodes = [each for each in stage.victims("--window", "5m") if each["target"] == victim and each["during"] > 10]
+    episodes.sort(key=lambda each: each["since_ns"])
     verdicts = [stage.judge(episode, victim, {("cgroup", job.path): 100}) for episode, job in zip(episodes, jobs)]
     verdicts.append(stage.judge_first(victim, {("cgroup", jobs[-1].path): 100},
                                       "--at", f"@{last + 1}", "--window", "3s"))

@@ -166,6 +166,14 @@ def test_each_episode_has_its_own_causes(account, background):
     assert last["suspects"][0] == "/job125" and "/job90" not in json.dumps(last)
 
 
+def test_a_little_waiting_between_brief_incidents_does_not_join_them(account):
+    account.wait(WEB, 0.025, range(70, 100, 2), "kernel", command="kworker")
+    for start in (75, 85, 95):
+        account.wait(WEB, 0.5, [start], holder=f"/job{start}", command="job")
+    found = {account.span(victim): victim["suspects"] for victim in account.write().victims() if victim["suspects"]}
+    assert found == {(start, start + 1): [f"/job{start}"] for start in (75, 85, 95)}
+
+
 def test_chronic_waiting_is_a_finding_and_a_little_is_not(account):
     account.wait(WEB, 0.998, range(120), holder=BACKUP, command="gzip")
     account.wait("/wide", 0.3, range(240), "self", command="make")

@@ -21,7 +21,9 @@
 /* A surge is this many times the quiet level, and higher by at least this much. */
 #define SURGE_RATIO 1.75
 #define MIN_SURGE_RISE 0.1
+/* A briefer one must be this many times the quiet level. */
 #define MIN_SURGE_SECONDS 1.5
+#define BRIEF_SURGE_RATIO 4
 
 typedef struct {
     const WaitStep *steps;
@@ -102,7 +104,9 @@ static void number_surges(EpisodeSearch *search, StepRun run)
     double level = fmax(quiet * SURGE_RATIO, quiet + MIN_SURGE_RISE);
     for (size_t from = run.first; from < run.end;) {
         StepRun surge = next_run(search, from, run.end, level);
-        if (surge.seconds >= MIN_SURGE_SECONDS && surge.waited - quiet * surge.seconds >= MIN_EPISODE_SECONDS)
+        bool stands_out =
+            surge.seconds >= MIN_SURGE_SECONDS || surge.waited >= BRIEF_SURGE_RATIO * quiet * surge.seconds;
+        if (stands_out && surge.waited - quiet * surge.seconds >= MIN_EPISODE_SECONDS)
             number_run(search, surge);
         from = surge.end;
     }
