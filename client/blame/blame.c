@@ -103,6 +103,8 @@ static void merge_into(json_t *list, const json_t *measured, bool (*goes_before)
 
 static char *calm_text(const MeasuredWaits *measured, const json_t *findings, bool damaged)
 {
+    if (json_get_bool(findings, "own_io"))
+        return xstrdup("No cgroup was slowed down by another, but see the note on I/O.");
     SCOPED(strings_done) Strings clauses = {0}, all = {0}, checked = {0};
     bool has_account = measured->until_ns > measured->since_ns;
     if (has_account)
@@ -155,6 +157,7 @@ int blame_analyze(const BlameRequest *asked, json_t **ret, Error *error)
         json_object_set_new(findings, "calm", json_text(calm));
     }
     json_object_del(findings, "checked");
+    json_object_del(findings, "own_io");
     *ret = STEAL(findings);
     return 0;
 }

@@ -353,5 +353,6 @@ int correlated_analyze(const CorrelationRequest *request, json_t **ret, Error *e
         note_slight_throttling(analysis, &notes);
     note_left_out(analysis, &notes);
     *ret = describe(analysis, /* judged */ true, &checked, &notes);
+    json_object_set_new(*ret, "own_io", json_boolean(analysis->own_io.count > 0));
     return 0;
 }

@@ -28,12 +28,14 @@ class CannotStage(Exception):
 
 @dataclass
 class Verdict:
-    """`error` is the largest gap between a share and the truth, in points."""
+    """`error` is the largest gap between a share and the truth, in points. The truth is that nothing else took the
+    victim's CPU, and `outside` is the share that blame gives to other programs, the kernel and the hypervisor."""
 
     first_is_right: bool
     error: float = 0
     innocents: list[str] = field(default_factory=list)
     said: str = ""
+    outside: float = 0
 
     def __bool__(self) -> bool:
         return self.first_is_right and self.error <= 5 and not self.innocents
@@ -145,7 +147,9 @@ class Stage:
         first = victim["behind"][0]
         return Verdict((first["kind"], first["target"]) == next(iter(truth)),
                        max(abs(found.get(cause, 0) - share) for cause, share in truth.items()),
-                       [target for _, target in found if target and any(map(target.startswith, self.innocents))], said)
+                       [target for _, target in found if target and any(map(target.startswith, self.innocents))], said,
+                       sum(share for (kind, target), share in found.items() if (kind, target) not in truth and
+                           kind != "unattributed" and not (target or "").startswith(self.top.path)))
 
     def judge_first(self, path: str, truth: Mapping[Cause, float], *options: str) -> Verdict:
         return self.judge(next(iter(self.victims(*options)), None), path, truth)
@@ -195,7 +199,7 @@ def four_incidents(stage: Stage, gap_s: float = 3) -> Verdict:
                                       "--at", f"@{last + 1}", "--window", "3s"))
     return Verdict(len(episodes) == 4 and all(each.first_is_right for each in verdicts),
                    max(each.error for each in verdicts), [path for each in verdicts for path in each.innocents],
-                   verdicts[0].said)
+                   verdicts[0].said, max(each.outside for each in verdicts))
 
 
 def a_hog_that_was_always_there(stage: Stage) -> Verdict:

@@ -176,7 +176,8 @@ def test_io_names_the_command_and_the_shared_disk(scene, pids, task):
 def test_a_cgroup_is_no_victim_of_its_own_io(scene):
     scene.add("/backup", io_stall=step(0, 0.8), write=step(0, 200 * MIB))
     assert scene.blame() == ([], [])
-    assert "/backup stalled on self-made I/O" in scene.pmuctl.run("blame").stdout
+    text = scene.pmuctl.run("blame").stdout
+    assert "/backup stalled on self-made I/O" in text and "Nothing stands out" not in text
 
 
 @pytest.mark.parametrize("path", ["/backup", "/"])

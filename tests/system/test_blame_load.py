@@ -64,8 +64,10 @@ def test_waits_agree_with_the_kernels_and_their_parts_add_up(build, daemon, cgro
 
 @pytest.mark.parametrize("incident", INCIDENTS, ids=lambda incident: incident.__name__)
 def test_incident(stage, incident):
+    """Other tests run on these CPUs too. `make bench` allows nothing for that."""
     verdict = incident(stage)
-    assert verdict, f"{verdict.error:.1f} points off, innocents {verdict.innocents}:\n{verdict.said}"
+    assert verdict.first_is_right and not verdict.innocents, verdict.said
+    assert verdict.error <= 5 + min(verdict.outside, 20), verdict.said
 
 
 def test_little_is_unattributed_with_32_tasks_a_cpu(stage):
