@@ -153,12 +153,15 @@ static bool overlaps_damage(const LostTimes *lost, TimeRange range)
     return false;
 }
 
-/* Its earlier use is that of the last moments, since it may itself have started only a little before. */
+/* Its earlier use is that of the last moments without such waits. It may itself have started only a little before, and
+ * the episode may have begun before the range. */
 static void add_use(const WaitAccount *account, json_t *entry)
 {
+    double level = account->waited_seconds / sum_of(account->bin_seconds, BINS_BEFORE, BINS);
     size_t last = BINS_BEFORE - 1;
-    while (last > 0 && account->bin_seconds[last] == 0)
-        last--;
+    for (size_t bin = 0; bin < BINS_BEFORE; bin++)
+        if (account->bin_waits[bin] < level / 4 * account->bin_seconds[bin])
+            last = bin;
     json_object_update_new(entry,
                            json_pack("{sf so}", "ran_seconds", sum_of(account->bin_runs, BINS_BEFORE, BINS),
                                      "cpus_before", json_finite(account->bin_runs[last] / account->bin_seconds[last])));
