@@ -15,16 +15,11 @@ bool sides_are_paired(const Side *a, const Side *b)
     return a->pairing && text_equal(a->pairing, b->pairing);
 }
 
-static bool has_number(const Samples *samples)
-{
-    return samples && value_has_number(&samples->overall);
-}
-
 static void measure_change(const Side *first, const Side *other, Change *change)
 {
     const Samples *before = change->before, *after = change->after;
     change->contrast = (Contrast){NAN, NAN, NAN, NAN};
-    if (!has_number(before) || !has_number(after))
+    if (!before || !after || !value_has_number(&before->overall) || !value_has_number(&after->overall))
         change->doubt = "it was not measured on both sides";
     else if (before->overall.quality == QUALITY_PARTIAL || after->overall.quality == QUALITY_PARTIAL)
         change->doubt = "its count is partial";

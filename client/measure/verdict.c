@@ -30,7 +30,7 @@ typedef struct {
     Strings headlines, findings;
     HeadlineOutcome outcome;
     int status;
-} Verdict;
+} ComparisonReport;
 
 int verdict_read_options(const Invocation *invocation, ChangeLimits *ret, Error *error)
 {
@@ -74,7 +74,7 @@ static json_t *describe_side(const Side *side)
                      (json_int_t)outliers, "failed_runs", side->failed_runs, "failure", json_text(side->failure));
 }
 
-static void print_as_json(const Verdict *verdict)
+static void print_as_json(const ComparisonReport *verdict)
 {
     const Comparison *comparison = &verdict->comparison;
     json_t *rows = json_array(), *phases = json_object(), *sides = json_array();
@@ -153,7 +153,7 @@ static char *table_title(const Change *change)
 
 /* Text. */
 
-static void print_for_people(const Verdict *verdict)
+static void print_for_people(const ComparisonReport *verdict)
 {
     const Comparison *comparison = &verdict->comparison;
     for (size_t i = 0; i < comparison->side_count && comparison->sides[0].is_runs; i++) {
@@ -213,7 +213,7 @@ static void print_markdown_row(const Comparison *comparison, const Change *chang
     print_escaped(has_changed ? "| **" : "| ", cells.items[CELLS - 1], has_changed ? "** |\n" : " |\n");
 }
 
-static void print_as_markdown(const Verdict *verdict)
+static void print_as_markdown(const ComparisonReport *verdict)
 {
     const Comparison *comparison = &verdict->comparison;
     ARRAY_FOREACH (headline, verdict->headlines)
@@ -234,7 +234,7 @@ static void print_as_markdown(const Verdict *verdict)
 
 int verdict_print(const Invocation *invocation, const Side *sides, size_t count, const ChangeLimits *limits)
 {
-    Verdict verdict = {.comparison = comparison_make(sides, count, limits)};
+    ComparisonReport verdict = {.comparison = comparison_make(sides, count, limits)};
     verdict.outcome = headlines_make(&verdict.comparison, &verdict.headlines);
     verdict.status = gate_judge(&verdict.comparison, &verdict.findings);
     for (size_t i = 0; i < count; i++)

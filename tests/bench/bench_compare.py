@@ -23,9 +23,10 @@ INPUT_BYTES = 400_000
 
 # Copies memory for a share of each 50 ms, and that share wanders between none and all within some seconds.
 DRIFTING = """
-import random, sys, time
+import os, random, sys, time
 rng, block, share = random.Random(sys.argv[1]), bytearray(4 << 20), 0.5
-while True:
+parent = os.getppid()
+while os.getppid() == parent:
     share = min(1, max(0, share + rng.gauss(0, 0.07)))
     end = time.monotonic() + 0.05 * share
     while time.monotonic() < end:

@@ -1,8 +1,8 @@
 """How often a command differs from itself beside a load that drifts: by compare, by run and diff, and by hyperfine."""
 
-import collections
 import json
 import subprocess
+from collections.abc import Callable
 
 from bench.bench_compare import Finding, hyperfine, loaded_machine
 from bench.harness import Bench
@@ -27,12 +27,12 @@ def run_and_diff(daemon: Daemon, commands: list[str], limit: str) -> Finding:
 
 def compare_with_itself(bench: Bench, daemon: Daemon, command: str) -> None:
     same, limit = [command, command], "--fail-above=wall-clock=2%"
-    findings = collections.defaultdict(list)
-    for _ in range(SELF_COMPARISONS):
-        findings["compare"].append(finding_of(daemon, "compare", "--budget", BUDGET, limit, *same))
-        findings["run and diff"].append(run_and_diff(daemon, same, limit))
-        findings["hyperfine"].append(hyperfine(same, bench.scratch, "--runs", str(RUNS)))
-    for tool, found in findings.items():
+    tools: dict[str, Callable[[], Finding]] = {
+        "compare": lambda: finding_of(daemon, "compare", "--budget", BUDGET, limit, *same),
+        "run and diff": lambda: run_and_diff(daemon, same, limit),
+        "hyperfine": lambda: hyperfine(same, bench.scratch, "--runs", str(RUNS))}
+    for tool, compare in tools.items():
+        found = [compare() for _ in range(SELF_COMPARISONS)]
         ours, statuses = tool != "hyperfine", [finding.status for finding in found]
         bench.figure(f"{tool}: false changes in {SELF_COMPARISONS}", sum(finding.changed for finding in found),
                      at_most=8 if ours else None)

@@ -156,13 +156,18 @@ def test_a_full_disk_drops_intervals_until_space_returns(start_daemon, small_dis
 def test_a_command_that_lost_intervals_gives_no_result(start_daemon, small_disk):
     options, folder = small_disk
     daemon = start_daemon(config=STANDING, **options)
-    with daemon.spawn("run", "-I", "20ms", "--", "sh", "-c", "echo begun; cat", stdin=subprocess.PIPE) as run:
+    with daemon.spawn("run", "--name", "lossy", "-I", "20ms", "--", "sh", "-c", "echo begun; cat",
+                      stdin=subprocess.PIPE) as run:
         run.stdout.readline()
         fill(folder)
         assert_live_but_dropping(daemon)
+        # The first commit that fails may have held only the standing session's intervals.
+        dropped = store_status(daemon)["dropped_frames"]
+        wait_for(lambda: store_status(daemon)["dropped_frames"] >= dropped + 10, "the command's frames to be dropped")
         (folder / "ballast").unlink()
         assert_storing(daemon)
         assert "not all stored" in run.communicate()[1] and run.returncode == 125
+    assert "could not be stored" in daemon.run("diff", "lossy", "lossy", "--fail-above=task-clock=9%", status=3).stderr
 
 
 @pytest.mark.parametrize("before", ["nothing", "terminate", "kill"])
