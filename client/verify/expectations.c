@@ -118,7 +118,8 @@ const Expectation expectations[] = {
     {"topdown-bad-spec topdown-br-mispredict topdown.br_mispredict_slots topdown_bad_speculation.all_p "
      "topdown_bad_speculation.mispredict",
      LOAD_BRANCHES, BASIS_CYCLES, 0.3, MAX_WIDTH, 0},
-    {"int_misc.recovery_cycles* stall_frontend_flush", LOAD_BRANCHES, BASIS_CYCLES, 0.03, ONE_IN_EACH_CYCLE, 0},
+    {"int_misc.recovery_cycles*", LOAD_BRANCHES, BASIS_CYCLES, 0.03, ONE_IN_EACH_CYCLE, 0},
+    {"stall_frontend_flush", LOAD_BRANCHES, BASIS_CYCLES, 0.03, 0.9, 0},
     {"machine_clears.count resyncs_or_nc_redirects *.resync", LOAD_REWRITES, BASIS_STEPS, 0.3, 8, 0},
     {"topdown_bad_speculation.machine_clears", LOAD_REWRITES, BASIS_CYCLES, 0.05, MAX_WIDTH, 0},
     {"topdown-heavy-ops uops_retired.heavy idq.ms_uops ex_ret_ucode_ops", LOAD_MICROCODE, BASIS_STEPS, 4, 120, 0},

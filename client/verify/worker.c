@@ -17,6 +17,8 @@
 #define TRIAL_PARTS 8
 /* On a busy machine a run gets less CPU time, rather than take longer than this many times its length. */
 #define MAX_STRETCH 3
+/* But no less than this, or multiplexed groups would not each get a turn. */
+#define MIN_CPU_NS (30 * NS_PER_MS)
 
 typedef struct {
     LoadId load;
@@ -63,7 +65,8 @@ static PreparedLoad prepare_load(const KnownLoad *load, int64_t run_ns)
     load->run(load->granule); /* The first steps take page faults. */
     for (uint64_t granules = 1; prepared.steps == 0; granules *= 2) {
         LoadFacts trial = run_load(load, granules * load->granule);
-        int64_t ns = load->sleeps ? trial.wall_ns : MAX(trial.cpu_ns, trial.wall_ns / MAX_STRETCH);
+        int64_t stretched_ns = MIN(trial.wall_ns / MAX_STRETCH, trial.cpu_ns * (run_ns / MIN_CPU_NS));
+        int64_t ns = load->sleeps ? trial.wall_ns : MAX(trial.cpu_ns, stretched_ns);
         if (ns >= run_ns / TRIAL_PARTS || granules > UINT32_MAX)
             prepared.steps = MAX((uint64_t)((double)granules * run_ns / MAX(ns, 1)), 1) * load->granule;
     }
