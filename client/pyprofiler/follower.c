@@ -6,9 +6,10 @@
 #include "client/pyprofiler/offer.h"
 #include "lib/clock.h"
 
-/* How often to look for children: usually, and for a second after one has come. */
-#define SEARCH_NS (30 * NS_PER_MS)
-#define QUICK_SEARCH_NS (5 * NS_PER_MS)
+/* Children come in bursts, so the search for them slows down with the time since the last. */
+#define MIN_SEARCH_NS (5 * NS_PER_MS)
+#define MAX_SEARCH_NS (50 * NS_PER_MS)
+#define SEARCH_SLOWING 50
 /* A process is looked at again after a quarter of its age, within these. Most execute a program at once, or never. */
 #define MIN_CHECK_NS (2 * NS_PER_MS)
 #define MAX_CHECK_NS (250 * NS_PER_MS)
@@ -72,7 +73,8 @@ int64_t follower_check(ProcessFollower *follower)
     int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
     if (family_grow(&follower->family))
         follower->last_birth_ns = now_ns;
-    int64_t next_ns = now_ns + (now_ns - follower->last_birth_ns < NS_PER_S ? QUICK_SEARCH_NS : SEARCH_NS);
+    int64_t next_ns =
+        now_ns + MIN(MAX((now_ns - follower->last_birth_ns) / SEARCH_SLOWING, MIN_SEARCH_NS), MAX_SEARCH_NS);
     FamilyPids ended = {0};
     MAP_FOREACH (entry, &follower->family.members) {
         FamilyMember *member = entry->value;

@@ -6,6 +6,7 @@ pmuctl_SOURCES += \
 	client/pyreader/exports.c client/pyreader/exports.h \
 	client/pyreader/frames.c client/pyreader/frames.h \
 	client/pyreader/layouts.c client/pyreader/layouts.h \
+	client/pyreader/long_calls.c client/pyreader/long_calls.h \
 	client/pyreader/objects.c client/pyreader/objects.h \
 	client/pyreader/probe.c client/pyreader/probe.h \
 	client/pyreader/process.c client/pyreader/process.h \

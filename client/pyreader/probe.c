@@ -20,6 +20,7 @@ struct CpuProbe {
     sem_t start, done;
     int cpu; /* To which the thread is bound, or -1. */
     int ran_on;
+    cpu_set_t allowed; /* The caller's at first. */
     void (*work)(void *context);
     void *context;
 };
@@ -61,6 +62,7 @@ CpuProbe *probe_start(void)
 {
     SCOPED(free) CpuProbe *probe = xcalloc(1, sizeof(*probe));
     probe->cpu = -1;
+    sched_getaffinity(0, sizeof(probe->allowed), &probe->allowed);
     sem_init(&probe->start, /* pshared */ false, 0);
     sem_init(&probe->done, /* pshared */ false, 0);
     int r = thread_start(&probe->thread, "probe", serve, probe);
@@ -90,6 +92,16 @@ static void wait_until_done(CpuProbe *probe)
         return;
     bind_to(probe, sched_getcpu());
     TEMP_FAILURE_RETRY(sem_wait(&probe->done));
+}
+
+void probe_leave_cpu(const CpuProbe *probe, int cpu)
+{
+    if (!probe || cpu != sched_getcpu())
+        return;
+    cpu_set_t others = probe->allowed;
+    CPU_CLR(cpu, &others);
+    if (CPU_COUNT(&others) > 0)
+        sched_setaffinity(0, sizeof(others), &others);
 }
 
 bool probe_run(CpuProbe *probe, int cpu, void (*work)(void *context), void *context)

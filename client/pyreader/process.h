@@ -7,6 +7,14 @@
 #include "client/pyreader/asyncio.h"
 #include "client/pyreader/thread_files.h"
 
+#define REMEMBERED_CALLS 13
+
+/* What an instruction turned out to be when it was last watched. */
+typedef struct {
+    uint64_t call;
+    bool is_long;
+} CallVerdict;
+
 /* What holds the batch's numbers, and is cleared with it. */
 typedef struct {
     uint32_t number; /* The thread's, or 0. */
@@ -29,6 +37,7 @@ typedef struct {
     bool counted;     /* Its last sample found it at work. */
     double gil_share; /* How often lately it held the GIL when it was runnable. */
     uint64_t position;
+    CallVerdict verdicts[REMEMBERED_CALLS];
     ThreadSighting seen;
     CpuAccount account;
     bool ended;

@@ -26,7 +26,8 @@ typedef struct {
     /* Of the copy of its frames: */
     unsigned max_reads;
     bool sound, holds_gil, probed;
-    uint64_t position, gil_holder;
+    int64_t copied_ns;
+    uint64_t position, call, gil_holder;
 } ThreadVisit;
 
 /* This runs on the thread's CPU, so each microsecond is the program's. */
@@ -43,6 +44,8 @@ static void copy_frames(void *context)
     visit->gil_holder = raw->next ? runtime_gil_holder(runtime, state) : 0;
     visit->holds_gil = raw->next && visit->gil_holder == state->address;
     visit->sound = frames_read(runtime, raw, visit->max_reads, /* moving */ false);
+    visit->copied_ns = clock_ns(CLOCK_MONOTONIC);
+    visit->call = raw->depth > 0 ? raw->frames[0].code ^ raw->frames[0].instruction << 16 : 0;
 }
 
 static bool read_stack_once(ThreadVisit *visit, bool running)
@@ -117,14 +120,16 @@ static void visit_runnable(ThreadVisit *visit, const ThreadTotals *before, bool 
 {
     PythonThread *thread = visit->thread;
     ThreadSwitches earlier = thread->switches;
-    ThreadTotals unprobed = thread->totals;
+    int64_t unprobed_ns = thread->totals.run_ns;
+    visit->sampler->runnable++;
+    visit->sampler->last_cpu = visit->stat.cpu;
     bool read = read_stack(visit, /* running */ true);
     /* Taking its CPU has brought its run time up to date. */
     if (!read || visit->process->runtime.memory.gone || !python_process_read_totals(visit->process, thread) ||
         !thread_switches(visit->process->threads_fd, thread->tid, &thread->switches))
         return;
     name_thread(visit);
-    bool slept = thread->switches.sleeps != earlier.sleeps, on_cpu = thread->totals.run_ns > unprobed.run_ns;
+    bool slept = thread->switches.sleeps != earlier.sleeps, on_cpu = thread->totals.run_ns > unprobed_ns;
     bool repeated = EXCHANGE(thread->position, visit->position) == visit->position;
     bool preempted = thread->switches.preemptions != earlier.preemptions;
     int64_t run_ns = thread->totals.run_ns - before->run_ns, queued_ns = thread->totals.queued_ns - before->queued_ns;
@@ -146,7 +151,14 @@ static void visit_runnable(ThreadVisit *visit, const ThreadTotals *before, bool 
         thread->account.owed_ns -= run_ns;
     visit->process->busy |= visit->holds_gil;
     if (visit->holds_gil)
-        ARRAY_PUSH(visit->sampler->undecided, (Undecided){visit->process, thread, row, unprobed.runs, repeated});
+        ARRAY_PUSH(visit->sampler->undecided, (Undecided){.process = visit->process,
+                                                          .thread = thread,
+                                                          .row = row,
+                                                          .call = visit->call,
+                                                          .taken_ns = visit->copied_ns,
+                                                          .cpu = visit->stat.cpu,
+                                                          .repeated = repeated,
+                                                          .probed = visit->probed});
 }
 
 static bool waits_for_gil(const ThreadVisit *visit)
@@ -243,7 +255,7 @@ void sampler_begin(PythonSampler *sampler)
 {
     sampler->records_waits = sampler->samples_without_waits >= sampler->waits / WAITS_PER_SAMPLE;
     sampler->samples_without_waits = sampler->records_waits ? 0 : sampler->samples_without_waits + 1;
-    sampler->waits = 0;
+    sampler->waits = sampler->runnable = 0;
 }
 
 void sampler_visit(PythonSampler *sampler, PythonProcess *process)
@@ -259,35 +271,10 @@ void sampler_visit(PythonSampler *sampler, PythonProcess *process)
                                     .wait_ns = wait_ns});
 }
 
-/* Keeps those that are still in the position of their sample. */
-static void look_again(PythonSampler *sampler)
-{
-    size_t kept = 0;
-    ARRAY_FOREACH (one, sampler->undecided) {
-        PythonRuntime *runtime = &one->process->runtime;
-        remote_refresh(&runtime->memory);
-        if (frames_position(runtime, runtime_top_frame(runtime, &one->thread->state)) == one->thread->position)
-            sampler->undecided.items[kept++] = *one;
-    }
-    sampler->undecided.count = kept;
-}
-
-/* Bytecode changes its frame all the time. A thread that has run for half a millisecond and changed nothing is in C. If
- * it has had no CPU since the sample, the sample before must tell. */
 void sampler_end(PythonSampler *sampler)
 {
-    static const int64_t pauses_us[] = {0, 50, 150, 300};
-    for (size_t i = 0; i < LENGTH_OF(pauses_us) && sampler->undecided.count > 0; i++) {
-        struct timespec pause = timespec_from_ns(pauses_us[i] * NS_PER_US);
-        if (pauses_us[i] > 0)
-            nanosleep(&pause, NULL);
-        look_again(sampler);
-    }
-    ARRAY_FOREACH (one, sampler->undecided) {
-        ThreadTotals totals = {0};
-        thread_totals(one->thread->totals_fd, &totals);
-        if (totals.runs > one->runs || one->repeated)
-            sampler->batch.rows.items[one->row].category = 'n';
-    }
-    sampler->undecided.count = 0;
+    /* The scheduler tends to leave the reader where it is, and there all its work would be at the program's cost. */
+    if (sampler->runnable == 1)
+        probe_leave_cpu(sampler->probe, sampler->last_cpu);
+    long_calls_decide(&sampler->undecided, sampler->probe, &sampler->batch);
 }

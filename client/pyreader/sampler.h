@@ -1,17 +1,7 @@
 /* Takes one sample of each thread: where it is, and whether it interprets, runs native code or waits. */
 #pragma once
 
-#include "client/pyreader/probe.h"
-#include "client/pyreader/process.h"
-
-/* A thread that held the GIL, and may be in a long call to C. */
-typedef struct {
-    PythonProcess *process;
-    PythonThread *thread;
-    size_t row;
-    int64_t runs;  /* Its total before the sample. */
-    bool repeated; /* The last sample found it in the same position. */
-} Undecided;
+#include "client/pyreader/long_calls.h"
 
 /* Set the first four, and leave the rest zero. */
 typedef struct {
@@ -20,7 +10,9 @@ typedef struct {
     int messages; /* The socket of ReaderSockets. */
     bool tasks;
     RawStack raw;
-    ARRAY(Undecided) undecided;
+    UndecidedSamples undecided;
+    size_t runnable; /* Threads at this sample. */
+    int last_cpu;    /* Of the last of them. */
     /* With many waits, only some samples record them. */
     size_t waits;
     unsigned samples_without_waits;

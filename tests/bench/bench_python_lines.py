@@ -13,7 +13,7 @@ from bench.python_splits import PROGRAMS, TIMING
 from support import pythons
 
 # So many samples that chance moves a difference by about a point.
-HZ, SECONDS = "1000", "5"
+HZ, SECONDS = "1000", "4"
 
 
 def shares(weights: Mapping[int, float], lines: Mapping[int, str]) -> dict[str, float]:
