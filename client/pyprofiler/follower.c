@@ -22,13 +22,15 @@ static void offer(ProcessFollower *follower, FamilyMember *member, int64_t age_n
     SCOPED(offer_done) OpenedOffer opened;
     Error error;
     int r = offer_open(follower->family.proc, member->pid, member->stat.name, &opened, &error);
-    if (r < 0 && !member->refused)
+    /* A child that has just been forked may be about to allow it. */
+    bool refused = r < 0 && age_ns >= NEWBORN_NS;
+    if (refused && !member->refused)
         unread_add(&follower->unread, member->pid, error.message);
-    member->refused |= r < 0;
+    member->refused |= refused;
     uint64_t hash = 1;
     for (size_t i = 0; i < MAX_OFFERED_IMAGES; i++)
         hash = 31 * hash + opened.message.images[i];
-    bool likely = opened.message.named_python || opened.message.images[1];
+    bool likely = r < 0 || opened.message.named_python || opened.message.images[1];
     if (hash == member->offered && !likely)
         return;
     opened.message.fresh = member->newborn && age_ns < NEWBORN_NS;

@@ -95,6 +95,10 @@ class Profile:
             self._address = ""
             _say(f"pmud: the block is not profiled, as pmuctl cannot be started: {error}\n")
 
+    def _goes_on(self) -> bool:
+        """A forked child may outlive the block."""
+        return os.getpid() == self._pid or os.path.exists(f"/proc/{self._profiler_pid}")
+
     def _finish(self) -> None:
         if os.getpid() != self._pid:
             return
@@ -129,8 +133,9 @@ def profile(name: str | None = None, *, frequency: int = DEFAULT_HZ, tasks: bool
     """
     check_frequency(frequency)
     started = Profile(None if name else _session.enclosing())
-    if Profile.current or (not name and is_profiled_into(started.session)):
-        yield Profile.current or started
+    outer = Profile.current if Profile.current and Profile.current._goes_on() else None
+    if outer or (not name and is_profiled_into(started.session)):
+        yield outer or started
         return
     started._start(name, frequency, tasks)
     Profile.current = started
