@@ -6,6 +6,7 @@
 #include <sys/syscall.h>
 
 #include "lib/clock.h"
+#include "lib/file.h"
 #include "lib/memory.h"
 #include "lib/thread.h"
 
@@ -94,14 +95,23 @@ static void wait_until_done(CpuProbe *probe)
     TEMP_FAILURE_RETRY(sem_wait(&probe->done));
 }
 
+/* /proc/loadavg counts the runnable threads, the caller among them. */
+static bool some_cpu_is_idle(const CpuProbe *probe)
+{
+    SCOPED(free) char *text = NULL;
+    int runnable = 0;
+    int r = file_read(AT_FDCWD, "/proc/loadavg", &text);
+    return r == 0 && sscanf(text, "%*s %*s %*s %d", &runnable) == 1 && runnable <= CPU_COUNT(&probe->allowed);
+}
+
 void probe_leave_cpu(const CpuProbe *probe, int cpu)
 {
-    if (!probe || cpu != sched_getcpu())
+    if (!probe || cpu != sched_getcpu() || !some_cpu_is_idle(probe))
         return;
     cpu_set_t others = probe->allowed;
     CPU_CLR(cpu, &others);
-    if (CPU_COUNT(&others) > 0)
-        sched_setaffinity(0, sizeof(others), &others);
+    sched_setaffinity(0, sizeof(others), &others);
+    sched_setaffinity(0, sizeof(probe->allowed), &probe->allowed);
 }
 
 bool probe_run(CpuProbe *probe, int cpu, void (*work)(void *context), void *context)

@@ -14,7 +14,7 @@ CpuProbe *probe_start(void);
 /* Calls `work` once, on that CPU if it can. Returns whether it took the CPU for that, which it does not if the caller
  * has it. `probe` may be NULL. */
 bool probe_run(CpuProbe *probe, int cpu, void (*work)(void *context), void *context);
-/* If the caller is on that CPU and may use another, moves it there. */
+/* If the caller is on that CPU and another is idle, moves it there. */
 void probe_leave_cpu(const CpuProbe *probe, int cpu);
 /* Asks the scheduler to run the calling thread as soon as it wakes. */
 void probe_hasten_thread(void);

@@ -35,8 +35,9 @@ typedef struct {
     ThreadTotals totals;
     ThreadSwitches switches;
     bool counted;     /* Its last sample found it at work. */
-    double gil_share; /* How often lately it held the GIL when it was runnable. */
+    double gil_share; /* How often lately it held the GIL when it was at work. */
     uint64_t position;
+    uint64_t sleep_call; /* Stands for the instruction at which it last slept. */
     CallVerdict verdicts[REMEMBERED_CALLS];
     ThreadSighting seen;
     CpuAccount account;

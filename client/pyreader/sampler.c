@@ -9,8 +9,9 @@
 #define MAX_ATTEMPTS 3
 /* The pages of frames that are read while the thread is held. Callers further out seldom change meanwhile. */
 #define HELD_READS 6
-#define REMEMBERED_SAMPLES 8
+#define REMEMBERED_SAMPLES 4
 #define INTERPRETING_SHARE 0.25
+#define PROMPT_NS (500 * NS_PER_US)
 #define WAITS_PER_SAMPLE 64
 /* Reading tasks takes at most one part in this many of the time. */
 #define TASK_TIME_SHARE 20
@@ -110,9 +111,9 @@ static bool runs_native_code(const ThreadVisit *visit, bool on_cpu, bool preempt
 {
     if (on_cpu || in_same_call)
         return true;
-    if (visit->probed)
+    if (visit->probed || (visit->call && visit->call == visit->thread->sleep_call))
         return false;
-    /* The reader shares its CPU, and so has displaced it, or another thread. Its habit must tell. */
+    /* The reader has displaced it, or came late, so whether it had a CPU is not known. Its habit must tell. */
     return preempted && (!visit->gil_holder || visit->thread->gil_share < INTERPRETING_SHARE);
 }
 
@@ -120,7 +121,7 @@ static void visit_runnable(ThreadVisit *visit, const ThreadTotals *before, bool 
 {
     PythonThread *thread = visit->thread;
     ThreadSwitches earlier = thread->switches;
-    int64_t unprobed_ns = thread->totals.run_ns;
+    int64_t unprobed_ns = thread->totals.run_ns, started_ns = clock_ns(CLOCK_MONOTONIC);
     visit->sampler->runnable++;
     visit->sampler->last_cpu = visit->stat.cpu;
     bool read = read_stack(visit, /* running */ true);
@@ -129,15 +130,18 @@ static void visit_runnable(ThreadVisit *visit, const ThreadTotals *before, bool 
         !thread_switches(visit->process->threads_fd, thread->tid, &thread->switches))
         return;
     name_thread(visit);
-    bool slept = thread->switches.sleeps != earlier.sleeps, on_cpu = thread->totals.run_ns > unprobed_ns;
+    /* If the probe had to wait, the thread may have run at any time since. */
+    bool prompt = visit->copied_ns - started_ns < PROMPT_NS;
+    visit->probed &= prompt;
+    bool slept = thread->switches.sleeps != earlier.sleeps, on_cpu = prompt && thread->totals.run_ns > unprobed_ns;
     bool repeated = EXCHANGE(thread->position, visit->position) == visit->position;
     bool preempted = thread->switches.preemptions != earlier.preemptions;
     int64_t run_ns = thread->totals.run_ns - before->run_ns, queued_ns = thread->totals.queued_ns - before->queued_ns;
-    thread->gil_share += (visit->holds_gil - thread->gil_share) / REMEMBERED_SAMPLES;
     bool in_same_call = repeated && !slept && (was_counted || run_ns > 0);
     if (!visit->holds_gil && !runs_native_code(visit, on_cpu, preempted, in_same_call))
         return;
     thread->counted = true;
+    thread->gil_share += (visit->holds_gil - thread->gil_share) / REMEMBERED_SAMPLES;
 
     /* One that is found whether or not it has a CPU stands only for its share of the interval. */
     bool needed_cpu = !visit->holds_gil && visit->probed;
@@ -186,8 +190,11 @@ static void visit_sleeping(ThreadVisit *visit, const ThreadTotals *before)
      * since threads were matched. */
     int64_t runs = thread->seen.stack.stack ? thread->totals.runs : before->runs;
     python_process_read_totals(visit->process, thread);
-    if (thread->totals.runs == runs)
-        thread->seen.wait = gil ? 'g' : 'w';
+    if (thread->totals.runs != runs)
+        return;
+    thread->seen.wait = gil ? 'g' : 'w';
+    if (!gil)
+        thread->sleep_call = visit->call;
 }
 
 static void read_tasks(const ThreadVisit *visit)
