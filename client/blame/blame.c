@@ -9,7 +9,6 @@
 static void correlation_request_done(CorrelationRequest *request)
 {
     strings_done(&request->cgroups);
-    strings_done(&request->still_waiting);
 }
 
 DEFINE_SCOPED_VALUE(CorrelationRequest, correlation_request_done)
@@ -55,8 +54,8 @@ static int correlate(const BlameRequest *request, const json_t *shown, const Mea
                                 request->until_ns,
                                 .measured_since_ns = measured->since_ns,
                                 .measured_until_ns = measured->until_ns,
+                                .still_waiting = measured->still_waiting,
                                 .daemon_notes = request->daemon_notes};
-    json_to_strings(json_object_get(measured->reply, "still_waiting"), "still_waiting", &asked.still_waiting, NULL);
     int r = request->cgroups ? find_paths(request, measured, &asked.cgroups, error) : 0;
     if (r < 0)
         return r;
@@ -103,6 +102,9 @@ static void merge_into(json_t *list, const json_t *measured, bool (*goes_before)
 
 static char *calm_text(const MeasuredWaits *measured, const json_t *findings, bool damaged)
 {
+    if (json_get_integer(measured->reply, "omitted") > 0)
+        return xstrdup(
+            "The longest waits for a CPU were small beside their cgroups' CPU time; the rest were not read.");
     if (json_get_bool(findings, "own_io"))
         return xstrdup("No cgroup was slowed down by another, but see the note on I/O.");
     SCOPED(strings_done) Strings clauses = {0}, all = {0}, checked = {0};
@@ -150,8 +152,7 @@ int blame_analyze(const BlameRequest *asked, json_t **ret, Error *error)
         json_array_append_new(json_object_get(findings, "notes"), json_text(*note));
     if (measured.until_ns > measured.since_ns)
         json_object_set_new(findings, "judged", json_true());
-    bool is_calm = json_array_size(json_object_get(findings, "victims")) == 0 &&
-                   json_array_size(json_object_get(measured.reply, "still_waiting")) == 0;
+    bool is_calm = json_array_size(json_object_get(findings, "victims")) == 0 && measured.still_waiting.count == 0;
     if (is_calm && json_get_bool(findings, "judged")) {
         SCOPED(free) char *calm = calm_text(&measured, findings, has_damage(request.daemon_notes));
         json_object_set_new(findings, "calm", json_text(calm));

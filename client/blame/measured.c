@@ -176,10 +176,8 @@ static void add_notes(MeasuredWaits *measured, const BlameRequest *request)
     if (omitted > 0)
         strings_add_unique(&measured->notes,
                            "%lld lesser waits for a CPU are left out; a shorter time has room for more", omitted);
-    SCOPED(strings_done) Strings waiting = {0};
-    json_to_strings(json_object_get(measured->reply, "still_waiting"), "still_waiting", &waiting, NULL);
-    SCOPED(free) char *names = caption_list(&waiting, MAX_NAMES_IN_A_NOTE);
-    if (waiting.count > 0 && !request->cgroups)
+    SCOPED(free) char *names = caption_list(&measured->still_waiting, MAX_NAMES_IN_A_NOTE);
+    if (measured->still_waiting.count > 0 && !request->cgroups)
         strings_add_unique(&measured->notes,
                            "a wait is measured when it ends, and these had been waiting for seconds at the end: %s",
                            names);
@@ -225,6 +223,9 @@ int measured_waits_read(const BlameRequest *request, const json_t *shown, Measur
         return r;
     ret->since_ns = json_get_integer(ret->reply, "measured_since_ns");
     ret->until_ns = json_get_integer(ret->reply, "measured_until_ns");
+    json_to_strings(json_object_get(ret->reply, "still_waiting"), "still_waiting", &ret->still_waiting, NULL);
+    ARRAY_FOREACH (episode, episodes)
+        episode->still_waiting = episode_is_whole(episode) && strings_contain(&ret->still_waiting, episode->path);
 
     SCOPED(cgroup_naming_done) CgroupNaming naming = {0};
     name_cgroups(&episodes, &naming);
@@ -240,6 +241,7 @@ void measured_waits_done(MeasuredWaits *measured)
     json_decref(measured->victims);
     json_decref(measured->suspects);
     strings_done(&measured->notes);
+    strings_done(&measured->still_waiting);
 }
 
 char *measured_calm_text(const MeasuredWaits *measured)

@@ -7,6 +7,7 @@ typedef struct {
     json_t *reply;              /* That of Waits. */
     int64_t since_ns, until_ns; /* The part of the range that has the account. Both are 0 if none has. */
     json_t *victims, *suspects; /* Ranked. */
+    Strings still_waiting;      /* Paths, as in the reply. */
     Strings notes;
 } MeasuredWaits;
 

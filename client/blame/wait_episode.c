@@ -96,15 +96,15 @@ static bool is_newcomer(const WaitEpisode *episode)
 
 static bool holds_up(const WaitEpisode *culprit, const WaitEpisode *victim)
 {
-    if (culprit->since_ns >= victim->until_ns || victim->since_ns >= culprit->until_ns ||
-        !is_behind(victim, culprit->path))
+    if (text_equal(culprit->path, victim->path) || culprit->since_ns >= victim->until_ns ||
+        victim->since_ns >= culprit->until_ns || !is_behind(victim, culprit->path))
         return false;
     /* Whatever has no cgroup of its own waits a little behind any busy service. */
     if (path_is_root(victim->path) && episode_is_mostly(culprit, WAIT_SELF))
         return false;
     if (is_newcomer(culprit) != is_newcomer(victim))
         return is_newcomer(culprit);
-    return culprit->use >= MIN_USE_RATIO * victim->use;
+    return culprit->use > 0 && culprit->use >= MIN_USE_RATIO * victim->use;
 }
 
 static int tier_of(const WaitEpisode *episode)

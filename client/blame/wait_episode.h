@@ -22,6 +22,7 @@ typedef struct {
     double seconds, waited;
     double use, use_before;           /* In CPUs; NaN if that is not known. */
     ARRAY(WaitCulprit) culprits;      /* The largest first. */
+    bool still_waiting;               /* At the end of a whole range, it was in a long wait that had yet to end. */
     bool holds_others_up, is_culprit; /* wait_episode.c explains these. */
 } WaitEpisode;
 

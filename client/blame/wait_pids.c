@@ -12,8 +12,9 @@
 #define MAX_LOOKUPS 16
 #define MAX_CULPRITS_EACH 2
 #define MIN_CULPRIT_SHARE 0.1
-/* Processes have no rollups, so of a longer episode only the end is read. */
-#define MAX_RANGE_NS (5 * NS_PER_MINUTE)
+/* Processes have no rollups, so reading them takes time in proportion to the range. This is for all lookups together.
+ */
+#define MAX_SECONDS_READ 7200
 #define MAX_PROCESSES 256
 #define MAX_SHARE_OF_OTHERS 0.1
 
@@ -47,7 +48,7 @@ static int take_processes(void *context, const RecordBatch *batch, Error *error)
 
 static int add_pid(const BlameRequest *request, const WaitEpisode *episode, const WaitCulprit *culprit, Error *error)
 {
-    SCOPED(free) char *since = select_time_text(MAX(episode->since_ns, episode->until_ns - MAX_RANGE_NS));
+    SCOPED(free) char *since = select_time_text(episode->since_ns);
     SCOPED(free) char *until = select_time_text(episode->until_ns);
     SCOPED(free) char *prefix = xasprintf("%s:%s:", culprit->path, culprit->commands.items[0]);
     SCOPED(free) char *others = xasprintf("%s:" OTHER_TARGET, culprit->path);
@@ -59,8 +60,8 @@ static int add_pid(const BlameRequest *request, const WaitEpisode *episode, cons
     PidSearch search = {.prefix = prefix, .others_target = others};
     SCOPED(note_list_done) NoteList notes = {0};
     int r = rows_query_noting(request->client, request->session, select, &notes, take_processes, &search, error);
-    /* The session may not have had that cgroup's processes. */
-    if (r == ERROR_USAGE || r == ERROR_UNKNOWN_NAME || r == ERROR_UNMEASURABLE)
+    /* The session may not have had that cgroup's processes, or not for all of that time. */
+    if (r == ERROR_USAGE || r == ERROR_UNKNOWN_NAME || r == ERROR_UNMEASURABLE || (r == 0 && notes.count > 0))
         return 0;
     double held = json_number_value(json_object_get(culprit->largest, "seconds"));
     if (search.processes > 0 && search.other_seconds <= MAX_SHARE_OF_OTHERS * fmin(search.first_seconds, held))
@@ -73,15 +74,18 @@ static int add_pid(const BlameRequest *request, const WaitEpisode *episode, cons
 int wait_episodes_add_pids(const BlameRequest *request, const WaitEpisodes *episodes, Error *error)
 {
     size_t lookups = 0;
+    double seconds_left = MAX_SECONDS_READ;
     ARRAY_FOREACH (episode, *episodes) {
         for (size_t i = 0; i < MIN(episode->culprits.count, MAX_CULPRITS_EACH); i++) {
             const WaitCulprit *culprit = &episode->culprits.items[i];
             if (!culprit->path || culprit->below || culprit->commands.count == 0 || episode->is_culprit ||
                 culprit->seconds < MIN_CULPRIT_SHARE * episode->waited)
                 continue;
-            if (lookups == MAX_LOOKUPS)
-                return 0;
+            double seconds = ((double)episode->until_ns - (double)episode->since_ns) / NS_PER_S;
+            if (lookups == MAX_LOOKUPS || seconds > seconds_left)
+                continue;
             lookups++;
+            seconds_left -= seconds;
             int r = add_pid(request, episode, culprit, error);
             if (r < 0)
                 return r;

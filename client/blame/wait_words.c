@@ -84,7 +84,8 @@ static char *context_text(const WaitEpisode *episode)
     SCOPED(free) char *rise = NULL;
     if (episode_use_rose(episode))
         rise = xasprintf(" Its own CPU use rose from %.2f to %.2f CPUs.", episode->use_before, episode->use);
-    return xasprintf("%s%s%s%s", rise ?: "", episode_is_chronic(episode) ? " It waited as much before." : "",
+    return xasprintf("%s%s%s%s%s", episode->still_waiting ? " A long wait had yet to end, and is not in that." : "",
+                     rise ?: "", episode_is_chronic(episode) ? " It waited as much before." : "",
                      text_equal(json_get_string(episode->json, "quality"), quality_names[QUALITY_EXACT])
                          ? ""
                          : " Part of that time was not measured.",
@@ -94,6 +95,9 @@ static char *context_text(const WaitEpisode *episode)
 char *wait_predicate(const WaitEpisode *episode, const CgroupNaming *naming)
 {
     SCOPED(free) char *times = times_text(episode->since_ns, episode->until_ns);
+    SCOPED(free) char *end = time_text(episode->until_ns);
+    if (episode->culprits.count == 0 && episode->still_waiting)
+        return xasprintf("had been waiting for a CPU for seconds at %s. That wait is measured only when it ends.", end);
     if (episode->culprits.count == 0)
         return xasprintf("did not wait for a CPU %s.", times);
     SCOPED(free) char *culprits = culprits_text(episode, naming), *context = context_text(episode);

@@ -233,8 +233,61 @@ def test_a_long_wait_is_dated_by_its_pressure_and_shows_before_it_ends(account):
     account.wait(WEB, 20, [99], holder=BACKUP, command="gzip")
     [victim] = account.write().victims()
     assert account.span(victim) == (80, 100) and victim["waited_seconds"] == 20
-    during = account.text("--until", account.recording.at(95))
-    assert "Nothing stands out" not in during and "nginx.service" in during.splitlines()[0]
+    for asked in ([], ["--cgroup", WEB]):
+        first = account.text("--until", account.recording.at(95), *asked).splitlines()[0]
+        assert first.startswith(("nginx.service waited", "nginx.service had been waiting"))
+
+
+def test_a_long_range_has_the_waits_of_its_first_seconds(account, start_daemon):
+    account.wait(WEB, 0.8, range(70, 120), holder=BACKUP, command="gzip")
+    at = account.write(240).recording.at
+    daemon = start_daemon(db=account.folder / "db", config="[store]\nkeep-full = 1y\n")
+    for since in (75, 100):
+        [episode] = daemon.call("Waits", select={"since": at(since), "until": at(4 * 3600)})["parameters"]["episodes"]
+        assert behind(episode) == [("cgroup", BACKUP, "gzip", pytest.approx(0.8 * (120 - since)))]
+
+
+def test_short_lived_cgroups_are_no_culprit_of_their_own_wait(account):
+    account.wait("/ci/jobs", 0.8, range(80, 100), holder=BACKUP, command="gzip")
+    account.wait("/ci/jobs", 0.15, range(80, 100), holder="/ci/jobs", command="cc", role="below")
+    [victim] = account.write().victims()
+    assert not victim["culprit"] and victim["suspects"][0] == BACKUP
+    assert behind(account.victims("--cgroup", "/ci")[0])[1] == ("self", "/ci/jobs", "cc", 3)
+
+
+def test_one_cgroups_many_episodes_leave_room_for_others(account):
+    account.wait("/big", 1.2, range(0, 840, 4), "self", command="db")
+    account.use("/big", 30, range(850))
+    account.wait(WEB, 0.5, [845], holder=BACKUP, command="gzip")
+    assert [victim["target"] for victim in account.write(850).victims("--window", "30m")] == [WEB]
+
+
+def test_a_stretch_without_the_account_is_correlated(build, new_folder):
+    pressure = column("psi.cpu.some", "pressure", unit="us", scope="system")
+    recording = Recording([pressure])
+    for measured in (True, False, True):
+        recording.restart([pressure, *[column("cpu.wait", "cgroup_file", scope="cgroup", unit="us")] * measured])
+        _, web = recording.add("cgroup", "/"), recording.add("cgroup", "/web")
+        for second in range(60):
+            recording.tick({web: {"psi.cpu.some": 700_000}} if not measured and 20 <= second < 50 else {})
+    [victim] = recording.write(build, new_folder() / "db").json("blame", "--window", "3m")["victims"]
+    assert (victim["method"], victim["lost_seconds"]) == ("correlated", pytest.approx(21))
+
+
+def test_no_pid_is_named_that_ran_only_at_another_time(build, new_folder):
+    recording = Recording([column(name, "cgroup_file", scope="cgroup", unit="us") for name in (
+        "cpu.own", "cpu.wait", "cpu.wait_neighbours")] + [column("memory.rss", "value", scope="process", gauge=True)])
+    waiting = [recording.add("cgroup", "/web"), recording.add("wait", "/web\n")]
+    holder = recording.add("wait", "/web\ncgroup\nlasting\n/backup\ngzip")
+    recording.add("cgroup", "/backup")
+    guilty, later = (recording.add("process", f"/backup:gzip:{pid}", ["cpu.own"], key=pid) for pid in (4121, 9000))
+    recording.tick({guilty: {"cpu.own": SECOND // 2}, holder: {"cpu.wait": 500_000},
+                    **dict.fromkeys(waiting, {"cpu.wait": 500_000, "cpu.wait_neighbours": 500_000})})
+    recording.tick(length_ns=800 * SECOND)
+    recording.tick({later: {"cpu.own": SECOND // 50}})
+    pmuctl = recording.write(build, new_folder() / "db")
+    [whole] = pmuctl.json("blame", "--cgroup", "/web", "--window", "15m")["victims"]
+    assert whole["behind"][0]["pid"] == 4121
 
 
 def test_rollups_have_the_account(crowded):

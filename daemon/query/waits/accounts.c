@@ -4,6 +4,8 @@
 #include "lib/text.h"
 
 #define MAX_ACCOUNTS 200
+/* The further episodes of a cgroup come after all others, so that it cannot take every place. */
+#define MAX_FAVOURED_EACH 10
 #define MIN_TIME_BEFORE_NS (30 * NS_PER_S)
 #define BYTES_PER_HOLDER 400
 /* Pressure of this share of a frame, of which no wait has ended, is the start of a long wait. */
@@ -14,6 +16,7 @@ typedef struct {
     uint16_t number;
     TimeRange range;
     double seconds;
+    bool is_further;
 } EpisodeChoice;
 
 typedef ARRAY(EpisodeChoice) EpisodeChoices;
@@ -24,7 +27,7 @@ typedef ARRAY(WaitVictim *) WaitVictims;
 static int compare_choices(const void *left, const void *right)
 {
     const EpisodeChoice *a = left, *b = right;
-    int order = (a->number != 0) - (b->number != 0) ?: ORDER(b->seconds, a->seconds);
+    int order = (a->number != 0) - (b->number != 0) ?: a->is_further - b->is_further ?: ORDER(b->seconds, a->seconds);
     return order ?: strcmp(a->series->path, b->series->path) ?: a->number - b->number;
 }
 
@@ -59,9 +62,11 @@ static void add_episodes(const WaitLevels *levels, const WaitSeries *series, Epi
             choice->range = time_range_join(choice->range, (TimeRange){step->since_ns, step->until_ns});
         choice->seconds += waited[index];
     }
-    for (size_t number = 1; number <= count; number++)
-        if (found[number].seconds >= MIN_EPISODE_SECONDS)
-            ARRAY_PUSH(*choices, found[number]);
+    qsort(found + 1, count, sizeof(*found), compare_choices);
+    for (size_t rank = 1; rank <= count && found[rank].seconds >= MIN_EPISODE_SECONDS; rank++) {
+        found[rank].is_further = rank > MAX_FAVOURED_EACH;
+        ARRAY_PUSH(*choices, found[rank]);
+    }
 }
 
 static void open_account(WaitAccounts *accounts, const EpisodeChoice *choice)
@@ -92,7 +97,7 @@ static void open_accounts(WaitAccounts *accounts)
     MAP_FOREACH (entry, &levels->series) {
         const WaitSeries *series = entry->value;
         if (levels->filtered)
-            ARRAY_PUSH(choices, (EpisodeChoice){series, 0, levels->measured, series->seconds});
+            ARRAY_PUSH(choices, (EpisodeChoice){series, 0, levels->measured, .seconds = series->seconds});
         if (series->seconds >= MIN_EPISODE_SECONDS)
             add_episodes(levels, series, &choices);
         if (choices.count > 8 * (size_t)MAX_ACCOUNTS)
@@ -239,7 +244,7 @@ static void add_total(WaitAccount *account, ValueId value, const Sample *sample)
 static void add_holder(const WaitAccounts *accounts, WaitAccount *account, const WaitTarget *target, double seconds)
 {
     WaitCause cause = target->name.cause;
-    if (cause == WAIT_CGROUP && accounts->levels->filtered && target->name.role != HOLDER_BELOW &&
+    if (cause == WAIT_CGROUP && accounts->levels->filtered &&
         find_victim(accounts, target->name.holder) == account->victim) {
         cause = WAIT_SELF;
         account->cause_seconds[WAIT_CGROUP] -= account->bin >= BINS_BEFORE ? seconds : 0;
@@ -303,9 +308,10 @@ int wait_accounts_read(History *history, const WaitLevels *levels, WaitAccounts 
     TimeRange range = TIME_RANGE_NONE;
     ARRAY_FOREACH (account, ret->list)
         range = time_range_join(range, (TimeRange){(*account)->before_ns, (*account)->range.until_ns});
-    /* It ends where the first pass did, so that both read the same frames there. */
-    range.until_ns = MIN(range.until_ns, levels->range.until_ns);
-    WaitReader reader = {.range = range,
+    /* A scan takes single intervals for a minute that it cuts. So it is cut where the first pass was, and both passes
+     * read the same frames. */
+    int64_t cut_ns = MAX(range.since_ns, levels->range.since_ns);
+    WaitReader reader = {.range = {range.since_ns, cut_ns},
                          .rollups = step_takes_rollups(levels->step_ns),
                          .kinds = KIND_BIT(TARGET_CGROUP) | KIND_BIT(TARGET_WAIT),
                          .values = values,
@@ -314,7 +320,9 @@ int wait_accounts_read(History *history, const WaitLevels *levels, WaitAccounts 
                          .frame = take_frame,
                          .sample = take_sample,
                          .context = &pass};
-    return wait_reader_run(&reader, history, error);
+    int r = range.since_ns < cut_ns ? wait_reader_run(&reader, history, error) : 0;
+    reader.range = (TimeRange){cut_ns, MIN(range.until_ns, levels->range.until_ns)};
+    return r ?: wait_reader_run(&reader, history, error);
 }
 
 void wait_accounts_done(WaitAccounts *accounts)

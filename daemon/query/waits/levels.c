@@ -14,6 +14,7 @@ typedef struct {
     WaitLevels *levels;
     const CgroupFilter *filter;
     size_t step, waits;
+    bool interrupted; /* The last frame had no account. */
 } LevelPass;
 
 static void series_free(WaitSeries *series)
@@ -69,10 +70,31 @@ static void drop_smaller_half(LevelPass *pass)
     }
 }
 
+static void skip_frame(void *context)
+{
+    ((LevelPass *)context)->interrupted = true;
+}
+
+static void forget_earlier(LevelPass *pass)
+{
+    WaitLevels *levels = pass->levels;
+    MAP_FOREACH (entry, &levels->series) {
+        WaitSeries *series = entry->value;
+        series->seconds = 0;
+        series->waits.count = 0;
+    }
+    memset(levels->steps.items, 0, levels->steps.count * sizeof(WaitStep));
+    levels->measured = TIME_RANGE_NONE;
+    levels->omitted = pass->waits = 0;
+    pass->interrupted = false;
+}
+
 static int take_frame(void *context, const Frame *frame, Error *error)
 {
     LevelPass *pass = context;
     WaitLevels *levels = pass->levels;
+    if (pass->interrupted)
+        forget_earlier(pass);
     TimeRange time = {frame->wall_ns - frame->length_ns, frame->wall_ns};
     levels->measured = time_range_join(levels->measured, time);
     pass->step = wait_levels_step(levels, frame_midpoint(frame));
@@ -143,6 +165,7 @@ int wait_levels_read(History *history, const CgroupFilter *filter, int64_t inter
                          .value_count = LENGTH_OF(values),
                          .wants = wants,
                          .frame = take_frame,
+                         .skip = skip_frame,
                          .sample = take_sample,
                          .context = &pass};
     int r = wait_reader_run(&reader, history, error);

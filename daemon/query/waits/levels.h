@@ -20,7 +20,8 @@ typedef struct {
     TimeRange range;
     int64_t step_ns;
     ARRAY(WaitStep) steps;
-    TimeRange measured; /* From the first frame that has the account to the last. Empty if none has. */
+    /* The last stretch in which every frame has the account, or empty. All that follows is of that time. */
+    TimeRange measured;
     /* With a filter these are the outermost cgroups that match, each with its descendants. Otherwise each is a cgroup's
      * own tasks. */
     Map series;

@@ -119,6 +119,8 @@ static int visit(void *context, const Frame *frame)
         scan->result = scan->reader->frame(scan->reader->context, frame, scan->error);
     if (scan->result == 0 && scan->has_account)
         pass_samples(scan, frame);
+    if (!scan->has_account && !frame->layout->overlapping && scan->reader->skip)
+        scan->reader->skip(scan->reader->context);
     return scan->result == 0 ? 0 : -ECANCELED;
 }
 

@@ -23,6 +23,8 @@ typedef struct {
     bool (*wants)(void *context, WaitTarget *target);
     /* Called before the samples of each frame that has the account. */
     int (*frame)(void *context, const Frame *frame, Error *error);
+    /* Optional. Called for each frame that lacks it. */
+    void (*skip)(void *context);
     void (*sample)(void *context, const WaitTarget *target, ValueId value, const Sample *sample);
     void *context;
 } WaitReader;
