@@ -228,7 +228,7 @@ static int add_account(History *history, const WaitLevels *levels, int64_t inter
     add_longest(levels, reply);
     json_object_update_new(reply, json_pack("{sI sI sI so}", "measured_since_ns", (json_int_t)levels->measured.since_ns,
                                             "measured_until_ns", (json_int_t)levels->measured.until_ns, "omitted",
-                                            (json_int_t)(levels->omitted + accounts.omitted), "still_waiting",
+                                            (json_int_t)levels->omitted + (json_int_t)accounts.omitted, "still_waiting",
                                             json_from_strings(&ending.still_waiting)));
     return 0;
 }

@@ -15,7 +15,7 @@ typedef struct {
     History *history;
     CachedTarget *cache; /* By id, modulo its size. */
     Layout *layout;
-    int8_t values[LAYOUT_MAX_COLUMNS]; /* For each of its columns, a ValueId or NOT_READ. */
+    int values[LAYOUT_MAX_COLUMNS]; /* For each of its columns, a ValueId or NOT_READ. */
     bool has_account, after_lost;
     size_t work;
     int result;
@@ -83,7 +83,7 @@ static void use_layout(WaitScan *scan, Layout *layout)
     layout_unref(EXCHANGE(scan->layout, layout_ref(layout)));
     scan->has_account = false;
     for (size_t i = 0; i < layout->columns.count; i++) {
-        scan->values[i] = (int8_t)value_read_from(scan->reader, &layout->columns.items[i]);
+        scan->values[i] = value_read_from(scan->reader, &layout->columns.items[i]);
         scan->has_account |= scan->values[i] == VALUE_CPU_WAIT && !layout->overlapping;
     }
 }
