@@ -59,9 +59,8 @@ def long():
 print(json.dumps(repeat(short, long, pause=0.002)))
 """,
     "workers, with generators 200 frames deep": """
-def squares():
-    for i in range(30000): yield i * i  # generator
-def generator(): return down(200, lambda: all(map((-1).__lt__, squares())))
+def squares(): all(map((-1).__lt__, (i * i for i in range(30000))))  # generator
+def generator(): return down(200, squares)
 def cubes():
     for i in range(30000): i * i * i  # loop
 def loop(): return down(200, cubes)
