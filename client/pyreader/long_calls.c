@@ -58,7 +58,8 @@ static bool is_long(const Undecided *sample, CpuProbe *probe)
     ThreadTotals totals = {0};
     probe_run(probe, sample->cpu, do_nothing, NULL); /* This brings its run time up to date. */
     thread_totals(sample->thread->totals_fd, &totals);
-    if (totals.run_ns - sample->thread->totals.run_ns < MIN_RUN_NS)
+    /* It may have got its CPU only after the last look. */
+    if (totals.run_ns - sample->thread->totals.run_ns < MIN_RUN_NS || !stays_in_position(sample))
         return !known && sample->repeated;
     *verdict = (CallVerdict){sample->call, /* is_long */ true};
     return true;

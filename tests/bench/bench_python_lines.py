@@ -48,8 +48,11 @@ def run(bench: Bench) -> None:
                 script = python.save(TIMING + body)
                 lines = {line: mark for mark, line in pythons.marked_lines(TIMING + body).items()}
                 took = json.loads(python.run("-m", "pmud", "-F", HZ, script, SECONDS).stdout)
-                rows = pythons.rows_of(daemon, "--lines")
-                ours = shares({row["line"]: row["self"] for row in rows if row["file"] == str(script)}, lines)
+                weights: collections.Counter[int] = collections.Counter()
+                for row in pythons.rows_of(daemon, "--lines"):  # A line can be part of several functions.
+                    if row["file"] == str(script):
+                        weights[row["line"]] += row["self"]
+                ours = shares(weights, lines)
                 truth = shares({line: took[mark] for line, mark in lines.items()}, lines)
                 theirs = shares(by_py_spy(spy / "bin/py-spy", python, script), lines)
                 bench.figure(f"{version}, {name}: from the truth", distance(ours, truth), "points", at_most=3)
