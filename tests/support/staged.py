@@ -1,7 +1,6 @@
 """Real incidents of known cause, each of which gives blame's verdict on one run."""
 
 import contextlib
-import itertools
 import os
 import shutil
 import subprocess
@@ -214,12 +213,12 @@ def a_stream_of_brief_jobs(stage: Stage) -> Verdict:
     """Each takes 0.1 s, in a new cgroup under one parent."""
     victim, _ = stage.busy("web", stage.cpu, 500)
     parent = stage.top.child("ci")
+    workloads = [stage.start(parent, stage.cpu) for _ in range(16)]
     stage.begin()
-    end = time.monotonic() + INCIDENT_S + 0.5
-    for number in itertools.takewhile(lambda _: time.monotonic() < end, itertools.count()):
+    for number, workload in enumerate(workloads):
         job = parent.child(f"job{number}")
-        workload = stage.start(job, stage.cpu)
-        workload.do("spin", 50)
+        job.add(workload.pid)
+        workload.do("spin", 60)
         workload.end()
         job.remove()
     return stage.judge_first(victim, {("cgroup", parent.path): 100})
