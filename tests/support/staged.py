@@ -28,7 +28,7 @@ class CannotStage(Exception):
 @dataclass
 class Verdict:
     """`error` is the largest gap between a share and the truth, in points. The truth is that nothing else took the
-    victim's CPU, and `outside` is the share that blame gives to other programs, the kernel and the hypervisor."""
+    victim's CPU, and `outside` is the share that blame gives to other programs and the kernel."""
 
     first_is_right: bool
     error: float = 0
@@ -41,11 +41,13 @@ class Verdict:
 
 
 def shares(victim: Json) -> dict[Cause, float]:
-    """In percent, by kind and target, the largest first."""
+    """In percent, by kind and target, the largest first. No incident can control the hypervisor, so its part is left
+    out."""
+    parts = [part for part in victim["behind"] if part["kind"] != "steal"]
     sums: dict[Cause, float] = {}
-    for part in victim["behind"]:
+    for part in parts:
         cause = part["kind"], part["target"]
-        sums[cause] = sums.get(cause, 0) + 100 * part["seconds"] / victim["waited_seconds"]
+        sums[cause] = sums.get(cause, 0) + 100 * part["seconds"] / sum(each["seconds"] for each in parts)
     return dict(sorted(sums.items(), key=lambda item: -item[1]))
 
 
