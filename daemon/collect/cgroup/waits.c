@@ -1,8 +1,8 @@
 /* A cgroup's values include its descendants', as all of them do. Targets of TARGET_WAIT are of a cgroup's own tasks,
  * and are stored only for the intervals in which those waited for more than a moment: one for the totals, and one for
- * each of the largest holders. Holders that get none are tried again as the cgroups below their parent, and what is
- * still left shows only in the totals. A cgroup that lived for under a second is known by its parent from the start, as
- * a victim and as a holder. */
+ * each of the largest holders. Holders that get none are tried again as their whole cgroup, then as the cgroups below
+ * its parent, and what is still left shows only in the totals. A cgroup that lived for under a second is known by its
+ * parent from the start, as a victim and as a holder. */
 #include "collect/cgroup/waits.h"
 
 #include "collect/task/series.h"
@@ -13,13 +13,16 @@
 /* Of the interval. A cgroup that waits less than the first has no totals, and only holders that reach the second. */
 #define MIN_VICTIM_SHARE 0.01
 #define MIN_LONE_HOLDER_SHARE 0.001
+/* A holder below this share of the interval is small, unless it has this much of its victim's wait. */
+#define SMALL_HOLDER_SHARE 0.005
+#define LARGE_SHARE_OF_WAIT 0.15
 /* Of the victim's wait. A holder must reach the second if it stands for several, or if new targets are running out. */
 #define MIN_HOLDER_SHARE 0.005
 #define MAJOR_HOLDER_SHARE 0.05
 
 #define BRIEF_LIFE_NS NS_PER_S
 #define NEW_LIFE_NS NS_PER_MINUTE
-#define MAX_LEVELS_FOLDED 2
+#define MAX_LEVELS_FOLDED 3
 
 /* The victims of an interval share MAX_HOLDERS, within these bounds for each. */
 #define MAX_HOLDERS 2048
@@ -57,6 +60,7 @@ struct WaitReporter {
     int64_t now_ns;
     bool complete;
     size_t holders_each;
+    uint64_t small_ns;
 };
 
 bool session_wants_waits(const SourceContext *context)
@@ -260,21 +264,45 @@ static void merge_candidates(WaitReporter *reporter)
     reporter->candidates.count = last + 1;
 }
 
-/* The root is left out, since the cgroups below it are simply the rest. */
-static bool fold_into_parent(HolderCandidate *candidate)
+/* Makes it stand for its whole cgroup or, if it does so already, for the cgroups below the parent. Returns false if it
+ * is then simply the rest. */
+static bool widen(HolderCandidate *candidate)
 {
-    bool has_command = candidate->role == HOLDER_BELOW && *candidate->command;
-    if (candidate->cause != WAIT_CGROUP || !candidate->holder->parent)
+    if (candidate->cause != WAIT_CGROUP)
         return false;
-    if (!has_command)
-        candidate->holder = candidate->holder->parent;
+    if (*candidate->command) {
+        memset(candidate->command, 0, sizeof(candidate->command));
+        return true;
+    }
+    candidate->holder = candidate->holder->parent;
     candidate->role = HOLDER_BELOW;
-    memset(candidate->command, 0, sizeof(candidate->command));
-    return candidate->holder->parent != NULL;
+    return candidate->holder && candidate->holder->parent;
+}
+
+/* Most holders are small. Their order puts those next to each other that become one, so this needs no sorting. */
+static void widen_small(WaitReporter *reporter)
+{
+    HolderCandidate *kept = reporter->candidates.items;
+    ARRAY_FOREACH (candidate, reporter->candidates) {
+        bool is_small =
+            candidate->ns < reporter->small_ns &&
+            (double)candidate->ns < LARGE_SHARE_OF_WAIT * (double)candidate->victim->usage->own_waits.total_ns;
+        bool stays = !is_small || widen(candidate);
+        if (stays && kept > reporter->candidates.items && compare_holders(kept - 1, candidate) == 0)
+            kept[-1].ns += candidate->ns;
+        else if (stays)
+            *kept++ = *candidate;
+    }
+    reporter->candidates.count = kept - reporter->candidates.items;
 }
 
 static void add_holders(WaitReporter *reporter)
 {
+    if (reporter->candidates.count == 0)
+        return;
+    merge_candidates(reporter);
+    widen_small(reporter); /* To their cgroups, */
+    widen_small(reporter); /* and to their parents. */
     for (size_t level = 0; level <= MAX_LEVELS_FOLDED && reporter->candidates.count > 0; level++) {
         merge_candidates(reporter);
         qsort(reporter->candidates.items, reporter->candidates.count, sizeof(HolderCandidate), compare_waits);
@@ -282,7 +310,7 @@ static void add_holders(WaitReporter *reporter)
         ARRAY_FOREACH (candidate, reporter->candidates) {
             bool added = try_holder(reporter, candidate, level == 0 ? MIN_HOLDER_SHARE : MAJOR_HOLDER_SHARE,
                                     reporter->holders_each + level);
-            if (!added && fold_into_parent(candidate))
+            if (!added && widen(candidate))
                 reporter->candidates.items[left++] = *candidate;
         }
         reporter->candidates.count = left;
@@ -317,6 +345,7 @@ static void add_targets(WaitReporter *reporter, const WaitRows *rows, int64_t le
         victims++;
     }
     reporter->holders_each = MIN(MAX(MAX_HOLDERS / MAX(victims, 1), MIN_HOLDERS_EACH), MAX_HOLDERS_EACH);
+    reporter->small_ns = (uint64_t)(SMALL_HOLDER_SHARE * (double)length_ns);
     uint64_t min_lone_ns = (uint64_t)(MIN_LONE_HOLDER_SHARE * (double)length_ns) + 1;
     ARRAY_FOREACH (row, rows->holders) {
         if (victims == 0 && row->ns < min_lone_ns)
