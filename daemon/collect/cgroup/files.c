@@ -463,6 +463,9 @@ static void poll_gauges(FileReader *reader, CgroupFiles *files, int64_t now_ns)
     files->polls = (files->polls + 1) % POLLS_PER_FULL_READ;
     bool reads_counts = files->polls == 0 || !reader->sees_all_cpus;
     ValueSet values = node->present & (reads_counts ? COUNT_VALUES | GAUGE_VALUES : GAUGE_VALUES);
+    /* A stall on memory or I/O begins in a task that runs, which the hook cannot miss as it might a wake-up. */
+    if (reader->sees_all_cpus)
+        values &= ~PRESSURE_VALUES | CPU_PRESSURE_VALUES;
     if (files->polls == 0)
         values |= take_search(files, now_ns);
     read_values(reader, files, values, /* keep_open */ false);
