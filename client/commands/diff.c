@@ -144,8 +144,11 @@ static int load_sides(const Invocation *invocation, Side sides[2], Error *error)
     if (sides[0].is_file != sides[1].is_file || sides[0].is_runs != sides[1].is_runs)
         return error_set(error, ERROR_USAGE,
                          "compare like with like: two files, two commands' sessions, or two recordings");
-    if (before.file && (select_names_series(invocation->options) || json_object_get(invocation->options, "cgroup")))
-        return error_set(error, ERROR_USAGE, "-e, -M and --cgroup select from sessions, not from files");
+    const json_t *options = invocation->options;
+    bool selects =
+        select_names_series(options) || json_object_get(options, "cgroup") || json_object_get(options, "command");
+    if (before.file && selects)
+        return error_set(error, ERROR_USAGE, "-e, -M, --cgroup and --command select from sessions, not from files");
     sides_check_statuses(sides, 2);
     return 0;
 }

@@ -34,6 +34,8 @@ static void measure_change(const Side *first, const Side *other, Change *change)
         paired ? contrast_paired(a, b, first->at_planned_end && other->at_planned_end) : contrast_apart(a, b);
     if (before->exit_status != after->exit_status || before->exit_status == MIXED_STATUSES)
         change->doubt = "the runs exited with different statuses";
+    else if (before->outlived != after->outlived)
+        change->doubt = "one side left children running, whose work is not in it";
     else if (isnan(change->contrast.chance))
         change->doubt = paired ? "it takes five or more rounds" : "it takes two or more runs or intervals on each side";
 }

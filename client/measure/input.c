@@ -50,18 +50,26 @@ void input_done(RunInput *input)
     close_and_forget(&input->copy);
 }
 
+int input_check(const char *path, Error *error)
+{
+    struct stat status;
+    if (stat(path, &status) < 0 || access(path, R_OK) < 0)
+        return error_set(error, -errno, "cannot read the input %s: %m", path);
+    return S_ISDIR(status.st_mode) ? error_set(error, -EISDIR, "the input %s is a folder", path) : 0;
+}
+
 /* A file is opened for each run, since --prepare may have made it anew. */
 static int open_path(RunInput *input, Error *error)
 {
     if (!input->path || (input->source >= 0 && input->start < 0))
         return 0;
     close_and_forget(&input->source);
+    int r = input_check(input->path, error);
+    if (r < 0)
+        return r;
     input->source = open(input->path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
-    struct stat status;
-    if (input->source < 0 || fstat(input->source, &status) < 0)
+    if (input->source < 0)
         return error_set(error, -errno, "cannot read the input %s: %m", input->path);
-    if (S_ISDIR(status.st_mode))
-        return error_set(error, -EISDIR, "the input %s is a folder", input->path);
     input->start = is_stream(input->source) ? -1 : 0;
     return 0;
 }

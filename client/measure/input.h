@@ -35,3 +35,12 @@ void input_end_run(RunInput *input);
 /* During a run: what to wait for, and what to do when that has come. The descriptor may be -1. */
 struct pollfd input_watch(const RunInput *input);
 int input_feed(RunInput *input, Error *error);
+
+/* Whether a run could read the file. It opens nothing, since opening a named pipe has effects. */
+int input_check(const char *path, Error *error);
+
+/* Whether a run has read from a pipe or socket, so that later ones read a copy. */
+static inline bool input_was_copied(const RunInput *input)
+{
+    return input->copy >= 0;
+}

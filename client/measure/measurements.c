@@ -51,6 +51,8 @@ static void add_line(Buffer *lines, const char *topic, const char *label, const 
         json_array_append_new(json_object_get(line, "samples"), json_real(samples->values.items[i] / per_unit));
     if (samples->exit_status != 0)
         json_object_set_new(line, "exit_status", json_integer(samples->exit_status));
+    if (samples->outlived)
+        json_object_set_new(line, "outlived", json_true());
     SCOPED(free) char *text = json_dumps(line, JSON_REAL_PRECISION(15) | JSON_ENSURE_ASCII);
     buffer_add(lines, text);
     buffer_add_char(lines, '\n');
@@ -135,6 +137,7 @@ static int add_line_to_samples(const json_t *entry, Samples *samples, Error *err
         (Value){.present = true, .real = samples->overall.real + (value - samples->overall.real) * share};
     int status = fmin(fabs(json_number_value(json_object_get(entry, "exit_status"))), UINT8_MAX);
     samples->exit_status = earlier == 0 || samples->exit_status == status ? status : MIXED_STATUSES;
+    samples->outlived |= json_get_bool(entry, "outlived");
     return 0;
 }
 

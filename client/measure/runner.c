@@ -86,8 +86,11 @@ static int prepare_run(const Runner *runner, Launcher *launcher, Error *error)
     ChildExit exit = {0};
     char *const argv[] = {"/bin/sh", "-c", (char *)runner->request->prepare, NULL};
     int r = 0;
+    /* The timeout is chosen to suit a run, and a build before it may take far longer. */
+    int64_t timeout_ns = EXCHANGE(launcher->options.timeout_ns, 0);
     if (runner->request->prepare && !relay_interrupted(&launcher->relay))
         r = run_unmeasured(launcher, argv, /* gets_input */ false, &exit, error);
+    launcher->options.timeout_ns = timeout_ns;
     if (r < 0)
         return r;
     if (relay_interrupted(&launcher->relay))
@@ -183,7 +186,13 @@ static int report_run(Runner *runner, const ChildExit *exit, const char *failure
         return r;
     }
     r = count_run(runner, outcome, error);
-    return r < 0 ? r : 1;
+    if (r < 0 || !json_get_string(outcome, "failure"))
+        return r < 0 ? r : 1;
+    /* A counted process is gone. A single run may well be there to wait for that, so its own status stands. */
+    runner->result->failed = true;
+    if (runner->request->repeats > 1 || runner->runs_left > 0)
+        runner->result->status = EXIT_OWN_FAILURE;
+    return 0;
 }
 
 static void follow_phases(void *folder)
@@ -282,6 +291,8 @@ int runner_start(Client *client, const RunRequest *request, RunResult *result, R
                        .ordinary_status = request->allow_status ? -1 : 0,
                        .runs_left = request->repeats};
     int r = phase_folder_open(request->phase_dir, client, &runner->folder, error);
+    if (r == 0 && request->launch.input && !request->prepare)
+        r = input_check(request->launch.input, error);
     if (r == 0 && request->replace)
         r = delete_earlier(client, request->name, error);
     if (r == 0)
@@ -335,6 +346,9 @@ static int run_all(Runner *runner, Launcher *launcher, Error *error)
         r = step_with_progress(runner, launcher, /* warms_up */ true, done, error);
     while (r > 0 && runner->runs_left > 0)
         r = step_with_progress(runner, launcher, /* warms_up */ false, runner->result->runs, error);
+    if (runner->request->warmups == 0 && runner->result->runs > 1 && input_was_copied(&launcher->input))
+        log_warning("the first run's wall-clock includes any wait for the pipe's writer, and the others read a copy; "
+                    "--warmup 1 leaves that run out");
     return MIN(r, 0);
 }
 

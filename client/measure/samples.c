@@ -101,6 +101,7 @@ int samples_of_repeats(const SampleQuery *source, SampleSet *ret, Error *error)
         r = query(source, SCOPE_REPEAT, (SampleLoader){.set = ret}, error);
     ARRAY_FOREACH (samples, *ret) {
         samples->exit_status = json_get_integer(source->session, "exit_status");
+        samples->outlived = json_get_bool(source->session, "outlived");
         if (json_get_integer(source->session, "failed_runs") > 0)
             leave_out_failures(samples);
     }

@@ -12,6 +12,7 @@ typedef struct {
     bool is_metric;
     bool is_count;       /* Of whole events in one run. */
     bool per_second;     /* A count was divided by the time that it took. */
+    bool outlived;       /* Children of some run were still running at its end. */
     int exit_status;     /* Of the runs. */
     Value overall;       /* Over all of it: a metric is the formula of the sums, not the mean of `values`. */
     Observations values; /* Of each repeat or interval whose value is exact or scaled. */

@@ -1,5 +1,6 @@
 #include "client/measure/side.h"
 
+#include "client/display/column_facts.h"
 #include "client/measure/measurements.h"
 #include "client/session.h"
 #include "lib/log.h"
@@ -121,6 +122,10 @@ int side_load_file(const char *path, Side *ret, Error *error)
 
 size_t side_count_samples(const Side *side)
 {
+    /* What pmud counts beside the command has a value for a failed run too. */
+    const Samples *wall_clock = side->is_runs ? samples_with(&side->samples, TRAIT_ELAPSED) : NULL;
+    if (wall_clock)
+        return wall_clock->values.count;
     size_t count = 0;
     ARRAY_FOREACH (samples, side->samples)
         count = MAX(count, samples->values.count);

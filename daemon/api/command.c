@@ -112,9 +112,9 @@ static int end_run(Call *call, Error *error)
     r = session_end_run(call->connection_state->command, &usage, status, failure ?: by_status, &outcome, error);
     if (r < 0)
         return r;
-    return call_reply(call, json_pack("{sb si so? sI}", "kept", outcome.kept, "pass", outcome.pass, "shared_ns",
+    return call_reply(call, json_pack("{sb si so? sI ss*}", "kept", outcome.kept, "pass", outcome.pass, "shared_ns",
                                       outcome.shared_ns < 0 ? NULL : json_integer(outcome.shared_ns), "runs_left",
-                                      (json_int_t)outcome.runs_left));
+                                      (json_int_t)outcome.runs_left, "failure", outcome.failure));
 }
 
 static int begin_side_phase(Call *call, Error *error)

@@ -56,9 +56,10 @@ int session_end_run(Session *session, const CommandUsage *usage, int status, con
     if (!session->active)
         return error_set(error, ERROR_USAGE, "no run is under way");
     bool several = command_runs_are_several(session->runs);
-    /* A single run may well be there to wait for the process. */
-    if (!failure && several && has_lost_process(session))
-        failure = "outlasted a process that it counts";
+    const char *own_failure = !failure && has_lost_process(session) ? "outlasted a process that it counts" : NULL;
+    failure = failure ?: own_failure;
+    if (usage->outlived)
+        ticker_set_detail(session, "outlived", json_true());
     if (failure)
         ticker_fail_run(session, failure);
     else if (status != json_get_integer(session->record.details, "exit_status"))
@@ -76,6 +77,7 @@ int session_end_run(Session *session, const CommandUsage *usage, int status, con
     ticker_close_profile(session);
     session->next_tick_ns = NEVER;
     *ret = command_runs_end(session->runs);
+    ret->failure = own_failure;
     ticker_publish_runs(session);
     ticker_wake(session); /* It saves any new notes. */
     return 0;

@@ -24,6 +24,7 @@ typedef struct {
     unsigned pass;     /* From 1. */
     int64_t shared_ns; /* SHARED_EVENT, or -1. */
     size_t runs_left;
+    const char *failure; /* What pmud found wrong with a run that its caller took for sound, or NULL. */
 } RunOutcome;
 
 /* Call after the run's last frame has been added. */

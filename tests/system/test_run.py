@@ -138,9 +138,19 @@ def test_pid_counts_a_running_process_while_the_command_runs(request, way, start
     by_pid = ctl.rows("--by", "pid", "--step", "all")
     assert total(by_pid, "page-faults", str(server.pid)) == pytest.approx(3000, abs=10)
     ending = ctl.run("run", "--pid", server.pid, "-r", 2, "--", "sh", "-c",
-                     f"kill {server.pid}; until grep -q zombie /proc/{server.pid}/status; do :; done")
+                     f"kill {server.pid}; until grep -q zombie /proc/{server.pid}/status; do :; done", status=125)
     assert "run 1 outlasted a process" in ending.stderr
     assert "no process 4194303" in ctl.run("run", "--pid", 4194303, "--", "true", status=125).stderr
+
+
+def test_a_single_run_whose_process_dies_passes_no_gate_and_writes_nothing(daemon, start_workload, tmp_path):
+    server = start_workload()
+    daemon.run("run", "--name", "sound", "--pid", server.pid, "--", "true")
+    kill = f"kill {server.pid}; until grep -q zombie /proc/{server.pid}/status; do :; done"
+    daemon.run("run", "--name", "died", "--pid", server.pid, "--measurements", tmp_path / "m", "--topic", "t", "--",
+               "sh", "-c", kill, status=125)
+    assert not (tmp_path / "m").exists()
+    assert "outlasted" in daemon.run("diff", "sound", "died", "--fail-above=page-faults=900%", status=3).stderr
 
 
 def test_strict_measurements_do_not_fail_for_cgroup_files_that_nobody_asked_for(ctl, cgroup, tmp_path):

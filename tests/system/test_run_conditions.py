@@ -95,6 +95,39 @@ def test_counts_are_partial_if_children_outlive_the_command(daemon, tmp_path):
     assert "partial" in daemon.run("diff", "early", "early", "--fail-above=task-clock=900%", status=3).stderr
 
 
+def test_work_that_went_to_the_background_passes_no_gate_on_time(daemon, tmp_path):
+    reader, writer = os.pipe()
+    with os.fdopen(reader) as held, os.fdopen(writer, "w"):
+        for name, script in ("waits", "sleep 0.2"), ("leaves", f"cat /dev/fd/{reader} >/dev/null 2>&1 &"):
+            daemon.run("run", "--name", name, "-r", 3, "--measurements", tmp_path / name, "--topic", "t", "--",
+                       "sh", "-c", script, pass_fds=[held.fileno()])
+    for sides in ["waits", "leaves"], [tmp_path / "waits", tmp_path / "leaves"]:
+        assert "left children running" in daemon.run("diff", *sides, "--fail-above=wall-clock=5%", status=3).stderr
+    assert "not from files" in daemon.run("diff", *sides, "--command", "sh", status=2).stderr
+
+
+def test_the_timeout_is_not_for_what_prepares_a_run(daemon):
+    assert "timeout" not in daemon.run("run", "--timeout", "2s", "--prepare", "sleep 2.5", "--", "true").stderr
+
+
+def test_a_mistyped_input_does_not_cost_the_session_that_was_to_be_replaced(daemon, tmp_path):
+    daemon.run("run", "--name", "base", "--", "true")
+    refused = daemon.run("run", "--name", "base", "--replace", "--input", tmp_path / "absent", "--", "true", status=125)
+    assert "cannot read the input" in refused.stderr and daemon.rows("base", "-e", "wall-clock", "--step", "all")
+
+
+def test_a_first_run_that_may_have_waited_for_a_pipe_is_pointed_out(daemon):
+    assert "--warmup 1" in daemon.run("run", "-r", 2, "--", "cat", input="text").stderr
+    assert "--warmup 1" not in daemon.run("run", "-r", 2, "--warmup", 1, "--", "cat", input="text").stderr
+    assert "--warmup 1" not in daemon.run("run", "-r", 2, "--", "true", input="text").stderr
+
+
+def test_failed_runs_are_not_among_those_measured(daemon, tmp_path):
+    daemon.run("run", "--name", "mixed", "-r", 4, "--allow-failure", "--", "sh", "-c",
+               f"echo >>{tmp_path}/runs; [ $(wc -l <{tmp_path}/runs) != 2 ]", status=1)
+    assert "3 runs measured, 1 failed" in daemon.run("diff", "mixed", "mixed", status=None).stdout
+
+
 def test_orphans_that_end_in_time_are_counted_whole(daemon, build, tmp_path):
     script = (f"orphan=$({build}/tests/tools/workload spin 100 >/dev/null & echo $!); "
               "while [ -e /proc/$orphan ]; do sleep 0.05; done; sleep 100 & kill -KILL $!")
