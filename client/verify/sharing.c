@@ -10,6 +10,7 @@
 #define BACKENDS "backends"
 #define BACKENDS_MULTIPLEXED "backends-multiplexed"
 #define SWITCH_COST "switch-cost"
+#define BACKEND_EVENTS "task-clock,page-faults,cycles:u,instructions:u"
 
 /* More than any core has counters. */
 #define COPIES 24
@@ -17,6 +18,7 @@
 #define MAX_SCALED_DIFFERENCE 0.15
 #define SWITCH_RUNS 3
 #define PHASE "load"
+#define CANNOT_COUNT "it needs events that this machine or this user cannot count"
 
 static json_t *copies_of_instructions(void)
 {
@@ -73,16 +75,14 @@ static int unless_refused(const Verifier *verifier, const char *name, const char
     bool unsupported = text_after(error->message, "nothing can be measured");
     findings_add_unchecked(verifier->findings, name,
                            private       ? "pmud cannot count pmuctl's own cgroup"
-                           : unsupported ? "it needs events that this machine or this user cannot count"
+                           : unsupported ? CANNOT_COUNT
                                          : error->message);
     return 0;
 }
 
-/* Returns 1 if the check is wanted and its load can run. */
+/* Returns 1 if the check's load can run. */
 static int prepare(const Verifier *verifier, const char *name, LoadId load, Error *error)
 {
-    if (!verifier_wants(verifier, name))
-        return 0;
     int r = load_worker_prepare(verifier->worker, load, error);
     if (r < 0)
         return r;
@@ -94,7 +94,7 @@ static int prepare(const Verifier *verifier, const char *name, LoadId load, Erro
 
 int verify_multiplexing(const Verifier *verifier, Error *error)
 {
-    int r = prepare(verifier, MULTIPLEXING, LOAD_LOOP, error);
+    int r = verifier_wants(verifier, MULTIPLEXING) ? prepare(verifier, MULTIPLEXING, LOAD_LOOP, error) : 0;
     Verdict verdict = VERDICT_WRONG;
     for (int attempt = 0; r > 0 && verdict == VERDICT_WRONG && attempt < VERIFY_ATTEMPTS; attempt++) {
         SCOPED(trial_done) LoadTrial trial = {0};
@@ -169,6 +169,8 @@ static bool compare_backends(const Verifier *verifier, const LoadTrial *perf, co
         if (!value || !(strchr(value->name, '-') || strchr(value->name, ':')))
             continue;
         SCOPED(free) char *name = xasprintf(BACKENDS ":%s", value->name);
+        if (!verifier_wants(verifier, BACKENDS) && !verifier_wants(verifier, name))
+            continue;
         VerifyFinding finding = {.name = name, .unit = value->unit, .of = "cgroup", .load = known_loads[load].name};
         finding.measured = value->value;
         finding.scaled = value->scaled || expected->scaled;
@@ -203,11 +205,32 @@ static int check_backends(const Verifier *verifier, const char *name, json_t *ev
     return r < 0 ? unless_refused(verifier, name, cgroup, r, error) : 0;
 }
 
+/* Each event is a check of its own, `backends:EVENT`. The bare word stands for all of them. */
+static bool wants_backends(const Verifier *verifier)
+{
+    SCOPED(strings_done) Strings events = {0};
+    strings_split(&events, BACKEND_EVENTS, ",");
+    ARRAY_FOREACH (event, events) {
+        SCOPED(free) char *name = xasprintf(BACKENDS ":%s", *event);
+        SCOPED(free) char *user_only = xasprintf("%s%s", name, strchr(*event, ':') ? "" : ":u");
+        if (verifier_wants(verifier, name) || verifier_wants(verifier, user_only))
+            return true;
+    }
+    return verifier_wants(verifier, BACKENDS);
+}
+
 int verify_backends(const Verifier *verifier, Error *error)
 {
-    json_t *events = json_pack("[s]", "task-clock,page-faults,cycles:u,instructions:u");
-    int r = check_backends(verifier, BACKENDS, events, LOAD_FAULTS, error);
-    return r < 0 ? r : check_backends(verifier, BACKENDS_MULTIPLEXED, copies_of_instructions(), LOAD_LOOP, error);
+    int r = 0;
+    if (wants_backends(verifier)) {
+        size_t before = verifier->findings->items.count;
+        r = check_backends(verifier, BACKENDS, json_pack("[s]", BACKEND_EVENTS), LOAD_FAULTS, error);
+        if (r == 0 && verifier->findings->items.count == before)
+            findings_add_unchecked(verifier->findings, BACKENDS, CANNOT_COUNT);
+    }
+    if (r < 0 || !verifier_wants(verifier, BACKENDS_MULTIPLEXED))
+        return r;
+    return check_backends(verifier, BACKENDS_MULTIPLEXED, copies_of_instructions(), LOAD_LOOP, error);
 }
 
 /* The least of some runs. Each step has two switches, and the worker pays for one. */
@@ -227,7 +250,7 @@ static int time_switches(const Verifier *verifier, double *ret_ns, Error *error)
 int measure_switch_cost(const Verifier *verifier, Error *error)
 {
     VerifyFindings *findings = verifier->findings;
-    int r = prepare(verifier, SWITCH_COST, LOAD_HANDOVERS, error);
+    int r = verifier_wants(verifier, SWITCH_COST) ? prepare(verifier, SWITCH_COST, LOAD_HANDOVERS, error) : 0;
     if (r <= 0)
         return r;
     r = time_switches(verifier, &findings->switch_ns, error);

@@ -48,6 +48,23 @@ def test_the_kernels_own_events_and_both_backends_are_right(daemon, cgroup):
     assert [session["name"] for session in daemon.json("list") if session["name"].startswith("verify")] == []
 
 
+@pytest.mark.parametrize("pattern, names", [
+    ("backends:page-faults", {"backends:page-faults"}), ("backends:*", {"backends:task-clock", "backends:page-faults"}),
+    ("backends", {"backends:task-clock", "backends:page-faults"})])
+def test_a_backends_check_is_chosen_by_its_printed_name(pattern, names, daemon, cgroup):
+    if daemon.session(daemon.start("--cgroup", cgroup.path))["backend"] != "bpf":
+        pytest.skip("it needs both backends")
+    result = daemon.run("doctor", "--verify", "--json", "--duration", "50ms", pattern, preexec_fn=lambda: cgroup.add(0))
+    report = json.loads(result.stdout)
+    assert named(report, "right") - {"backends:cycles:u", "backends:instructions:u"} == names
+
+
+def test_a_backends_check_that_cannot_be_made_is_no_usage_error(daemon, cgroup):
+    report = verify(daemon, "backends:cycles:u", preexec_fn=lambda: cgroup.add(0))
+    assert (named(report, "right"), named(report, "not checked")) in [
+        (set(), {"backends"}), ({"backends:cycles:u"}, set())]  # The second on a machine with a PMU.
+
+
 def test_without_the_service_it_leaves_no_store_behind(build, tmp_path):
     environment = clean_environment() | {"HOME": str(tmp_path), "TMPDIR": str(tmp_path), "XDG_STATE_HOME": ""}
     result = Pmuctl(build / "pmuctl", "--db", tmp_path / "unused").run(
