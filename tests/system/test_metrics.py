@@ -170,6 +170,19 @@ def test_without_mperf_ref_cycles_give_the_busy_time_unless_they_never_count(ref
     assert values(daemon, record(daemon, sim, "-M", "basic"))["cpu_utilization"] == pytest.approx(utilization, **CLOSE)
 
 
+@pytest.mark.parametrize("arguments, utilization", [((), None), (("-e", "ref-cycles", "-M", "default"), 12.5)])
+def test_without_mperf_a_cgroup_beside_the_machine_has_utilization_from_named_ref_cycles(arguments, utilization,
+                                                                                         start_daemon, tmp_path):
+    machine = MACHINES["vm"]()
+    del machine.find_pmus("msr")[0].events["mperf"]
+    sim = Simulation(tmp_path, machine)
+    sim.load("/web", cpus=[0], share=len(machine.cpus) / 8)
+    daemon = start_daemon(sim=sim)
+    measured = values(daemon, record(daemon, sim, "--system", "--cgroup", "/web", *arguments), "--by", "cgroup")
+    assert 100 * measured["cpus_busy"] / len(machine.cpus) == pytest.approx(12.5, **CLOSE)
+    assert measured.get("cpu_utilization") == pytest.approx(utilization, **CLOSE)
+
+
 def test_without_a_busy_clock_the_kernels_times_give_shares_but_no_frequency(start_daemon, tmp_path):
     machine = MACHINES["vm-without-pmu"]()
     del machine.find_pmus("msr")[0].events["mperf"]
