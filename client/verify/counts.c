@@ -179,6 +179,15 @@ static bool is_too_coarse(const PassState *state, const char *name, const LoadTr
            trial->facts.cpu_ns < MIN_NS_FOR_KERNEL_TIMES;
 }
 
+static bool was_found_right(const PassState *state, const char *name)
+{
+    ARRAY_FOREACH (finding, state->verifier->findings->items)
+        if (finding->verdict == VERDICT_RIGHT && text_equal(finding->name, name) &&
+            text_equal(finding->of, state->pass->of))
+            return true;
+    return false;
+}
+
 static VerifyFinding judge(const PassState *state, const Expectation *expectation, const char *name,
                            const LoadTrial *trial)
 {
@@ -201,6 +210,8 @@ static VerifyFinding judge(const PassState *state, const Expectation *expectatio
         finding.note = "other programs were busy too; try again on a quiet machine";
     else if (finding.verdict == VERDICT_RIGHT && expectation->flags & EXPECT_ROUGHLY)
         finding.note = "it is plausible, but " NO_KNOWN_ANSWER;
+    else if (finding.verdict == VERDICT_RIGHT && expectation->flags & EXPECT_FEW && !was_found_right(state, name))
+        finding.note = "it is low, as it should be, but was not found right on a load that raises it";
     if (finding.note)
         finding.verdict = VERDICT_NOT_CHECKED;
     return finding;

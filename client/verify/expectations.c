@@ -23,6 +23,21 @@
 #define RATE EXPECT_PER_SECOND
 #define ROUGH EXPECT_ROUGHLY
 
+/* Of the accesses that should hit, so many may miss: the core's other thread and interrupts evict some. */
+#define MAX_STRAY_MISSES 0.25
+#define L1_MISSES                                                                                                      \
+    "l1d.replacement mem_load_uops_retired.l1_miss L1-dcache-load-misses l1d_cache_refill "                            \
+    "ls_any_fills_from_sys.all l1_data_cache_fills_all l2_cache_accesses_from_dc_misses"
+#define L2_MISSES                                                                                                      \
+    "l2_lines_in.all longest_lat_cache.reference cache-references l2d_cache_refill "                                   \
+    "l2_cache_req_stat.ic_dc_miss_in_l2"
+#define LLC_MISSES                                                                                                     \
+    "mem_load*_retired.l3_miss longest_lat_cache.miss LLC-load-misses ll_cache_miss_rd *.dram_io_near "                \
+    "*.mem_io_local *.ls_mabresp_lcl_dram"
+#define READ_WALKS "dtlb_load_misses.* dTLB-load-misses dtlb_walk l2_dtlb_misses ls_l1_d_tlb_miss.*"
+#define WRITE_WALKS "dtlb_store_misses.* dTLB-store-misses"
+#define CODE_WALKS "itlb_misses.* iTLB-load-misses itlb_walk l2_itlb_misses bp_l1_tlb_miss_l2_tlb_miss.*"
+
 const Expectation expectations[] = {
     /* Time and the kernel's work. A hypervisor's steal is in the clocks and not in the CPU time. */
     {"task-clock", LOAD_LOOP, BASIS_CPU_NS, 0.95, 1.2, 0},
@@ -57,26 +72,32 @@ const Expectation expectations[] = {
     {"branch_mpki", LOAD_BRANCHES, BASIS_STEPS_PER_THOUSAND, 0.4, 0.7, 0},
 
     /* Each read of the chase misses every cache. Prefetchers and page walks add misses of their own. */
-    {"l1d.replacement mem_load_uops_retired.l1_miss L1-dcache-load-misses l1d_cache_refill ls_any_fills_from_sys.all "
-     "l1_data_cache_fills_all l2_cache_accesses_from_dc_misses l2_lines_in.all longest_lat_cache.reference "
-     "cache-references l2d_cache_refill l2_cache_req_stat.ic_dc_miss_in_l2",
-     LOAD_CHASE, BASIS_STEPS, 0.7, 6, 0},
+    {L1_MISSES " " L2_MISSES, LOAD_CHASE, BASIS_STEPS, 0.7, 6, 0},
     {"l1d_mpki l2_mpki", LOAD_CHASE, BASIS_STEPS_PER_THOUSAND, 0.7, 6, 0},
-    {"mem_load*_retired.l3_miss longest_lat_cache.miss LLC-load-misses ll_cache_miss_rd *.dram_io_near *.mem_io_local "
-     "*.ls_mabresp_lcl_dram",
-     LOAD_CHASE, BASIS_STEPS, 0.5, 4, 0},
+    {LLC_MISSES, LOAD_CHASE, BASIS_STEPS, 0.5, 4, 0},
     {"llc_mpki", LOAD_CHASE, BASIS_STEPS_PER_THOUSAND, 0.5, 4, 0},
     {"l2_pf_miss_l2_l3*", LOAD_READS, BASIS_STEPS, 0.1, 1.5, 0},
     {"l2_pf_miss_l2_hit_l3* *.dram_io_far *.mem_io_remote *.ls_mabresp_rmt_dram", LOAD_READS, BASIS_STEPS, 0, 1.5,
      ROUGH},
 
-    {"dtlb_load_misses.* dTLB-load-misses dtlb_walk l2_dtlb_misses ls_l1_d_tlb_miss.*", LOAD_READ_WALKS, BASIS_STEPS,
-     0.6, 3, 0},
-    {"dtlb_store_misses.* dTLB-store-misses", LOAD_WRITE_WALKS, BASIS_STEPS, 0.6, 3, 0},
-    {"itlb_misses.* iTLB-load-misses itlb_walk l2_itlb_misses bp_l1_tlb_miss_l2_tlb_miss.*", LOAD_CODE_WALKS,
-     BASIS_STEPS, 0.6, 5, 0},
+    {READ_WALKS, LOAD_READ_WALKS, BASIS_STEPS, 0.6, 3, 0},
+    {WRITE_WALKS, LOAD_WRITE_WALKS, BASIS_STEPS, 0.6, 3, 0},
+    {CODE_WALKS, LOAD_CODE_WALKS, BASIS_STEPS, 0.6, 5, 0},
     {"dtlb_mpki", LOAD_READ_WALKS, BASIS_STEPS_PER_THOUSAND, 0.6, 3, 0},
     {"itlb_mpki", LOAD_CODE_WALKS, BASIS_STEPS_PER_THOUSAND, 0.6, 5, 0},
+
+    /* Those loads miss every level. These tell the levels apart. */
+    {L1_MISSES, LOAD_L1_HITS, BASIS_STEPS, 0, MAX_STRAY_MISSES, EXPECT_FEW},
+    {"l1d_mpki", LOAD_L1_HITS, BASIS_STEPS_PER_THOUSAND, 0, MAX_STRAY_MISSES, EXPECT_FEW},
+    {L1_MISSES, LOAD_L2_HITS, BASIS_STEPS, MAX_STRAY_MISSES, 6, 0},
+    {"l1d_mpki", LOAD_L2_HITS, BASIS_STEPS_PER_THOUSAND, MAX_STRAY_MISSES, 6, 0},
+    {L2_MISSES " " LLC_MISSES, LOAD_L2_HITS, BASIS_STEPS, 0, MAX_STRAY_MISSES, EXPECT_FEW},
+    {"l2_mpki llc_mpki", LOAD_L2_HITS, BASIS_STEPS_PER_THOUSAND, 0, MAX_STRAY_MISSES, EXPECT_FEW},
+    {READ_WALKS, LOAD_READ_TLB_HITS, BASIS_STEPS, 0, MAX_STRAY_MISSES, EXPECT_FEW},
+    {WRITE_WALKS, LOAD_WRITE_TLB_HITS, BASIS_STEPS, 0, MAX_STRAY_MISSES, EXPECT_FEW},
+    {CODE_WALKS, LOAD_CODE_TLB_HITS, BASIS_STEPS, 0, MAX_STRAY_MISSES, EXPECT_FEW},
+    {"dtlb_mpki", LOAD_READ_TLB_HITS, BASIS_STEPS_PER_THOUSAND, 0, MAX_STRAY_MISSES, EXPECT_FEW},
+    {"itlb_mpki", LOAD_CODE_TLB_HITS, BASIS_STEPS_PER_THOUSAND, 0, MAX_STRAY_MISSES, EXPECT_FEW},
 
     /* Top-down. The loop fills one slot a cycle, of 2 to 10. */
     {LEVEL_1_SUM, LOAD_LOOP, BASIS_ONE, 85, 115, 0},

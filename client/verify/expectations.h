@@ -28,6 +28,7 @@ typedef enum {
 enum {
     EXPECT_PER_SECOND = 1 << 0,
     EXPECT_ROUGHLY = 1 << 1, /* No load has a known answer: outside the bounds is wrong, but inside is not right. */
+    EXPECT_FEW = 1 << 2, /* A dead counter is inside the bounds too, so it is right only if an earlier load's was. */
 };
 
 typedef struct {

@@ -11,6 +11,8 @@
 #define MAX_BEYOND_CACHES ((size_t)2 << 30)
 #define CACHE_MULTIPLE 3
 #define MAX_CACHE_LEVELS 8
+/* Servers have 32 to 64 KiB at level 1, and 256 KiB or more at level 2. */
+#define WITHIN_L2 ((size_t)128 << 10)
 /* A few real pages are mapped many times over, so the TLBs overflow while the caches do not. */
 #define REAL_PAGES 64
 #define ALIASES 512
@@ -28,6 +30,15 @@ const char *region_map(size_t size, Region *ret)
     return NULL;
 }
 
+const char *region_map_filled(size_t size, Region *ret)
+{
+    const char *why = region_map(size, ret);
+    /* Pages that are alike could be merged into one. */
+    for (size_t at = 0; !why && at < size; at += sizeof(size_t))
+        *(volatile size_t *)(ret->start + at) = at;
+    return why;
+}
+
 /* The number after the label, in a file that gives it in KiB. 0 if there is none. */
 static size_t read_kib(const char *path, const char *label)
 {
@@ -36,13 +47,27 @@ static size_t read_kib(const char *path, const char *label)
     return found ? strtoull(found + strlen(label), NULL, 10) << 10 : 0;
 }
 
+/* 0 if the kernel does not list it. */
+static size_t cache_size(int cpu, int index)
+{
+    SCOPED(free) char *path = xasprintf("/sys/devices/system/cpu/cpu%d/cache/index%d/size", cpu, index);
+    return read_kib(path, "");
+}
+
+const char *region_map_within_l2(int cpu, Region *ret)
+{
+    /* Index 1 is the level 1 cache for code. */
+    size_t level_1 = cache_size(cpu, 0), level_2 = cache_size(cpu, 2);
+    if (level_1 > WITHIN_L2 / 2 || (level_2 > 0 && level_2 < 2 * WITHIN_L2))
+        return "this CPU's caches have the wrong sizes for its load";
+    return region_map_filled(WITHIN_L2, ret);
+}
+
 const char *region_map_beyond_caches(int cpu, Region *ret)
 {
     size_t cached = 0, size = MIN_BEYOND_CACHES;
-    for (int level = 0; level < MAX_CACHE_LEVELS; level++) {
-        SCOPED(free) char *path = xasprintf("/sys/devices/system/cpu/cpu%d/cache/index%d/size", cpu, level);
-        cached += read_kib(path, "");
-    }
+    for (int level = 0; level < MAX_CACHE_LEVELS; level++)
+        cached += cache_size(cpu, level);
     while (size < CACHE_MULTIPLE * cached && size < MAX_BEYOND_CACHES)
         size *= 2;
     if (size < CACHE_MULTIPLE * cached)

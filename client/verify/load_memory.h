@@ -11,8 +11,12 @@ typedef struct {
 
 /* Of small pages. */
 const char *region_map(size_t size, Region *ret);
+/* The same, with every page written to. */
+const char *region_map_filled(size_t size, Region *ret);
 /* Zeros, several times as many as this CPU's caches hold. The size is a power of two. */
 const char *region_map_beyond_caches(int cpu, Region *ret);
+/* Twice as much as the level 1 cache holds or more, and at most half of level 2. The size is a power of two. */
+const char *region_map_within_l2(int cpu, Region *ret);
 /* More pages than a TLB holds, and a power of two. With `code` each can be called; without, they are writable zeros. */
 const char *region_map_beyond_tlbs(const uint8_t *code, size_t code_size, Region *ret);
 /* Two views of the same memory. */

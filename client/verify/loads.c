@@ -16,6 +16,9 @@
 #define FAULT_PAGES 256
 #define FILE_PAGES 32
 #define CLEARED_BYTES (256 << 10)
+#define WITHIN_L1 4096
+/* Level 1 TLBs for data have up to 96 entries, and level 2 TLBs have 512 or more. */
+#define WITHIN_TLB_PAGES 256
 
 /* A generator that visits every number below a power of two, in an order that no prefetcher follows. */
 #define NEXT_INDEX(index) ((index)*UINT64_C(6364136223846793005) + 1442695040888963407)
@@ -37,7 +40,7 @@ typedef cpu_set_t CpuMask[CPUSET_SIZE / CPU_SETSIZE];
 static struct {
     int home, away; /* CPUs. The second is -1 if the process may use only one. */
     size_t page;
-    Region large, data_pages, code_pages, jumps, fresh, file_pages, cleared;
+    Region large, within_l1, within_l2, data_pages, code_pages, jumps, fresh, file_pages, cleared;
     Region rewritten, rewritten_code; /* Two views of one page. */
     int file, zeros;
     uint64_t index; /* Where the last run stopped, so that the next finds nothing cached. */
@@ -222,6 +225,8 @@ static void run_write_walks(uint64_t steps)
 
 static const char *prepare_code_walks(void)
 {
+    if (state.code_pages.start)
+        return NULL;
     return need_machine_code() ?: region_map_beyond_tlbs(return_code, sizeof(return_code), &state.code_pages);
 }
 
@@ -229,6 +234,60 @@ static void run_code_walks(uint64_t steps)
 {
     for (uint64_t step = 0; step < steps; step++)
         call(next_page(state.code_pages));
+}
+
+/* One of the first `count` places, which must be a power of two. The generator's low bits would repeat so soon that a
+ * prefetcher could learn them. */
+static char *random_place(Region region, size_t count, size_t stride)
+{
+    state.index = NEXT_INDEX(state.index);
+    return region.start + (state.index >> 40 & (count - 1)) * stride;
+}
+
+/* Each address depends on the last read, so that no two reads share a miss. */
+static void read_at_random(Region region, size_t count, size_t stride, uint64_t steps)
+{
+    for (uint64_t step = 0; step < steps; step++) {
+        uint8_t byte = *(volatile uint8_t *)random_place(region, count, stride);
+        state.index += byte & 1;
+    }
+}
+
+static const char *prepare_l1_hits(void)
+{
+    return region_map_filled(WITHIN_L1, &state.within_l1);
+}
+
+static void run_l1_hits(uint64_t steps)
+{
+    read_at_random(state.within_l1, state.within_l1.size / LINE_BYTES, LINE_BYTES, steps);
+}
+
+static const char *prepare_l2_hits(void)
+{
+    return region_map_within_l2(state.home, &state.within_l2);
+}
+
+static void run_l2_hits(uint64_t steps)
+{
+    read_at_random(state.within_l2, state.within_l2.size / LINE_BYTES, LINE_BYTES, steps);
+}
+
+static void run_read_tlb_hits(uint64_t steps)
+{
+    read_at_random(state.data_pages, WITHIN_TLB_PAGES, state.page, steps);
+}
+
+static void run_write_tlb_hits(uint64_t steps)
+{
+    for (uint64_t step = 0; step < steps; step++)
+        *(volatile char *)random_place(state.data_pages, WITHIN_TLB_PAGES, state.page) = 0;
+}
+
+static void run_code_tlb_hits(uint64_t steps)
+{
+    for (uint64_t step = 0; step < steps; step++)
+        call(random_place(state.code_pages, WITHIN_TLB_PAGES, state.page));
 }
 
 static const char *prepare_kernel(void)
@@ -331,6 +390,11 @@ const KnownLoad known_loads[LOAD_COUNT] = {
     [LOAD_READ_WALKS] = {"read-walks", prepare_data_walks, run_read_walks, 1000, .sleeps = false},
     [LOAD_WRITE_WALKS] = {"write-walks", prepare_data_walks, run_write_walks, 1000, .sleeps = false},
     [LOAD_CODE_WALKS] = {"code-walks", prepare_code_walks, run_code_walks, 1000, .sleeps = false},
+    [LOAD_L1_HITS] = {"l1-hits", prepare_l1_hits, run_l1_hits, 1000, .sleeps = false},
+    [LOAD_L2_HITS] = {"l2-hits", prepare_l2_hits, run_l2_hits, 1000, .sleeps = false},
+    [LOAD_READ_TLB_HITS] = {"read-tlb-hits", prepare_data_walks, run_read_tlb_hits, 1000, .sleeps = false},
+    [LOAD_WRITE_TLB_HITS] = {"write-tlb-hits", prepare_data_walks, run_write_tlb_hits, 1000, .sleeps = false},
+    [LOAD_CODE_TLB_HITS] = {"code-tlb-hits", prepare_code_walks, run_code_tlb_hits, 1000, .sleeps = false},
     [LOAD_KERNEL] = {"kernel", prepare_kernel, run_kernel, 10, .sleeps = false},
     [LOAD_FAULTS] = {"faults", prepare_faults, run_faults, FAULT_PAGES, .sleeps = false},
     [LOAD_MAJOR_FAULTS] = {"major-faults", prepare_major_faults, run_major_faults, FILE_PAGES, .sleeps = true},

@@ -22,6 +22,11 @@ typedef enum {
     LOAD_READ_WALKS, /* Reads a page that is in no TLB. */
     LOAD_WRITE_WALKS,
     LOAD_CODE_WALKS,
+    LOAD_L1_HITS,       /* Reads a line that is in the level 1 cache. */
+    LOAD_L2_HITS,       /* Reads one that is in level 2, and at least half of the time not in level 1. */
+    LOAD_READ_TLB_HITS, /* Reads a page that is in the level 2 TLB, and mostly not in level 1. */
+    LOAD_WRITE_TLB_HITS,
+    LOAD_CODE_TLB_HITS,
     LOAD_KERNEL,       /* Has the kernel clear a buffer. */
     LOAD_FAULTS,       /* Touches a new page. */
     LOAD_MAJOR_FAULTS, /* Touches a page of a file that is not in memory. */

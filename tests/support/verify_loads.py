@@ -38,12 +38,15 @@ class Step:
     clears: float = 0.0001
     microcode: float = 0
     decoded: float = 0.01
-    misses: float = 0
+    accesses: float = 0  # Those that hit the level 1 cache.
+    l2_hits: float = 0
+    misses: float = 0  # Of every cache.
     reads: float = 0
     writes: float = 0
     read_walks: float = 0
     write_walks: float = 0
     code_walks: float = 0
+    tlb_hits: float = 0  # At level 2.
 
 
 STEPS = {
@@ -57,7 +60,12 @@ STEPS = {
     "writes": Step(cycles=20, memory=0.9, misses=1, reads=1, writes=1),
     "read-walks": Step(memory=0.8, read_walks=1),
     "write-walks": Step(memory=0.8, write_walks=1),
-    "code-walks": Step(cycles=60, frontend=0.8, code_walks=1)}
+    "code-walks": Step(cycles=60, frontend=0.8, code_walks=1),
+    "l1-hits": Step(accesses=1, l2_hits=0.02, misses=0.001),
+    "l2-hits": Step(accesses=0.5, l2_hits=0.5, misses=0.02),
+    "read-tlb-hits": Step(tlb_hits=0.6, read_walks=0.02),
+    "write-tlb-hits": Step(tlb_hits=0.6, write_walks=0.02),
+    "code-tlb-hits": Step(tlb_hits=0.6, code_walks=0.02)}
 
 
 def core_events(step: Step, width: int) -> dict[str, float]:
@@ -92,7 +100,10 @@ def core_events(step: Step, width: int) -> dict[str, float]:
         "topdown-heavy-ops uops_retired.heavy idq.ms_uops ex_ret_ucode_ops": step.microcode,
         "uops_retired.macro_fused": 1, "idq.mite_uops uops_decoded.dec0*": step.decoded,
         "l2_pf_miss_l2_l3*": 0.5 * step.misses,
-        "l1d* L1-* *.l1_miss *_from_sys.all l1_data_* l2_cache_* l2_lines_in.all l2d_* longest_lat_cache.* "
+        "all-loads": step.accesses + step.l2_hits + step.misses,
+        "l1-tlb-refills": step.tlb_hits + step.read_walks + step.write_walks + step.code_walks,
+        "l1d* L1-* *.l1_miss *_from_sys.all l1_data_* l2_cache_accesses_*": step.l2_hits + step.misses,
+        "l2_cache_* l2_lines_in.all l2d_* longest_lat_cache.* "
         "cache-references *.l3_miss LLC-* ll_cache_miss_rd *.dram_io_near *.mem_io_local *lcl_dram": step.misses,
         "dtlb_load* dTLB-load-*": step.read_walks, "dtlb_store* dTLB-store-*": step.write_walks,
         "dtlb_walk l2_dtlb_misses ls_l1_d_tlb_miss.*": step.read_walks + step.write_walks,
@@ -117,6 +128,7 @@ class LoadRelay(socketserver.ThreadingUnixStreamServer):
         super().__init__(str(path), RelayedConnection)
         self.sim, self.daemon = sim, daemon
         self.lie: Lie = lambda event, count, cycles: count
+        self.counts_instead: dict[str, str] = {}  # From an event to the name in core_events() of what it counts.
         self.pid, self.before = 0, {"": 0.0}
         machine, core = sim.machine, sim.machine.core_pmus()[0]
         family = formulas.family_of(machine.cpuid) or ""
@@ -164,7 +176,8 @@ class LoadRelay(socketserver.ThreadingUnixStreamServer):
         step = STEPS.get(load, Step(instructions=1, cycles=1) if load == "idle" else Step())
         per_step = core_events(step, self.width)
         counts = {name: steps * next((count for globs, count in per_step.items()
-                                      if any(fnmatch(name, glob) for glob in globs.split())), 0)
+                                      if any(fnmatch(self.counts_instead.get(name, name), glob)
+                                             for glob in globs.split())), 0)
                   for name in self.events}
         counts |= {name: TSC_HZ * seconds for name in ("ref-cycles", "msr/tsc/", "msr/mperf/") if name in counts}
         counts |= {name: 100 * 2**32 * seconds for name in counts if name.startswith("power/")}

@@ -145,6 +145,26 @@ def test_one_lie_fails_the_run_and_names_what_it_spoils(liar, lie, pattern, spoi
     assert named(report, "wrong") >= spoiled and not named(report, "right") & spoiled
 
 
+@pytest.mark.parametrize("family, counts_instead, spoiled", [
+    ("neoverse-v3", {"dtlb_walk": "l1-tlb-refills", "itlb_walk": "l1-tlb-refills", "l1d_cache_refill": "all-loads",
+                     "ll_cache_miss_rd": "l1d_cache_refill"},
+     {"dtlb_mpki", "itlb_mpki", "l1d_mpki", "llc_mpki"}),
+    ("vm-sapphirerapids", {"dtlb_store_misses.walk_completed": "l1-tlb-refills", "l2_lines_in.all": "l1d.replacement",
+                           "l1d.replacement": "l2_lines_in.all", "mem_load_retired.l3_miss": "all-loads"},
+     {"dtlb_mpki", "l1d_mpki", "l2_mpki", "llc_mpki"})])
+def test_an_event_that_counts_the_wrong_level_is_caught(family, counts_instead, spoiled, simulated):
+    machine = simulated(family)
+    machine.relay.counts_instead = counts_instead
+    report = machine.run("[dilm][12elt]*", status=1)
+    assert named(report, "wrong") == counts_instead.keys() | spoiled
+
+
+def test_a_dead_counter_is_not_right_where_it_should_be_low(simulated):
+    report = simulated("neoverse-v3").run("dtlb_walk", liars={"dtlb_walk"}, lie="nothing", status=1)
+    assert {check["load"]: check["verdict"] for check in report["checks"]} == {
+        "read-walks": "wrong", "read-tlb-hits": "not checked"}
+
+
 def test_what_the_machine_cannot_count_is_never_right(simulated):
     report = simulated("zen3").run("*_bound")
     assert named(report, "not checked") == {"frontend_bound", "backend_bound", "memory_bound", "core_bound"}
