@@ -6,6 +6,9 @@
 #include "lib/text.h"
 #include "metrics/expr.h"
 
+/* Of the time in which an event was counted: how much more of it another input of a formula may cover. */
+#define MAX_EXCESS_SHARE 0.01
+
 typedef struct {
     InputKind kind;
     int input; /* -1 unless it is a column. */
@@ -178,6 +181,25 @@ static double argument_number(const Evaluator *evaluator, const RowSums *row, Ar
     }
 }
 
+/* A cgroup's or process's event may be unknown in intervals for which the formula's other inputs, or its duration, have
+ * a value. Cutting those down in proportion would be a guess, since tasks do not work at a steady rate. */
+static bool inputs_cover_same_time(const Evaluator *evaluator, const Formula *formula, const RowSums *row)
+{
+    double least_uncounted_ns = INFINITY, needed_ns = 0;
+    for (size_t i = 0; i < formula->count; i++) {
+        Argument argument = formula->arguments[i];
+        if (argument.kind == INPUT_DURATION)
+            least_uncounted_ns = 0;
+        if (argument.kind != INPUT_NAME || evaluator->series->inputs.items[argument.input]->gauge)
+            continue;
+        const SumCell *cell = &row->sums->cells[argument.input];
+        least_uncounted_ns = MIN(least_uncounted_ns, cell->uncounted_ns);
+        if (column_is_event(evaluator->series->inputs.items[argument.input]))
+            needed_ns = MAX(needed_ns, cell->uncounted_ns - MAX_EXCESS_SHARE * (cell->sampled_ns - cell->uncounted_ns));
+    }
+    return least_uncounted_ns >= needed_ns;
+}
+
 static Value evaluate_formula(const Evaluator *evaluator, const Formula *formula, const RowSums *row)
 {
     if (!formula->expr)
@@ -200,6 +222,8 @@ static Value evaluate_formula(const Evaluator *evaluator, const Formula *formula
     }
     if (!value_has_number(&value))
         return numberless(value.quality);
+    if (grouping_reads_tasks(evaluator->grouping) && !inputs_cover_same_time(evaluator, formula, row))
+        return numberless(QUALITY_UNKNOWN);
 
     for (size_t i = 0; i < formula->count; i++)
         formula->numbers[i] = argument_number(evaluator, row, formula->arguments[i], common_ns);

@@ -475,7 +475,11 @@ static void add_sample(Rows *rows, Member *member, const Sample *sample, const S
     cell->coverage += samples * interval_ns * sample->coverage;
     cell->scaled |= sample->quality == QUALITY_SCALED;
     cell->partial |= sample->quality == QUALITY_PARTIAL;
+    /* A rollup does not say how many of its intervals were unknown, but each had a coverage of 0. */
+    if (spread && sample->quality == QUALITY_PARTIAL)
+        cell->uncounted_ns += samples * interval_ns * (COVERAGE_FULL - sample->coverage) / COVERAGE_FULL;
     if (sample->quality == QUALITY_UNKNOWN) {
+        cell->uncounted_ns += samples * interval_ns;
         cell->unknown_parts++;
     } else if (binding->gauge) {
         if (!member->readings)

@@ -186,6 +186,25 @@ def test_throttling_is_never_summed_across_cgroups(write):
     assert whole(stored, "--by", "phase", "--cgroup", "a")["-", "cpu.throttled"] == ("900000", "exact")
 
 
+@pytest.mark.parametrize("only_rollups", [False, True])
+@pytest.mark.parametrize("by", ["cgroup", "phase"])
+@pytest.mark.parametrize("muted", [1, 330])
+def test_a_cgroups_metric_needs_its_inputs_from_the_same_intervals(write, only_rollups, by, muted):
+    metrics = [IPC, metric("ghz", "cycles / clock"), metric("rate", "cycles / duration_time"),
+               metric("busy", "clock / duration_time")]
+    recording = Recording([*CORE, column("clock")], metrics, only_rollups=only_rollups)
+    web = recording.add("cgroup", "/web")
+    unknown = [tick for tick in range(360) if tick % 12][:muted]
+    for tick in range(360):
+        counts = {"cycles": UNKNOWN, "instructions": UNKNOWN} if tick in unknown else {"cycles": 30, "instructions": 60}
+        recording.tick({web: {"clock": 10} | counts})
+    rows = write(recording).rows("--step", "all", "--by", by, "-M", "ipc,ghz,rate,busy")
+    found = {row["name"]: (float(row["value"]) if row["value"] else None, row["quality"]) for row in rows}
+    assert (found["ipc"], found["busy"]) == ((2, "partial"), (10, "exact"))
+    for name, right in ("ghz", 3), ("rate", 30):
+        assert found[name] == ((pytest.approx(right, rel=0.01), "partial") if muted == 1 else (None, "unknown"))
+
+
 def test_qualities_of_sums(write):
     recording = Recording(CORE, [IPC])
     first, second = recording.add_cpus(["cycles", "instructions"], sockets=1, cores=1)

@@ -125,12 +125,15 @@ def found(rows, timed):
     return {key: (sums[key], quality_of_sum(qualities[key])) for key in sums}
 
 
-def check_ratios(rows):
+def check_ratios(rows, of_tasks):
     for start in range(0, len(rows), len(EVENTS) + 1):
         values = {row["name"]: float(row["value"]) if row["value"] else None
                   for row in rows[start:start + len(EVENTS) + 1]}
         if values["a"] is None or not values["b"]:
             assert values["ratio"] is None
+        elif values["ratio"] is None:  # Tasks have none where only one of its inputs was counted for some of the time.
+            assert of_tasks and any(row["quality"] == "partial" for row in rows[start:start + len(EVENTS) + 1]
+                                    if row["name"] in ("a", "b"))
         else:
             assert abs(values["ratio"] * values["b"] - values["a"]) <= 1e-10 * values["a"]
 
@@ -146,7 +149,7 @@ def check_query(session, rows, scope, step, only_rollups):
         return end_ns // MILLISECOND * timed
 
     assert found(rows, timed) == session.expected(scope, place), (scope, step)
-    check_ratios(rows)
+    check_ratios(rows, of_tasks=scope in ("cgroup", "outermost", "pid"))
     if scope in ("system", "phase", "repeat"):
         seconds = sum(float(row["seconds"]) for row in rows if row["name"] == "a")
         assert seconds == pytest.approx(session.measured_ns / SECOND, abs=1e-3)
