@@ -10,6 +10,7 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
+#include "collect/cgroup/read_budget.h"
 #include "host/cgroup.h"
 #include "host/perf_calls.h"
 #include "host/sysroot.h"
@@ -252,6 +253,29 @@ TEST(slow_reads_resume_within_the_budget)
     assert_int_equal(resumptions, 2);
 }
 
+/* How many of 10,000 intervals are counted, where a switch costs 5 us. */
+static int count_affordable(int64_t interval_s, uint64_t switches_per_s)
+{
+    Layout layout = {.interval_ns = interval_s * NS_PER_S};
+    SourceContext context = {.layout = &layout};
+    ReadBudget budget = {.context = &context, .switch_ns = 5 * NS_PER_US};
+    int counted = 0;
+    for (int i = 1; i <= 10000; i++) {
+        read_budget_settle(&budget, switches_per_s * interval_s, i * layout.interval_ns);
+        counted += !budget.skipped;
+        budget.skipped = !read_budget_affords_an_interval(&budget);
+    }
+    return counted;
+}
+
+TEST(an_interval_is_saved_up_for_whatever_it_costs)
+{
+    /* Reading throughout would take 5% or 50% of a CPU, and 0.5% is allowed. */
+    assert_in_range(count_affordable(1, 10000), 999, 1001);
+    assert_in_range(count_affordable(1, 100000), 99, 101);
+    assert_in_range(count_affordable(60, 10000), 999, 1001);
+}
+
 static Subscription *subscribe(size_t counter_words)
 {
     SCOPED(cgroup_list_done) CgroupList existing = {0};
@@ -368,6 +392,7 @@ int main(void)
         cmocka_unit_test(reads_that_the_budget_pays_for_go_on),
         cmocka_unit_test(slow_reads_stop_for_a_standing_session_and_no_other),
         cmocka_unit_test(slow_reads_resume_within_the_budget),
+        cmocka_unit_test(an_interval_is_saved_up_for_whatever_it_costs),
         cmocka_unit_test(a_muted_counter_is_not_read),
         cmocka_unit_test(counters_past_the_hooks_limit_are_refused),
         cmocka_unit_test(a_task_that_wakes_without_running_is_seen),

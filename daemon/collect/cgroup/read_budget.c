@@ -4,7 +4,7 @@
 #include "lib/clock.h"
 #include "lib/log.h"
 
-/* Of one CPU. With the most that can be saved up, a minute stays under 1%. */
+/* Of one CPU. With MAX_SAVED_NS to spend as well, a minute stays under 1%. */
 #define ALLOWED_SHARE 0.005
 #define MAX_SAVED_NS (ALLOWED_SHARE * 50 * NS_PER_S)
 
@@ -18,23 +18,24 @@ ReadBudget read_budget_make(SourceContext *context)
     return budget;
 }
 
-static bool affords_an_interval(const ReadBudget *budget)
+bool read_budget_affords_an_interval(const ReadBudget *budget)
 {
     return budget->saved_ns + (ALLOWED_SHARE - budget->share) * (double)budget->context->layout->interval_ns >= 0;
 }
 
 /* A switch within one owner reads nothing, so this is the most that it can have cost. */
-static void settle_interval(ReadBudget *budget, const HookCounts *counts)
+void read_budget_settle(ReadBudget *budget, uint64_t switches, int64_t now_ns)
 {
-    int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
-    double elapsed_ns = (double)(now_ns - EXCHANGE(budget->taken_ns, now_ns)), cost_ns = 0;
-    ARRAY_FOREACH (rows, counts->cpus)
-        cost_ns += (double)rows->switches * (double)budget->switch_ns;
-    budget->saved_ns =
-        MIN(budget->saved_ns + ALLOWED_SHARE * elapsed_ns - (budget->skipped ? 0 : cost_ns), MAX_SAVED_NS);
+    double interval_ns = (double)budget->context->layout->interval_ns;
+    double elapsed_ns = (double)(now_ns - EXCHANGE(budget->taken_ns, now_ns));
+    double cost_ns = (double)switches * (double)budget->switch_ns;
     /* The first reading and a phase's can be too short to give a rate. */
-    if (elapsed_ns >= (double)budget->context->layout->interval_ns / 2)
+    if (elapsed_ns >= interval_ns / 2)
         budget->share = cost_ns / elapsed_ns;
+    /* If savings stopped short of what one interval costs, none would ever be counted. */
+    double max_saved_ns = MAX(MAX_SAVED_NS, budget->share * interval_ns);
+    budget->saved_ns =
+        MIN(budget->saved_ns + ALLOWED_SHARE * elapsed_ns - (budget->skipped ? 0 : cost_ns), max_saved_ns);
 }
 
 static void note_limit(const ReadBudget *budget)
@@ -59,14 +60,17 @@ HookCounts read_budget_take_counts(ReadBudget *budget, Subscription *subscriptio
     if (budget->switch_ns == 0)
         return subscription_take_counts(subscription);
     budget->skipped = budget->muted;
-    if (budget->muted && affords_an_interval(budget)) {
+    if (budget->muted && read_budget_affords_an_interval(budget)) {
         budget->muted = !subscription_mute_slow_reads(subscription, false);
         if (budget->muted)
             subscription_mute_slow_reads(subscription, true);
     }
     HookCounts counts = subscription_take_counts(subscription);
-    settle_interval(budget, &counts);
-    if (!budget->muted && !affords_an_interval(budget)) {
+    uint64_t switches = 0;
+    ARRAY_FOREACH (rows, counts.cpus)
+        switches += rows->switches;
+    read_budget_settle(budget, switches, clock_ns(CLOCK_MONOTONIC));
+    if (!budget->muted && !read_budget_affords_an_interval(budget)) {
         subscription_mute_slow_reads(subscription, true);
         budget->muted = true;
         note_limit(budget);

@@ -19,6 +19,9 @@ typedef struct {
 ReadBudget read_budget_make(SourceContext *context);
 /* Call it in place of subscription_take_counts(). */
 HookCounts read_budget_take_counts(ReadBudget *budget, Subscription *subscription);
+/* Its arithmetic, which needs no hook: the account for an interval that ends now, and whether to read in the next. */
+void read_budget_settle(ReadBudget *budget, uint64_t switches, int64_t now_ns);
+bool read_budget_affords_an_interval(const ReadBudget *budget);
 
 static inline bool read_budget_limits(const ReadBudget *budget, size_t event)
 {
