@@ -33,6 +33,7 @@ static void add_events(const CollectSpec *spec, const Plan *plan, Layout *layout
                                         .scope = event->scope,
                                         .gauge = event->gauge,
                                         .hidden = event->hidden,
+                                        .budgeted = spec->budgeted && event->slow_read_ns > 0,
                                         .unsupported = xstrdup(event_why_not(spec, event)),
                                     });
     }

@@ -27,6 +27,7 @@ typedef struct {
     Scope scope; /* The narrowest scope of the machine that has it; else that of the first kind that does. */
     bool gauge;
     bool hidden;       /* Only a metric reads it. */
+    bool budgeted;     /* Cgroups and commands may have it in only some intervals. The store does not keep this. */
     char *unsupported; /* Why nothing here can count it. */
 } Column;
 

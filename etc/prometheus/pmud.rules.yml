@@ -19,6 +19,8 @@ groups:
         expr: |
           rate(pmud_cgroup_events_total{session="system", event="instructions"}[5m])
             / ignoring (event) (rate(pmud_cgroup_events_total{session="system", event="cycles"}[5m]) > 1e6)
+          or rate(pmud_cgroup_partial_events_total{session="system", event="instructions"}[5m])
+            / ignoring (event) (rate(pmud_cgroup_partial_events_total{session="system", event="cycles"}[5m]) > 1e6)
       - record: cgroup_event:pmud_stalled:ratio_rate5m
         expr: rate(pmud_cgroup_seconds_total{session="system", event=~"psi\\..*\\.some|cpu\\.throttled"}[5m])
       # How many of a cgroup's threads were waiting for a CPU, by what they waited behind. The causes add up.

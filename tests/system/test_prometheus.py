@@ -217,6 +217,29 @@ def test_only_a_wait_behind_neighbours_is_called_crowding(source, promtool, tmp_
     subprocess.run([promtool, "test", "rules", tmp_path / "test.json"], check=True)
 
 
+def test_the_ipc_rule_takes_whole_and_partial_counts(source, promtool, tmp_path):
+    series = [{"series": f'pmud_cgroup_{family}_total{{session="system",cgroup="/{family}",event="{event}"}}',
+               "values": f"0+{each * 10**9}x10"} for family, ipc in (("events", 2), ("partial_events", 4))
+              for event, each in (("cycles", 3), ("instructions", 3 * ipc))]
+    ipc = {"expr": "sum by (cgroup) (cgroup:pmud_ipc:ratio_rate5m)", "eval_time": "10m", "exp_samples": [
+        {"labels": '{cgroup="/events"}', "value": 2}, {"labels": '{cgroup="/partial_events"}', "value": 4}]}
+    (tmp_path / "test.json").write_text(json.dumps({
+        "rule_files": [str(source / "etc/prometheus/pmud.rules.yml")],
+        "tests": [{"interval": "1m", "input_series": series, "promql_expr_test": [ipc]}]}))
+    subprocess.run([promtool, "test", "rules", tmp_path / "test.json"], check=True)
+
+
+def test_slow_counters_leave_no_cgroup_a_series_that_passes_for_whole(serve, sim):
+    sim.machine.core_pmus()[0].read_ns = 100_000
+    sim.save()
+    sim.load("/web")
+    (sim.machine.root / "sys/fs/cgroup/idle").mkdir()
+    series = scrape(serve(sim=sim))
+    assert values(series, "pmud_cpu_events_total", event="cycles")
+    assert values(series, "pmud_cgroup_events_total", event="page-faults")
+    assert values(series, "pmud_cgroup_events_total", event="cycles") == []
+
+
 def test_commands_are_served_on_request_and_in_the_room_that_is_left(serve, cgroup, start_workload):
     session = f"[session system]\ncgroup = {cgroup.path}/*\nprocesses = yes\ninterval = 50ms\n"
     first = cgroup.child("first")

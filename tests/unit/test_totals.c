@@ -93,8 +93,38 @@ static void sessions_tick_start_and_end_while_a_scrape_stands_still(void **state
     munmap(scrape.page.items, PAGE_BYTES);
 }
 
+static void a_count_of_only_some_intervals_stays_and_has_its_own_family(void **state)
+{
+    (void)state;
+    Totals *totals = totals_new(100, /* with_commands */ false);
+    FrameObserver observer = totals_observer(totals);
+    SessionRecord record = {.name = "s"};
+    SCOPED(frame_unref) Frame *counted = frame_with_count(7);
+    counted->layout->columns.items[0].budgeted = true;
+    SCOPED(frame_unref) Frame *muted = frame_new(counted->layout, counted->roster);
+    ARRAY_PUSH(muted->samples, (Sample){.target = counted->samples.items[0].target, .quality = QUALITY_UNKNOWN});
+
+    SCOPED(buffer_done) Buffer before = {0};
+    observer.on_frame(observer.context, &record, muted, 0);
+    totals_write(totals, &before);
+    assert_false(has(&before, "pmud_cgroup_"));
+
+    SCOPED(buffer_done) Buffer after = {0};
+    for (int i = 0; i < 4; i++)
+        observer.on_frame(observer.context, &record, i % 2 ? muted : counted, 0);
+    totals_write(totals, &after);
+    assert_true(has(&after, "pmud_cgroup_partial_events_total{session=\"s\",cgroup=\"/a\",event=\"cs\"} 14\n"));
+    assert_false(has(&after, "pmud_cgroup_events_total"));
+
+    observer.on_halt(observer.context, &record);
+    totals_free(totals);
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(sessions_tick_start_and_end_while_a_scrape_stands_still)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(sessions_tick_start_and_end_while_a_scrape_stands_still),
+        cmocka_unit_test(a_count_of_only_some_intervals_stays_and_has_its_own_family),
+    };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -8,9 +8,13 @@
 static const struct {
     const char *suffix, *help;
 } measure_infos[MEASURE_COUNT] = {
-    [MEASURE_EVENTS] = {"events_total", "Events counted"}, [MEASURE_SECONDS] = {"seconds_total", "Time counted"},
-    [MEASURE_BYTES] = {"bytes_total", "Bytes counted"},    [MEASURE_JOULES] = {"joules_total", "Energy used"},
-    [MEASURE_BYTES_GAUGE] = {"bytes", "Latest size"},      [MEASURE_GAUGE] = {"reading", "Latest reading"},
+    [MEASURE_EVENTS] = {"events_total", "Events counted"},
+    [MEASURE_PARTIAL_EVENTS] = {"partial_events_total", "Events counted in only some intervals"},
+    [MEASURE_SECONDS] = {"seconds_total", "Time counted"},
+    [MEASURE_BYTES] = {"bytes_total", "Bytes counted"},
+    [MEASURE_JOULES] = {"joules_total", "Energy used"},
+    [MEASURE_BYTES_GAUGE] = {"bytes", "Latest size"},
+    [MEASURE_GAUGE] = {"reading", "Latest reading"},
 };
 
 /* Each kind has families of its own, so that no sum over one counts the same work twice. */

@@ -7,6 +7,7 @@
 /* A column's values are in the family of its target's kind and its measure. */
 typedef enum {
     MEASURE_EVENTS,
+    MEASURE_PARTIAL_EVENTS, /* Its rate is too low, and only ratios within it are right. */
     MEASURE_SECONDS,
     MEASURE_BYTES,
     MEASURE_JOULES,

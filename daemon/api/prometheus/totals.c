@@ -163,12 +163,24 @@ static TotalsRow *totals_row_for(SessionTotals *session, Target *target, size_t 
     return row;
 }
 
+static MeasureKind measure_of(const SessionTotals *session, const TotalsRow *row, size_t index)
+{
+    MeasureKind measure = session->columns[index].measure;
+    bool by_hook = row->target->kind == TARGET_CGROUP || row->target->kind == TARGET_COMMAND;
+    bool partial = by_hook && measure == MEASURE_EVENTS && session->layout->columns.items[index].budgeted;
+    return partial ? MEASURE_PARTIAL_EVENTS : measure;
+}
+
 static bool has_value(const SessionTotals *session, const TotalsRow *row, size_t index)
 {
     const Column *column = &session->layout->columns.items[index];
     const Total *total = &row->totals[index];
-    return columns_have(&row->target->columns, index) && !column->hidden && total->unknown_in != session->frames &&
-           (!column->gauge || (total->read && !row->gone_ns));
+    if (!columns_have(&row->target->columns, index) || column->hidden)
+        return false;
+    /* Few scrapes follow a counted interval, and a rate needs two. */
+    if (measure_of(session, row, index) == MEASURE_PARTIAL_EVENTS)
+        return total->read;
+    return total->unknown_in != session->frames && (!column->gauge || (total->read && !row->gone_ns));
 }
 
 static size_t count_series(const SessionTotals *session, const TotalsRow *row)
@@ -428,8 +440,9 @@ static void write_row(Page *page, const SessionTotals *session, TotalsRow *row)
         if (!has_value(session, row, i))
             continue;
         const ColumnTotals *info = &session->columns[i];
-        Buffer *out = &page->families[row->target->kind][info->measure];
-        buffer_add(out, family_name(row->target->kind, info->measure));
+        MeasureKind measure = measure_of(session, row, i);
+        Buffer *out = &page->families[row->target->kind][measure];
+        buffer_add(out, family_name(row->target->kind, measure));
         buffer_add_buffer(out, &row->labels);
         buffer_add_buffer(out, &info->label);
         if (info->factor == 1)
