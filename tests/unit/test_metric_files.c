@@ -51,10 +51,11 @@ static void cpus_find_their_family(void **state)
         {"AuthenticAMD-25-11-1", "zen4"},
         {"AuthenticAMD-25-A0-1", "zen4"},
         {"AuthenticAMD-26-2-1", "zen5"},
-        {"AuthenticAMD-26-50-0", NULL},
+        {"AuthenticAMD-26-50-0", "zen6"},
+        {"AuthenticAMD-27-1-0", NULL},
         {"0x00000000413fd0c1", "neoverse-n1"},
         {"0x00000000410fd4f1", "neoverse-v2"},
-        {"0x00000000411fd070", NULL},
+        {"0x00000000411fd070", "arm"},
         {"unknown", NULL},
     };
     SCOPED(metric_catalog_free) MetricCatalog *catalog = shipped();
