@@ -95,4 +95,4 @@ groups:
         labels:
           severity: info
         annotations:
-          summary: "{{ $labels.event }} on {{ $labels.instance }} is mostly an estimate; 'pmuctl doctor' names who else counts"
+          summary: "{{ $labels.event }} on {{ $labels.instance }} is mostly not counted; 'pmuctl doctor' shows who else counts, and what a read costs"

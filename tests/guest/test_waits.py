@@ -10,7 +10,7 @@ from support.staged import shares
 
 KINDS = ["pinned", "migrating", "threaded", "sleeping"]
 POD = "/load.slice/load-pod.slice"
-# docs/performance.md has the figures of 20.
+# CI stages it once. Twenty make a figure.
 REPEATS = int(os.environ.get("PMUD_INCIDENT_REPEATS", "1"))
 
 
