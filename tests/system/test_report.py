@@ -129,8 +129,8 @@ def test_marks_and_phases_lie_where_they_happened(page):
 
 
 def test_the_findings_name_victim_and_suspect_and_lead_to_their_time(page):
-    assert page.texts(".findings b")[0] == (
-        "/web waited 12.0 s for a CPU between 00:00:30 and 00:01:00, probably behind /batch.")
+    assert re.fullmatch(r"/web waited 12\.0 s for a CPU between \d{4}-\d\d-\d\d 00:00:30 and 00:01:00, "
+                        r"probably behind /batch\.", page.texts(".findings b")[0])
     assert any("correlation" in line for line in page.texts(".evidence"))
     page.drag(FIRST_PLOT, 0.2, 0.3)
     page.click(".findings .link")
