@@ -99,5 +99,6 @@ def test_the_most_events_push_out_only_values_that_nobody_named(daemon, cgroup):
     events = ",".join(f"software/config=2,name=e{number}/" for number in range(480))
     daemon.run("run", "--name", "full", "--system", "--cgroup", cgroup.path, "--processes", "--backend", "perf",
                "-e", f"{events},net.dropped", "--", "true")
-    assert re.findall(r"(\S+) is left out, since a session has at most 512", daemon.log())[-1] == "net.sent"
+    left_out = re.findall(r"(\S+) is left out, since a session has at most 512", daemon.log())
+    assert "net.sent" in left_out and "net.dropped" not in left_out
     assert {row["name"] for row in daemon.rows("full", "--by", "interface")} == {"net.dropped"}
