@@ -16,7 +16,7 @@
  *   leave           goes on in another thread, while the first exits
  *   wait            prints a line, and reads one
  */
-#define _GNU_SOURCE
+#define _GNU_SOURCE 1
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -26,7 +26,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#define KEPT __attribute__((noipa))
+#define KEPT __attribute__((noipa)) /* NOLINT(clang-diagnostic-unknown-attributes): GCC builds this. */
 #define MAZE_DEPTH 60
 #define PAGE 4096
 #define FUNCTION_BYTES 16
