@@ -54,7 +54,7 @@ def test_the_first_job_may_end_before_the_second(alone, build, tmp_path, killed)
 def test_many_jobs_that_start_together_are_all_kept(alone):
     wanted = [f"job{number}" for number in range(8)]
     runs = [alone.spawn("run", "--name", name, "-r", 1 + number, "--", "true") for number, name in enumerate(wanted)]
-    assert [(run.communicate()[1].count("wall-clock"), run.returncode) for run in runs] == [(1, 0)] * 8
+    assert [(run.communicate()[1].count("\nwall-clock"), run.returncode) for run in runs] == [(1, 0)] * 8
     assert names(alone) == wanted
 
 
