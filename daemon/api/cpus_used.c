@@ -166,19 +166,9 @@ static int read_steps(Call *call, const SessionRecord *session, const Selection 
 
 static int run_cpus_used(Call *call, Error *error)
 {
-    const char *name = NULL;
-    json_t *select = NULL;
     SCOPED(selection_done) Selection selection = {0};
-    int r = json_read(call->parameters, error, "{s?s s?o !}", "session", &name, "select", &select);
-    if (r == 0)
-        r = selection_from_json(select, &selection, error);
-    if (r < 0)
-        return r;
-    selection.has_by = true;
-    selection.by = SCOPE_CGROUP;
     SCOPED(session_record_done) SessionRecord session = {0};
-    r = call_find_session(call, name, (SessionNeed){.among = AMONG_ALL, .selection = &selection}, &session,
-                          /* notes */ NULL, error);
+    int r = call_select_by_cgroup(call, &selection, &session, error);
     if (r < 0)
         return r;
     if (!call->more && selection.step_ns != STEP_ALL)

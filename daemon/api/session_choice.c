@@ -227,3 +227,18 @@ int call_get_own_session(Call *call, const char *name, Among among, Session **re
         return r;
     return sessions_get_own(call->daemon->sessions, &call->caller, name ?: record.name, ret, error);
 }
+
+int call_select_by_cgroup(Call *call, Selection *ret_selection, SessionRecord *ret_session, Error *error)
+{
+    const char *name = NULL;
+    json_t *select = NULL;
+    int r = json_read(call->parameters, error, "{s?s s?o !}", "session", &name, "select", &select);
+    if (r == 0)
+        r = selection_from_json(select, ret_selection, error);
+    if (r < 0)
+        return r;
+    ret_selection->has_by = true;
+    ret_selection->by = SCOPE_CGROUP;
+    return call_find_session(call, name, (SessionNeed){.among = AMONG_ALL, .selection = ret_selection}, ret_session,
+                             /* notes */ NULL, error);
+}

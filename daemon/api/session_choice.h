@@ -26,3 +26,6 @@ typedef struct {
 int call_find_session(Call *call, const char *name, SessionNeed need, SessionRecord *ret, Strings *notes, Error *error);
 /* The same, for a session that must not have ended, and that the caller may change. */
 int call_get_own_session(Call *call, const char *name, Among among, Session **ret, Strings *notes, Error *error);
+
+/* For a method that takes only `session` and `select`, and answers for each cgroup. */
+int call_select_by_cgroup(Call *call, Selection *ret_selection, SessionRecord *ret_session, Error *error);

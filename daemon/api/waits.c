@@ -5,19 +5,10 @@
 
 static int run_waits(Call *call, Error *error)
 {
-    const char *name = NULL;
-    json_t *select = NULL, *reply = NULL;
+    json_t *reply = NULL;
     SCOPED(selection_done) Selection selection = {0};
-    int r = json_read(call->parameters, error, "{s?s s?o !}", "session", &name, "select", &select);
-    if (r == 0)
-        r = selection_from_json(select, &selection, error);
-    if (r < 0)
-        return r;
-    selection.has_by = true;
-    selection.by = SCOPE_CGROUP;
     SCOPED(session_record_done) SessionRecord session = {0};
-    r = call_find_session(call, name, (SessionNeed){.among = AMONG_ALL, .selection = &selection}, &session,
-                          /* notes */ NULL, error);
+    int r = call_select_by_cgroup(call, &selection, &session, error);
     ReplyWriter reply_writer = reply_writer_for(call);
     if (r == 0)
         r = waits_answer(call->daemon->store, &session, &selection, &reply_writer, &reply, error);
