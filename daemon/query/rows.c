@@ -100,6 +100,9 @@ struct Rows {
     uint32_t run_repeat;
 };
 
+static_assert(60000 * (sizeof(Row) + sizeof(Sums) + 20 * sizeof(SumCell)) <= MAX_BYTES,
+              "the manual promises 60,000 rows with 20 events");
+
 static size_t sums_size(const Rows *rows)
 {
     return sizeof(Sums) + rows->inputs * sizeof(SumCell);
@@ -476,10 +479,11 @@ static void add_sample(Rows *rows, Member *member, const Sample *sample, const S
     cell->scaled |= sample->quality == QUALITY_SCALED;
     cell->partial |= sample->quality == QUALITY_PARTIAL;
     /* A rollup does not say how many of its intervals were unknown, but each had a coverage of 0. */
-    if (spread && sample->quality == QUALITY_PARTIAL)
+    if (spread && sample->quality == QUALITY_PARTIAL && !binding->gauge)
         cell->uncounted_ns += samples * interval_ns * (COVERAGE_FULL - sample->coverage) / COVERAGE_FULL;
     if (sample->quality == QUALITY_UNKNOWN) {
-        cell->uncounted_ns += samples * interval_ns;
+        if (!binding->gauge)
+            cell->uncounted_ns += samples * interval_ns;
         cell->unknown_parts++;
     } else if (binding->gauge) {
         if (!member->readings)

@@ -22,11 +22,11 @@ typedef struct {
         struct {
             unsigned __int128 total;
             uint64_t lowest, highest; /* Of the last rollup. */
+            double uncounted_ns;      /* Of sampled_ns: the most that can have had no value. */
         };
         Gauge gauge;
     };
     double sampled_ns, coverage; /* The second is integrated over the first. */
-    double uncounted_ns;         /* Of sampled_ns: the most that can have had no value. */
     uint64_t parts, unknown_parts;
     int64_t missing_ns; /* While the row was there but nothing measured this. */
     double part_ns;     /* The lengths of its parts. */
