@@ -51,6 +51,12 @@ bool json_get_bool(const json_t *object, const char *key)
     return json_is_true(json_object_get(object, key));
 }
 
+json_int_t json_get_integer_or(const json_t *object, const char *key, json_int_t fallback)
+{
+    const json_t *member = json_object_get(object, key);
+    return json_is_integer(member) ? json_integer_value(member) : fallback;
+}
+
 int json_read_file(const char *path, json_t **ret, Error *error)
 {
     SCOPED(fclose) FILE *file = fopen(path, "re");
@@ -75,5 +81,5 @@ int json_read(json_t *value, Error *error, const char *format, ...)
     va_start(arguments, format);
     int r = json_vunpack_ex(value, &mismatch, 0, format, arguments);
     va_end(arguments);
-    return r < 0 ? error_set(error, ERROR_USAGE, "malformed parameters: %s", mismatch.text) : 0;
+    return r < 0 ? error_set(error, ERROR_USAGE, "unexpected JSON: %s", mismatch.text) : 0;
 }

@@ -20,9 +20,10 @@ int json_to_strings(const json_t *array, const char *what, Strings *strings, Err
 const char *json_get_string(const json_t *object, const char *key);
 json_int_t json_get_integer(const json_t *object, const char *key);
 bool json_get_bool(const json_t *object, const char *key);
+json_int_t json_get_integer_or(const json_t *object, const char *key, json_int_t fallback);
 
 /* Skips a byte order mark. The error names the file and the line. */
 int json_read_file(const char *path, json_t **ret, Error *error);
 
-/* json_unpack(), with ERROR_USAGE for a mismatch. */
+/* json_unpack() for JSON that pmud wrote itself, with ERROR_USAGE for a mismatch. */
 int json_read(json_t *value, Error *error, const char *format, ...);
