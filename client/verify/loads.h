@@ -1,4 +1,15 @@
-/* Loads whose counts are known. Each repeats one step, and runs in the worker's process. */
+/* Loads whose counts are known. Each repeats one step, and runs in the worker's process.
+ *
+ *   A loop of 32 instructions, in 30 cycles     Checks instructions, cycles, clocks, the set basic, and retiring.
+ *   Random branches                             Mispredictions and bad_speculation.
+ *   Jumps through 2 MiB of code                 frontend_bound.
+ *   A pointer chase through 3 times the caches  Cache misses and backend_bound.
+ *   Reads within 4 KiB, and within 128 KiB      That a hit in level 1 or 2 is not a miss of that level or a later one.
+ *   Reads, writes and calls on 32,768 pages     Page walks.
+ *   The same on 256 pages                       That a hit in the level 2 TLB is not a walk.
+ *   A stream of known bytes                     Memory bandwidth.
+ *   Microcode and rewritten code, on x86        The rest of top-down level 2.
+ *   Faults, sleeps and moves                    Software events, against getrusage(). */
 #pragma once
 
 #include <stdbool.h>

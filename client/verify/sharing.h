@@ -1,4 +1,8 @@
-/* Checks the ways in which pmud shares counters out: in turns, and among cgroups. */
+/* Checks the ways in which pmud shares counters out: in turns, and among cgroups.
+ *
+ * `multiplexing` counts the loop on 24 copies of `instructions`. `backends` and `backends-multiplexed` count pmuctl's
+ * own cgroup on both backends at once. `switch-cost` times two processes that take turns, with and without a
+ * session. */
 #pragma once
 
 #include "client/verify/trial.h"

@@ -36,7 +36,8 @@ Aggregator *aggregator_new(const Aggregation *aggregation);
 void aggregator_free(Aggregator *aggregator);
 DEFINE_SCOPED(Aggregator, aggregator_free)
 
-/* Says that the frames of a time are lost, so that no step that should have had them is exact. */
+/* Says that the frames of a time are lost. Call it in their place among the frames. Every row of a step that overlaps
+ * that time is partial, since any target may have run then. A step that lies wholly within it has no rows. */
 void aggregator_lose(Aggregator *aggregator, TimeRange lost);
 /* This and the next return what the sink does, if that is not 0. With pruning, they may return RANKING_UNSURE. */
 int aggregator_add(Aggregator *aggregator, const Frame *frame, Error *error);

@@ -1,4 +1,6 @@
-/* Which targets a query's --cgroup arguments select: the cgroups that match, and what runs in or below those. */
+/* Which targets a query's --cgroup arguments select: the cgroups that match, and what runs in or below those.
+ *
+ * A command or process passes if the path in its name matches, or an ancestor of that path does. */
 #pragma once
 
 #include "lib/budget.h"

@@ -104,7 +104,8 @@ static inline const char *row_key_name(const RowKey *key)
     return key->borrowed ? key->borrowed : key->text;
 }
 
-/* The row that a target goes to. The key may borrow the target's name. */
+/* The row that a target goes to, such as its socket or its own path. So all cgroups that ever had one path are one row,
+ * while processes of one name have a row for each key. The RowKey may borrow the target's name. */
 RowKey grouping_key(const Grouping *grouping, const Target *target);
 
 bool grouping_wants(const Grouping *grouping, const Target *target);

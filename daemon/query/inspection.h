@@ -1,6 +1,6 @@
 /* Tells a grouping what it must know of a stored session before the first frame: which kinds of target it has, and
- * which cgroups the --cgroup arguments mean. It reads names only for the latter, and looks outside the range only to
- * explain why something is not in it. */
+ * which cgroups the --cgroup arguments mean. It reads names only for the latter, and stops early if every pattern is a
+ * path and has matched. It looks outside the range only to tell a mistyped name from a cgroup of another time. */
 #pragma once
 
 #include "query/history.h"

@@ -8,7 +8,8 @@
  * - It is a returner. If those are few, they are all taken as leaders; otherwise one more pass ranks just them.
  *
  * If there are too many returners, or the ranking's check fails, the names are split by their hashes into four parts,
- * which are searched in the same way. The top of the whole is among the tops of the parts. */
+ * which are searched in the same way. The top of the whole is among the tops of the parts. The result is always that
+ * of sorting every row, since a false positive of the filter only adds a leader. */
 #include "query/leaders.h"
 
 #include <assert.h>

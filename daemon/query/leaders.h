@@ -1,5 +1,8 @@
-/* Finds the rows that --top can keep, exactly and in bounded memory, however many targets came and went. It reads only
- * the series that ranks them, so that the others need to be read only for these few. */
+/* Finds the rows that --top can keep, exactly and in bounded memory, however many targets came and went.
+ *
+ * With steps of up to a minute, a query just sums and sorts its rows. Over a longer step millions of cgroups may come
+ * and go, so it first finds the leaders: a small set of names that holds each step's top rows. That search reads only
+ * the series that ranks. A second pass then reads all series, for the leaders alone. */
 #pragma once
 
 #include "lib/budget.h"

@@ -1,4 +1,8 @@
-/* Orders the rows of a step for --sort and --top, and frees early those that have departed and rank too low. */
+/* Orders the rows of a step for --sort and --top, and frees early those that have departed and rank too low.
+ *
+ * A row has departed when it has no member. Whenever a batch of rows has departed, the ranking keeps the highest and
+ * prunes the rest. It remembers the highest one that it pruned, the cutoff. When the step ends, every top row must beat
+ * the cutoff. By a ratio that can fail, since a row that was kept may fall. */
 #pragma once
 
 #include "query/rows.h"

@@ -1,4 +1,29 @@
-/* Streams of bits, and the adaptive code in which they hold numbers. docs/store-format.md defines both. */
+/* Streams of bits, and the codes in which they hold numbers. This is a part of the store's format.
+ *
+ * Bits fill bytes from the lowest up, and a field's lowest bit comes first. Arithmetic is modulo 2^64. width(x) is the
+ * number of bits in x, which is 0 for 0. zigzag maps 0, -1, 1, -2 to 0, 1, 2, 3.
+ *
+ *   golomb(k)  With n = width(x >> k): n zeros and a one. Then the lowest k bits of x if n is 0, and otherwise its
+ *              lowest k + n - 1.
+ *   number     golomb(2) of width(x), then x without its highest one.
+ *   ids        For each run of consecutive ids, two numbers: its length, and how many ids were skipped before it. Then
+ *              the number 0.
+ *   predicted  Each such field has its own state, in each series and in each block.
+ *
+ * The first x of a predicted field is a number, and sets
+ *
+ *   last = average = x
+ *   last_miss = average_miss = 16 * width(x >> 3)
+ *
+ * Each later x is golomb(k) of zigzag(x - guess). Division rounds towards zero.
+ *
+ *   guess = average if average_miss < last_miss, else last
+ *   k = min((min(last_miss, average_miss) + 4) / 16, 63)
+ *
+ *   last_miss = (3 * last_miss + 16 * width(zigzag(x - last))) / 4
+ *   average_miss = (3 * average_miss + 16 * width(zigzag(x - average))) / 4
+ *   average += (x - average, as a signed number) / 4
+ *   last = x */
 #pragma once
 
 #include <assert.h>

@@ -1,6 +1,10 @@
 /* Rows that carry a checksum. SQLite checks none of its pages, so a flipped bit can change a value or hide a row. The
  * last column of a row is the checksum of the others. Rows that are missing show in counts and chains (session_head.h).
  *
+ * The checksum is 64-bit FNV-1a, stored as a signed number. Each column gives one byte for its type: 1 integer, 3 text,
+ * 4 blob or 5 NULL. An integer, or the size of a text or blob, follows as 8 bytes, lowest first. Then come a text's
+ * bytes, but not a blob's.
+ *
  * Statements that are given to these functions select `*`, which also works on a store of format 1: SQLite gives NULL
  * for a column that a row does not have. */
 #pragma once

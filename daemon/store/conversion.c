@@ -1,4 +1,15 @@
-/* Finishes the migration from format 1, in steps. Readers can read every state in between. */
+/* Finishes the migration from format 1, in steps. Readers can read every state in between.
+ *
+ * Format 1 has no checksums of rows, no chains and no blocks of names. Its table `targets` has a row for each target:
+ *
+ *   layout, id, kind, name, label, intermittent  As in names.h.
+ *   aliases, place  JSON arrays.
+ *   cgroup_id       The key of a cgroup.
+ *   columns         The bitmap, lowest bit first.
+ *   joined, gone    The positions of its first and last batch. `gone` is NULL if it was never seen to leave.
+ *
+ * The migration only adds columns and tables. This converts the old rows between commits, and drops `targets` last.
+ * While that table exists, a row whose checksum is NULL is one of format 1. */
 #include "lib/log.h"
 #include "store/chunk_writer.h"
 #include "store/segments.h"

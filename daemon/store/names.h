@@ -1,5 +1,29 @@
 /* What the target ids of a block stand for, as bytes. A target's body is kept as it is and parsed only on request, so
- * passing over targets is cheap, and those of a kind that this build does not know survive packing. */
+ * passing over targets is cheap, and those of a kind that this build does not know survive packing.
+ *
+ * An id is unique within its layout. Targets of one kind and name are one series. Up to 16 chunks in a row share a
+ * base, which has the targets that last. The kinds that rollups leave out (KEPT_WITH_INTERVALS) are in the table
+ * full_names, and go when the chunk's intervals do.
+ *
+ * A block of names is a zstd frame with its content size and checksum. It holds entries by rising id. Numbers are
+ * unsigned LEB128, and strings end in a zero byte. An entry has:
+ *
+ *   id           How many ids were skipped since the entry before.
+ *   kind         0 machine, 1 CPU, 2 uncore box, 3 cgroup, 4 pid, 5 disk, 6 command, 7 process, 8 interface, 9 wait,
+ *                and the later rows of model/kinds.h. Skip a kind that you do not know.
+ *   size         Of the body, which is the fields below. If it is 0, the chunk's base has the body under the same id.
+ *   name         A string.
+ *   flags        1: it may have done work in frames that leave it out. 2: it has a label. 4: a place. 8: details.
+ *   columns      A count, and that many 64-bit words: a bitmap of the columns that are measured for it.
+ *   aliases      A count, and that many strings.
+ *   label        With flag 2: its name for people. A chunk keeps the last one that it had.
+ *   parent, key  Numbers that tell its parent and itself from others of their kind, such as cgroup ids. 0 is none.
+ *   place        With flag 4: CPU, core, die, socket and node, each as zigzag.
+ *   details      With flag 8: a string of JSON, such as a process's user and end. A chunk keeps the last that it had.
+ *
+ * The name of a wait has several lines. "VICTIM\n" has the totals of that cgroup's own tasks.
+ * "VICTIM\nKIND\nROLE\nHOLDER\nCOMMAND" has the part spent behind one holder, in the words of model/wait_name.c, and
+ * its label is the holder's. */
 #pragma once
 
 #include "store/block.h"

@@ -1,4 +1,5 @@
-/* What the store's callers and its writer thread share. docs/architecture.md has the order of the locks. */
+/* What the store's callers and its writer thread share.
+ * docs/internals/architecture.md has the order of the locks. */
 #pragma once
 
 #include "store/db.h"

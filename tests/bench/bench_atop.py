@@ -1,4 +1,7 @@
-"""The shipped session, with every process, beside atop on the standard fleet, both every second."""
+"""The shipped session, with every process, beside atop on the standard fleet, both every second.
+
+They watch at the same time, for 60 s. pmud's bytes are the growth of its file once the session is packed. atop runs as
+`atop -w FILE 1`, without process accounting."""
 
 import shutil
 import sqlite3

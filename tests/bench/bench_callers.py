@@ -1,4 +1,7 @@
-"""Default profiles of Debian's own programs, beside perf record --call-graph dwarf and Go's pprof."""
+"""Default profiles of Debian's own programs, beside perf record --call-graph dwarf and Go's pprof.
+
+Each figure is the widest gap in TOTAL among the functions that have 5% or more. Stripped functions are compared with a
+perf that copies 32 KiB of stack, and named functions also with perf's default."""
 
 import bisect
 import functools

@@ -1,4 +1,11 @@
-"""A host whose cgroups come and go: questions about a generated week, its expiry, and damage to a store."""
+"""A host whose cgroups come and go: questions about a generated week, its expiry, and damage to a store.
+
+The week has 50 fixed cgroups, and others that live for 20 s and have Kubernetes' paths of 95 bytes. For expiry, both
+retentions are lowered to two days while a session records every 100 ms.
+
+For damage, a store of 2 MB with 400 minutes of history gets one flipped bit or one zeroed 4 KiB sector, for each of 500
+seeds. Half of them come while the service runs. Every interval that is then served is compared with what was
+recorded."""
 
 import re
 import shutil

@@ -1,4 +1,7 @@
-"""How often compare and hyperfine find a true 5% beside a load that drifts."""
+"""How often compare and hyperfine find a true 5% beside a load that drifts.
+
+The command is 25 ms of gzip, beside three processes whose use of the CPUs wanders. One side gets 5% more work, and both
+tools have their default settings. hyperfine gives no verdict, so Welch's test is applied to its times."""
 
 import contextlib
 import json

@@ -1,4 +1,7 @@
-"""Ticks of 20 ms and a bystander's calls, while one user crowds the socket and the endpoint."""
+"""Ticks of 20 ms and a bystander's calls, while one user crowds the socket and the endpoint.
+
+Then 32 callers at once ask for nearly the largest export, of 55,000 cgroups with 20 events, and stop reading. One or
+two are answered, and the others are told to try again. The figure is the peak resident memory of the whole process."""
 
 import contextlib
 import re

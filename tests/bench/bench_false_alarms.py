@@ -1,4 +1,7 @@
-"""How often a command differs from itself beside a load that drifts: by compare, by run and diff, and by hyperfine."""
+"""How often a command differs from itself beside a load that drifts: by compare, by run and diff, and by hyperfine.
+
+The command and the load are those of bench_compare.py. Each tool gets 2 s or 25 runs a side. The 100 verdicts of
+compare are those that diff gives on its stored rounds."""
 
 import json
 import subprocess

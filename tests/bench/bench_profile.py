@@ -1,4 +1,7 @@
-"""What a profile at 99 Hz costs the program and the disk, beside perf record, and a standing one's memory."""
+"""What a profile at 99 Hz costs the program and the disk, beside perf record, and a standing one's memory.
+
+A slowdown is the median of 75 pairs of runs of 0.3 s. Sizes are of one run of 8 s that both tools record. The standing
+profile's memory is its peak in each of four rounds of 250 new binaries, whose stacks never repeat."""
 
 import os
 import platform

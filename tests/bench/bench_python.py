@@ -1,4 +1,7 @@
-"""What profiling costs Python loops, in turns with and without it."""
+"""What profiling costs Python loops, in turns with and without it.
+
+The figure "by the clock" is the median of 201 pairs of 0.05 s. Those are too short to include a sending of samples, so
+"evened out" checks five runs of 2.1 s that do include one; see steady_length()."""
 
 import contextlib
 import itertools

@@ -1,4 +1,6 @@
-"""How far the shares of Python's lines are from the truth, and from py-spy's."""
+"""How far the shares of Python's lines are from the truth, and from py-spy's.
+
+It runs five programs, with a target of 3 points."""
 
 import collections
 import json

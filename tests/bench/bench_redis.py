@@ -1,4 +1,6 @@
-"""What the shipped session costs redis under its own benchmark, beside the standard fleet."""
+"""What the shipped session costs redis under its own benchmark, beside the standard fleet.
+
+The slowdown is the median of 80 pairs of runs of 1 s, with and without the session."""
 
 import csv
 import shutil

@@ -1,4 +1,6 @@
-"""What watching the standard fleet adds to a context switch."""
+"""What watching the standard fleet adds to a context switch.
+
+Two processes pass a byte back and forth on one CPU. Each figure is the median of 45 runs in five rounds."""
 
 import statistics
 import subprocess

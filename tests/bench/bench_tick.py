@@ -1,4 +1,8 @@
-"""CPU a tick, memory and descriptors on the standard fleet: 500 cgroups, 20 busy, six events every 200 ms."""
+"""CPU a tick, memory and descriptors on the standard fleet: 500 cgroups, 20 busy, six events every 200 ms.
+
+CPU time is that of the whole process, storing included. Each figure is the median of three windows of 3 s, which the
+watchers take in turns. One further run of 60 s checks that the store's packing does not raise it. floor.c is the
+floor."""
 
 import statistics
 import time

@@ -1,4 +1,6 @@
-"""What the machine's vitals add to a tick, with two network interfaces and with thousands."""
+"""What the machine's vitals add to a tick, with two network interfaces and with thousands.
+
+Four pmuds run side by side for 60 s, each with one `--system --no-psi` session at 1 s."""
 
 import os
 import shutil

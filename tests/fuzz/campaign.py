@@ -1,4 +1,12 @@
-"""Runs fuzzers, one after another, from the build folder: python3 -m fuzz.campaign SECONDS NAME..."""
+"""Runs fuzzers, one after another, from the build folder: python3 -m fuzz.campaign SECONDS NAME...
+
+`make fuzz [FUZZ=name] [FUZZ_SECONDS=600]` calls this. The fuzzers are libFuzzer programs, built with ASan, UBSan and
+the leak checker. They work on made-up machines and a scratch store, and need no root. Each requires that a refusal has
+a message, and the properties that its fuzz_NAME.c lists.
+
+The corpus grows in fuzz-build/corpus/, starting from seeds.py. An input that fails is saved as
+fuzz-build/NAME-crash-HASH. Move it to tests/fuzz/regressions/NAME/ and name it after the fault, and `make check-fuzz`
+will replay it."""
 
 import contextlib
 import json

@@ -1,4 +1,7 @@
-/* Blocks of frames and of profiles, behind their compression and checksum. The first byte says which it is. */
+/* Blocks of frames and of profiles, behind their compression and checksum. The first byte says which it is.
+ *
+ * What decodes must be well formed, and must encode to the same. Its frames are then rolled up and queried, and the
+ * rollups must keep the totals. */
 #include <zstd.h>
 
 #include "query/live.h"

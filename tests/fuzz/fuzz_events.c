@@ -1,4 +1,6 @@
-/* An -e argument, from its syntax to its encodings and groups. The first byte picks the machine and the options. */
+/* An -e argument, from its syntax to its encodings and groups. The first byte picks the machine and the options.
+ *
+ * Names must be unique, each event must be in a group or unsupported, and only root may get a breakpoint. */
 #include "events/listing.h"
 #include "events/planner.h"
 #include "events/resolve.h"

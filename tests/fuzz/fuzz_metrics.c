@@ -1,4 +1,6 @@
-/* A metric file if the first byte is F, a table of metrics if it is T, and otherwise an expression. */
+/* A metric file if the first byte is F, a table of metrics if it is T, and otherwise an expression.
+ *
+ * Formatting and folding constants must keep the value, and a formula that a session records must parse. */
 #include <math.h>
 
 #include "lib/file.h"

@@ -1,5 +1,7 @@
 /* All that one connection sends, through the framing and the real methods, on a simulated machine and a scratch store.
- * The caller is root, unless the input starts with a space. */
+ * The caller is root, unless the input starts with a space.
+ *
+ * Each call must get one answer of the declared type, and no tunable or descriptor may be left behind. */
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/socket.h>

@@ -1,4 +1,7 @@
-/* The small parsers. The first byte picks one. */
+/* The small parsers. The first byte picks one.
+ *
+ * They read times, durations, CPU lists, sizes, base64, text, pressure files and pmud.conf. Whatever parses must
+ * survive being written and read again. */
 #include "daemon/settings.h"
 #include "host/pressure.h"
 #include "lib/base64.h"

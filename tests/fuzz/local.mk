@@ -1,4 +1,4 @@
-# See docs/testing.md. The fuzzers need clang whatever CC is, so they have rules and a folder of their own.
+# See docs/internals/testing.md. The fuzzers need clang whatever CC is, so they have their own rules and folder.
 fuzz_names = requests events metrics chunks values
 fuzz_programs = $(fuzz_names:%=fuzz-build/%)
 

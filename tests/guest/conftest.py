@@ -1,4 +1,18 @@
-"""The guests, each booted once. A test gets one with pmud running and no sessions."""
+"""The guests, each booted once. A test gets one with pmud running and no sessions.
+
+  arm     arm64. For the units and their sandbox, callers' rights, both tunables, hotplug and sockets.
+  smp     arm64. For the BPF backend under hotplug, with tasks moved from another CPU, and beside an isolated CPU.
+  exact   arm64. For instruction counts, scaling, and the agreement of the two backends.
+  locked  arm64. For the BPF backend under lockdown.
+  x86     For the uncore driver and its moving cpumask, the v1 perf_event controller, and a kernel without an NMI
+          watchdog. It mounts the host's /usr read-only, so it needs an x86-64 host with the systemd package.
+
+The fixtures below describe each machine. None has a network. A failure shows the command that failed and pmud's
+journal, and the run ends with the errors that it measured.
+
+Images are unpacked from the host's Debian mirror into ${XDG_CACHE_HOME:-~/.cache}/pmud-guest/, and are rebuilt when
+build-image or init changes. Remove that folder to take newer kernels. In the build folder, guest-build/ has pmud built
+for each guest, and each guest's console as NAME.console."""
 
 import platform
 from collections.abc import Callable, Iterator

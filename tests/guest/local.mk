@@ -1,4 +1,4 @@
-# See docs/testing.md.
+# See docs/internals/testing.md.
 check_PROGRAMS += tests/guest/exercise
 tests_guest_exercise_LDADD =
 

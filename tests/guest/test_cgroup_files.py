@@ -142,6 +142,7 @@ def shares(rows, name, target):
 
 @pytest.mark.parametrize("guest, controller", [("arm", True), ("arm", False), ("smp", True), ("x86", True)])
 def test_a_pods_quota_throttles_its_busy_container(request, guest, controller, join_perf_event_tree, figure):
+    """Throttling is a share of time, also under an ancestor's quota."""
     service = request.getfixturevalue(guest)
     options = "--slice load-pod" + (" -p CPUWeight=100" if controller else "")
     spin_on_two = "sh -c 'for cpu in 0 1; do taskset -c $$cpu sh -c \"while :; do :; done\" & done; wait'"
@@ -169,6 +170,7 @@ def test_a_pods_quota_throttles_its_busy_container(request, guest, controller, j
 
 @pytest.mark.parametrize("backend", ["bpf", "perf"])
 def test_a_task_behind_a_real_time_hog_stalls_in_each_interval(unified, backend, figure):
+    """A stall is in the intervals in which it happened, and is never above 100%."""
     victim = "/load.slice/victim.service"
     pid = unified.start_stopped_load("victim", "exercise loop 20000000", "-p CPUAffinity=1")
 

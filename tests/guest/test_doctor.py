@@ -1,4 +1,6 @@
-"""What `pmuctl doctor` and `events` find out from a real PMU driver, from inside the sandbox."""
+"""What `pmuctl doctor` and `events` find out from a real PMU driver, from inside the sandbox.
+
+Other programs' pinned events must survive `doctor`, and `perf stat` must run full time beside the shipped session."""
 
 
 def core_counters(report):

@@ -1,4 +1,15 @@
-"""One pmud at 10 ms intervals, used in every way, round after round, for $SOAK_MINUTES."""
+"""One pmud at 10 ms intervals, used in every way, round after round, for $SOAK_MINUTES.
+
+It takes about a fifth of a CPU, and records on both backends. Each round makes and removes cgroups, runs a short
+session, follows `live`, scrapes, queries and reads a profile. The store expires by age and by a 1 MiB cap in turn.
+The test fails unless:
+
+- Each cgroup's page faults equal the kernel's count, in every round for as long as the store holds them.
+- Packing and both kinds of expiry were seen, the cap held, and nothing was dropped. That takes about five minutes.
+- Memory, mappings, descriptors and threads grow by no more than footprint.py allows.
+
+The standing profile is of one process tree. A standing profile of cgroups or of the kernel meets new programs and
+stacks for much longer, and this does not show that it levels off."""
 
 import itertools
 import os

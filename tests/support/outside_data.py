@@ -1,4 +1,22 @@
-"""Other people's data that the tests check pmud against. None of it is kept in the source tree."""
+"""Other people's data that the tests check pmud against. None of it is kept in the source tree.
+
+Downloads are kept under ${XDG_CACHE_HOME:-~/.cache}. Remove a folder there to take a newer version.
+
+- pmud-event-tables/6.1 has the event tables of Debian's linux-source-6.1. Debian 12's perf has the same tables built
+  in, so encodings can be compared with it.
+- pmud-event-tables/6.12 has the event and metric tables of linux-source-6.12, to check the shipped metrics. The first
+  test that needs either set downloads its package with apt, which needs no root, and skips if it cannot. The two are
+  294 MB to download and 39 MB to keep, and take about 30 s of CPU time to unpack.
+- pmud-peers has systemd's varlink client, to check the socket's protocol. scripts/install-peers takes it from
+  conda-forge.
+- pmud-pythons has CPython 3.8 to 3.14, gevent and py-spy, to check Python profiles and the offsets of CPython's
+  structures. scripts/install-pythons takes them from conda-forge.
+
+Two more are used only if they are present:
+
+- $PMUD_NEWER_TABLES names a pmu-events/arch tree with the tables of families that no package has.
+- MACHINES has a real Broadwell server's sysfs, to check encodings and its units' masks and scales. It is Performance
+  Co-Pilot's qa/linux/meminfo-root-008.tgz, which Debian 12 lacks, trimmed and with bus links added."""
 
 import fcntl
 import os

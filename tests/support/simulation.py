@@ -24,7 +24,18 @@ An event is a generic or software name, or PMU/TERMS/, or PMU/NAME/. A generic e
 event. The last rate that matches wins; an event with none counts 0, apart from DEFAULT_RATES. Groups that do not fit
 take turns of the PMU's mux interval. A process that no load describes runs all the time on the first CPU, and the
 daemon's own probes (pid=0) run wherever they are opened. Only counting is simulated, so BPF falls back to perf events.
-"""
+
+
+BPF cannot read the simulated counters, and nothing is sampled. The simulation follows the kernel in these:
+
+- perf_event_open fails with the kernel's errors for an offline CPU, the wrong type of core, a mixed or oversized group,
+  exclude bits on a PMU that has no filters, and top-down events that `slots` does not lead.
+- A group's fit is checked against an empty PMU, so it can open and never run behind the NMI watchdog or another holder.
+- The first group that does not fit blocks those behind it. A task's groups get the counters that the CPU's leave.
+- A cgroup's times advance only while it runs.
+- Any CPU of an uncore domain opens that domain's unit.
+- Skylake's driver masks filters, and AMD's memory counters saturate.
+- A CPU that goes offline freezes its counters for good, and dissolves their groups."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""Edits a closed store behind pmud's back, with the checksums of docs/store-format.md."""
+"""Edits a closed store behind pmud's back, with the checksums of daemon/store/checksum.h."""
 
 import contextlib
 import sqlite3

@@ -1,4 +1,7 @@
-"""What blame's correlated method says of harder incidents, on made-up sessions."""
+"""What blame's correlated method says of harder incidents, on made-up sessions.
+
+It must list each episode apart, find chronic pressure and OOM kills, and blame no cgroup that used too little or that
+used only another disk."""
 
 import time
 

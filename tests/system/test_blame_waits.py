@@ -1,4 +1,6 @@
-"""pmuctl blame on made-up accounts of waits, whose every part is known."""
+"""pmuctl blame on made-up accounts of waits, whose every part is known.
+
+It must name who held the CPU in each episode, and the parts of a wait must add up."""
 
 import json
 import re

@@ -1,5 +1,7 @@
 """blame, the report, top and exports on a host where thousands of cgroups live for seconds. `make bench` has the
-memory that they take for a week of that."""
+memory that they take for a week of that.
+
+A brief culprit must be found among them, and a report or top must say what it leaves out."""
 
 import json
 import re

@@ -1,4 +1,6 @@
-"""pmud.conf, and the standing sessions that it declares."""
+"""pmud.conf, and the standing sessions that it declares.
+
+A slip in a retention setting must be refused."""
 
 import subprocess
 

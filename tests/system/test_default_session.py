@@ -1,4 +1,6 @@
-"""Which session a command uses when none is named."""
+"""Which session a command uses when none is named.
+
+It must be one that has what was asked for, and the command must say which."""
 
 import json
 import subprocess

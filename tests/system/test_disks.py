@@ -1,4 +1,6 @@
-"""Disks, on a made-up machine whose /proc/diskstats the tests write. The guests test a real one."""
+"""Disks, on a made-up machine whose /proc/diskstats the tests write. The guests test a real one.
+
+A failed reading or a device that goes must make no spike."""
 
 import json
 import os

@@ -124,6 +124,7 @@ def name_of(command):
 
 @pytest.mark.parametrize("command", COMMANDS, ids=name_of)
 def test_a_daemon_that_dies_or_babbles_is_a_failure(command, stage):
+    """A failed export leaves the old file."""
     answers = stage.answers(command)
     last = (len(answers) - 1, len(answers[-1]) - 1)
     whole = json.dumps(answers[-1][-1]).encode()

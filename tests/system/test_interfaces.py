@@ -1,4 +1,6 @@
-"""Network interfaces, on a made-up machine and in a network namespace of the test's own."""
+"""Network interfaces, on a made-up machine and in a network namespace of the test's own.
+
+A renamed or recreated interface must make no spike, and a session records a bounded number."""
 
 import json
 import os

@@ -1,4 +1,6 @@
-"""On the real kernel: each call that sets up a profile or BPF fails in turn, and a profile follows hotplug."""
+"""On the real kernel: each call that sets up a profile or BPF fails in turn, and a profile follows hotplug.
+
+The daemon is pmud-faulty, which is never installed. support/faults.py says how to try every fault."""
 
 import errno
 import mmap

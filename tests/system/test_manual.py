@@ -89,8 +89,10 @@ def test_zsh_completion(environment, source):
 
 
 def test_each_promise_names_a_test_that_exists(source):
-    rows = [line for line in (source / "docs/promises.md").read_text().splitlines() if line.startswith("| ")]
-    for row in set(rows) - {"| Promise | Test |"}:
+    promises = (source / "docs/internals/testing.md").read_text().split("\n## Promises\n")[1]
+    rows = [line for line in promises.splitlines() if line.startswith("| ") and not line.endswith("| Test |")]
+    assert rows
+    for row in rows:
         named = re.findall(r"`(\w+/test_\w+\.\w+)(?:::(\w+))?`", row)
         assert named, row
         for file, test in named:

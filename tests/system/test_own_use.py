@@ -1,4 +1,6 @@
-"""Idle time is nobody's use, and a cgroup's own use is known apart from its children's."""
+"""Idle time is nobody's use, and a cgroup's own use is known apart from its children's.
+
+All cgroups' own use must add up to the root's."""
 
 import os
 import re

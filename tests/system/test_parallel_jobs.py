@@ -1,4 +1,6 @@
-"""Commands of one user that record at once, with no service."""
+"""Commands of one user that record at once, with no service.
+
+Each job's session must be kept."""
 
 import os
 import subprocess

@@ -1,4 +1,6 @@
-"""python3 -m pmud and pmud.profile(): the program behaves as without them, and the profile finds its session."""
+"""python3 -m pmud and pmud.profile(): the program behaves as without them, and the profile finds its session.
+
+However the program ends, its samples must be kept."""
 
 import os
 import re

@@ -1,4 +1,6 @@
-"""Queries of a session whose cgroups come and go, in greater numbers than a ranking keeps."""
+"""Queries of a session whose cgroups come and go, in greater numbers than a ranking keeps.
+
+--top must be exact, also for names that come back."""
 
 import collections
 import random

@@ -1,4 +1,6 @@
-"""A bad block costs only its own time, and every way to read the store says which time that is."""
+"""A bad block costs only its own time, and every way to read the store says which time that is.
+
+A query gives the rest, and never as exact."""
 
 import contextlib
 import datetime

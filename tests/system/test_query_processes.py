@@ -1,4 +1,6 @@
-"""Queries by command and by process, their list and the timeline, on made-up sessions."""
+"""Queries by command and by process, their list and the timeline, on made-up sessions.
+
+Commands' rates must add up over any step, and a reused pid is another process."""
 
 import json
 import sqlite3

@@ -40,6 +40,7 @@ def test_each_run_reads_a_file_from_where_it_stood(daemon, data):
 
 @pytest.mark.parametrize("kind", ["pipe", "socket", "named"])
 def test_each_run_reads_all_of_a_stream(daemon, data, kind):
+    """Each run gets the same input."""
     reader, writer = (end.detach() for end in socket.socketpair()) if kind == "socket" else os.pipe()
     with subprocess.Popen(["sh", "-c", f"head -c 10 {data}; tail -c +11 {data}"], stdout=writer):
         os.close(writer)

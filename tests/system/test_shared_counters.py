@@ -1,4 +1,6 @@
-"""On the simulated PMU: what pmud leaves to other programs, and counts that are hard to get right."""
+"""On the simulated PMU: what pmud leaves to other programs, and counts that are hard to get right.
+
+Late reads, saturating counters and a CPU that misses its turn must spoil no count."""
 
 import json
 import os

@@ -1,4 +1,6 @@
-"""Each perf call, and each use of a file, fails in turn over a session's whole life on the simulated PMU."""
+"""Each perf call, and each use of a file, fails in turn over a session's whole life on the simulated PMU.
+
+For speed, some reads are skipped. support/faults.py says how to try every fault."""
 
 import errno
 

@@ -56,6 +56,7 @@ def with_own_tmp(folder, program):
 
 
 def test_debians_sqlite_has_its_callers(daemon, built):
+    """By default, callers are right without frame pointers."""
     if not shutil.which("sqlite3"):
         pytest.skip("sqlite3 is not installed")
     profile = record(daemon, "--", "sqlite3", ":memory:", QUERY)

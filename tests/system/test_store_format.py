@@ -1,4 +1,4 @@
-"""A reader written from docs/store-format.md alone must find what pmuctl finds."""
+"""A reader that follows only the definitions listed in docs/internals/store-format.md must find what pmuctl finds."""
 
 import contextlib
 import ctypes

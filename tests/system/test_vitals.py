@@ -1,4 +1,6 @@
-"""The machine's stolen time, interrupts, memory, swap and OOM kills, mostly on a made-up /proc."""
+"""The machine's stolen time, interrupts, memory, swap and OOM kills, mostly on a made-up /proc.
+
+A failed reading must make no spike."""
 
 import json
 import os

@@ -1,4 +1,6 @@
-"""The one watcher that all sessions share, on the real kernel."""
+"""The one watcher that all sessions share, on the real kernel.
+
+Sessions must share one hook, and a hung file system must delay no tick."""
 
 import os
 import subprocess

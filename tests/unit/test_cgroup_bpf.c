@@ -1,4 +1,6 @@
-/* The BPF backend on the real kernel, at its limits. A process moves itself through cgroups that the test makes. */
+/* The BPF backend on the real kernel, at its limits. A process moves itself through cgroups that the test makes.
+ *
+ * A standing session's hook must stop reading slow counters beyond its budget, and those counts must be unknown. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>

@@ -1,3 +1,4 @@
+/* Cgroups' names for people. Users' files must neither stall nor mislead the search for them. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>

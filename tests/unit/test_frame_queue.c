@@ -1,3 +1,4 @@
+/* A live reader's backlog, which must stay within the memory budget when the reader stalls. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>

@@ -1,4 +1,7 @@
-/* Seeded simulations of how often an interval holds the truth. */
+/* Seeded simulations of how often an interval holds the truth.
+ *
+ * There are twelve kinds of independent, drifting and heavy-tailed noise. Each is tried 1,000 times, with 5 to 50
+ * samples a side. For `compare`, an interval must hold over all of its looks at the data. */
 #include <math.h>
 #include <setjmp.h>
 #include <stdarg.h>

@@ -1,3 +1,4 @@
+/* Packing loses nothing: seeded random frames, rollups and profiles go through blocks and back. */
 #include <zstd.h>
 
 #include "tests/unit/wild_chunks.h"

@@ -1,3 +1,4 @@
+/* What leaves the store. It stays within its cap, and a shutdown does not wait for expiry. */
 #include <sys/mman.h>
 
 #include "store/file_lock.h"
