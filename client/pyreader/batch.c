@@ -66,16 +66,28 @@ uint32_t batch_thread(SampleBatch *batch, pid_t pid, pid_t tid, const char *name
     return intern(batch, &batch->threads, &text);
 }
 
-uint32_t batch_call(SampleBatch *batch, uint32_t caller, uint32_t frame)
+static uint32_t intern_call(SampleBatch *batch, uint32_t caller, uint32_t frame)
 {
     uint64_t key = (uint64_t)caller << 32 | frame;
     uintptr_t number = (uintptr_t)map_get(&batch->call_numbers, key);
     if (number)
         return number;
-    ARRAY_PUSH(batch->calls, (BatchCall){caller, frame});
+    ARRAY_PUSH(batch->calls, (BatchCall){.caller = caller, .frame = frame});
     map_put(&batch->call_numbers, key, (void *)batch->calls.count);
     batch->bytes += sizeof(BatchCall) + 2 * sizeof(MapEntry);
     return batch->calls.count;
+}
+
+/* A deep stack mostly repeats the last one, and following that is much cheaper than a lookup for each frame. */
+uint32_t batch_call(SampleBatch *batch, uint32_t caller, uint32_t frame)
+{
+    uint32_t last = caller ? batch->calls.items[caller - 1].last_callee : 0;
+    if (last && batch->calls.items[last - 1].frame == frame)
+        return last;
+    uint32_t call = intern_call(batch, caller, frame);
+    if (caller)
+        batch->calls.items[caller - 1].last_callee = call;
+    return call;
 }
 
 static Buffer *next_item(CallText *call, CallColumn column)

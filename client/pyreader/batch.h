@@ -22,6 +22,7 @@ typedef struct {
 
 typedef struct {
     uint32_t caller, frame;
+    uint32_t last_callee; /* The call that was last looked up within this one, or 0. */
 } BatchCall;
 
 /* Set the frequency, and leave the rest zero. Frames, stacks and threads count from 1, and stack 0 is empty. */

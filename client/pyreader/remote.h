@@ -13,6 +13,9 @@ typedef struct {
     int fd;         /* Of /proc/PID/mem. */
     bool gone;      /* The process has exited, or executed another program. */
     unsigned reads; /* System calls so far. */
+    /* Set it while walking through much memory: a miss next to the last one then reads several pages. */
+    bool read_ahead;
+    uint64_t last_start, last_end; /* Of the last read. */
     uint64_t addresses[REMOTE_PAGES];
     uint8_t pages[REMOTE_PAGES][REMOTE_PAGE_BYTES];
 } RemoteMemory;

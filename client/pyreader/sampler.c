@@ -57,7 +57,12 @@ static bool read_stack_once(ThreadVisit *visit, bool running)
         visit->probed = probe_run(sampler->probe, visit->stat.cpu, copy_frames, visit);
     else
         copy_frames(visit);
-    if (!visit->sound || !frames_read(&process->runtime, &sampler->raw, UINT_MAX, running))
+    if (!visit->sound)
+        return false;
+    process->runtime.memory.read_ahead = true;
+    bool whole = frames_read(&process->runtime, &sampler->raw, UINT_MAX, running);
+    process->runtime.memory.read_ahead = false;
+    if (!whole)
         return false;
     return frames_name(&process->runtime, &process->codes, &sampler->batch, &sampler->raw, &visit->thread->seen.stack);
 }

@@ -13,9 +13,12 @@ from bench.bench_python import served_python
 from bench.harness import Bench, CannotMeasure
 from bench.python_splits import PROGRAMS, TIMING
 from support import pythons
+from support.daemon import Daemon
 
-# So many samples that chance moves a difference by about a point.
+# So many samples that chance moves a difference by about a point. py-spy stops the program for each one, and at
+# 1,000 a second it falls behind and hardly lets it run.
 HZ, SECONDS = "1000", "4"
+SPY_HZ, SPY_SECONDS = "400", "10"
 
 
 def shares(weights: Mapping[int, float], lines: Mapping[int, str]) -> dict[str, float]:
@@ -23,21 +26,33 @@ def shares(weights: Mapping[int, float], lines: Mapping[int, str]) -> dict[str, 
     return {name: 100 * weights.get(line, 0) / whole for line, name in lines.items()}
 
 
-def distance(ours: Mapping[str, float], theirs: Mapping[str, float]) -> float:
-    return max(abs(ours[name] - theirs[name]) for name in ours)
+def errors(weights: Mapping[int, float], output: str, lines: Mapping[int, str]) -> dict[str, float]:
+    """How far each line's share is from the one that the program measured in that same run."""
+    took = json.loads(next(line for line in output.splitlines() if line.startswith("{")))
+    truth = shares({line: took[mark] for line, mark in lines.items()}, lines)
+    return {name: share - truth[name] for name, share in shares(weights, lines).items()}
 
 
-def by_py_spy(spy: Path, python: pythons.Python, script: Path) -> "collections.Counter[int]":
-    """Its samples, by the innermost line of the script."""
-    output = python.folder / "spy.txt"
-    subprocess.run([spy, "record", "--rate", HZ, "--format", "raw", "--subprocesses", "--output", output, "--",
-                    python.program, script, SECONDS], capture_output=True)
+def by_pmud(daemon: Daemon, python: pythons.Python, script: Path, lines: Mapping[int, str]) -> dict[str, float]:
+    output = python.run("-m", "pmud", "-F", HZ, script, SECONDS).stdout
+    weights: collections.Counter[int] = collections.Counter()
+    for row in pythons.rows_of(daemon, "--lines"):  # A line can be part of several functions.
+        if row["file"] == str(script):
+            weights[row["line"]] += row["self"]
+    return errors(weights, output, lines)
+
+
+def by_py_spy(spy: Path, python: pythons.Python, script: Path, lines: Mapping[int, str]) -> dict[str, float]:
+    stacks = python.folder / "spy.txt"
+    children = ["--subprocesses"] if "Pool(" in script.read_text() else []
+    output = subprocess.run([spy, "record", "--rate", SPY_HZ, "--format", "raw", *children, "--output", stacks, "--",
+                             python.program, script, SPY_SECONDS], capture_output=True, text=True, timeout=120).stdout
     samples: collections.Counter[int] = collections.Counter()
-    for stack in output.read_text().splitlines():
-        if lines := re.findall(rf"{script.name}:(\d+)\)", stack):
-            samples[int(lines[-1])] += int(stack.split()[-1])
-    output.unlink()
-    return samples
+    for stack in stacks.read_text().splitlines():
+        if numbers := re.findall(rf"{script.name}:(\d+)\)", stack):
+            samples[int(numbers[-1])] += int(stack.split()[-1])
+    stacks.unlink()
+    return errors(samples, output, lines)
 
 
 def run(bench: Bench) -> None:
@@ -49,14 +64,9 @@ def run(bench: Bench) -> None:
             for name, body in PROGRAMS.items():
                 script = python.save(TIMING + body)
                 lines = {line: mark for mark, line in pythons.marked_lines(TIMING + body).items()}
-                took = json.loads(python.run("-m", "pmud", "-F", HZ, script, SECONDS).stdout)
-                weights: collections.Counter[int] = collections.Counter()
-                for row in pythons.rows_of(daemon, "--lines"):  # A line can be part of several functions.
-                    if row["file"] == str(script):
-                        weights[row["line"]] += row["self"]
-                ours = shares(weights, lines)
-                truth = shares({line: took[mark] for line, mark in lines.items()}, lines)
-                theirs = shares(by_py_spy(spy / "bin/py-spy", python, script), lines)
-                bench.figure(f"{version}, {name}: from the truth", distance(ours, truth), "points", at_most=3)
-                bench.figure("  from py-spy", distance(ours, theirs), "points", at_most=3)
-                bench.figure("  and py-spy from the truth", distance(theirs, truth), "points")
+                ours = by_pmud(daemon, python, script, lines)
+                theirs = by_py_spy(spy / "bin/py-spy", python, script, lines)
+                bench.figure(f"{version}, {name}: from the truth", max(map(abs, ours.values())), "points", at_most=3)
+                # The true split moves from run to run, so each profiler is set against its own run's.
+                bench.figure("  from py-spy", max(abs(ours[mark] - theirs[mark]) for mark in ours), "points", at_most=3)
+                bench.figure("  and py-spy from the truth", max(map(abs, theirs.values())), "points")

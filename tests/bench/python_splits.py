@@ -1,11 +1,14 @@
-"""Programs that know how their time divides. Each prints the seconds of the lines that end in a comment."""
+"""Programs that know how their time divides. Each prints the seconds of the lines that end in a comment.
+
+They time themselves by the wall clock where they have a CPU to themselves. Reading the CPU clock enters the scheduler,
+which then switches to a profiler that is waiting, so it would draw samples to the lines that read it."""
 
 TIMING = """
 import hashlib, json, multiprocessing, sys, time
-from time import thread_time as clock
+from time import perf_counter as clock
 SECONDS = float(sys.argv[1])
 
-def repeat(*parts, seconds=SECONDS, pause=0):
+def repeat(*parts, seconds=SECONDS, pause=0, clock=clock):
     took = dict.fromkeys((part.__name__ for part in parts), 0)
     while sum(took.values()) < seconds:
         for part in parts:
@@ -38,7 +41,7 @@ print(json.dumps(took))
 def a(x): return ((x * x + x) * x - x) * x + x  # a
 def b(x): return ((x * x + x) * x - x) * x + x  # b
 def c(x): return ((x * x + x) * x - x) * x + x  # c
-while clock() < SECONDS:
+while time.thread_time() < SECONDS:
     for _ in range(10000):
         a(2); b(2); a(2); c(2); a(2); b(2); a(2); c(2); a(2); b(2)
 print(json.dumps({"a": 5, "b": 3, "c": 2}))
@@ -65,7 +68,7 @@ def cubes():
     for i in range(30000): i * i * i  # loop
 def loop(): return down(200, cubes)
 def down(depth, work): return down(depth - 1, work) if depth else work()
-def work(parts): return repeat(*parts, seconds=SECONDS / 2)
+def work(parts): return repeat(*parts, seconds=SECONDS / 2, clock=time.thread_time)
 if __name__ == "__main__":
     with multiprocessing.get_context("fork").Pool(2) as pool:
         one, two = pool.map(work, [[generator, loop], [loop]], 1)
