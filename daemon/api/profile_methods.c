@@ -76,9 +76,8 @@ static int add_profile(Call *call, Error *error)
     SCOPED(session_record_done) SessionRecord record = {0};
     SCOPED(profile_block_unref) ProfileBlock *block = NULL;
     int r = find_open_session(call, &record, error);
-    int64_t ended_ns = record.ended_ns - clock_ns(CLOCK_REALTIME) + clock_ns(CLOCK_MONOTONIC);
     if (r == 0)
-        r = profile_import(call->parameters, session_is_live(record.state) ? INT64_MAX : ended_ns, &block, error);
+        r = profile_import(call->parameters, &record, &block, error);
     if (r < 0)
         return r;
     if (!record.standing && store_users_full(store))

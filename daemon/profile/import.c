@@ -1,5 +1,6 @@
 #include "profile/import.h"
 
+#include "lib/clock.h"
 #include "lib/nearest.h"
 #include "profile/codec.h"
 #include "proto/terms.h"
@@ -13,6 +14,8 @@ typedef ARRAY(uint32_t) IndexMap;
 typedef struct {
     SegmentEncoder *encoder;
     IndexMap frames, stacks, threads; /* From the caller's indexes to the segment's numbers. */
+    const SessionRecord *record;
+    int64_t wall_offset_ns;
 } Import;
 
 static void import_done(Import *import)
@@ -115,7 +118,23 @@ static json_int_t cell(const json_t *samples, const char *name, size_t row)
     return json_integer_value(json_array_get(json_object_get(samples, name), row));
 }
 
-static int add_samples(Import *import, const json_t *samples, int64_t until_ns, Error *error)
+static bool was_recording(const Import *import, int64_t monotonic_ns)
+{
+    const SessionRecord *record = import->record;
+    if (!session_is_live(record->state) && monotonic_ns > record->ended_ns - import->wall_offset_ns)
+        return false;
+    const json_t *pauses = json_object_get(record->details, "pauses");
+    for (size_t i = 0; i < json_array_size(pauses); i++) {
+        const json_t *pause = json_array_get(pauses, i);
+        int64_t ended_ns = json_get_integer(pause, "ended_ns");
+        if (monotonic_ns >= json_get_integer(pause, "started_ns") - import->wall_offset_ns &&
+            (ended_ns == 0 || monotonic_ns < ended_ns - import->wall_offset_ns))
+            return false;
+    }
+    return true;
+}
+
+static int add_samples(Import *import, const json_t *samples, Error *error)
 {
     const char *categories = json_get_string(samples, "category") ?: "";
     size_t length = strlen(categories);
@@ -135,7 +154,7 @@ static int add_samples(Import *import, const json_t *samples, int64_t until_ns, 
         static const char letters[] = ROW_LETTERS;
         if (!strchr(CATEGORIES, categories[i]))
             return error_set(error, ERROR_USAGE, "a sample's category is one of the letters " CATEGORIES);
-        if (cell(samples, "monotonic_ns", i) > until_ns)
+        if (!was_recording(import, cell(samples, "monotonic_ns", i)))
             continue;
         segment_encoder_add(import->encoder,
                             &(ProfileRow){.kind = strchr(letters, categories[i]) - letters,
@@ -148,7 +167,7 @@ static int add_samples(Import *import, const json_t *samples, int64_t until_ns, 
     return r;
 }
 
-int profile_import(json_t *parameters, int64_t until_ns, ProfileBlock **ret, Error *error)
+int profile_import(json_t *parameters, const SessionRecord *record, ProfileBlock **ret, Error *error)
 {
     const char *session;
     json_t *frames = NULL, *stacks = NULL, *threads = NULL, *samples = NULL;
@@ -159,14 +178,16 @@ int profile_import(json_t *parameters, int64_t until_ns, ProfileBlock **ret, Err
     if (r < 0)
         return r;
     SCOPED(import_done)
-    Import import = {.encoder = segment_encoder_new(&(StoredProfileSource){"python", "ns", MAX(frequency_hz, 0)})};
+    Import import = {.encoder = segment_encoder_new(&(StoredProfileSource){"python", "ns", MAX(frequency_hz, 0)}),
+                     .record = record,
+                     .wall_offset_ns = clock_ns(CLOCK_REALTIME) - clock_ns(CLOCK_MONOTONIC)};
     r = add_each(&import, frames, "frames", add_frame, error);
     if (r == 0)
         r = add_each(&import, stacks, "stacks", add_stack, error);
     if (r == 0)
         r = add_each(&import, threads, "threads", add_thread, error);
     if (r == 0)
-        r = add_samples(&import, samples, until_ns, error);
+        r = add_samples(&import, samples, error);
     if (r == 0)
         *ret = segment_encoder_flush(import.encoder, MAX(lost, 0));
     return r;

@@ -10,6 +10,7 @@
 #include "session/leases.h"
 
 #define RESUME_RETRY_NS (5 * NS_PER_S)
+#define MAX_PAUSES 16
 
 int require_not_ended(Session *session, Error *error)
 {
@@ -214,12 +215,26 @@ void ticker_close_profile(Session *session)
     profiler_close(STEAL(session->profiler), &session->notes);
 }
 
+/* AddProfile needs these, since its samples arrive seconds after they were taken. */
+static void record_pause(Session *session, bool begins)
+{
+    json_t *pauses = json_deep_copy(json_object_get(session->record.details, "pauses")) ?: json_array();
+    if (begins)
+        json_array_append_new(pauses, json_object());
+    json_t *last = json_array_get(pauses, json_array_size(pauses) - 1);
+    json_object_set_new(last, begins ? "started_ns" : "ended_ns", json_integer(clock_ns(CLOCK_REALTIME)));
+    if (json_array_size(pauses) > MAX_PAUSES)
+        json_array_remove(pauses, 0);
+    ticker_set_detail(session, "pauses", pauses);
+}
+
 void ticker_pause(Session *session)
 {
     ASSERT_LOCKED(&session->lock);
     if (!session->active)
         return;
     profiler_stop(session->profiler);
+    record_pause(session, /* begins */ true);
     ticker_publish(session, collector_read_last(session->active));
     session->activity = ACTIVITY_PAUSED;
     collector_pause(session->active);
@@ -244,6 +259,7 @@ int ticker_resume(Session *session, Error *error)
         return r;
     }
     ticker_start_profile(session);
+    record_pause(session, /* begins */ false);
     session->active = session->collector;
     ticker_schedule(session, clock_ns(CLOCK_MONOTONIC));
     leases_take(session->daemon, &session->spec, session->host, session->choice.plan, &session->notes);

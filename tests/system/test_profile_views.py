@@ -88,7 +88,8 @@ def test_by_process_thread_and_module(daemon, program, tmp_path):
 def test_where_threads_slept(daemon, program, event):
     assert "-e sleep" in daemon.run("record", "--name", "p", "-e", event, program, "naps", "early=100").stderr
     rows = rows_of(daemon, "p", "-e", "sleep")
-    assert 100 * MS <= rows["short_nap"]["total"] < 150 * MS and 300 * MS <= rows["long_nap"]["total"] < 350 * MS
+    # The timer is set before the thread leaves its CPU, so a sleep can be a little shorter than was asked for.
+    assert 90 * MS < rows["short_nap"]["total"] < 150 * MS and 290 * MS < rows["long_nap"]["total"] < 350 * MS
     assert "early" not in rows and rows["clock_nanosleep"]["self_percent"] > 90
     in_folded = folded_percent(daemon, "long_nap", "p", "-e", "sleep")
     assert in_folded == pytest.approx(rows["long_nap"]["total_percent"], abs=0.1)

@@ -54,6 +54,34 @@ def test_it_attaches_for_a_duration(daemon, start_server):
     assert daemon.session("attached")["state"] == "stopped"
 
 
+@pytest.mark.parametrize("resumes", [True, False])
+def test_a_pause_is_left_out(daemon, start_server, resumes):
+    server = start_server(SPIN + """
+def skipped():
+    first()
+while True:
+    print(flush=True)
+    globals()[input()]()
+""")
+
+    def call(function):
+        print(function, file=server.stdin, flush=True)
+        server.stdout.readline()
+
+    with daemon.spawn("record", "--name", "attached", "--pid", server.pid) as record:
+        wait_for(lambda: daemon.json("list"), "the session")
+        wait_for(lambda: call("first") or daemon.json("profile", "attached")["sources"][1:], "Python's samples")
+        daemon.run("pause", "attached")
+        call("skipped")
+        if resumes:
+            daemon.run("resume", "attached")
+            call("second")
+        daemon.run("stop", "attached")
+        record.communicate(timeout=60)
+    seconds = total_seconds(daemon)
+    assert seconds.get("skipped", 0) < 0.05 < seconds["first"] and (seconds.get("second", 0) > 0.05) == resumes
+
+
 @pytest.mark.parametrize("end", ["interrupt", "exit", "stop"])
 def test_without_a_duration_it_goes_on(daemon, start_server, end):
     server = start_server()
