@@ -1,4 +1,4 @@
-/* The views, defined once for pmuctl sql, the extension and export sqlite. docs/sql.md explains each column. */
+/* The views, defined once for pmuctl sql, the extension and export sqlite. See docs/reference/sql.md. */
 #pragma once
 
 #include <sqlite3.h>

@@ -15,9 +15,10 @@ typedef struct {
     NoteList *daemon_notes;
 } BlameRequest;
 
-/* The result has `victims` and `suspects`, ranked, as docs/blame.md describes them; `notes`, which are sentences;
- * `judged`, which is false if too little is stored; and if it is true and there is no victim, `calm`, a sentence that
- * says what was checked. Fails with ERROR_UNMEASURABLE if the session has nothing that could show a victim. */
+/* The result has `victims` and `suspects`, ranked, as docs/reference/blame.md describes them; `notes`, which are
+ * sentences; `judged`, which is false if too little is stored; and if it is true and there is no victim, `calm`, a
+ * sentence that says what was checked. Fails with ERROR_UNMEASURABLE if the session has nothing that could show a
+ * victim. */
 int blame_analyze(const BlameRequest *request, json_t **ret, Error *error);
 
 /* Whether a victim waited mostly behind those whom it held up itself. */

@@ -1,4 +1,8 @@
-/* Weighs a victim's neighbours by their use of what it lacked. */
+/* Weighs a victim's neighbours by their use of what it lacked.
+ *
+ * A suspect's use is a tenth above its earlier level, and correlates with the victim's symptom by 0.3 or more. I/O
+ * may be booked 5 s late, and memory use 10 s. Neighbours that used less CPU time than half of the wait are too
+ * small to be suspects. Nor is a fellow victim one, though its cache misses or faults may have risen. */
 #pragma once
 
 #include "client/blame/placement.h"

@@ -17,8 +17,8 @@ typedef struct {
     NoteList *daemon_notes;
 } CorrelationRequest;
 
-/* The result has `victims` and `suspects`, ranked, as docs/blame.md describes them; `notes`, which are sentences;
- * `checked`, the titles of the resources that it could judge; `own_io`, whether a note names cgroups that stalled on
- * their own I/O; and `judged`, which is false if too little is stored. Fails with ERROR_UNMEASURABLE if the session has
- * nothing that could show a victim. */
+/* The result has `victims` and `suspects`, ranked, as docs/reference/blame.md describes them; `notes`, which are
+ * sentences; `checked`, the titles of the resources that it could judge; `own_io`, whether a note names cgroups that
+ * stalled on their own I/O; and `judged`, which is false if too little is stored. Fails with ERROR_UNMEASURABLE if the
+ * session has nothing that could show a victim. */
 int correlated_analyze(const CorrelationRequest *request, json_t **ret, Error *error);

@@ -1,5 +1,8 @@
 /* A stream of jobs, each in a new cgroup, can crowd a victim out though no single one uses much. So a parent's
- * short-lived children are also judged together, as a group: a workload with the parent's path. */
+ * short-lived children are also judged together, as a group: a workload with the parent's path.
+ *
+ * A child is short-lived if it lasted under 32 steps. Past 1,500 of those, only the 500 likeliest victims, suspects
+ * and recurring paths are judged singly, and a note counts the rest. */
 #pragma once
 
 #include "client/blame/timeline.h"

@@ -1,4 +1,8 @@
-/* When a series rose above its own earlier level, and by how much. A series has a value for each step, or NaN. */
+/* When a series rose above its own earlier level, and by how much. A series has a value for each step, or NaN.
+ *
+ * The earlier level leaves other episodes out. It reaches back four windows: at least a minute, and at most an hour
+ * or an eighth of a longer window. A rise must be a fifth of that level and 5.5 standard errors above it. It must
+ * last for two steps and one second, or for one step of 10 s, and it ends after 5 s of calm. */
 #pragma once
 
 #include <stdbool.h>

@@ -1,4 +1,8 @@
-/* What PerfSpect calls processors and events. */
+/* What PerfSpect calls processors and events.
+ *
+ * For example, cycles is cpu-cycles, slots is TOPDOWN.SLOTS, msr/mperf/ is ref-cycles, uncore_imc/cas_count_read/ is
+ * UNC_M_CAS_COUNT.RD in cache lines, and Intel's names are in capitals. Before Ice Lake, PerfSpect's top-down also
+ * wants the events for the other setting of SMT, so those rows are derived from the counted ones. */
 #pragma once
 
 #include "lib/json.h"

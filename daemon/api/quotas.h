@@ -1,4 +1,4 @@
-/* What callers may take of pmud at once. docs/limits.md states each. */
+/* What callers may take of pmud at once. docs/reference/service.md states each. */
 #pragma once
 
 #include "api/fair_semaphore.h"

@@ -9,6 +9,7 @@
 #define COARSEST_CLOCK_NS (10 * NS_PER_MS)
 #define OPEN_ATTEMPTS 8
 /* The counters of AMD's memory controllers stop here, and before Linux 6.12.34 only opening them resets them. */
+/* AMD's memory counters stop at this count, so they are replaced before they reach it. */
 #define SATURATED_COUNT ((UINT64_C(1) << 48) - 1)
 
 /* One reference to an open group, with its last reading. Most reads find an idle cgroup, so the fields that show this

@@ -2,7 +2,9 @@
  * number, and the more there are, the less often it looks for new ones.
  *
  * A new interface need not have counted from 0: it may have been renamed, or moved from another namespace. So what it
- * did in the interval in which it is found is unknown. */
+ * did in the interval in which it is found is unknown.
+ *
+ * An interface keeps its five files open while pmud has over half of its descriptors free. */
 #include <fcntl.h>
 
 #include "collect/descriptors.h"

@@ -1,5 +1,8 @@
 /* A session without its hardware counters. Its sources count a plan that has only the software events, and each frame
- * then gets the hardware columns back, as unknown. */
+ * then gets the hardware columns back, as unknown.
+ *
+ * Suspending and resuming each reopen the session's counters, and that moment is in no interval. If reopening fails,
+ * the session has no rows until it succeeds. It is tried again after each tick, at most once a second. */
 #pragma once
 
 #include "events/plan.h"

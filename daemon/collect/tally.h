@@ -1,4 +1,7 @@
-/* One event's sum over CPUs, threads or child cgroups for one interval. All zero is an exact 0. */
+/* One event's sum over CPUs, threads or child cgroups for one interval. All zero is an exact 0.
+ *
+ * A multiplexed count is scaled for each part, and only then summed. Where a cgroup or process ran on one CPU only
+ * while the group was off, its other CPUs give the rate for that time. */
 #pragma once
 
 #include "model/frame.h"

@@ -1,4 +1,8 @@
-/* Puts events into groups that the counters can hold. The kernel knows each PMU's constraints, so it is asked. */
+/* Puts events into groups that the counters can hold. The kernel knows each PMU's constraints, so it is asked.
+ *
+ * Software events, tracepoints and msr events form one group, so a tick is one read for each place. A metric reuses
+ * a group that has all its inputs, and otherwise gets copies, such as cycles#2, which queries do not show. A session
+ * of only processes leaves room for the running sessions of CPUs, which the kernel schedules first. */
 #pragma once
 
 #include "events/candidate.h"

@@ -1,4 +1,12 @@
-/* The loaded hook.bpf.c, and the ways to talk to it. Call it from one thread at a time. */
+/* The loaded hook.bpf.c, and the ways to talk to it. Call it from one thread at a time.
+ *
+ * All sessions share the one program. It derives each cgroup's time and switches by itself. It reads other counters
+ * when the CPU passes to another owner, once for all sessions that have the same group, and cpu-migrations and
+ * major-faults only when it has seen that a task had one.
+ *
+ * Where the kernel refuses to give BPF a counter's enabled and running times, as Debian's 6.12.122 does, each
+ * hardware group gets a clock, by which multiplexed counts are scaled. Where it refuses to let BPF read strings,
+ * under lockdown=confidentiality, new cgroups' names come from inotify. */
 #pragma once
 
 #include <stdbool.h>

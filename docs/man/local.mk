@@ -1,6 +1,6 @@
 # Commands and options are described once, in the programs. The manual takes them from --help, so a cross-build,
-# which cannot run them, has only the page of pmud.conf.
-dist_man_MANS = docs/man/pmud.conf.5
+# which cannot run them, has only the pages of section 5.
+dist_man_MANS = docs/man/pmud.conf.5 docs/man/pmud-metrics.5
 if !CROSS_COMPILING
 man_MANS = pmuctl.1 pmud.8 pmud-fetch-event-tables.8
 endif

@@ -110,7 +110,7 @@ def test_it_counts_top_down_where_the_machine_has_it(root, start_daemon, tmp_pat
 
 def test_the_manuals_recipe_for_ci_works_as_pasted(root, source, build, tmp_path):
     """With no service, in a repository whose last commit makes its benchmark slower."""
-    section = (source / "docs/commands.md").read_text().split("## A gate in CI")[1]
+    section = (source / "docs/guides/regression.md").read_text().split("## A gate in CI")[1]
     recipe = re.search(r"(?:^    .*\n)+", section, re.MULTILINE)[0]
     project = tmp_path / "project"
     project.mkdir()

@@ -204,12 +204,12 @@ def test_readers_that_never_read(daemon):
 
 
 def stated_budget():
-    return int(re.search(r"one budget of (\d+) MiB", (SOURCE / "docs/limits.md").read_text())[1]) * MIB
+    return int(re.search(r"one budget of (\d+) MiB", (SOURCE / "docs/reference/service.md").read_text())[1]) * MIB
 
 
 def test_the_units_memory_limit_is_the_manuals_and_leaves_room():
     gib = int(re.search(r"^MemoryMax=(\d+)G$", (SOURCE / "units/pmud.service.in").read_text(), re.MULTILINE)[1])
-    assert f"`MemoryMax={gib}G`" in (SOURCE / "docs/limits.md").read_text()
+    assert f"`MemoryMax={gib}G`" in (SOURCE / "docs/reference/service.md").read_text()
     assert gib << 30 > stated_budget() + (4 << 30)  # What pmud-symbols may take.
 
 

@@ -33,6 +33,15 @@ def test_the_page_of_the_configuration_has_every_setting(source):
     assert len(settings) > 5 and [setting for setting in settings if setting not in page] == []
 
 
+def test_the_example_of_a_metric_file_is_valid(source, build, tmp_path):
+    page = source / "docs/man/pmud-metrics.5"
+    assert "[metric divider_share]" in rendered(page)
+    (tmp_path / "metrics").mkdir()
+    (tmp_path / "metrics/mine.conf").write_text(re.search(r"^\.EX\n(.*)^\.EE", page.read_text(), re.S | re.M)[1])
+    (tmp_path / "pmud.conf").write_text(f"[daemon]\nmetric-dir = {tmp_path}/metrics\n[session mine]\nmetrics = mine\n")
+    subprocess.run([build / "pmud", "--config", tmp_path / "pmud.conf", "--check-config"], check=True)
+
+
 @pytest.fixture
 def environment(daemon, build):
     daemon.start("--name", "checkout")

@@ -183,7 +183,7 @@ def test_a_real_prometheus_agrees_and_runs_the_rules_and_the_dashboard(serve, si
                .replace("$cgroup", default) for panel in dashboard["panels"]}
     for title, query in queries.items():
         assert prometheus.query(query.replace("$instance", ".*")), title
-    for query in re.findall(r"```promql\n(.*?)```", (source / "docs/prometheus.md").read_text(), re.DOTALL):
+    for query in re.findall(r"```promql\n(.*?)```", (source / "docs/reference/prometheus.md").read_text(), re.DOTALL):
         assert prometheus.query(query), query
 
     def by_cgroup(query, **parameters):

@@ -11,7 +11,8 @@ from support.users import MEMBER, OWNER, ROOT, STRANGER, connect_as
 
 SOURCE = Path(__file__).resolve().parents[2]
 CALLERS = {"root": ROOT, "owner": OWNER, "member": MEMBER, "stranger": STRANGER}
-ROWS = re.findall(r"^\| (`.*`) \|((?: (?:yes|no) \|){4})$", (SOURCE / "docs/service.md").read_text(), re.MULTILINE)
+PAGE = (SOURCE / "docs/guides/security.md").read_text()
+ROWS = re.findall(r"^\| (`.*`) \|((?: (?:yes|no) \|){4})$", PAGE, re.MULTILINE)
 CELLS = [(method, caller, answer == "yes") for methods, answers in ROWS for method in re.findall(r"\w+", methods)
          for caller, answer in zip(CALLERS, re.findall(r"\w+", answers))]
 

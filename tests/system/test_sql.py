@@ -329,7 +329,7 @@ def test_an_answer_that_is_cut_short_fails(history, start_daemon, tmp_path):
 
 
 def test_the_manual_has_each_view_and_column_and_its_examples_run(recorded, source):
-    manual = (source / "docs/sql.md").read_text()
+    manual = (source / "docs/reference/sql.md").read_text()
     for view, columns in recorded.json("sql", "--views").items():
         assert all(f"`{name}`" in manual for name in (view, *columns)), view
     examples = re.findall(r"```sql\n(.*?)```", manual, re.DOTALL)

@@ -1,5 +1,11 @@
 /* The watched cgroups' pressure, throttling, I/O and memory. A tick reads the files of those whose counts can have
- * grown. Gauges are read between ticks, and go into the next frame. */
+ * grown. Gauges are read between ticks, and go into the next frame.
+ *
+ * A cgroup in which a task ran or woke, or whose counts grew, is read at each tick until 250 ms have passed without
+ * either. An idle one whose pages are being written back is read when its parent's io.stat shows that. Any other has
+ * its memory read at each poll, its counts at stop and pause, and at every fifth poll the counts that can grow
+ * without its running. The perf backend sees no wake-ups, so it reads cpu.pressure at each tick. A session keeps at
+ * most 4,096 of these files open, and none once half of the descriptors are in use. */
 #pragma once
 
 #include "collect/cgroup/counted.h"
