@@ -1,4 +1,4 @@
--- From an empty file to format 1. docs/store-format.md explains each column.
+-- From an empty file to format 1. format-2.sql explains the columns.
 
 CREATE TABLE state (last_session INT NOT NULL, position INT NOT NULL, clock_ns INT NOT NULL, wall_ns INT NOT NULL);
 INSERT INTO state VALUES (0, 0, 0, 0);

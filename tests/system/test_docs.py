@@ -1,4 +1,4 @@
-"""The manual in Markdown: its links and its length."""
+"""The manual: the links in its Markdown, and its length."""
 
 import re
 
@@ -39,4 +39,7 @@ def test_the_index_has_every_page(source):
 
 
 def test_the_manual_is_short(source):
-    assert sum(len(page.read_text().split()) for page in manual(source)) <= MAX_WORDS
+    """Manual pages count as they are written, without the text that the build adds from --help."""
+    man_pages = list(source.glob("docs/man/*.[1-8]*"))
+    assert man_pages
+    assert sum(len(page.read_text().split()) for page in (*manual(source), *man_pages)) <= MAX_WORDS
