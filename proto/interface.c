@@ -4,11 +4,20 @@
 #include "lib/embed.h"
 #include "lib/text.h"
 
-EMBED_FILE(interface_text, SRCDIR "/proto/io.pmud.varlink");
+EMBED_FILE(pmud_interface, SRCDIR "/proto/io.pmud.varlink");
+EMBED_FILE(service_interface, SRCDIR "/proto/org.varlink.service.varlink");
 
 #define NAME_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_."
 
 static json_t *declared; /* Types, and the replies of methods, by name. */
+static json_t *calls;    /* The parameters of methods, by the name with its interface. */
+
+const char *interface_description(const char *name)
+{
+    if (text_equal(name, VARLINK_INTERFACE))
+        return pmud_interface;
+    return text_equal(name, "org.varlink.service") ? service_interface : NULL;
+}
 
 static void skip_space(const char **text)
 {
@@ -56,85 +65,142 @@ static json_t *take_type(const char **text)
 }
 
 /* Each declaration is a keyword, a name and a type, and that of a method has a second type. */
-static void read_declarations(void)
+static void read_interface(const char *text)
 {
-    declared = json_object();
-    const char *text = interface_text;
     take(&text, "interface");
-    free(take_name(&text));
+    SCOPED(free) char *interface = take_name(&text);
     while (take(&text, "type") || take(&text, "method") || take(&text, "error")) {
-        SCOPED(free) char *name = take_name(&text);
-        do
-            json_object_set_new(declared, name, take_type(&text));
-        while (take(&text, "->"));
+        SCOPED(free) char *name = take_name(&text), *full_name = xasprintf("%s.%s", interface, name);
+        json_t *type = take_type(&text);
+        bool is_method = take(&text, "->");
+        if (is_method)
+            json_object_set_new(calls, full_name, type);
+        json_object_set_new(declared, name, is_method ? take_type(&text) : type);
     }
 }
 
-static int check(const json_t *value, const json_t *type, Error *error);
-
-static int expect(bool holds, const json_t *value, const char *kind, Error *error)
+static void read_interfaces(void)
 {
-    if (holds)
-        return 0;
-    return value ? error_set(error, -EBADMSG, " is not %s", kind) : error_set(error, -EBADMSG, " is missing");
+    declared = json_object();
+    calls = json_object();
+    read_interface(service_interface);
+    read_interface(pmud_interface);
 }
 
-static int check_named(const json_t *value, const char *name, Error *error)
+static void read_interfaces_once(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, read_interfaces);
+}
+
+/* One comparison of a value with its type. The functions that take it return whether the two agree. */
+typedef struct {
+    bool refuses_undeclared;
+    /* After a mismatch: where it is, such as ".spec.events[0]", and what is wrong there. */
+    char *path;
+    const char *problem;
+} TypeCheck;
+
+static bool matches(const json_t *value, const json_t *type, TypeCheck *check);
+
+static bool expect(bool holds, const json_t *value, const char *problem, TypeCheck *check)
+{
+    if (!holds)
+        check->problem = value ? problem : "is missing";
+    return holds;
+}
+
+/* Puts a step, which it takes over, in front of the path. */
+static bool mismatch_in(char *step, TypeCheck *check)
+{
+    char *path = xasprintf("%s%s", step, check->path ?: "");
+    free(step);
+    free(check->path);
+    check->path = path;
+    return false;
+}
+
+static bool matches_named(const json_t *value, const char *name, TypeCheck *check)
 {
     if (text_equal(name, "int"))
-        return expect(json_is_integer(value), value, "an integer", error);
+        return expect(json_is_integer(value), value, "is not an integer", check);
     if (text_equal(name, "string"))
-        return expect(json_is_string(value), value, "a string", error);
+        return expect(json_is_string(value), value, "is not a string", check);
     if (text_equal(name, "float"))
-        return expect(json_is_number(value), value, "a number", error);
+        return expect(json_is_number(value), value, "is not a number", check);
     if (text_equal(name, "bool"))
-        return expect(json_is_boolean(value), value, "true or false", error);
-    return text_equal(name, "object") ? 0 : check(value, json_object_get(declared, name), error);
+        return expect(json_is_boolean(value), value, "is not true or false", check);
+    return text_equal(name, "object") || matches(value, json_object_get(declared, name), check);
 }
 
-static int check_items(const json_t *array, const json_t *type, Error *error)
+static bool matches_array(const json_t *array, const json_t *type, TypeCheck *check)
 {
     for (size_t i = 0; i < json_array_size(array); i++)
-        if (check(json_array_get(array, i), type, error) < 0)
-            return error_prefix(error, "[%zu]", i);
-    return expect(json_is_array(array), array, "an array", error);
+        if (!matches(json_array_get(array, i), type, check))
+            return mismatch_in(xasprintf("[%zu]", i), check);
+    return expect(json_is_array(array), array, "is not an array", check);
 }
 
-/* Of a struct, or with `members` NULL of a map whose values all have one type. */
-static int check_members(const json_t *object, const json_t *members, const json_t *type, Error *error)
+static bool matches_map(const json_t *map, const json_t *type, TypeCheck *check)
 {
-    if (!json_is_object(object))
-        return expect(false, object, "an object", error);
+    const char *name;
+    json_t *value;
+    json_object_foreach ((json_t *)map, name, value)
+        if (!matches(value, type, check))
+            return mismatch_in(xasprintf(".%s", name), check);
+    return expect(json_is_object(map), map, "is not an object", check);
+}
+
+static bool matches_struct(const json_t *object, const json_t *members, TypeCheck *check)
+{
+    if (!expect(json_is_object(object), object, "is not an object", check))
+        return false;
     const char *name;
     json_t *entry;
-    json_object_foreach ((json_t *)(members ?: object), name, entry)
-        if (check(members ? json_object_get(object, name) : entry, members ? entry : type, error) < 0)
-            return error_prefix(error, ".%s", name);
-    return 0;
+    /* These come first, since a misspelt name also leaves a member missing. */
+    if (check->refuses_undeclared)
+        json_object_foreach ((json_t *)object, name, entry)
+            if (!expect(json_object_get(members, name), entry, "is not declared", check))
+                return mismatch_in(xasprintf(".%s", name), check);
+    json_object_foreach ((json_t *)members, name, entry)
+        if (!matches(json_object_get(object, name), entry, check))
+            return mismatch_in(xasprintf(".%s", name), check);
+    return true;
 }
 
-/* The error is the path to the value, and what is wrong with it. */
-static int check(const json_t *value, const json_t *type, Error *error)
+static bool matches(const json_t *value, const json_t *type, TypeCheck *check)
 {
     if (json_is_string(type))
-        return check_named(value, json_string_value(type), error);
+        return matches_named(value, json_string_value(type), check);
     if (json_is_object(type))
-        return check_members(value, type, NULL, error);
+        return matches_struct(value, type, check);
     const char *prefix = json_string_value(json_array_get(type, 0));
     const json_t *inner = json_array_get(type, 1);
     if (!prefix)
-        return error_set(error, -EBADMSG, " has no type in the interface");
+        return expect(false, value, "has no type in the interface", check);
     if (text_equal(prefix, "?"))
-        return !value || json_is_null(value) ? 0 : check(value, inner, error);
-    return text_equal(prefix, "[]") ? check_items(value, inner, error) : check_members(value, NULL, inner, error);
+        return !value || json_is_null(value) || matches(value, inner, check);
+    return text_equal(prefix, "[]") ? matches_array(value, inner, check) : matches_map(value, inner, check);
+}
+
+char *interface_find_invalid_parameter(const char *method, const json_t *parameters)
+{
+    read_interfaces_once();
+    const json_t *members = json_object_get(calls, method);
+    assert(members && json_is_object(parameters));
+    TypeCheck check = {.refuses_undeclared = true};
+    bool valid = matches_struct(parameters, members, &check);
+    SCOPED(free) char *path = check.path;
+    return valid ? NULL : xstrdup(text_after(path, "."));
 }
 
 static int check_reply(const char *method, const json_t *parameters, Error *error)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, read_declarations);
-    Error cause;
-    return check_named(parameters, method, &cause) < 0 ? interface_malformed(error, "%s%s", method, cause.message) : 0;
+    read_interfaces_once();
+    TypeCheck check = {0};
+    bool valid = matches_named(parameters, method, &check);
+    SCOPED(free) char *path = check.path;
+    return valid ? 0 : interface_malformed(error, "%s%s %s", method, path ?: "", check.problem);
 }
 
 int interface_receive(VarlinkReader *reader, const char *method, json_t **ret, Error *error)
@@ -151,6 +217,10 @@ int interface_receive(VarlinkReader *reader, const char *method, json_t **ret, E
     const char *failure = json_get_string(reply, "error"), *message = json_get_string(parameters, "message");
     if (failure && message && *message)
         return error_set(error, varlink_error_code(failure), "%s", message);
+    const char *refused = json_get_string(parameters, "parameter");
+    if (text_equal(failure, "org.varlink.service.InvalidParameter") && refused)
+        return error_set(error, ERROR_USAGE, "pmud does not accept the parameter '%s' of %s; is it of another release?",
+                         refused, method);
     if (failure)
         return error_set(error, -EPROTO, "pmud answered %s; is it of an older release?", failure);
     const json_t *continues = json_object_get(reply, "continues");

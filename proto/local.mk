@@ -7,7 +7,7 @@ libcommon_a_SOURCES += \
 	proto/value.h \
 	proto/varlink.c proto/varlink.h
 
-proto/interface.$(OBJEXT): proto/io.pmud.varlink
+proto/interface.$(OBJEXT): proto/io.pmud.varlink proto/org.varlink.service.varlink
 
 dist_pkgdata_DATA = proto/io.pmud.varlink
 EXTRA_DIST += proto/org.varlink.service.varlink

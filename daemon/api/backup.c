@@ -45,13 +45,10 @@ static int send_pieces(Call *call, int pipe, Error *error)
 
 static int run_backup(Call *call, Error *error)
 {
-    int r = json_read(call->parameters, error, "{!}");
-    if (r < 0)
-        return r;
     if (!call->more || call->oneway)
         return error_set(error, ERROR_USAGE, "a copy takes several replies; call with 'more'");
     SCOPED(memory_charge_done) MemoryCharge charge = {0};
-    r = memory_charge_set(&charge, BACKUP_BYTES, error);
+    int r = memory_charge_set(&charge, BACKUP_BYTES, error);
     if (r < 0)
         return r;
     store_sync(call->daemon->store, NULL); /* If that fails, what is stored is all the more worth a copy. */

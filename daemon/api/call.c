@@ -6,7 +6,7 @@
 #include "host/process.h"
 #include "lib/log.h"
 #include "lib/text.h"
-#include "proto/varlink.h"
+#include "proto/interface.h"
 
 #define FINAL_OPENING "{\"parameters\":"
 /* What any answer holds: its thread's stack, its parsed call, a connection to the store and a block being decoded. */
@@ -120,7 +120,7 @@ static int reply_not_found(Call *call, const char *name)
 {
     const char *dot = strrchr(name, '.');
     SCOPED(free) char *interface = xstrndup(name, dot ? dot - name : 0);
-    if (text_equal(interface, VARLINK_INTERFACE) || text_equal(interface, "org.varlink.service"))
+    if (interface_description(interface))
         return call_reply_standard_error(call, "MethodNotFound", "method", name);
     return call_reply_standard_error(call, "InterfaceNotFound", "interface", interface);
 }
@@ -219,6 +219,9 @@ int call_dispatch(Call call, json_t *message)
     REGISTRY_FOREACH (method, pmud_methods) {
         if (!text_equal((*method)->name, name))
             continue;
+        SCOPED(free) char *invalid = interface_find_invalid_parameter(name, call.parameters);
+        if (invalid)
+            return call_reply_standard_error(&call, "InvalidParameter", "parameter", invalid);
         Error error = {0};
         int r = run_with_account(*method, &call, &error);
         if (r >= 0 || call.oneway)

@@ -22,7 +22,7 @@ typedef struct {
     const Quotas *quotas;
     ConnectionState *connection_state;
     Caller caller;
-    json_t *parameters; /* An object with no null members. */
+    json_t *parameters; /* Of the types that the interface declares, with no null members. */
     bool more;          /* The caller takes several replies. */
     bool oneway;        /* The caller wants no reply. */
     bool working;       /* It holds a CPU slot, except after call_release_cpu(). */

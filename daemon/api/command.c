@@ -25,18 +25,12 @@ static void shorten_command(Strings *words)
 static int start_command(Call *call, Error *error)
 {
     SCOPED(strings_done) Strings words = {0};
-    SessionRequest request = {.owner = call->caller.uid};
-    json_t *command = NULL;
-    json_int_t repeats = 1;
-    int exact = false, lenient = false;
-    const char *pairing = NULL;
-    int r = json_read(call->parameters, error, "{s?s s?o so s?I s?b s?b s?s !}", "name", &request.name, "spec",
-                      &request.spec, "command", &command, "repeats", &repeats, "exact", &exact, "lenient", &lenient,
-                      "pairing", &pairing);
+    const char *pairing = json_get_string(call->parameters, "pairing");
+    json_int_t repeats = json_get_integer_or(call->parameters, "repeats", 1);
+    bool exact = json_get_bool(call->parameters, "exact"), lenient = json_get_bool(call->parameters, "lenient");
+    int r = session_label_check(pairing, "a pairing", error);
     if (r == 0)
-        r = session_label_check(pairing, "a pairing", error);
-    if (r == 0)
-        r = json_to_strings(command, "command", &words, error);
+        r = json_to_strings(json_object_get(call->parameters, "command"), "command", &words, error);
     if (r < 0)
         return r;
     if (repeats < 1 || repeats > MAX_REPEATS)
@@ -46,6 +40,9 @@ static int start_command(Call *call, Error *error)
         return error_set(error, ERROR_USAGE, "this connection is measuring a command already");
 
     shorten_command(&words);
+    SessionRequest request = {.owner = call->caller.uid,
+                              .name = json_get_string(call->parameters, "name"),
+                              .spec = json_object_get(call->parameters, "spec")};
     request.command =
         &(CommandRequest){.words = words, .repeats = repeats, .exact = exact, .lenient = lenient, .pairing = pairing};
     r = sessions_start(call->daemon->sessions, &request, &connection_state->command, error);
@@ -71,10 +68,8 @@ static int check_pid(json_int_t pid, Error *error)
 
 static int begin_run(Call *call, Error *error)
 {
-    json_int_t pid = 0;
+    json_int_t pid = json_get_integer(call->parameters, "pid");
     int r = require_command(call, error);
-    if (r == 0)
-        r = json_read(call->parameters, error, "{sI !}", "pid", &pid);
     if (r == 0)
         r = check_pid(pid, error);
     if (r == 0)
@@ -86,14 +81,13 @@ static int begin_run(Call *call, Error *error)
 
 static int end_run(Call *call, Error *error)
 {
-    json_int_t wall = 0, user = 0, system = 0, maxrss = 0;
-    int setuid = false, status = 0, allow_status = false, outlived = false;
-    const char *failure = NULL;
+    const json_t *given = call->parameters;
+    json_int_t wall = json_get_integer(given, "wall_ns"), maxrss = json_get_integer(given, "maxrss_bytes");
+    json_int_t user = json_get_integer(given, "user_ns"), system = json_get_integer(given, "system_ns");
+    int status = (int)json_get_integer(given, "status");
+    bool allow_status = json_get_bool(given, "allow_status");
+    const char *failure = json_get_string(given, "failure");
     int r = require_command(call, error);
-    if (r == 0)
-        r = json_read(call->parameters, error, "{s?i sI sI sI sI s?b s?s s?b s?b !}", "status", &status, "wall_ns",
-                      &wall, "user_ns", &user, "system_ns", &system, "maxrss_bytes", &maxrss, "setuid", &setuid,
-                      "failure", &failure, "allow_status", &allow_status, "outlived", &outlived);
     if (r == 0)
         r = session_label_check(failure, "a failure", error);
     if (r < 0)
@@ -106,8 +100,8 @@ static int end_run(Call *call, Error *error)
                           .user_ns = user,
                           .system_ns = system,
                           .maxrss_bytes = maxrss,
-                          .setuid = setuid,
-                          .outlived = outlived};
+                          .setuid = json_get_bool(given, "setuid"),
+                          .outlived = json_get_bool(given, "outlived")};
     SCOPED(free) char *by_status = status != 0 && !allow_status ? xasprintf("exited with %d", status) : NULL;
     r = session_end_run(call->connection_state->command, &usage, status, failure ?: by_status, &outcome, error);
     if (r < 0)
@@ -119,11 +113,9 @@ static int end_run(Call *call, Error *error)
 
 static int begin_side_phase(Call *call, Error *error)
 {
-    const char *label = NULL;
-    json_int_t pid = 0;
+    const char *label = json_get_string(call->parameters, "label");
+    json_int_t pid = json_get_integer(call->parameters, "pid");
     int r = require_command(call, error);
-    if (r == 0)
-        r = json_read(call->parameters, error, "{ss sI !}", "label", &label, "pid", &pid);
     if (r == 0)
         r = check_pid(pid, error);
     if (r == 0)
@@ -137,10 +129,8 @@ static int begin_side_phase(Call *call, Error *error)
 
 static int end_side_phase(Call *call, Error *error)
 {
-    const char *label = NULL;
+    const char *label = json_get_string(call->parameters, "label");
     int r = require_command(call, error);
-    if (r == 0)
-        r = json_read(call->parameters, error, "{ss !}", "label", &label);
     if (r == 0)
         r = session_set_side_phase(call->connection_state->command, label, /* pid */ 0, error);
     if (r < 0)
@@ -161,17 +151,14 @@ static void note_loss(Store *store, int64_t id)
 
 static int finish_command(Call *call, Error *error)
 {
-    const char *reason = NULL;
-    int at_planned_end = false;
+    const char *reason = json_get_string(call->parameters, "reason");
     int r = require_command(call, error);
-    if (r == 0)
-        r = json_read(call->parameters, error, "{s?s s?b !}", "reason", &reason, "at_planned_end", &at_planned_end);
     if (r == 0)
         r = session_label_check(reason, "a reason", error);
     if (r < 0)
         return r;
     SCOPED(session_unref) Session *session = session_ref(call->connection_state->command);
-    if (at_planned_end)
+    if (json_get_bool(call->parameters, "at_planned_end"))
         session_note_planned_end(session);
     connection_state_release(call->connection_state, call->daemon->sessions, reason);
     int64_t id = session_identity(session)->id;

@@ -23,11 +23,9 @@ static int reply_with(Call *call, json_t *session, const Strings *notes)
 /* Finds the session for a method whose only parameter is `session`. The caller must be its owner or root. */
 static int find_own(Call *call, Among among, SessionRecord *ret, Strings *notes, Error *error)
 {
-    const char *name = NULL;
+    const char *name = json_get_string(call->parameters, "session");
     SCOPED(session_record_done) SessionRecord chosen = {0};
-    int r = json_read(call->parameters, error, "{s?s !}", "session", &name);
-    if (r == 0)
-        r = call_find_session(call, name, (SessionNeed){.among = among}, &chosen, notes, error);
+    int r = call_find_session(call, name, (SessionNeed){.among = among}, &chosen, notes, error);
     if (r < 0)
         return r;
     return sessions_find_own(call->daemon->sessions, &call->caller, chosen.name, ret, error);
@@ -35,11 +33,11 @@ static int find_own(Call *call, Among among, SessionRecord *ret, Strings *notes,
 
 static int start(Call *call, Error *error)
 {
-    SessionRequest request = {.owner = call->caller.uid};
+    SessionRequest request = {.owner = call->caller.uid,
+                              .name = json_get_string(call->parameters, "name"),
+                              .spec = json_object_get(call->parameters, "spec")};
     SCOPED(session_unref) Session *session = NULL;
-    int r = json_read(call->parameters, error, "{s?s s?o !}", "name", &request.name, "spec", &request.spec);
-    if (r == 0)
-        r = sessions_start(call->daemon->sessions, &request, &session, error);
+    int r = sessions_start(call->daemon->sessions, &request, &session, error);
     if (r < 0)
         return r;
     return reply_with(call, session_describe(session), &(Strings){0});
@@ -65,18 +63,15 @@ static int stop(Call *call, Error *error)
 static int pause_session(Call *call, Error *error)
 {
     Sessions *sessions = call->daemon->sessions;
-    const char *name = NULL;
-    json_int_t length_ns = 0;
-    int r = json_read(call->parameters, error, "{s?s s?I !}", "session", &name, "for_ns", &length_ns);
-    if (r < 0)
-        return r;
+    const char *name = json_get_string(call->parameters, "session");
+    json_int_t length_ns = json_get_integer(call->parameters, "for_ns");
     if (json_object_get(call->parameters, "for_ns") && (length_ns <= 0 || length_ns > MAX_PAUSE_NS))
         return error_set(error, ERROR_USAGE, "a timed pause lasts more than 0s and at most %s",
                          duration_format(MAX_PAUSE_NS).text);
 
     SCOPED(session_unref) Session *session = NULL;
     SCOPED(strings_done) Strings notes = {0};
-    r = call_get_own_session(call, name, AMONG_OWN_LIVE, &session, &notes, error);
+    int r = call_get_own_session(call, name, AMONG_OWN_LIVE, &session, &notes, error);
     if (r == 0)
         r = session_pause(session, length_ns, error);
     /* A timed pause also frees the hardware counters for another tool, so it is allowed to a caller who has no session.
@@ -110,8 +105,6 @@ static int resume(Call *call, Error *error)
 
 static int delete_session(Call *call, Error *error)
 {
-    if (!json_object_get(call->parameters, "session"))
-        return error_set(error, ERROR_USAGE, "deleting needs a session's name");
     SCOPED(session_record_done) SessionRecord record = {0};
     int r = find_own(call, AMONG_LATEST, &record, /* notes */ NULL, error);
     if (r == 0)
@@ -123,12 +116,11 @@ static int delete_session(Call *call, Error *error)
 
 static int add_mark(Call *call, Error *error)
 {
-    const char *name = NULL, *text = NULL;
+    const char *name = json_get_string(call->parameters, "session");
+    const char *text = json_get_string(call->parameters, "text");
     SCOPED(strings_done) Strings notes = {0};
     SCOPED(session_unref) Session *session = NULL;
-    int r = json_read(call->parameters, error, "{s?s ss !}", "session", &name, "text", &text);
-    if (r == 0)
-        r = session_label_check(text, "a mark", error);
+    int r = session_label_check(text, "a mark", error);
     if (r == 0)
         r = call_get_own_session(call, name, AMONG_LIVE, &session, &notes, error);
     if (r == 0)
@@ -140,12 +132,11 @@ static int add_mark(Call *call, Error *error)
 
 static int set_phase(Call *call, Error *error)
 {
-    const char *name = NULL, *label = NULL;
+    const char *name = json_get_string(call->parameters, "session");
+    const char *label = json_get_string(call->parameters, "label");
     SCOPED(strings_done) Strings notes = {0};
     SCOPED(session_unref) Session *session = NULL;
-    int r = json_read(call->parameters, error, "{s?s s?s !}", "session", &name, "label", &label);
-    if (r == 0)
-        r = session_label_check(label, "a phase's label", error);
+    int r = session_label_check(label, "a phase's label", error);
     if (r == 0)
         r = call_get_own_session(call, name, AMONG_OWN_LIVE, &session, &notes, error);
     if (r == 0)

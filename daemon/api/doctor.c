@@ -126,10 +126,7 @@ static void check_tunables(json_t *checks, const PmuList *pmus)
 static int doctor(Call *call, Error *error)
 {
     SCOPED(host_free) Host *host = NULL;
-    int r = json_read(call->parameters, error, "{!}");
-    if (r < 0)
-        return r;
-    r = host_read(call->daemon->cpuid, &host, error);
+    int r = host_read(call->daemon->cpuid, &host, error);
     if (r < 0)
         return r;
 

@@ -14,12 +14,10 @@ static void release_memory(void)
 
 static int list_events(Call *call, Error *error)
 {
-    const char *pattern = NULL;
+    const char *pattern = json_get_string(call->parameters, "pattern");
     SCOPED(host_free) Host *host = NULL;
     json_t *events = NULL;
-    int r = json_read(call->parameters, error, "{s?s !}", "pattern", &pattern);
-    if (r == 0)
-        r = host_read(call->daemon->cpuid, &host, error);
+    int r = host_read(call->daemon->cpuid, &host, error);
     if (r == 0)
         r = events_list(call->daemon->events, host, pattern, &events, error);
     if (r >= 0)
@@ -30,12 +28,10 @@ static int list_events(Call *call, Error *error)
 
 static int encode(Call *call, Error *error)
 {
-    const char *list = NULL;
+    const char *list = json_get_string(call->parameters, "events");
     SCOPED(host_free) Host *host = NULL;
     json_t *reply = NULL;
-    int r = json_read(call->parameters, error, "{ss !}", "events", &list);
-    if (r == 0)
-        r = host_read(call->daemon->cpuid, &host, error);
+    int r = host_read(call->daemon->cpuid, &host, error);
     if (r == 0)
         r = events_encode(call->daemon->events, host, list, &reply, error);
     if (r >= 0)

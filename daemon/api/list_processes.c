@@ -5,10 +5,8 @@
 #include "query/inspection.h"
 #include "views/processes.h"
 
-static int read_pids(json_t *array, Map *pids, Error *error)
+static int read_pids(const json_t *array, Map *pids, Error *error)
 {
-    if (array && !json_is_array(array))
-        return error_set(error, ERROR_USAGE, "'pids' must be an array");
     for (size_t i = 0; i < json_array_size(array); i++) {
         json_t *pid = json_array_get(array, i);
         if (json_integer_value(pid) < 1)
@@ -43,14 +41,11 @@ static int answer(Call *call, const SessionRecord *session, const Selection *sel
 
 static int run_list_processes(Call *call, Error *error)
 {
-    const char *name = NULL;
-    json_t *select = NULL, *pid_array = NULL;
+    const char *name = json_get_string(call->parameters, "session");
+    const json_t *pid_array = json_object_get(call->parameters, "pids");
     SCOPED(selection_done) Selection given = {0};
     SCOPED(map_done) Map pids = {0};
-    int r =
-        json_read(call->parameters, error, "{s?s s?o s?o !}", "session", &name, "select", &select, "pids", &pid_array);
-    if (r == 0)
-        r = selection_from_json(select, &given, error);
+    int r = selection_from_json(json_object_get(call->parameters, "select"), &given, error);
     if (r == 0)
         r = read_pids(pid_array, &pids, error);
     if (r < 0)

@@ -29,8 +29,6 @@ pmud_SOURCES += \
 	daemon/api/view_methods.c \
 	daemon/api/waits.c
 
-daemon/api/introspection.$(OBJEXT): proto/io.pmud.varlink proto/org.varlink.service.varlink
-
 prometheusdir = $(pkgdatadir)/prometheus
 dist_prometheus_DATA = etc/prometheus/pmud.dashboard.json etc/prometheus/pmud.rules.yml
 

@@ -3,13 +3,10 @@
 
 static int run_metrics(Call *call, Error *error)
 {
-    const char *pattern = NULL;
-    int vendor = false;
-    int r = json_read(call->parameters, error, "{s?s, s?b !}", "pattern", &pattern, "vendor", &vendor);
-    if (r < 0)
-        return r;
+    const char *pattern = json_get_string(call->parameters, "pattern");
+    bool vendor = json_get_bool(call->parameters, "vendor");
     SCOPED(host_free) Host *host = NULL;
-    r = host_read(call->daemon->cpuid, &host, error);
+    int r = host_read(call->daemon->cpuid, &host, error);
     if (r < 0)
         return r;
     MetricListRequest request = {.pattern = pattern, .vendor = vendor, .options.privileged = call->caller.uid == 0};

@@ -62,23 +62,17 @@ static int reply_with_sessions(Call *call, const json_t *others, bool only_live)
 
 static int list(Call *call, Error *error)
 {
+    (void)error;
     SCOPED(json_decref) json_t *nothing = json_object();
-    int r = json_read(call->parameters, error, "{!}");
-    if (r < 0)
-        return r;
     return reply_with_sessions(call, nothing, /* only_live */ false);
 }
 
 static int find_shown(Call *call, SessionRecord *ret, Strings *notes, Error *error)
 {
-    const char *name = NULL;
-    json_t *select = NULL;
-    int running = false, profile = false;
+    const char *name = json_get_string(call->parameters, "session");
+    bool running = json_get_bool(call->parameters, "running"), profile = json_get_bool(call->parameters, "profile");
     SCOPED(selection_done) Selection selection = {0};
-    int r = json_read(call->parameters, error, "{s?s s?o s?b s?b !}", "session", &name, "select", &select, "running",
-                      &running, "profile", &profile);
-    if (r == 0)
-        r = selection_from_json(select, &selection, error);
+    int r = selection_from_json(json_object_get(call->parameters, "select"), &selection, error);
     if (r < 0)
         return r;
     SessionNeed need = {.among = AMONG_ALL, .selection = &selection, .announce = selection.since || selection.until};
@@ -118,10 +112,8 @@ static int show(Call *call, Error *error)
 
 static int status(Call *call, Error *error)
 {
+    (void)error;
     const DaemonContext *daemon = call->daemon;
-    int r = json_read(call->parameters, error, "{!}");
-    if (r < 0)
-        return r;
     ProcessCost cost = process_own_cost();
     SCOPED(json_decref)
     json_t *facts = json_pack("{ss si sI sI sI sI so so?}", "version", PACKAGE_VERSION, "pid", getpid(), "uptime_ns",

@@ -26,18 +26,14 @@ static int require_reader(const Caller *caller, const SessionRecord *session, Er
 
 static int read_profile(Call *call, Error *error)
 {
-    const char *name = NULL, *phase = NULL;
-    json_t *selected;
-    int timeline = false, sleeps = false;
-    int r = json_read(call->parameters, error, "{s?s s?s s?b s?b s?o s?o s?o !}", "session", &name, "phase", &phase,
-                      "timeline", &timeline, "sleeps", &sleeps, "since", &selected, "until", &selected, "cgroups",
-                      &selected);
-    if (r == 0 && !call->more)
+    const char *name = json_get_string(call->parameters, "session");
+    const char *phase = json_get_string(call->parameters, "phase");
+    bool timeline = json_get_bool(call->parameters, "timeline"), sleeps = json_get_bool(call->parameters, "sleeps");
+    if (!call->more)
         return error_set(error, ERROR_USAGE, "ReadProfile needs a caller that takes several replies");
     SCOPED(selection_done) Selection selection = {0};
     SCOPED(session_record_done) SessionRecord session = {0};
-    if (r == 0)
-        r = read_selection(call->parameters, &selection, error);
+    int r = read_selection(call->parameters, &selection, error);
     if (r == 0)
         r = call_find_session(call, name, (SessionNeed){.among = AMONG_PROFILED, .selection = &selection}, &session,
                               /* notes */ NULL, error);

@@ -6,14 +6,11 @@
 
 static int run_query(Call *call, Error *error)
 {
-    const char *name = NULL;
-    json_t *select = NULL;
+    const char *name = json_get_string(call->parameters, "session");
     SCOPED(selection_done) Selection selection = {0};
     SCOPED(session_record_done) SessionRecord session = {0};
     SCOPED(strings_done) Strings notes = {0};
-    int r = json_read(call->parameters, error, "{s?s s?o !}", "session", &name, "select", &select);
-    if (r == 0)
-        r = selection_from_json(select, &selection, error);
+    int r = selection_from_json(json_object_get(call->parameters, "select"), &selection, error);
     if (r == 0)
         r = call_find_session(call, name, (SessionNeed){.among = AMONG_ALL, .selection = &selection, .announce = true},
                               &session, &notes, error);
@@ -59,14 +56,11 @@ static void find_followed(Call *call, const char *name, Selection selection, Ses
 
 static int run_live(Call *call, Error *error)
 {
-    const char *name = NULL;
-    json_t *select = NULL, *spec = NULL, *fallback = NULL, *scope_array = NULL;
-    json_int_t count = 0;
+    const char *name = json_get_string(call->parameters, "session");
+    json_t *spec = json_object_get(call->parameters, "spec"), *fallback = json_object_get(call->parameters, "fallback");
+    json_int_t count = json_get_integer(call->parameters, "count");
     SCOPED(selection_done) Selection selection = {0};
-    int r = json_read(call->parameters, error, "{s?s s?o s?o s?o s?I s?o !}", "session", &name, "select", &select,
-                      "spec", &spec, "fallback", &fallback, "count", &count, "scopes", &scope_array);
-    if (r == 0)
-        r = selection_from_json(select, &selection, error);
+    int r = selection_from_json(json_object_get(call->parameters, "select"), &selection, error);
     if (r < 0)
         return r;
     if (selection.summary)
@@ -74,7 +68,7 @@ static int run_live(Call *call, Error *error)
     if (count < 0 || call->oneway)
         return error_set(error, ERROR_USAGE, "Live needs a caller that takes replies, and a count from 1");
     ScopeSet scopes;
-    r = scopes_from_json(scope_array, &scopes, error);
+    r = scopes_from_json(json_object_get(call->parameters, "scopes"), &scopes, error);
     if (r < 0)
         return r;
     ReplyWriter reply_writer = reply_writer_for(call);

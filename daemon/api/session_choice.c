@@ -230,11 +230,8 @@ int call_get_own_session(Call *call, const char *name, Among among, Session **re
 
 int call_select_by_cgroup(Call *call, Selection *ret_selection, SessionRecord *ret_session, Error *error)
 {
-    const char *name = NULL;
-    json_t *select = NULL;
-    int r = json_read(call->parameters, error, "{s?s s?o !}", "session", &name, "select", &select);
-    if (r == 0)
-        r = selection_from_json(select, ret_selection, error);
+    const char *name = json_get_string(call->parameters, "session");
+    int r = selection_from_json(json_object_get(call->parameters, "select"), ret_selection, error);
     if (r < 0)
         return r;
     ret_selection->has_by = true;

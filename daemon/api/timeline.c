@@ -21,13 +21,10 @@ static int read_kinds(const json_t *array, uint32_t *kinds, Error *error)
 
 static int run_timeline(Call *call, Error *error)
 {
-    const char *name = NULL;
-    json_t *kinds = NULL;
-    json_int_t since_ns = INT64_MIN, until_ns = INT64_MAX, latest = 0;
-    int r = json_read(call->parameters, error, "{s?s s?I s?I s?o s?I !}", "session", &name, "since_ns", &since_ns,
-                      "until_ns", &until_ns, "kinds", &kinds, "latest", &latest);
-    if (r < 0)
-        return r;
+    const char *name = json_get_string(call->parameters, "session");
+    json_int_t since_ns = json_get_integer_or(call->parameters, "since_ns", INT64_MIN);
+    json_int_t until_ns = json_get_integer_or(call->parameters, "until_ns", INT64_MAX);
+    json_int_t latest = json_get_integer(call->parameters, "latest");
     if (until_ns < since_ns)
         return error_set(error, ERROR_USAGE, "'until_ns' is before 'since_ns'");
     if (json_object_get(call->parameters, "latest") && (latest < 1 || latest > MAX_TIMELINE_ENTRIES))
@@ -35,7 +32,7 @@ static int run_timeline(Call *call, Error *error)
 
     TimelineSearch search = {.since_ns = since_ns, .until_ns = until_ns, .latest = latest};
     SCOPED(session_record_done) SessionRecord session = {0};
-    r = read_kinds(kinds, &search.kinds, error);
+    int r = read_kinds(json_object_get(call->parameters, "kinds"), &search.kinds, error);
     if (r == 0)
         r = call_find_session(call, name, (SessionNeed){.among = AMONG_ALL}, &session, /* notes */ NULL, error);
     if (r < 0)

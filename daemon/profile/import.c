@@ -40,13 +40,12 @@ static bool is_below(const json_t *number, int64_t bound)
 
 static int add_frame(Import *import, json_t *json, Error *error)
 {
-    const char *kind = NULL;
-    json_int_t line = 0;
-    StoredProfileFrame frame = {0};
-    int r = json_read(json, error, "{ss ss s?I s?s s?s s?s !}", "kind", &kind, "function", &frame.function, "line",
-                      &line, "file", &frame.file, "module", &frame.module, "build_id", &frame.build_id);
-    if (r == 0)
-        r = nearest_choose(kind, frame_kind_names, "kind of frame", error);
+    json_int_t line = json_get_integer(json, "line");
+    StoredProfileFrame frame = {.function = json_get_string(json, "function"),
+                                .file = json_get_string(json, "file"),
+                                .module = json_get_string(json, "module"),
+                                .build_id = json_get_string(json, "build_id")};
+    int r = nearest_choose(json_get_string(json, "kind"), frame_kind_names, "kind of frame", error);
     if (r < 0)
         return r;
     frame.kind = r;
@@ -72,12 +71,10 @@ static int add_stack(Import *import, json_t *json, Error *error)
 
 static int add_thread(Import *import, json_t *json, Error *error)
 {
-    json_t *pid = NULL, *tid = NULL;
-    StoredProfileThread thread = {0};
-    int r = json_read(json, error, "{so so ss s?s !}", "pid", &pid, "tid", &tid, "command", &thread.command, "cgroup",
-                      &thread.cgroup);
-    if (r < 0)
-        return r;
+    const json_t *pid = json_object_get(json, "pid"), *tid = json_object_get(json, "tid");
+    StoredProfileThread thread = {.command = json_get_string(json, "command"),
+                                  .cgroup = json_get_string(json, "cgroup"),
+                                  .process = json_get_string(json, "process")};
     if (!is_below(pid, INT32_MAX) || !is_below(tid, INT32_MAX))
         return error_set(error, ERROR_USAGE, "a thread's 'pid' and 'tid' must be process ids");
     if (thread.cgroup && (thread.cgroup[0] != '/' || strlen(thread.cgroup) > MAX_CGROUP_OR_NAME_BYTES))
@@ -89,11 +86,10 @@ static int add_thread(Import *import, json_t *json, Error *error)
     return 0;
 }
 
-static int add_each(Import *import, const json_t *array, const char *name, int (*add)(Import *, json_t *, Error *),
+static int add_each(Import *import, const json_t *parameters, const char *name, int (*add)(Import *, json_t *, Error *),
                     Error *error)
 {
-    if (!json_is_array(array))
-        return error_set(error, ERROR_USAGE, "'%s' must be an array", name);
+    const json_t *array = json_object_get(parameters, name);
     if (json_array_size(array) > MAX_ITEMS)
         return error_set(error, ERROR_LIMIT, "one call takes at most %d %s", MAX_ITEMS, name);
     int r = 0;
@@ -136,7 +132,7 @@ static bool was_recording(const Import *import, int64_t monotonic_ns)
 
 static int add_samples(Import *import, const json_t *samples, Error *error)
 {
-    const char *categories = json_get_string(samples, "category") ?: "";
+    const char *categories = json_get_string(samples, "category");
     size_t length = strlen(categories);
     if (length > MAX_ITEMS)
         return error_set(error, ERROR_LIMIT, "one call takes at most %d samples", MAX_ITEMS);
@@ -169,25 +165,19 @@ static int add_samples(Import *import, const json_t *samples, Error *error)
 
 int profile_import(json_t *parameters, const SessionRecord *record, ProfileBlock **ret, Error *error)
 {
-    const char *session;
-    json_t *frames = NULL, *stacks = NULL, *threads = NULL, *samples = NULL;
-    int frequency_hz = 0, lost = 0;
-    int r =
-        json_read(parameters, error, "{s?s s?i s?i so so so so !}", "session", &session, "frequency_hz", &frequency_hz,
-                  "lost", &lost, "frames", &frames, "stacks", &stacks, "threads", &threads, "samples", &samples);
-    if (r < 0)
-        return r;
+    int frequency_hz = (int)json_get_integer(parameters, "frequency_hz");
+    int lost = (int)json_get_integer(parameters, "lost");
     SCOPED(import_done)
     Import import = {.encoder = segment_encoder_new(&(StoredProfileSource){"python", "ns", MAX(frequency_hz, 0)}),
                      .record = record,
                      .wall_offset_ns = clock_ns(CLOCK_REALTIME) - clock_ns(CLOCK_MONOTONIC)};
-    r = add_each(&import, frames, "frames", add_frame, error);
+    int r = add_each(&import, parameters, "frames", add_frame, error);
     if (r == 0)
-        r = add_each(&import, stacks, "stacks", add_stack, error);
+        r = add_each(&import, parameters, "stacks", add_stack, error);
     if (r == 0)
-        r = add_each(&import, threads, "threads", add_thread, error);
+        r = add_each(&import, parameters, "threads", add_thread, error);
     if (r == 0)
-        r = add_samples(&import, samples, error);
+        r = add_samples(&import, json_object_get(parameters, "samples"), error);
     if (r == 0)
         *ret = segment_encoder_flush(import.encoder, MAX(lost, 0));
     return r;

@@ -8,10 +8,6 @@
 #define MAX_STEP_NS (3650 * NS_PER_DAY)
 #define MAX_NAMES 1024
 
-static const char *const members[] = {"since",   "until",    "step",  "by",      "cgroups",   "events",
-                                      "metrics", "sort",     "top",   "summary", "monotonic", "boxes",
-                                      "own_use", "commands", "phase", NULL};
-
 static int parse_step(const char *text, int64_t *ret_ns, Error *error)
 {
     if (text_equal(text, "all")) {
@@ -68,35 +64,12 @@ static int read_names(const json_t *json, const char *member, bool lists, String
     return 0;
 }
 
-/* A copy without nulls, which varlink allows for whatever is optional. */
-static int copy_members(json_t *json, json_t *copy, Error *error)
-{
-    if (json && !json_is_object(json))
-        return error_set(error, ERROR_USAGE, "'select' must be an object");
-    const char *name;
-    json_t *value;
-    json_object_foreach (json, name, value) {
-        int member = nearest_choose(name, members, "member of 'select'", error);
-        if (member < 0) {
-            error->code = ERROR_USAGE;
-            return ERROR_USAGE;
-        }
-        if (!json_is_null(value))
-            json_object_set(copy, name, value);
-    }
-    return 0;
-}
-
 static int read_scalars(json_t *json, Selection *selection, Error *error)
 {
-    const char *since = NULL, *until = NULL, *step = NULL, *by = NULL, *sort = NULL, *phase = NULL;
-    json_int_t top = 0;
-    int summary = 0, monotonic = 0, boxes = 0, own_use = 0;
-    int r = json_read(json, error, "{s?s s?s s?s s?s s?s s?I s?b s?b s?b s?b s?s}", "since", &since, "until", &until,
-                      "step", &step, "by", &by, "sort", &sort, "top", &top, "summary", &summary, "monotonic",
-                      &monotonic, "boxes", &boxes, "own_use", &own_use, "phase", &phase);
-    if (r < 0)
-        return r;
+    const char *step = json_get_string(json, "step"), *by = json_get_string(json, "by");
+    const char *sort = json_get_string(json, "sort");
+    json_int_t top = json_get_integer(json, "top");
+    bool boxes = json_get_bool(json, "boxes");
     if (sort && strlen(sort) > MAX_CGROUP_OR_NAME_BYTES)
         return error_set(error, ERROR_LIMIT, "the name to sort by has over %d bytes", MAX_CGROUP_OR_NAME_BYTES);
     if (top < 1 && json_object_get(json, "top"))
@@ -106,17 +79,17 @@ static int read_scalars(json_t *json, Selection *selection, Error *error)
         return scope;
     if (boxes && scope != SCOPE_CPU)
         return error_set(error, ERROR_USAGE, "'boxes' needs 'by' to be cpu");
-    *selection = (Selection){.since = xstrdup(since),
-                             .until = xstrdup(until),
+    *selection = (Selection){.since = xstrdup(json_get_string(json, "since")),
+                             .until = xstrdup(json_get_string(json, "until")),
                              .has_by = by,
                              .by = scope,
                              .sort = xstrdup(sort),
-                             .phase = xstrdup(phase),
+                             .phase = xstrdup(json_get_string(json, "phase")),
                              .top = top,
-                             .summary = summary,
-                             .monotonic = monotonic,
+                             .summary = json_get_bool(json, "summary"),
+                             .monotonic = json_get_bool(json, "monotonic"),
                              .boxes = boxes,
-                             .own_use = own_use};
+                             .own_use = json_get_bool(json, "own_use")};
     if (!step)
         return 0;
     return parse_step(step, &selection->step_ns, error);
@@ -124,19 +97,16 @@ static int read_scalars(json_t *json, Selection *selection, Error *error)
 
 int selection_from_json(json_t *json, Selection *ret, Error *error)
 {
-    SCOPED(json_decref) json_t *given = json_object();
     SCOPED(selection_done) Selection selection = {0};
-    int r = copy_members(json, given, error);
+    int r = read_scalars(json, &selection, error);
     if (r == 0)
-        r = read_scalars(given, &selection, error);
+        r = read_names(json, "cgroups", /* lists */ false, &selection.cgroups, error);
     if (r == 0)
-        r = read_names(given, "cgroups", /* lists */ false, &selection.cgroups, error);
+        r = read_names(json, "commands", /* lists */ false, &selection.commands, error);
     if (r == 0)
-        r = read_names(given, "commands", /* lists */ false, &selection.commands, error);
+        r = read_names(json, "events", /* lists */ true, &selection.events, error);
     if (r == 0)
-        r = read_names(given, "events", /* lists */ true, &selection.events, error);
-    if (r == 0)
-        r = read_names(given, "metrics", /* lists */ true, &selection.metrics, error);
+        r = read_names(json, "metrics", /* lists */ true, &selection.metrics, error);
     if (r < 0)
         return r;
     *ret = EXCHANGE(selection, (Selection){0});

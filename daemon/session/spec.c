@@ -48,8 +48,6 @@ static int read_durations(const json_t *json, SessionSpec *spec, Error *error)
 
 static int read_pids(const json_t *pids, CollectSpec *spec, Error *error)
 {
-    if (pids && !json_is_array(pids))
-        return error_set(error, ERROR_USAGE, "'pids' must be an array of process ids");
     if (json_array_size(pids) > MAX_PIDS)
         return error_set(error, ERROR_LIMIT, "a session takes at most %d processes", MAX_PIDS);
     for (size_t i = 0; i < json_array_size(pids); i++) {
@@ -132,27 +130,10 @@ static int read_profile(const json_t *json, const Strings *events, ProfileSpec *
     return read_call_graph(json, spec, error);
 }
 
-static int check_types(json_t *json, Error *error)
-{
-    int flag;
-    json_int_t number;
-    const char *text;
-    json_t *array;
-    return json_read(json, error,
-                     "{s?b s?s s?o s?b s?I s?o s?o s?o s?I s?I s?b s?b s?s s?I s?s s?b s?s s?I s?s s?I s?b s?b !}",
-                     "system", &flag, "cpus", &text, "cgroups", &array, "all_cgroups", &flag, "top_cgroups", &number,
-                     "pids", &array, "events", &array, "metrics", &array, "interval_ns", &number, "duration_ns",
-                     &number, "strict", &flag, "no_psi", &flag, "backend", &text, "mux_interval_ns", &number,
-                     "nmi_watchdog", &text, "profile", &flag, "sample_event", &text, "frequency_hz", &number,
-                     "call_graph", &text, "stack_bytes", &number, "switches", &flag, "processes", &flag);
-}
-
 int session_spec_read(json_t *json, SessionSpec *spec, Error *error)
 {
     *spec = (SessionSpec){.strict = json_get_bool(json, "strict"), .collect.files = !json_get_bool(json, "no_psi")};
-    int r = json ? check_types(json, error) : 0;
-    if (r == 0)
-        r = read_targets(json, &spec->collect, error);
+    int r = read_targets(json, &spec->collect, error);
     if (r == 0)
         r = read_durations(json, spec, error);
     if (r == 0)

@@ -179,13 +179,13 @@ int views_catalog(Store *store, json_t *parameters, const ReplyWriter *reply_wri
 {
     static const char *const names[] = {"sessions", "targets", "events", "marks", "processes", "timeline", NULL};
 
-    const char *name = NULL, *wanted = NULL;
+    const char *name = json_get_string(parameters, "view"), *wanted = json_get_string(parameters, "session");
     SCOPED(note_list_done) NoteList notes = {0};
-    TargetListing listing = {.store = store, .reply_writer = reply_writer, .notes = &notes};
-    int r = json_read(parameters, error, "{ss s?s s?s s?s !}", "view", &name, "session", &wanted, "scope",
-                      &listing.scope, "target", &listing.target);
-    if (r < 0)
-        return r;
+    TargetListing listing = {.store = store,
+                             .reply_writer = reply_writer,
+                             .notes = &notes,
+                             .scope = json_get_string(parameters, "scope"),
+                             .target = json_get_string(parameters, "target")};
     int view = nearest_choose(name, names, "view", error);
     if (view < 0)
         return view;
@@ -198,7 +198,7 @@ int views_catalog(Store *store, json_t *parameters, const ReplyWriter *reply_wri
     ARRAY_FOREACH (session, sessions) {
         if (wanted && !text_equal(session->name, wanted))
             continue;
-        r = send_view(view, &listing, session, error);
+        int r = send_view(view, &listing, session, error);
         if (r < 0)
             return r;
     }

@@ -9,7 +9,7 @@ typedef struct {
     const ReplyWriter *reply_writer;
     const char *target, *name; /* NULL for all. */
     json_int_t first_ns, last_ns;
-    int minutes;
+    bool minutes;
     NoteList *notes;
     json_int_t scans, intervals, samples; /* What was read. */
 } SamplesSearch;
@@ -256,17 +256,18 @@ static int search_session(SamplesSearch *search, const SessionRecord *session, S
 int views_samples(Store *store, json_t *parameters, const ReplyWriter *reply_writer, Error *error)
 {
     SCOPED(note_list_done) NoteList notes = {0};
-    SamplesSearch search = {
-        .store = store, .notes = &notes, .reply_writer = reply_writer, .first_ns = INT64_MIN, .last_ns = INT64_MAX};
-    const char *wanted = NULL;
-    json_t *scope_array = NULL;
-    int latest = 0;
-    int r = json_read(parameters, error, "{so s?s s?s s?s s?I s?I s?b s?b !}", "scopes", &scope_array, "session",
-                      &wanted, "target", &search.target, "name", &search.name, "first_ns", &search.first_ns, "last_ns",
-                      &search.last_ns, "minutes", &search.minutes, "latest", &latest);
+    SamplesSearch search = {.store = store,
+                            .notes = &notes,
+                            .reply_writer = reply_writer,
+                            .target = json_get_string(parameters, "target"),
+                            .name = json_get_string(parameters, "name"),
+                            .first_ns = json_get_integer_or(parameters, "first_ns", INT64_MIN),
+                            .last_ns = json_get_integer_or(parameters, "last_ns", INT64_MAX),
+                            .minutes = json_get_bool(parameters, "minutes")};
+    const char *wanted = json_get_string(parameters, "session");
+    bool latest = json_get_bool(parameters, "latest");
     ScopeSet scopes = 0;
-    if (r == 0)
-        r = scopes_from_json(scope_array, &scopes, error);
+    int r = scopes_from_json(json_object_get(parameters, "scopes"), &scopes, error);
     if (r < 0)
         return r;
     if (scopes & SCOPE_BIT(SCOPE_PHASE))

@@ -29,7 +29,7 @@ fuzz-build/events fuzz-build/metrics: fuzz_ldflags = $(pmud_sim_LDFLAGS)
 fuzz-build/chunks: $(call fuzz_objects,$(chunk_test_sources))
 fuzz-build/values: $(call fuzz_objects,daemon/settings.c $(fuzz_api))
 fuzz-build/daemon/metrics/catalog.o: $(dist_shippedmetrics_DATA)
-$(call fuzz_objects,daemon/api/introspection.c proto/interface.c tests/fuzz/request_mutator.c): proto/io.pmud.varlink
+$(call fuzz_objects,proto/interface.c tests/fuzz/request_mutator.c): proto/io.pmud.varlink
 
 fuzz-build/%.o: %.c
 	$(AM_V_CC)$(MKDIR_P) $(@D) && $(FUZZ_CC) -std=gnu17 -I. $(AM_CPPFLAGS) $(CPPFLAGS) $(FUZZ_CFLAGS) \

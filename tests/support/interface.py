@@ -1,11 +1,13 @@
 """Checks messages against io.pmud.varlink, so that the reference stays true."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 Type = Any  # A name, a list of enum words, a dict of members, or a pair of a prefix (?, [], [string]) and a type.
 SCALARS = {"bool": (bool,), "int": (int,), "float": (int, float), "string": (str,), "object": (object,)}
+EXAMPLES = {"bool": True, "int": 1, "float": 1.5, "string": "/", "object": []}
 
 
 class Interface:
@@ -54,6 +56,42 @@ class Interface:
                 assert value.keys() <= expected.keys(), f"{where} has undeclared {value.keys() - expected.keys()}"
                 for name, member in expected.items():
                     self.check(value.get(name), member, f"{where}.{name}")
+
+    def example(self, declared: Type) -> Any:
+        """A value of the type that has every member."""
+        match declared:
+            case str():
+                return EXAMPLES[declared] if declared in EXAMPLES else self.example(self.types[declared])
+            case tuple((prefix, inner)):
+                item = self.example(inner)
+                return {"?": item, "[]": [item], "[string]": {"key": item}}[prefix]
+            case list():
+                return declared[0]
+            case dict():
+                return {name: self.example(member) for name, member in declared.items()}
+
+    def mistakes(self, declared: Type) -> Iterator[tuple[str, Any]]:
+        """Values that have one part of the wrong type, missing or undeclared, each after the path of that part."""
+        valid = self.example(declared)
+        match declared:
+            case "object":
+                pass
+            case str() if declared in self.types:
+                yield from self.mistakes(self.types[declared])
+            case tuple(("?", inner)):
+                yield from self.mistakes(inner)
+            case tuple(("[]", inner)):
+                yield "", {}
+                yield from ((f"[1]{path}", [*valid, wrong]) for path, wrong in self.mistakes(inner))
+            case dict():
+                yield "", []
+                yield ".undeclared", valid | {"undeclared": 1}
+                for name, member in declared.items():
+                    yield from ((f".{name}{path}", valid | {name: wrong}) for path, wrong in self.mistakes(member))
+                    if not (isinstance(member, tuple) and member[0] == "?"):
+                        yield f".{name}", {other: value for other, value in valid.items() if other != name}
+            case _:
+                yield from (("", other) for other in (True, 1.5, "text") if type(other) is not type(valid))
 
 
 def every_call(pid: int) -> list[tuple[str, dict[str, Any]]]:

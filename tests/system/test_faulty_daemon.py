@@ -143,6 +143,13 @@ def test_what_is_no_reply_is_a_failure(reply, stage):
     assert stage.run(("list",), altered(stage.answers(("list",)), (0, 0), reply), reply[:20]).returncode == 1
 
 
+def test_a_parameter_that_pmud_refuses_is_named(stage):
+    reply = b'{"error": "org.varlink.service.InvalidParameter", "parameters": {"parameter": "spec.processes"}}\0'
+    command = ("start", "--duration", "10ms")
+    result = stage.run(command, altered(stage.answers(command), (0, 0), reply), reply)
+    assert result.returncode == 2 and "does not accept the parameter 'spec.processes' of Start" in result.stderr
+
+
 @pytest.mark.slow
 def test_each_member_of_the_wrong_type_is_named(stage):
     """The interface leaves open what is in rows of SQL and in stacks, and whether values are integers."""

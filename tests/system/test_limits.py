@@ -128,7 +128,8 @@ def test_100_mb_without_a_terminator(daemon):
 @pytest.mark.parametrize("message, error", [
     (b"not json", "io.pmud.BadUsage"), (b"", "io.pmud.BadUsage"), (b'{"method":"\xff"}', "io.pmud.BadUsage"),
     (b"[" * 500000, "io.pmud.BadUsage"), (b'{"a":' * 100000, "io.pmud.BadUsage"),
-    (b'{"method":"io.pmud.Start","parameters":' + b'{"spec":' * 2000 + b"1" + b"}" * 2001, "io.pmud.BadUsage"),
+    (b'{"method":"io.pmud.Start","parameters":' + b'{"spec":' * 2000 + b"1" + b"}" * 2001,
+     "org.varlink.service.InvalidParameter"),
     (b"{}", "org.varlink.service.InvalidParameter"), (b'{"method":7}', "org.varlink.service.InvalidParameter"),
     (b'{"method":"io.pmud.List","parameters":[]}', "org.varlink.service.InvalidParameter")],
     ids=["text", "nothing", "not-utf8", "deep-arrays", "deep-objects", "deep-spec", "empty", "method", "parameters"])

@@ -95,6 +95,16 @@ print(json.dumps({"types": frame.dtypes.astype(str).to_dict(), "qualities": list
     assert frame["sum"] == sum(int(row["value"]) for row in rows if row["name"] == "cpu-clock")
 
 
+def test_an_argument_of_the_wrong_type_is_named(daemon, installed):
+    name, message = run_python("""
+try:
+    pmud.session(events=["cpu-clock", 7])
+except pmud.Error as error:
+    print(json.dumps([error.name, str(error)]))
+""", installed | {"PMUD_SOCKET": str(daemon.socket)})
+    assert name == "org.varlink.service.InvalidParameter" and "'spec.events[1]'" in message
+
+
 def test_errors_carry_pmuds_name_and_sentence(daemon, installed):
     assert run_python("""
 try:

@@ -443,7 +443,7 @@ GOOD = {"frames": [{"kind": "python", "function": "f", "file": "a.py", "line": 3
 
 def test_added_samples_are_checked_and_stored(daemon):
     daemon.start("--name", "p")
-    for change in ({"stacks": [[1]]}, {"stacks": [[0] * 1025]}, {"frames": [{"kind": "python"}]}, {"threads": []},
+    for change in ({"stacks": [[1]]}, {"stacks": [[0] * 1025]}, {"threads": []},
                    *({"samples": GOOD["samples"] | column} for column in (
                        {"category": "r"}, {"weight": [-1]}, {"stack": [0, 0]}, {"monotonic_ns": [2**62]}))):
         assert daemon.call("AddProfile", session="p", **GOOD | change)["error"] == "io.pmud.BadUsage"

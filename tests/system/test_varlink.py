@@ -79,12 +79,40 @@ def test_unknown_methods_and_interfaces_get_the_standard_errors(daemon):
         "error": "org.varlink.service.InterfaceNotFound", "parameters": {"interface": "com.example"}}
 
 
-@pytest.mark.parametrize("parameters", [
-    {"name": 1}, {"nmae": "x"}, {"spec": []}, {"spec": {"events": "cycles"}}, {"spec": {"pids": ["1"]}},
-    {"spec": {"interval_ns": "1s"}}, {"spec": {"interval": 1}}, {"spec": {"cgroups": [None]}}])
-def test_malformed_parameters_start_nothing(daemon, parameters):
-    assert daemon.call("Start", **parameters)["error"] == "io.pmud.BadUsage"
+def invalid(parameter):
+    return {"error": "org.varlink.service.InvalidParameter", "parameters": {"parameter": parameter}}
+
+
+@pytest.mark.parametrize("parameters, culprit", [
+    ({"name": 1}, "name"), ({"nmae": "x"}, "nmae"), ({"": 1}, ""), ({"\u00e9" * 5000: 1}, "\u00e9" * 5000),
+    ({"spec": {"interval_ns": 1.5}}, "spec.interval_ns"), ({"spec": {"interval": 1}}, "spec.interval"),
+    ({"spec": {"cgroups": ["/", None]}}, "spec.cgroups[1]")], ids=lambda value: ascii(value)[:30])
+def test_an_invalid_parameter_starts_nothing(daemon, parameters, culprit):
+    assert daemon.call("Start", **parameters) == invalid(culprit)
     assert daemon.call("List")["parameters"]["sessions"] == []
+
+
+def test_every_method_names_its_invalid_parameter(start_daemon, source, cleanup):
+    connection = cleanup.enter_context(start_daemon().connect())
+    tried = 0
+    for path in source.glob("proto/*.varlink"):
+        interface = Interface(path)
+        for method, (declared, _) in interface.methods.items():
+            for culprit, parameters in interface.mistakes(declared):
+                if culprit:
+                    replies = all_replies(connection, f"{path.stem}.{method}", parameters)
+                    assert replies == [invalid(culprit.removeprefix("."))], (method, parameters)
+                    tried += 1
+    assert tried > 400
+
+
+def test_add_profile_takes_every_member_that_is_declared(daemon, source):
+    interface = Interface(source / "proto/io.pmud.varlink")
+    calls = dict(every_call(os.getpid()))
+    calls["AddProfile"]["frames"] = [interface.example("ProfileFrame")]
+    calls["AddProfile"]["threads"] = [interface.example("ProfileThread")]
+    for method in ("Start", "AddProfile"):
+        assert "error" not in daemon.call(method, **calls[method])
 
 
 def test_calls_may_be_sent_ahead_and_oneway_gets_no_reply(daemon):

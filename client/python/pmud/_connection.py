@@ -14,6 +14,7 @@ from . import _private
 from ._descriptors import KeptSocket
 
 DEFAULT_SOCKET = "/run/pmud/pmud.sock"
+INVALID_PARAMETER = "org.varlink.service.InvalidParameter"
 
 Json = dict[str, Any]
 
@@ -42,6 +43,13 @@ def _decode(message: bytes) -> Json:
     if not isinstance(reply, dict) or not isinstance(reply.setdefault("parameters", {}), dict):
         raise ValueError("it is not a varlink reply")
     return reply
+
+
+def _refusal(name: str, facts: Json) -> Error:
+    if name == INVALID_PARAMETER:
+        return Error(f"the parameter '{facts.get('parameter')}' is missing, of the wrong type, or unknown to this pmud",
+                     name)
+    return Error(facts.get("message", name), name)
 
 
 @contextlib.contextmanager
@@ -119,7 +127,7 @@ class Connection:
                     raise Error(f"cannot reach pmud on {self.path}: {cause}") from cause
                 raise
         if "error" in replies[-1]:
-            raise Error(replies[-1]["parameters"].get("message", replies[-1]["error"]), replies[-1]["error"])
+            raise _refusal(replies[-1]["error"], replies[-1]["parameters"])
         return [reply["parameters"] for reply in replies]
 
     def call(self, method: str, /, **parameters: Any) -> Json:

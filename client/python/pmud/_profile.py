@@ -11,7 +11,7 @@ import sys
 from collections.abc import Iterator
 
 from . import _private, _session
-from ._connection import Connection, Error, Json, connect
+from ._connection import INVALID_PARAMETER, Connection, Error, Json, connect
 
 DEFAULT_HZ, MAX_HZ = 99, 1000
 PR_SET_PTRACER = 0x59616D61
@@ -76,7 +76,7 @@ class Profile:
         try:
             self.session = self.session or self._exit.enter_context(_session.start(name, {"pids": [self._pid]})[0])
         except Error as error:
-            if error.name == "io.pmud.BadUsage":
+            if error.name in ("io.pmud.BadUsage", INVALID_PARAMETER):
                 raise
             return {"unstored": str(error)}
         return {"socket": self.session._connection.path, "session": self.session.name}
