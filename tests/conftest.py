@@ -13,7 +13,7 @@ pytest.register_assert_rewrite("support")
 from support import strict  # noqa: E402
 from support.cgroups import Cgroup, Workload, cgroup2_mount  # noqa: E402
 from support.daemon import Daemon  # noqa: E402
-from support.folders import SOURCE, build_folder  # noqa: E402
+from support.folders import SOURCE, build_folder, put_servers_on_path  # noqa: E402
 from support.users import with_group  # noqa: E402
 
 
@@ -22,6 +22,7 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "one_cpu_guest: needs no guest with several CPUs")
     config.addinivalue_line("markers", "cmocka: a case of a unit test program")
     config.pluginmanager.register(strict)
+    put_servers_on_path()
 
 
 @pytest.fixture(scope="session")

@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 from bench.harness import Bench, CannotMeasure
+from support.folders import put_servers_on_path
 
 
 def run_part(name: str, build: Path) -> list[str]:
@@ -36,6 +37,7 @@ def main() -> int:
         if name not in known:
             parser.error(f"unknown part '{name}'; there are {', '.join(known)}")
 
+    put_servers_on_path()
     shortfalls = [line for name in arguments.parts or known for line in run_part(name, arguments.build.resolve())]
     print("\n  ".join(["Short of target:", *shortfalls]) if shortfalls else "Every target is met.")
     return 1 if shortfalls else 0

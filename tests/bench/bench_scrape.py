@@ -36,7 +36,7 @@ def microseconds_a_series(bench: Bench, name: str, pid: int, port: int) -> float
 def node_exporter(bench: Bench) -> float:
     program, port = shutil.which("prometheus-node-exporter"), free_port()
     if not program:
-        raise CannotMeasure("node_exporter is not installed (Debian: prometheus-node-exporter)")
+        raise CannotMeasure("node_exporter is not installed (scripts/install-packages bench)")
     with subprocess.Popen([program, f"--web.listen-address=127.0.0.1:{port}"], stderr=subprocess.DEVNULL) as process:
         try:
             wait_for(lambda: answers(port, "/metrics"), "node_exporter to start")
