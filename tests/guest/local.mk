@@ -2,8 +2,8 @@
 check_PROGRAMS += tests/guest/exercise
 tests_guest_exercise_LDADD =
 
-EXTRA_DIST += tests/guest/build-image tests/guest/build-payload tests/guest/init tests/guest/overlay \
-	$(patsubst $(srcdir)/%,%,$(wildcard $(srcdir)/tests/guest/*.py))
+EXTRA_DIST += tests/guest/build-image tests/guest/build-payload tests/guest/build-released tests/guest/init \
+	tests/guest/overlay $(patsubst $(srcdir)/%,%,$(wildcard $(srcdir)/tests/guest/*.py))
 
 # The guests' builds start from a copy, since configure refuses a source folder that is itself configured.
 .PHONY: guest-source guest-builds check-guest check-guest-as-built
@@ -20,6 +20,7 @@ guest-builds: guest-source
 		$(srcdir)/tests/guest/build-payload $$arch "$$PWD/guest-build/source" "$$PWD/guest-build/$$arch" || exit; \
 	done
 	$(srcdir)/scripts/build-package guest-build/package guest-build/source
+	$(srcdir)/tests/guest/build-released
 
 check-guest-as-built:
 	$(PYTHON) -B -m pytest $(srcdir)/tests/guest $(PYTEST_FLAGS)

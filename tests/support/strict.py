@@ -16,6 +16,7 @@ EXPECTED = {
     "cannot mount a FUSE file system": "it depends on the kernel and on /dev/fuse",
     "v1 controller counts I/O": "it depends on the kernel",
     "to run on CPUs 0 and 1": "it depends on the CPUs that CI is given",
+    "has no git history": "an archive or a shallow clone cannot build the last release",
     "a real server's sysfs": "no package of Debian 12 has it, and it is not ours to commit",
 }
 
