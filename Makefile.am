@@ -55,5 +55,6 @@ include tests/local.mk
 include tests/sim/local.mk
 include tests/fuzz/local.mk
 include tests/guest/local.mk
+include tests/fresh/local.mk
 include tests/bench/local.mk
 include tests/soak/local.mk
