@@ -32,7 +32,8 @@ int command_find(const char *name, const Command **ret, Error *error)
             *ret = *command;
             return 0;
         }
-        nearest_offer(&nearest, (*command)->name);
+        if ((*command)->summary)
+            nearest_offer(&nearest, (*command)->name);
     }
     return nearest_error(&nearest, "command", error);
 }
@@ -44,6 +45,15 @@ void command_option_lists(const Command *command, const Option *lists[COMMAND_OP
         lists[count] = command->options[count];
     lists[count] = global_options;
     lists[count + 1] = NULL;
+}
+
+bool command_has_option(const Command *command, const char *name)
+{
+    for (size_t i = 0; i < LENGTH_OF(command->options); i++)
+        for (const Option *option = command->options[i]; option && option->name; option++)
+            if (text_equal(option->name, name))
+                return true;
+    return false;
 }
 
 const char *inherited_socket(void)

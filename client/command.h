@@ -32,9 +32,10 @@ typedef struct {
     void (*print_details)(void); /* Optional: more help, before the options. */
     int min_arguments, max_arguments;
     /* Lists of options. If two have one name, the first wins. One with no help is refused, which hides a later one. */
-    const Option *options[4];
+    const Option *options[5];
     /* Its arguments are another program's, so its own options end at the first argument, and it fails with 125. */
     bool wraps_command;
+    bool exports; /* It writes for other programs, even to a terminal. */
     PrivateUse private_use;
     /* Returns the exit status, or a negative code with the error filled in. */
     int (*run)(const Invocation *invocation, Error *error);
@@ -52,6 +53,8 @@ int command_find(const char *name, const Command **ret, Error *error);
 #define COMMAND_OPTION_LISTS (LENGTH_OF(((Command *)NULL)->options) + 2)
 /* The lists of a command, which may be NULL, then the global options, then NULL. */
 void command_option_lists(const Command *command, const Option *lists[COMMAND_OPTION_LISTS]);
+
+bool command_has_option(const Command *command, const char *name);
 
 /* $PMUD_SOCKET, or NULL. */
 const char *inherited_socket(void);

@@ -56,7 +56,7 @@ static int suggest_column(const char *typed, Error *error)
     for (const SqlView *view = views; view->name; view++)
         for (const ViewColumn *column = view->columns; column->name; column++)
             nearest_offer(&nearest, column->name);
-    if (nearest.distance > 0 && 2 * nearest.distance <= strlen(nearest.typed))
+    if (nearest.choice[0] && nearest.distance > 0)
         return nearest_error(&nearest, "column", error);
     return error_set(error, ERROR_UNKNOWN_NAME, "no such column: %s; 'pmuctl sql --views' lists them", typed);
 }

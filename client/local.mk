@@ -7,6 +7,7 @@ pmuctl_SOURCES += \
 	client/output.c client/output.h \
 	client/overwrite.c client/overwrite.h \
 	client/private.c client/private.h \
+	client/range.c client/range.h \
 	client/rows.c client/rows.h \
 	client/select.c client/select.h \
 	client/session.c client/session.h
@@ -23,5 +24,6 @@ include client/pyprofiler/local.mk
 include client/formats/local.mk
 include client/report/local.mk
 include client/top/local.mk
+include client/overview/local.mk
 include client/verify/local.mk
 include client/commands/local.mk

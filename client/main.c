@@ -3,6 +3,8 @@
 
 #include "client/client.h"
 #include "client/commands/help.h"
+#include "client/display/headings.h"
+#include "client/display/terminal.h"
 #include "client/output.h"
 #include "lib/arguments.h"
 #include "lib/log.h"
@@ -62,6 +64,9 @@ static int run_command(const Command *command, int argc, char **argv, json_t *op
     if (r < 0)
         return r;
 
+    headings_to_names(command, options);
+    bool for_programs = invocation.json || command->exports || json_object_get(options, "output");
+    terminal_set_reader(!for_programs && isatty(STDOUT_FILENO));
     const char *socket = json_get_string(options, "socket") ?: inherited_socket();
     SCOPED(client_free) Client *client = client_new(socket, json_get_string(options, "db"), command->private_use);
     invocation.client = client;
@@ -101,6 +106,17 @@ static void reserve_closed_streams(void)
             open("/dev/null", (fd == STDIN_FILENO ? O_WRONLY : O_RDONLY) | O_CLOEXEC);
 }
 
+/* A terminal would break a long list of choices within its words. */
+static void print_error(const char *message)
+{
+    if (!isatty(STDERR_FILENO)) {
+        log_error("%s", message);
+        return;
+    }
+    int indent = fprintf(stderr, "%s: ", program_invocation_short_name);
+    terminal_print_rest(stderr, MAX(indent, 0), message);
+}
+
 int main(int argc, char **argv)
 {
     reserve_closed_streams();
@@ -116,6 +132,6 @@ int main(int argc, char **argv)
     if (r >= 0)
         return status;
     if (error.message[0])
-        log_error("%s", error.message);
+        print_error(error.message);
     return command && command->wraps_command ? EXIT_OWN_FAILURE : error_exit_status(r);
 }

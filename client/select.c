@@ -7,14 +7,12 @@
 #include "lib/timestamp.h"
 
 const Option select_options[] = {
-    {"since", 0, OPTION_TEXT, "TIME", "From this time: 03:10, 'yesterday 03:10', -15m, RFC 3339, @EPOCH or a mark"},
-    {"until", 0, OPTION_TEXT, "TIME", "Up to this time"},
     {"step", 0, OPTION_TEXT, "D|all", "Sum over steps of this length, or over the whole range"},
     {"by", 0, OPTION_TEXT, "SCOPE", scope_help},
     {"cgroup", 0, OPTION_TEXTS, "X", "Only this cgroup: a path, glob, systemd unit or container"},
     {"events", 'e', OPTION_TEXTS, "EVENTS", "Only these events"},
     {"metrics", 'M', OPTION_TEXTS, "METRICS", "Only these metrics or sets of metrics"},
-    {"sort", 0, OPTION_TEXT, "NAME", "Rank the rows of each step by this event or metric, highest first"},
+    {"sort", 0, OPTION_TEXT, "NAME", "Rank the rows of each step by this event, metric or heading, highest first"},
     {"top", 0, OPTION_NUMBER, "N", "Only the N highest rows of each step"},
     {0},
 };
@@ -32,7 +30,11 @@ int select_find_moment(const json_t *marks, const char *text, int64_t *ret, Erro
     int r = timestamp_parse(text, clock_ns(CLOCK_REALTIME), ret, error);
     if (r == ERROR_UNKNOWN_NAME && nearest.choice[0])
         return nearest_error(&nearest, "time or mark", error);
-    return r;
+    if (r != ERROR_UNKNOWN_NAME || json_array_size(marks) == 0)
+        return r;
+    Error not_a_time = *error;
+    return error_set(error, r, "%s, or a mark's text such as '%.200s'", not_a_time.message,
+                     json_get_string(json_array_get(marks, json_array_size(marks) - 1), "text"));
 }
 
 char *select_time_text(int64_t ns)
@@ -84,6 +86,21 @@ int select_moment(const char *text, json_t **ret, Error *error)
 bool select_names_series(const json_t *options)
 {
     return json_object_get(options, "events") || json_object_get(options, "metrics");
+}
+
+bool select_ranks(const json_t *select)
+{
+    return json_object_get(select, "sort") || json_object_get(select, "top");
+}
+
+bool select_names_each_row(const json_t *select)
+{
+    const json_t *cgroups = json_object_get(select, "cgroups");
+    for (size_t i = 0; i < json_array_size(cgroups); i++)
+        if (strpbrk(json_string_value(json_array_get(cgroups, i)), "*?["))
+            return false;
+    const char *by = json_get_string(select, "by");
+    return cgroups && !json_object_get(select, "commands") && (!by || scope_from_name(by) == SCOPE_CGROUP);
 }
 
 Scope scope_from_name(const char *name)

@@ -4,13 +4,16 @@
 #include "client/command.h"
 #include "proto/terms.h"
 
-/* SELECT, --sort and --top. */
+/* They go with range_options. */
 extern const Option select_options[];
 
 /* The varlink type Selection, with only what the options say. */
 int select_from_options(const json_t *options, json_t **ret, Error *error);
 /* Whether the options name events or metrics. */
 bool select_names_series(const json_t *options);
+/* Of a Selection: whether it has `sort` or `top`, and whether its rows are cgroups that it names, with no glob. */
+bool select_ranks(const json_t *select);
+bool select_names_each_row(const json_t *select);
 
 /* SCOPE_COUNT for NULL, or for a name that this release does not know. */
 Scope scope_from_name(const char *name);

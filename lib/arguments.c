@@ -46,7 +46,8 @@ static int unknown_option(const Options *options, const char *argument, Error *e
     Nearest nearest = {.typed = typed};
     ARRAY_FOREACH (option, *options) {
         SCOPED(free) char *choice = xasprintf("--%s", (*option)->name);
-        nearest_offer(&nearest, choice);
+        if ((*option)->help)
+            nearest_offer(&nearest, choice);
     }
     return nearest_error(&nearest, "option", error);
 }

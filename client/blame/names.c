@@ -1,5 +1,9 @@
 #include "client/blame/names.h"
 
+#include <math.h>
+
+#include "client/display/quantity.h"
+#include "client/display/terminal.h"
 #include "lib/ancestor.h"
 #include "lib/text.h"
 #include "lib/timestamp.h"
@@ -37,6 +41,8 @@ char *seconds_text(double seconds)
         return xasprintf("%.0f ms", 1e3 * seconds);
     if (seconds < 120)
         return xasprintf("%.1f s", seconds);
+    if (terminal_has_reader())
+        return xstrdup(quantity_format_ns(llround(fmin(seconds, 1e9) * NS_PER_S)).text);
     return seconds < 7200 ? xasprintf("%.1f min", seconds / 60) : xasprintf("%.1f h", seconds / 3600);
 }
 

@@ -5,8 +5,8 @@
 #include "client/blame/names.h"
 #include "client/display/captions.h"
 #include "client/display/glyphs.h"
+#include "client/display/local_time.h"
 #include "lib/text.h"
-#include "lib/timestamp.h"
 
 #define MAX_SHOWN 12
 #define MAX_DETAILS 8
@@ -58,7 +58,7 @@ static char *sparkline_text(const json_t *levels, size_t width)
 /* The time of day, or for a long range the day and the minute. */
 static char *axis_text(int64_t time_ns, bool dated)
 {
-    TimestampText local = timestamp_format_local(time_ns);
+    TimestampText local = local_time_text(time_ns);
     const char *month = strchr(local.text, '-') + 1;
     return dated ? xstrndup(month, strlen("03-01 03:10")) : xstrdup(strchr(month, ' ') + 1);
 }
@@ -164,8 +164,8 @@ BlameLines blame_lines(const BlameRequest *request, const json_t *findings, size
         add_line(&printer, 0, xstrdup(json_get_string(findings, "calm")));
     add_gap(&printer);
     add_line(&printer, 0,
-             xasprintf("Session %s, %s to %s", request->session, timestamp_format_local(request->since_ns).text,
-                       timestamp_format_local(request->until_ns).text));
+             xasprintf("Session %s, %s to %s", request->session, local_time_text(request->since_ns).text,
+                       local_time_text(request->until_ns).text));
     if (printer.has_correlation)
         add_line(&printer, 0, xstrdup(BLAME_CAVEAT));
     size_t i;

@@ -2,45 +2,16 @@
 #include "client/display/column_facts.h"
 #include "client/display/json.h"
 #include "client/display/terminal.h"
+#include "client/range.h"
 #include "client/select.h"
-#include "client/session.h"
-#include "lib/clock.h"
 #include "lib/log.h"
-
-#define DEFAULT_WINDOW_NS NS_PER_MINUTE
-#define MAX_WINDOW_NS (3650 * NS_PER_DAY)
 
 static const Option blame_options[] = {
     {"cgroup", 0, OPTION_TEXTS, "X",
      "Account for all that this cgroup waited: a path, glob, systemd unit or container"},
-    {"since", 0, OPTION_TEXT, "TIME", "From this time or mark"},
-    {"until", 0, OPTION_TEXT, "TIME", "Up to this time or mark (default: now, or the session's end)"},
-    {"at", 0, OPTION_TEXT, "TIME", "Around this time or mark"},
-    {"window", 0, OPTION_DURATION, "D", "How long a time to look at (default 1m)"},
+    {"window", 0, OPTION_DURATION, "D", "How long a time to look at (default 1m, up to now or the session's end)"},
     {0},
 };
-
-/* Leaves `ret` as it is if the option was not given. */
-static int read_time(const json_t *options, const char *name, const json_t *shown, int64_t *ret, Error *error)
-{
-    const char *text = json_get_string(options, name);
-    int r = text ? select_find_moment(json_object_get(shown, "marks"), text, ret, error) : 0;
-    *ret = MIN(MAX(*ret, 0), INT64_MAX / 4);
-    return r;
-}
-
-static int check_options(const json_t *options, Error *error)
-{
-    bool since = json_object_get(options, "since"), until = json_object_get(options, "until");
-    const json_t *window = json_object_get(options, "window");
-    if (json_object_get(options, "at") && (since || until))
-        return error_set(error, ERROR_USAGE, "--at goes with --window, not with --since or --until");
-    if (window && since && until)
-        return error_set(error, ERROR_USAGE, "give at most two of --since, --until and --window");
-    if (window && (json_integer_value(window) <= 0 || json_integer_value(window) > MAX_WINDOW_NS))
-        return error_set(error, ERROR_USAGE, "the window must be longer than 0, and at most 3650d");
-    return 0;
-}
 
 static int choose_range(const json_t *options, const json_t *shown, BlameRequest *request, Error *error)
 {
@@ -48,22 +19,18 @@ static int choose_range(const json_t *options, const json_t *shown, BlameRequest
     int64_t started_ns = json_get_integer(session, "started_ns");
     int64_t end_ns = json_get_integer(session, "ended_ns") ?: clock_ns(CLOCK_REALTIME);
     int64_t length_ns = json_get_integer(options, "window") ?: DEFAULT_WINDOW_NS;
-    int64_t middle_ns = 0, since_ns = 0, until_ns = end_ns;
-    int r = read_time(options, "at", shown, &middle_ns, error);
-    r = r ?: read_time(options, "since", shown, &since_ns, error);
-    r = r ?: read_time(options, "until", shown, &until_ns, error);
+    RangeBounds asked = {0};
+    int r = range_bounds(options, shown, &asked, error);
     if (r < 0)
         return r;
-    if (json_object_get(options, "at")) {
-        /* A window that would reach past the session's end ends with it. */
-        until_ns = middle_ns + length_ns / 2;
-        if (until_ns > end_ns && until_ns - length_ns < end_ns)
-            until_ns = end_ns;
-    }
+    int64_t since_ns = asked.since_ns, until_ns = asked.until_ns;
+    /* A window that would reach past the session's end ends with it. */
+    if (json_object_get(options, "at") && until_ns > end_ns && since_ns < end_ns)
+        until_ns = end_ns;
+    if (until_ns == INT64_MAX)
+        until_ns = since_ns < end_ns ? end_ns : since_ns + length_ns;
     if (!json_object_get(options, "since"))
         since_ns = until_ns - length_ns;
-    else if (json_object_get(options, "window") || (since_ns >= until_ns && !json_object_get(options, "until")))
-        until_ns = since_ns + length_ns;
     if (since_ns >= until_ns)
         return error_set(error, ERROR_USAGE, "--since must be before --until");
     request->since_ns = started_ns < until_ns ? MAX(since_ns, started_ns) : since_ns;
@@ -117,7 +84,7 @@ static int run_blame(const Invocation *invocation, Error *error)
     BlameRequest request = {.client = invocation->client,
                             .cgroups = json_object_get(invocation->options, "cgroup"),
                             .daemon_notes = &daemon_notes};
-    int r = check_options(invocation->options, error);
+    int r = range_check(invocation->options, error);
     r = r ?: show_session(invocation, &shown, error);
     r = r ?: choose_range(invocation->options, shown, &request, error);
     if (r < 0)
@@ -148,7 +115,7 @@ static const Command command_blame = {
                 "pmuctl blame system --at 'yesterday 03:10' --window 10m\n"
                 "pmuctl blame --at 'deploy 42' --json",
     .max_arguments = 1,
-    .options = {blame_options},
+    .options = {blame_options, range_options},
     .private_use = PRIVATE_READS,
     .run = run_blame,
 };

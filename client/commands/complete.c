@@ -1,5 +1,6 @@
 /* What the shells' completion asks: given the words so far, the last of them unfinished, what may it become? */
 #include "client/client.h"
+#include "client/display/column_facts.h"
 #include "client/formats/format.h"
 #include "lib/text.h"
 #include "proto/terms.h"
@@ -81,6 +82,8 @@ static void offer_values(CommandLine *line)
         offer_events(line);
     if (text_equal(name, "metrics") || text_equal(name, "sort"))
         offer_metrics(line);
+    for (const ColumnFacts *facts = column_facts; text_equal(name, "sort") && facts->name; facts++)
+        offer(line, facts->heading);
     if (text_equal(name, "cgroup"))
         offer_from(line, PRIVATE_READS, "Query",
                    json_pack("{s{ss ss ss}}", "select", "by", "cgroup", "step", "all", "since", "-1m"), "targets",

@@ -1,15 +1,17 @@
 #include <sys/stat.h>
 
 #include "client/measure/verdict.h"
+#include "client/range.h"
 #include "client/select.h"
-#include "client/session.h"
-#include "lib/clock.h"
 
-#define DEFAULT_WINDOW_NS (5 * NS_PER_MINUTE)
+#define DEFAULT_SIDE_NS (5 * NS_PER_MINUTE)
 
 static const Option diff_options[] = {
     {"around", 0, OPTION_TEXT, "MARK", "Compare the time before a mark, or a time, with the time after it"},
+    {"at", 0, OPTION_TEXT, "TIME", "The same as --around"},
     {"window", 0, OPTION_DURATION, "D", "How much on each side of it (default 5m)"},
+    {"since", 0, OPTION_TEXT, "TIME", "Where the time before it starts; of two sessions, where each starts"},
+    {"until", 0, OPTION_TEXT, "TIME", "Where the time after it ends; of two sessions, where each ends"},
     {"cgroup", 0, OPTION_TEXTS, "X", "Only these cgroups"},
     {"command", 0, OPTION_TEXTS, "NAME", "Only the commands of this name or glob, if the session has processes"},
     {"events", 'e', OPTION_TEXTS, "EVENTS", "Only these events"},
@@ -65,7 +67,10 @@ static int choose_session(const Invocation *invocation, const char *name, json_t
 
 static int choose_operands(const Invocation *invocation, Operand *before, Operand *after, Error *error)
 {
-    const char *around = json_get_string(invocation->options, "around");
+    const json_t *options = invocation->options;
+    const char *around = json_get_string(options, "around") ?: json_get_string(options, "at");
+    if (json_object_get(options, "around") && json_object_get(options, "at"))
+        return error_set(error, ERROR_USAGE, "give --around or --at, not both");
     if (around ? invocation->argument_count > 1 : invocation->argument_count != 2)
         return error_set(error, ERROR_USAGE, "give two things to compare, or --around MARK and at most a session");
     if (!around && json_object_get(invocation->options, "window"))
@@ -78,7 +83,7 @@ static int choose_operands(const Invocation *invocation, Operand *before, Operan
     }
 
     SCOPED(json_decref) json_t *shown = NULL, *select = NULL;
-    int64_t moment = 0, window = json_get_integer(invocation->options, "window") ?: DEFAULT_WINDOW_NS;
+    int64_t moment = 0, window = json_get_integer(invocation->options, "window") ?: DEFAULT_SIDE_NS;
     SCOPED(free) char *session = NULL;
     int r = select_moment(around, &select, error);
     if (r == 0)
@@ -89,10 +94,13 @@ static int choose_operands(const Invocation *invocation, Operand *before, Operan
         r = select_find_moment(json_object_get(shown, "marks"), around, &moment, error);
     if (r < 0)
         return r;
-    *before = (Operand){
-        .session = xstrdup(session), .since = select_time_text(moment - window), .until = select_time_text(moment)};
-    *after = (Operand){
-        .session = xstrdup(session), .since = select_time_text(moment), .until = select_time_text(moment + window)};
+    /* An end that is left open here is that of --since or --until. */
+    *before = (Operand){.session = xstrdup(session),
+                        .since = json_object_get(options, "since") ? NULL : select_time_text(moment - window),
+                        .until = select_time_text(moment)};
+    *after = (Operand){.session = xstrdup(session),
+                       .since = select_time_text(moment),
+                       .until = json_object_get(options, "until") ? NULL : select_time_text(moment + window)};
     return 0;
 }
 
@@ -145,10 +153,11 @@ static int load_sides(const Invocation *invocation, Side sides[2], Error *error)
         return error_set(error, ERROR_USAGE,
                          "compare like with like: two files, two commands' sessions, or two recordings");
     const json_t *options = invocation->options;
-    bool selects =
-        select_names_series(options) || json_object_get(options, "cgroup") || json_object_get(options, "command");
+    bool selects = select_names_series(options) || json_object_get(options, "cgroup") ||
+                   json_object_get(options, "command") || range_option_given(options);
     if (before.file && selects)
-        return error_set(error, ERROR_USAGE, "-e, -M, --cgroup and --command select from sessions, not from files");
+        return error_set(error, ERROR_USAGE,
+                         "-e, -M, --cgroup, --command and times select from sessions, not from files");
     sides_check_statuses(sides, 2);
     return 0;
 }

@@ -1,6 +1,7 @@
 #include "client/formats/format.h"
 #include "client/overwrite.h"
 #include "client/profile/baseline.h"
+#include "client/range.h"
 #include "client/select.h"
 #include "client/session.h"
 #include "lib/text.h"
@@ -66,18 +67,21 @@ static int run_export(const Invocation *invocation, Error *error)
     const Format *format = NULL;
     SCOPED(json_decref) json_t *select = NULL;
     SCOPED(output_done) Output output = {0};
+    SCOPED(free) char *operand = NULL, *session = NULL, *named = NULL;
     int r = format_find(invocation->arguments[0], &format, error);
     if (r == 0)
         r = check_options(format, invocation->options, error);
     if (r == 0)
+        r = range_resolve(invocation, invocation_session(invocation, 1),
+                          (SessionCriteria){.profile = format->of_profile}, &operand, error);
+    if (r == 0)
         r = select_from_options(invocation->options, &select, error);
     if (r == 0 && path)
         r = overwrite_check(invocation->client, path, error);
-    SCOPED(free) char *session = NULL, *named = NULL;
     if (r == 0 && format->of_profile)
-        r = profile_operand_read(invocation_session(invocation, 1), select, &named, error);
+        r = profile_operand_read(operand, select, &named, error);
     if (r == 0)
-        r = session_choose(invocation->client, format->of_profile ? named : invocation_session(invocation, 1),
+        r = session_choose(invocation->client, format->of_profile ? named : operand,
                            (SessionCriteria){.select = select, .profile = format->of_profile}, &session, error);
     if (r == 0)
         r = output_open(path, &output, error);
@@ -105,7 +109,8 @@ static const Command export_command = {
     .print_details = print_formats,
     .min_arguments = 1,
     .max_arguments = 2,
-    .options = {select_options, export_options, format_options},
+    .options = {range_options, select_options, export_options, format_options},
+    .exports = true,
     .private_use = PRIVATE_READS,
     .run = run_export,
 };

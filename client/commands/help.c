@@ -7,6 +7,17 @@
 #define SUMMARY_COLUMN 12
 #define OPTION_HELP_COLUMN 29
 
+#define FIRST_STEPS                                                                                                    \
+    "\nExamples:\n"                                                                                                    \
+    "  # What is running, and what is waiting?\n"                                                                      \
+    "  pmuctl top\n"                                                                                                   \
+    "  # Who was slowed down in the last ten minutes, and by which process?\n"                                         \
+    "  pmuctl blame --window 10m\n"                                                                                    \
+    "  # Does the second command take over 5% more CPU time? If so, exit with 4.\n"                                    \
+    "  pmuctl compare --fail-above task-clock=5% 'seq 3000000' 'seq 4000000'\n"                                        \
+    "  # In which functions does a command spend its time?\n"                                                          \
+    "  pmuctl record -- sh -c 'seq 1000000 | sort | tail -1'\n"
+
 static void print_options(const Option *const *lists, FILE *out)
 {
     SCOPED(free) char *text = NULL;
@@ -46,6 +57,7 @@ void help_print_overview(FILE *out)
         terminal_print_rest(out, SUMMARY_COLUMN, (*command)->summary);
     }
     print_options((const Option *const[]){global_options, NULL}, out);
+    fputs(FIRST_STEPS, out);
     fputs("\n'pmuctl COMMAND --help' shows a command's options and examples.\n", out);
     free(commands.items);
 }

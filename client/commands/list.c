@@ -3,18 +3,33 @@
 #include "client/display/quantity.h"
 #include "client/display/session_text.h"
 #include "client/display/table.h"
+#include "client/range.h"
 #include "lib/timestamp.h"
+
+static int64_t end_of(const json_t *session)
+{
+    return json_get_integer(session, "ended_ns") ?: clock_ns(CLOCK_REALTIME);
+}
+
+static json_t *sessions_within(const json_t *sessions, RangeBounds bounds)
+{
+    json_t *kept = json_array(), *session;
+    size_t i;
+    json_array_foreach (sessions, i, session)
+        if (json_get_integer(session, "started_ns") <= bounds.until_ns && end_of(session) >= bounds.since_ns)
+            json_array_append(kept, session);
+    return kept;
+}
 
 static void add_row(Table *table, const json_t *session)
 {
     int64_t started = json_get_integer(session, "started_ns");
-    int64_t ended = json_get_integer(session, "ended_ns") ?: clock_ns(CLOCK_REALTIME);
     SCOPED(free) char *owner = session_owner_text(session), *targets = session_targets_text(session);
     table_add(table, "%s", json_get_string(session, "name"));
     table_add(table, "%s", json_get_string(session, "state"));
     table_add(table, "%s", json_get_bool(session, "standing") ? "standing" : owner);
     table_add(table, "%.*s", (int)strlen("YYYY-MM-DD HH:MM"), timestamp_format_local(started).text);
-    table_add(table, "%s", quantity_format_age(ended - started).text);
+    table_add(table, "%s", quantity_format_age(end_of(session) - started).text);
     table_add(table, "%s", session_interval_text(session).text);
     table_add(table, "%s", targets);
 }
@@ -22,10 +37,13 @@ static void add_row(Table *table, const json_t *session)
 static int run_list(const Invocation *invocation, Error *error)
 {
     SCOPED(json_decref) json_t *reply = NULL;
-    int r = client_call(invocation->client, "List", NULL, &reply, error);
+    RangeBounds bounds = {0};
+    int r = range_bounds(invocation->options, /* shown */ NULL, &bounds, error);
+    if (r == 0)
+        r = client_call(invocation->client, "List", NULL, &reply, error);
     if (r < 0)
         return r;
-    const json_t *sessions = json_object_get(reply, "sessions");
+    SCOPED(json_decref) json_t *sessions = sessions_within(json_object_get(reply, "sessions"), bounds);
     if (invocation->json) {
         print_json(sessions);
         return 0;
@@ -41,7 +59,8 @@ static int run_list(const Invocation *invocation, Error *error)
 static const Command command_list = {
     .name = "list",
     .summary = "List the sessions, oldest first",
-    .examples = "pmuctl list\npmuctl --db copy.db list --json",
+    .examples = "pmuctl list\npmuctl list --at 'yesterday 03:10'\npmuctl --db copy.db list --json",
+    .options = {range_options},
     .private_use = PRIVATE_READS,
     .run = run_list,
 };

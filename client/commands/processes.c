@@ -1,13 +1,14 @@
 #include <pwd.h>
 
 #include "client/client.h"
+#include "client/display/local_time.h"
 #include "client/display/quantity.h"
 #include "client/display/table.h"
 #include "client/output.h"
+#include "client/range.h"
 #include "client/select.h"
 #include "lib/log.h"
 #include "lib/map.h"
-#include "lib/timestamp.h"
 
 /* Widths are fitted to this many lines at a time, so that memory does not grow with the range. */
 #define LINES_PER_PAGE 10000
@@ -65,8 +66,7 @@ static void add_line(ProcessView *view, const json_t *process)
     Table *table = view->table;
     int64_t started_ns = json_get_integer(process, "started_ns"), ended_ns = json_get_integer(process, "ended_ns");
     SCOPED(free) char *end = end_text(process);
-    table_add(table, "%.*s", (int)strlen("YYYY-MM-DD HH:MM:SS"),
-              started_ns ? timestamp_format_local(started_ns).text : "-");
+    table_add(table, "%.*s", (int)strlen("YYYY-MM-DD HH:MM:SS"), started_ns ? local_time_text(started_ns).text : "-");
     table_add(table, "%s", started_ns && ended_ns ? quantity_format_age(MAX(ended_ns - started_ns, 0)).text : "-");
     table_add(table, "%s", end);
     table_add(table, "%lld", json_get_integer(process, "pid"));
@@ -128,12 +128,14 @@ static int add_pids(const json_t *lists, json_t *parameters, Error *error)
 static int run_processes(const Invocation *invocation, Error *error)
 {
     SCOPED(json_decref) json_t *select = NULL;
-    int r = select_from_options(invocation->options, &select, error);
+    SCOPED(free) char *session = NULL;
+    int r = range_resolve(invocation, invocation_session(invocation, 0), (SessionCriteria){0}, &session, error);
+    if (r == 0)
+        r = select_from_options(invocation->options, &select, error);
     if (r < 0)
         return r;
     SCOPED(json_decref)
-    json_t *parameters =
-        json_pack("{so sO}", "session", json_text(invocation_session(invocation, 0)), "select", select);
+    json_t *parameters = json_pack("{so sO}", "session", json_text(session), "select", select);
     SCOPED(process_view_done) ProcessView view = {.json = invocation->json};
     r = add_pids(json_object_get(invocation->options, "pid"), parameters, error);
     if (r == 0)
@@ -149,8 +151,6 @@ static int run_processes(const Invocation *invocation, Error *error)
 }
 
 static const Option process_options[] = {
-    {"since", 0, OPTION_TEXT, "TIME", "From this time: 03:10, 'yesterday 03:10', -15m, RFC 3339, @EPOCH or a mark"},
-    {"until", 0, OPTION_TEXT, "TIME", "Up to this time"},
     {"cgroup", 0, OPTION_TEXTS, "X", "Only in or below this cgroup: a path, glob, systemd unit or container"},
     {"pid", 0, OPTION_TEXTS, "LIST", "Only these processes"},
     {0},
@@ -163,7 +163,7 @@ static const Command processes_command = {
     .examples = "pmuctl processes --since -15m --cgroup cron.service\n"
                 "pmuctl processes --since 'yesterday 03:10' --until 'yesterday 03:20' --pid 4711 --json",
     .max_arguments = 1,
-    .options = {process_options},
+    .options = {range_options, process_options},
     .private_use = PRIVATE_READS,
     .run = run_processes,
 };

@@ -1,7 +1,7 @@
 #include "client/profile/baseline.h"
 #include "client/profile/hot.h"
+#include "client/range.h"
 #include "client/select.h"
-#include "client/session.h"
 #include "lib/nearest.h"
 
 static int read_rows(const json_t *options, RankRequest *ret, Error *error)
@@ -44,12 +44,15 @@ static int run_profile(const Invocation *invocation, Error *error)
                     .events = &events,
                     .against = json_get_string(options, "against")};
     SCOPED(json_decref) json_t *select = NULL;
-    SCOPED(free) char *name = NULL, *session = NULL;
+    SCOPED(free) char *operand = NULL, *name = NULL, *session = NULL;
     int r = read_rows(options, &view.rows, error);
+    if (r == 0)
+        r = range_resolve(invocation, invocation_session(invocation, 0), (SessionCriteria){.profile = true}, &operand,
+                          error);
     if (r == 0)
         r = select_from_options(options, &select, error);
     if (r == 0)
-        r = profile_operand_read(invocation_session(invocation, 0), select, &name, error);
+        r = profile_operand_read(operand, select, &name, error);
     if (r < 0)
         return r;
     /* Here these do not select counters. */
@@ -72,8 +75,6 @@ static const Option profile_options[] = {
     {"events", 'e', OPTION_TEXTS, "EVENT",
      "Only the samples of this event, or of python; sleep is where threads slept"},
     {"top", 0, OPTION_NUMBER, "N", "Only the N hottest rows (default: 20, and all with --json)"},
-    {"since", 0, OPTION_TEXT, "TIME", "Only samples from this time or mark on"},
-    {"until", 0, OPTION_TEXT, "TIME", "Only samples up to this time or mark"},
     {"phase", 0, OPTION_TEXT, "LABEL", "Only samples in this phase, or with - outside any"},
     {"cgroup", 0, OPTION_TEXTS, "X", "Only samples in this cgroup"},
     {0},
@@ -89,7 +90,7 @@ static const Command command_profile = {
                 "pmuctl profile web@deploy.. --against web@..deploy\n"
                 "pmuctl profile web --since -5m --cgroup nginx.service --json",
     .max_arguments = 1,
-    .options = {profile_options},
+    .options = {profile_options, range_options},
     .private_use = PRIVATE_READS,
     .run = run_profile,
 };

@@ -1,8 +1,9 @@
 #include "client/display/json.h"
+#include "client/display/local_time.h"
 #include "client/display/session_text.h"
 #include "client/display/table.h"
-#include "client/session.h"
-#include "lib/timestamp.h"
+#include "client/range.h"
+#include "client/select.h"
 
 #define MAX_OOM_KILLS_SHOWN 5
 
@@ -17,9 +18,9 @@ static void add_session(Table *table, const json_t *session)
         table_add_field(table, "Failed runs", "%lld; %s", json_get_integer(session, "failed_runs"),
                         json_get_string(session, "failure") ?: "their status was not 0");
     table_add_field(table, "Owner", "%s", owner);
-    table_add_field(table, "Started", "%s", timestamp_format_local(json_get_integer(session, "started_ns")).text);
+    table_add_field(table, "Started", "%s", local_time_text(json_get_integer(session, "started_ns")).text);
     if (json_get_integer(session, "ended_ns"))
-        table_add_field(table, "Ended", "%s", timestamp_format_local(json_get_integer(session, "ended_ns")).text);
+        table_add_field(table, "Ended", "%s", local_time_text(json_get_integer(session, "ended_ns")).text);
     table_add_field(table, "Targets", "%s", targets);
     table_add_field(table, "Backend", "%s", json_get_string(session, "backend") ?: "perf");
     table_add_field(table, "Interval", "%s", session_interval_text(session).text);
@@ -70,16 +71,44 @@ static void add_machine(Table *table, const json_t *machine)
     add_tunables(table, json_object_get(machine, "tunables"));
 }
 
+/* With no name, it is a session that ran at the time in question. */
+static int show_session(const Invocation *invocation, json_t **ret, Error *error)
+{
+    SCOPED(free) char *name = NULL;
+    SCOPED(json_decref) json_t *select = NULL;
+    int r = range_resolve(invocation, invocation_session(invocation, 0), (SessionCriteria){0}, &name, error);
+    if (r == 0 && range_option_given(invocation->options))
+        r = select_from_options(invocation->options, &select, error);
+    if (r < 0)
+        return r;
+    return session_show_for(invocation->client, name, (SessionCriteria){.select = select}, ret, error);
+}
+
+static json_t *marks_within(const json_t *marks, RangeBounds bounds)
+{
+    json_t *kept = json_array(), *mark;
+    size_t i;
+    json_array_foreach (marks, i, mark)
+        if (json_get_integer(mark, "time_ns") >= bounds.since_ns &&
+            json_get_integer(mark, "time_ns") <= bounds.until_ns)
+            json_array_append(kept, mark);
+    return kept;
+}
+
 static int run_show(const Invocation *invocation, Error *error)
 {
     SCOPED(json_decref) json_t *reply = NULL;
-    int r = session_show(invocation->client, invocation_session(invocation, 0), &reply, error);
+    RangeBounds bounds = {0};
+    int r = show_session(invocation, &reply, error);
+    if (r == 0)
+        r = range_bounds(invocation->options, reply, &bounds, error);
     if (r < 0)
         return r;
-    json_t *session = json_object_get(reply, "session"), *marks = json_object_get(reply, "marks");
+    json_t *session = json_object_get(reply, "session");
+    SCOPED(json_decref) json_t *marks = marks_within(json_object_get(reply, "marks"), bounds);
     json_t *latest = session_latest_layout(reply);
     SCOPED(json_decref) json_t *kills = NULL;
-    r = session_oom_kills(invocation->client, json_get_string(session, "name"), INT64_MIN, INT64_MAX,
+    r = session_oom_kills(invocation->client, json_get_string(session, "name"), bounds.since_ns, bounds.until_ns,
                           MAX_OOM_KILLS_SHOWN, &kills, error);
     if (r < 0)
         return r;
@@ -104,10 +133,10 @@ static int run_show(const Invocation *invocation, Error *error)
     json_array_foreach (json_object_get(session, "notes"), i, item)
         table_add_field(table, "Note", "%s", json_string_value(item));
     json_array_foreach (marks, i, item)
-        table_add_field(table, "Mark", "%s  %s", timestamp_format_local(json_get_integer(item, "time_ns")).text,
+        table_add_field(table, "Mark", "%s  %s", local_time_text(json_get_integer(item, "time_ns")).text,
                         json_get_string(item, "text"));
     json_array_foreach (kills, i, item)
-        table_add_field(table, "OOM kill", "%s  %s", timestamp_format_local(json_get_integer(item, "time_ns")).text,
+        table_add_field(table, "OOM kill", "%s  %s", local_time_text(json_get_integer(item, "time_ns")).text,
                         json_get_string(item, "text"));
     table_print(table, stdout);
     return 0;
@@ -116,9 +145,10 @@ static int run_show(const Invocation *invocation, Error *error)
 static const Command command_show = {
     .name = "show",
     .usage = "[NAME]",
-    .summary = "Show what a session measures, and on which machine",
-    .examples = "pmuctl show\npmuctl show system --json",
+    .summary = "Show what a session measures and on which machine, with its marks and OOM kills",
+    .examples = "pmuctl show\npmuctl show system --json\npmuctl show --at 'yesterday 03:10' --window 1h",
     .max_arguments = 1,
+    .options = {range_options},
     .private_use = PRIVATE_READS,
     .run = run_show,
 };

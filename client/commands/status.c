@@ -1,10 +1,10 @@
 #include "client/client.h"
 #include "client/display/json.h"
+#include "client/display/local_time.h"
 #include "client/display/quantity.h"
 #include "client/display/table.h"
 #include "lib/clock.h"
 #include "lib/number.h"
-#include "lib/timestamp.h"
 
 static void add_history(Table *table, const json_t *store, const char *key, const char *what)
 {
@@ -12,7 +12,7 @@ static void add_history(Table *table, const json_t *store, const char *key, cons
     if (oldest)
         table_add_field(table, "History", "%s of %s, since %s",
                         quantity_format_age(clock_ns(CLOCK_REALTIME) - oldest).text, what,
-                        timestamp_format_local(oldest).text);
+                        local_time_text(oldest).text);
 }
 
 static void add_damage(Table *table, const json_t *store)
@@ -21,8 +21,8 @@ static void add_damage(Table *table, const json_t *store)
     for (size_t i = 0; i < json_array_size(times); i++) {
         const json_t *lost = json_array_get(times, i);
         table_add_field(table, "Lost", "%s from %s to %s, to damage in the store%s", json_get_string(lost, "session"),
-                        timestamp_format_local(json_get_integer(lost, "since_ns")).text,
-                        timestamp_format_local(json_get_integer(lost, "until_ns")).text,
+                        local_time_text(json_get_integer(lost, "since_ns")).text,
+                        local_time_text(json_get_integer(lost, "until_ns")).text,
                         json_get_bool(lost, "rollups_left") ? "; its one-minute rollups are left" : "");
     }
     if (json_get_integer(store, "lost_records") > 0)
@@ -30,7 +30,7 @@ static void add_damage(Table *table, const json_t *store)
                         json_get_integer(store, "lost_records"));
     if (json_get_integer(store, "lost_before_ns") > 0)
         table_add_field(table, "Lost", "all history before %s, to damage in the store",
-                        timestamp_format_local(json_get_integer(store, "lost_before_ns")).text);
+                        local_time_text(json_get_integer(store, "lost_before_ns")).text);
     if (json_get_string(store, "set_aside"))
         table_add_field(table, "Note", "a corrupt store was moved to %s; %s", json_get_string(store, "set_aside"),
                         json_get_bool(store, "salvaging") ? "keep it, as history is still read from it"
@@ -48,8 +48,8 @@ static void add_store(Table *table, const json_t *store)
     if (json_get_integer(store, "dropped_frames") > 0 || json_get_integer(store, "dropped_marks") > 0)
         table_add_field(table, "Dropped", "%lld intervals and %lld marks, from %s to %s",
                         json_get_integer(store, "dropped_frames"), json_get_integer(store, "dropped_marks"),
-                        timestamp_format_local(json_get_integer(store, "dropped_since_ns")).text,
-                        timestamp_format_local(json_get_integer(store, "dropped_until_ns")).text);
+                        local_time_text(json_get_integer(store, "dropped_since_ns")).text,
+                        local_time_text(json_get_integer(store, "dropped_until_ns")).text);
     if (json_get_integer(store, "volume_max_bytes") > 0)
         table_add_field(table, "Note", "the store's volume has room for only %s of it",
                         size_format(json_get_integer(store, "volume_max_bytes")).text);

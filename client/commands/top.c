@@ -2,6 +2,7 @@
 #include <signal.h>
 #include <sys/eventfd.h>
 
+#include "client/range.h"
 #include "client/top/draw.h"
 #include "client/top/keys.h"
 #include "client/top/navigate.h"
@@ -35,9 +36,11 @@ static int apply_options(Top *top, const json_t *options, Error *error)
 
     LOCK_SCOPE(&top->fetcher->lock);
     const char *at = json_get_string(options, "at");
-    if (!at)
-        return 0;
-    return navigate_to_text(top, at, error);
+    if (at)
+        return navigate_to_text(top, at, error);
+    if (json_object_get(options, "since") || json_object_get(options, "window"))
+        navigate_to_start(top);
+    return 0;
 }
 
 /* Returns 1 to go on, and 0 to quit. */
@@ -102,6 +105,7 @@ static int run_top(const Invocation *invocation, Error *error)
 static const Option top_options[] = {
     {"by", 0, OPTION_TEXT, "VIEW", "Begin with system, socket, cpu, cgroup, command, process, pid, disk or interface"},
     {"at", 0, OPTION_TEXT, "TIME", "Begin at this time or mark"},
+    {"cgroup", 0, OPTION_TEXTS, "X", "Only this cgroup and those below it; with no session or time, count it afresh"},
     {"step", 0, OPTION_DURATION, "D", "Sum over steps of this length"},
     {0},
 };
@@ -112,9 +116,10 @@ static const Command top_command = {
     .summary = "Watch the machine, its cgroups and processes, now or in the past",
     .examples = "pmuctl top\n"
                 "pmuctl top --at 'yesterday 03:10' --step 1m\n"
+                "pmuctl top --since 03:00 --until 03:30 --cgroup nginx.service\n"
                 "pmuctl top -M default,topdown1 --by cpu",
     .max_arguments = 1,
-    .options = {top_options, without_profile, spec_options},
+    .options = {top_options, range_options, without_profile, spec_options},
     .private_use = PRIVATE_READS,
     .run = run_top,
 };

@@ -1,5 +1,6 @@
 #include "client/display/captions.h"
 
+#include "client/display/column_facts.h"
 #include "client/display/quantity.h"
 #include "client/display/terminal.h"
 #include "lib/text.h"
@@ -60,6 +61,15 @@ void print_legend(unsigned qualities)
     SCOPED(free) char *legend = quantity_legend(qualities);
     if (legend)
         terminal_print_paragraph(0, legend);
+}
+
+/* Without a PMU only CPUs have a utilization and the cpu.busy that it is made of, but cpus_busy says the same of the
+ * others. */
+bool lack_is_worth_telling(const char *name, Scope scope)
+{
+    bool of_cpus =
+        column_is(name, TRAIT_UTILIZATION) || column_is(column_facts_of(name)->shown_by ?: "", TRAIT_UTILIZATION);
+    return !terminal_has_reader() || !scope_infos[scope].runs_tasks || !of_cpus;
 }
 
 void print_unsupported(const Strings *names)

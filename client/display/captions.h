@@ -20,4 +20,6 @@ size_t footnote_add(Strings *footnotes, const char *text);
 /* These print nothing if there is nothing to say. `qualities` has a bit for each one that was shown. */
 void print_footnotes(const Strings *footnotes);
 void print_legend(unsigned qualities);
+/* Whether people should be told that rows of this scope lack the column. */
+bool lack_is_worth_telling(const char *name, Scope scope);
 void print_unsupported(const Strings *names);

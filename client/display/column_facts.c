@@ -14,20 +14,20 @@ const ColumnFacts column_facts[] = {
     {"cpu.busy", TRAIT_CPU_TIME | TRAIT_NOT_PERF, .shown_by = "cpu_utilization"},
     {"cpu.kernel", .traits = TRAIT_CPU_TIME | TRAIT_NOT_PERF},
 
-    {"cpu_utilization", TRAIT_UTILIZATION, "CPU utilization", "BUSY", .shown_by = "cpus_busy"},
-    {"cpus_busy", TRAIT_CPU_USE, "CPUs busy", .heading = "CPUS"},
-    {"own_cpus_busy", TRAIT_CPU_USE | TRAIT_OWN_USE, .title = "Own CPUs"},
+    {"cpu_utilization", TRAIT_METRIC | TRAIT_UTILIZATION, "CPU utilization", "BUSY", .shown_by = "cpus_busy"},
+    {"cpus_busy", TRAIT_METRIC | TRAIT_CPU_USE, "CPUs busy", .heading = "CPUS"},
+    {"own_cpus_busy", TRAIT_METRIC | TRAIT_CPU_USE | TRAIT_OWN_USE, "Own CPUs", .heading = "OWN"},
     {"psi.cpu.some", PRESSURE, "CPU pressure", "CPUWAIT", .resource = "cpu"},
     {"cpu.wait", TRAIT_CPU_WAIT, "Wait for a CPU", .heading = "WAITED"},
-    {"ipc", .title = "Instructions per cycle", .heading = "IPC"},
-    {"cpu_frequency", .title = "Clock rate", .heading = "GHZ"},
+    {"ipc", TRAIT_METRIC, "Instructions per cycle", .heading = "IPC"},
+    {"cpu_frequency", TRAIT_METRIC, "Clock rate", .heading = "GHZ"},
     {"psi.memory.some", PRESSURE, "Memory pressure", "MEMWAIT", .resource = "memory"},
     {"psi.io.some", PRESSURE, "I/O pressure", "IOWAIT", .resource = "io"},
     {"cpu.throttled", THROTTLING, "Throttled by quota", .heading = "THROTTL"},
     {"memory.current", TRAIT_CGROUP_MEMORY, "Memory in use", .heading = "MEMORY"},
     {"memory.rss", TRAIT_RESIDENT, "Resident memory", .heading = "RSS"},
-    {"context_switch_rate", .title = "Context switches", .heading = "CSW/s"},
-    {"page_fault_rate", .title = "Page faults", .heading = "FAULT/s"},
+    {"context_switch_rate", TRAIT_METRIC, "Context switches", .heading = "CSW/s"},
+    {"page_fault_rate", TRAIT_METRIC, "Page faults", .heading = "FAULT/s"},
     {"io.read", .title = "Disk reads", .heading = "READ/s"},
     {"io.write", .title = "Disk writes", .heading = "WRITE/s"},
     {"llc_mpki", .title = "Last-level cache misses"},
@@ -36,17 +36,17 @@ const ColumnFacts column_facts[] = {
     {"package_power", .title = "Package power"},
     {"process.execs", .title = "Execs", .heading = "EXEC/s"},
     {"process.forks", .title = "Forks", .heading = "FORK/s"},
-    {"memory.available", TRAIT_VITAL | TRAIT_AVAILABLE_MEMORY, .title = "Available memory"},
-    {"swap.used", TRAIT_VITAL | TRAIT_SWAP_USED, .title = "Swap in use"},
+    {"memory.available", TRAIT_VITAL | TRAIT_AVAILABLE_MEMORY, "Available memory", .heading = "AVAIL"},
+    {"swap.used", TRAIT_VITAL | TRAIT_SWAP_USED, "Swap in use", .heading = "SWAP"},
     {"swap.in", TRAIT_VITAL | TRAIT_SWAP_IN, .title = "Swapped in"},
     {"swap.out", TRAIT_VITAL, .title = "Swapped out"},
     {"oom.kills", TRAIT_OOM_KILLS, "OOM kills", .heading = "OOMKILL"},
     {"cpu.steal", TRAIT_VITAL | TRAIT_STEAL | TRAIT_CPU_TIME | TRAIT_NOT_PERF, "Stolen time", .heading = "STEAL"},
     {"cpu.irq", TRAIT_VITAL | TRAIT_INTERRUPTS | TRAIT_CPU_TIME | TRAIT_NOT_PERF, "Time in interrupts",
      .heading = "IRQ"},
-    {"disk.busy", TRAIT_SHARE | TRAIT_DEVICE_LOAD, "Disk busy", .heading = "BUSY"},
-    {"disk.read", .title = "Read from the disk", .heading = "READ/s"},
-    {"disk.write", .title = "Written to the disk", .heading = "WRITE/s"},
+    {"disk.busy", TRAIT_OF_DISK | TRAIT_SHARE | TRAIT_DEVICE_LOAD, "Disk busy", .heading = "BUSY"},
+    {"disk.read", TRAIT_OF_DISK, "Read from the disk", .heading = "READ/s"},
+    {"disk.write", TRAIT_OF_DISK, "Written to the disk", .heading = "WRITE/s"},
     {"disk.ops", .title = "Disk requests", .heading = "OPS/s"},
     {"disk.wait", .title = "Time in disk requests"},
     {"net.received", TRAIT_DEVICE_LOAD, "Received", .heading = "IN/s"},
@@ -92,6 +92,10 @@ const char *const leading_columns[] = {
 
 const char *const leading_task_columns[] = {
     "cpus_busy", "ipc", "cpu.wait", "memory.rss", "io.read", "io.write", "process.execs", NULL};
+
+const char *const default_columns[] = {
+    "context_switch_rate", "page_fault_rate", "cpus_busy", "cpu_utilization", "ipc", "cpu_frequency", "cpu-clock",
+    "task-clock", "context-switches", "cpu-migrations", "page-faults", "major-faults", "cycles", "instructions", NULL};
 
 const char *const minor_columns[] = {
     "cpu-clock", "task-clock", "context-switches", "page-faults", "cpu-migrations", "major-faults", "cpu.busy",
@@ -158,6 +162,18 @@ bool column_is_leading(const char *name)
 bool column_is_minor(const char *name)
 {
     return is_listed(minor_columns, name);
+}
+
+bool column_is_default(const char *name)
+{
+    return is_listed(default_columns, name);
+}
+
+bool column_is_always_recorded(const char *name)
+{
+    const ColumnFacts *facts = column_facts_of(name);
+    bool known = column_is_minor(name) || (facts->name && !(facts->traits & TRAIT_CACHE_MISSES));
+    return known && strchr(name, '.');
 }
 
 bool column_is(const char *name, ColumnTraits traits)

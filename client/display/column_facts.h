@@ -33,6 +33,8 @@ typedef enum {
     TRAIT_VITAL = 1 << 26,       /* Only the machine has it, and the report charts it apart. */
     TRAIT_CPU_WAIT = 1 << 27,    /* Runnable without a CPU. It is summed over threads, so it can pass 100%. */
     TRAIT_ELAPSED = 1 << 28,     /* How long a command took. */
+    TRAIT_METRIC = 1 << 29,      /* Set for the metrics that have a heading. */
+    TRAIT_OF_DISK = 1 << 30,
 
     TRAITS_OWN_TIME = TRAIT_OWN_USE | TRAIT_CPU_TIME,
 } ColumnTraits;
@@ -41,7 +43,7 @@ typedef struct {
     const char *name;
     ColumnTraits traits;
     const char *title;    /* In the report. NULL here and below if there is none. */
-    const char *heading;  /* In top. */
+    const char *heading;  /* In top and the overview. */
     const char *shown_by; /* A column that makes this one redundant in top. */
     const char *resource; /* For the one column that best shows the pressure on a resource: cpu, memory or io. */
     const char *alias;    /* perf's other name for the event. */
@@ -56,6 +58,8 @@ extern const ColumnFacts column_facts[];
 extern const char *const leading_columns[], *const minor_columns[];
 /* These come before all others for commands and processes. */
 extern const char *const leading_task_columns[];
+/* What the default set brings in. The first is there on every machine, and tells that a session has the set. */
+extern const char *const default_columns[];
 
 typedef struct {
     const char *name;
@@ -74,6 +78,9 @@ const char *column_of_pressure(const char *resource);
 const ColumnFacts *column_facts_of(const char *name);
 bool column_is_leading(const char *name);
 bool column_is_minor(const char *name);
+bool column_is_default(const char *name);
+/* Whether it is one of pmud's own values, which a session records whatever its -e and -M say. */
+bool column_is_always_recorded(const char *name);
 
 /* Whether it has all of these traits. Modifiers make no difference: task-clock:u is a clock too. */
 bool column_is(const char *name, ColumnTraits traits);

@@ -2,14 +2,13 @@
 
 #include "client/display/captions.h"
 #include "client/display/column_facts.h"
+#include "client/display/local_time.h"
 #include "client/display/quantity.h"
 #include "client/display/terminal.h"
 #include "lib/text.h"
-#include "lib/timestamp.h"
 
 #define GAP 2
 #define MAX_HEADING_LINES 3
-#define DATE_LENGTH 11
 /* Room for most values, so that a live table seldom has to widen. */
 #define LIVE_WIDTH 6
 #define MIN_TARGET_WIDTH 16
@@ -46,11 +45,12 @@ typedef ARRAY(GridColumn *) GridColumns;
 struct Grid {
     GridStyle style;
     TerminalSize terminal;
+    Scope scope; /* Of the last line. */
     ARRAY(GridColumn) columns;
     ARRAY(GridLine) lines;
     char *key_headings[KEY_COUNT]; /* NULL for one that is not shown. */
     size_t key_widths[KEY_COUNT];
-    bool dates, milliseconds;
+    TimeColumn times;
     Buffer last_heading;
     size_t lines_since_heading;
     unsigned qualities_shown, qualities_explained;
@@ -119,6 +119,7 @@ static void add_line(Grid *grid, const Record *record)
         column->qualities |= record->values[i].present << record->values[i].quality;
     }
     ARRAY_PUSH(grid->lines, line);
+    grid->scope = record->scope;
 
     SCOPED(free) char *scope = caption_scope(record->scope);
     char **heading = &grid->key_headings[KEY_TARGET];
@@ -133,9 +134,9 @@ void grid_add(Grid *grid, const RecordBatch *batch)
         add_line(grid, &batch->records[i]);
     /* Times get milliseconds after two short intervals in a row, since a first or last one may just be cut short. */
     for (size_t i = 0; i < batch->record_count; i++)
-        grid->milliseconds |= batch->records[i].length_ns < 900 * NS_PER_MS &&
-                              (grid->style.live ? grid->last_heading.count == 0
-                                                : i > 0 && batch->records[i - 1].length_ns < 900 * NS_PER_MS);
+        grid->times.milliseconds |= batch->records[i].length_ns < 900 * NS_PER_MS &&
+                                    (grid->style.live ? grid->last_heading.count == 0
+                                                      : i > 0 && batch->records[i - 1].length_ns < 900 * NS_PER_MS);
 }
 
 size_t grid_lines_held(const Grid *grid)
@@ -145,17 +146,10 @@ size_t grid_lines_held(const Grid *grid)
 
 static void write_times(Grid *grid)
 {
-    TimestampText today = timestamp_format_local(clock_ns(CLOCK_REALTIME));
-    const GridLine *ends[] = {grid->lines.items, grid->lines.items + grid->lines.count - 1};
-    for (size_t i = 0; i < LENGTH_OF(ends); i++)
-        grid->dates |= strncmp(timestamp_format_local(ends[i]->time_ns).text, today.text, DATE_LENGTH) != 0;
-    ARRAY_FOREACH (line, grid->lines) {
-        TimestampText local = timestamp_format_local(line->time_ns);
-        const char *time = local.text + (grid->dates ? 0 : DATE_LENGTH);
-        line->keys[KEY_TIME] = grid->milliseconds
-                                   ? xasprintf("%s.%03d", time, (int)(line->time_ns % NS_PER_S / NS_PER_MS))
-                                   : xstrdup(time);
-    }
+    time_column_include(&grid->times, grid->lines.items[0].time_ns);
+    time_column_include(&grid->times, grid->lines.items[grid->lines.count - 1].time_ns);
+    ARRAY_FOREACH (line, grid->lines)
+        line->keys[KEY_TIME] = xstrdup(time_column_next(&grid->times, line->time_ns).text);
 }
 
 /* Returns the room that they take together. */
@@ -304,19 +298,18 @@ static bool is_unsupported(const GridColumn *column)
     return column->qualities == 1U << QUALITY_UNSUPPORTED;
 }
 
-/* Unless the user chose the order, metrics come first: they say more. A live table may drop its last columns, so it
- * ends with the counts that the usual metrics repeat. */
+/* Unless the user chose the order, metrics come first: they say more. A live table ends with the counts that
+ * the usual metrics repeat. */
 static GridColumns choose_columns(const Grid *grid)
 {
     GridColumns chosen = {0};
-    bool may_drop_columns = false;
+    bool minor_last = false;
     for (int round = 0; round < 3; round++)
         ARRAY_FOREACH (column, grid->columns) {
-            int rank =
-                grid->style.named || column->metric ? 0 : 1 + (may_drop_columns && column_is_minor(column->name));
+            int rank = grid->style.named || column->metric ? 0 : 1 + (minor_last && column_is_minor(column->name));
             if (rank == round && column->qualities && (grid->style.named || !is_unsupported(column))) {
                 ARRAY_PUSH(chosen, column);
-                may_drop_columns |= grid->style.live && column->metric;
+                minor_last |= grid->style.live && column->metric;
             }
         }
     return chosen;
@@ -334,20 +327,6 @@ static size_t count_fitting(GridColumn **columns, size_t count, size_t room)
     return MIN(MAX(fitting, 1), count);
 }
 
-static void explain_overflow(GridColumn **columns, size_t count)
-{
-    SCOPED(strings_done) Strings names = {0};
-    for (size_t i = 0; i < count; i++) {
-        if (!columns[i]->explained)
-            strings_add(&names, columns[i]->name);
-        columns[i]->explained = true;
-    }
-    SCOPED(free) char *list = strings_join(&names, ", ");
-    SCOPED(free) char *sentence = xasprintf("no room for %s; choose with -e and -M", list);
-    if (names.count > 0)
-        terminal_print_paragraph(0, sentence);
-}
-
 void grid_print(Grid *grid)
 {
     if (grid->lines.count == 0)
@@ -360,18 +339,13 @@ void grid_print(Grid *grid)
     if (write_headings(&chosen, /* narrow */ false) > room)
         write_headings(&chosen, /* narrow */ true);
 
-    size_t shown = chosen.count;
-    if (grid->style.live && !grid->style.named) {
-        shown = count_fitting(chosen.items, chosen.count, room);
-        explain_overflow(chosen.items + shown, chosen.count - shown);
-    }
-    size_t done = count_fitting(chosen.items, shown, room);
+    size_t done = count_fitting(chosen.items, chosen.count, room);
     print_columns(grid, chosen.items, done);
 
     /* The tables that follow need not repeat the lengths. */
     char *length_heading = STEAL(grid->key_headings[KEY_LENGTH]);
-    for (size_t count; done < shown; done += count) {
-        count = count_fitting(chosen.items + done, shown - done, columns - MIN(measure_keys(grid), columns));
+    for (size_t count; done < chosen.count; done += count) {
+        count = count_fitting(chosen.items + done, chosen.count - done, columns - MIN(measure_keys(grid), columns));
         print_columns(grid, chosen.items + done, count);
     }
     grid->key_headings[KEY_LENGTH] = length_heading;
@@ -385,7 +359,8 @@ void grid_explain(Grid *grid)
     ARRAY_FOREACH (column, grid->columns) {
         if (grid->style.named || !is_unsupported(column) || column->explained)
             continue;
-        strings_add(&names, column->name);
+        if (lack_is_worth_telling(column->name, grid->scope))
+            strings_add(&names, column->name);
         column->explained = true;
     }
     print_unsupported(&names);

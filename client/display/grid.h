@@ -18,7 +18,7 @@ DEFINE_SCOPED(Grid, grid_free)
 /* Holds the lines back until grid_print(), so that it knows their widths. */
 void grid_add(Grid *grid, const RecordBatch *batch);
 size_t grid_lines_held(const Grid *grid);
-/* Columns that do not fit the terminal go to further tables, or are named and left out of a live one. */
+/* Columns that do not fit the terminal go to further tables. */
 void grid_print(Grid *grid);
 /* Says what the marks mean, and which columns were left out as unsupported, unless it has said so before. */
 void grid_explain(Grid *grid);

@@ -1,11 +1,11 @@
 #include "client/display/listing.h"
 
 #include "client/display/captions.h"
+#include "client/display/local_time.h"
 #include "client/display/quantity.h"
 #include "client/display/table.h"
 #include "client/display/terminal.h"
 #include "lib/text.h"
-#include "lib/timestamp.h"
 
 #define MIN_TARGET_WIDTH 16
 #define ROOM_BESIDE_TARGET 60
@@ -49,7 +49,7 @@ static void begin_lone_record(Listing *listing, const Record *record)
     char *subject =
         record->scope == SCOPE_SYSTEM ? xstrdup("system") : xasprintf("%s %s", scope_names[record->scope], target);
     listing->title = xasprintf("%s, over %s up to %s", subject, quantity_format_ns(record->length_ns).text,
-                               timestamp_format_local(record->time_ns).text);
+                               local_time_text(record->time_ns).text);
     listing->table = table_new("lrl");
 }
 
@@ -83,9 +83,10 @@ void listing_add(Listing *listing, const RecordBatch *batch)
             begin_lone_record(listing, record);
         for (size_t i = 0; i < batch->column_count; i++) {
             const Value *value = &record->values[i];
-            if (value->present && value->quality == QUALITY_UNSUPPORTED && !listing->named)
+            bool left_out = value->present && value->quality == QUALITY_UNSUPPORTED && !listing->named;
+            if (left_out && lack_is_worth_telling(batch->columns[i].name, record->scope))
                 strings_take_unique(&listing->unsupported, text_printable(batch->columns[i].name));
-            else if (value->present)
+            else if (value->present && !left_out)
                 add_value(listing, record, &batch->columns[i], i);
         }
     }

@@ -3,12 +3,15 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "client/display/terminal.h"
 #include "lib/clock.h"
 #include "lib/strings.h"
 #include "lib/text.h"
 
 /* Larger counts are shown as multiples. */
 #define MAX_PLAIN_NUMBER 99999.5
+/* A measured time is in seconds for as long as that keeps a decimal. */
+#define MAX_SECONDS_NS 99.95e9
 
 typedef struct UnitStep {
     const char *symbol;
@@ -79,6 +82,24 @@ static QuantityText format_scaled(const char *mark, double number, const UnitSte
     return round_off(mark, number / unit_step->size, unit_step->symbol);
 }
 
+/* From a minute up: 3m05s, 2h10m or 3d04h, rounded to the smaller unit. */
+static QuantityText format_two_units(const char *mark, double ns)
+{
+    static const struct {
+        char large, small;
+        double small_ns;
+        int ratio, limit;
+    } pairs[] = {{'m', 's', 1e9, 60, 60}, {'h', 'm', 60e9, 60, 24}, {'d', 'h', 3600e9, 24, 0}};
+    size_t i = 0;
+    while (pairs[i].limit > 0 && round(ns / pairs[i].small_ns) >= pairs[i].ratio * pairs[i].limit)
+        i++;
+    long long count = llround(ns / pairs[i].small_ns);
+    QuantityText quantity;
+    snprintf(quantity.text, sizeof(quantity.text), "%s%lld%c%02d%c", mark, count / pairs[i].ratio, pairs[i].large,
+             (int)(count % pairs[i].ratio), pairs[i].small);
+    return quantity;
+}
+
 QuantityText quantity_format_in(const Value *value, QuantityUnit unit)
 {
     const char *mark = marks[value->quality];
@@ -90,6 +111,9 @@ QuantityText quantity_format_in(const Value *value, QuantityUnit unit)
     double size = fabs(value->real);
     if (unit.unit_steps == percents)
         return round_off(mark, value->real, unit.symbol);
+    double ns = unit.unit_steps == times ? value->real * unit.size : 0;
+    if (ns >= MAX_SECONDS_NS && ns < 1e24 && terminal_has_reader())
+        return format_two_units(mark, ns);
     if (size == 0 || (value->whole && size < (unit.symbol ? 999.5 : MAX_PLAIN_NUMBER)))
         return format_decimal(mark, value->integer, 0, /* commas */ false, size > 0 && unit.symbol ? unit.symbol : "");
     if (!unit.symbol && size < MAX_PLAIN_NUMBER)
@@ -112,6 +136,8 @@ QuantityText quantity_format_in_full(const Value *value, const char *unit)
 QuantityText quantity_format_ns(int64_t ns)
 {
     static const UnitStep spans[] = {{"m", 60e9}, {"h", 3600e9}, {"d", 86400e9}};
+    if (ns >= NS_PER_MINUTE - 50 * NS_PER_MS && terminal_has_reader())
+        return format_two_units("", ns);
     for (size_t i = LENGTH_OF(spans); i-- > 0;)
         if (ns >= 2 * spans[i].size)
             return round_off("", ns / spans[i].size, spans[i].symbol);
@@ -123,6 +149,8 @@ QuantityText quantity_format_age(int64_t ns)
     QuantityText formatted;
     const size_t size = sizeof(formatted.text);
     ns = MAX(ns, 0);
+    if (ns >= NS_PER_MINUTE - 50 * NS_PER_MS && terminal_has_reader())
+        return format_two_units("", ns);
     if (ns >= NS_PER_DAY)
         snprintf(formatted.text, size, "%" PRId64 "d %" PRId64 "h", ns / NS_PER_DAY, ns / NS_PER_HOUR % 24);
     else if (ns >= NS_PER_HOUR)

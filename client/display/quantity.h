@@ -26,8 +26,9 @@ QuantityText quantity_format(const Value *value, const char *unit);
 QuantityText quantity_format_in(const Value *value, QuantityUnit unit);
 /* The same, but a count keeps all its digits: 3,412,077. */
 QuantityText quantity_format_in_full(const Value *value, const char *unit);
+/* Such as 12.3ms or 1.00s. A long time is 3m05s on a terminal, and 3.08m elsewhere. */
 QuantityText quantity_format_ns(int64_t ns);
-/* In two units, as for how long something has run: 3d 4h, 12m 5s, 1.2s. */
+/* In two units, as for how long something has run: 1.2s, and 12m05s on a terminal or 12m 5s elsewhere. */
 QuantityText quantity_format_age(int64_t ns);
 
 /* Explains the marks of some qualities, with a bit for each. NULL if they have none. */

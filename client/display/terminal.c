@@ -6,6 +6,18 @@
 
 #include "lib/text.h"
 
+static bool has_reader;
+
+bool terminal_has_reader(void)
+{
+    return has_reader;
+}
+
+void terminal_set_reader(bool present)
+{
+    has_reader = present;
+}
+
 TerminalSize terminal_size(FILE *out)
 {
     struct winsize size;

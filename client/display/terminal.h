@@ -13,6 +13,10 @@ typedef struct {
 
 TerminalSize terminal_size(FILE *out);
 
+/* Whether a person reads the answer on a terminal. Text for pipes, files and JSON keeps the forms that scripts know. */
+bool terminal_has_reader(void);
+void terminal_set_reader(bool present);
+
 /* How many columns printable text takes. */
 size_t terminal_width(const char *text);
 /* The text or, if it is wider than this, an ellipsis and its end. */

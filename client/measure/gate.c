@@ -62,11 +62,9 @@ static int judge_limit(const Comparison *comparison, const ChangeLimit *limit, S
     if (highest >= 0)
         return highest;
     /* Not bad usage: a machine without the event leaves it out of its measurements, and CI must hear of that. */
-    if (nearest.choice[0] && 2 * nearest.distance <= strlen(limit->name))
-        strings_add_unique(findings, "cannot tell: neither side has '%s'; did you mean '%s'?", limit->name,
-                           nearest.choice);
-    else if (comparison->changes.count > 0)
-        strings_add_unique(findings, "cannot tell: neither side has '%s'", limit->name);
+    if (comparison->changes.count > 0)
+        strings_add_unique(findings, "cannot tell: neither side has '%s'%s", limit->name,
+                           nearest_advice(&nearest).text);
     else
         strings_add(findings, "cannot tell: nothing was measured");
     return EXIT_UNMEASURABLE;

@@ -192,7 +192,7 @@ int ranking_check_function(const Profile *profile, const char *name, Error *erro
     ARRAY_FOREACH (frame, profile->frames)
         if (is_function(frame, name))
             return 0;
-    Nearest nearest = {.typed = name};
+    Nearest nearest = {.typed = name, .lister = "pmuctl profile"};
     ARRAY_FOREACH (frame, profile->frames)
         nearest_offer(&nearest, frame->function);
     return nearest_error(&nearest, "function", error);

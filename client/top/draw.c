@@ -2,10 +2,10 @@
 #include "client/top/draw.h"
 
 #include "client/display/column_facts.h"
+#include "client/display/local_time.h"
 #include "client/top/charts.h"
 #include "client/top/tabs.h"
 #include "lib/duration.h"
-#include "lib/timestamp.h"
 
 #define MIN_COLUMNS 40
 #define MIN_LINES 10
@@ -23,25 +23,28 @@ static const char *state_word(const Top *top)
     return silent ? "WAITING" : "LIVE";
 }
 
-static void draw_time(Pen *pen, const Top *top, const Step *step)
+static void draw_time(Pen *pen, const Top *top, const Moment *moment)
 {
+    const Step *step = moment->step;
     int64_t step_ns = top->focus.step_ns, time_ns = MIN(step ? step->time_ns : top->focus.at_ns, top->fetcher->last_ns);
     if (time_ns == 0)
         return;
-    pen_print(pen, STYLE_STRONG, " %s", timestamp_format_local(time_ns).text);
-    if (step_ns < NS_PER_S)
-        pen_print(pen, STYLE_STRONG, ".%03d", (int)(time_ns % NS_PER_S / NS_PER_MS));
+    TimeColumn times = {.dates = true, .milliseconds = step_ns < NS_PER_S};
+    /* Every step is rounded the way that the track's first one is. */
+    if (step)
+        time_column_next(&times, moment->track->steps.items->time_ns);
+    pen_print(pen, STYLE_STRONG, " %s", time_column_next(&times, time_ns).text);
     pen_print(pen, STYLE_PLAIN, "  step %s", duration_format(step_ns).text);
     if (step && llabs(step->length_ns - step_ns) > step_ns / 10)
         pen_print(pen, STYLE_PLAIN, " (%s measured)", quantity_format_ns(step->length_ns).text);
 }
 
-static void draw_title(const Top *top, const Step *step)
+static void draw_title(const Top *top, const Moment *moment)
 {
     Pen pen = pen_at(0);
     const char *state = state_word(top), *session = top->origin->session;
     pen_print(&pen, strcmp(state, "LIVE") == 0 ? STYLE_LIVE : STYLE_PAST, " %s ", state);
-    draw_time(&pen, top, step);
+    draw_time(&pen, top, moment);
     SCOPED(free) char *origin = session ? xasprintf("session %s", session) : xstrdup("not stored");
     pen.end--;
     pen.x = MAX(pen.x + 2, pen.end - pen_width(origin));
@@ -189,7 +192,7 @@ static void draw_body(Top *top, const ViewContents *contents, Area area)
 static int draw_head(Top *top, const Moment *moment)
 {
     int y = 2;
-    draw_title(top, moment->step);
+    draw_title(top, moment);
     draw_load(top);
     if (LINES >= MIN_LINES_WITH_VITALS) {
         top->has_vitals |= draw_vitals(top, pen_at(y));

@@ -2,11 +2,11 @@
 #include <math.h>
 
 #include "client/display/captions.h"
+#include "client/display/local_time.h"
 #include "client/top/charts.h"
 #include "client/top/draw.h"
 #include "client/top/own_use.h"
 #include "lib/text.h"
-#include "lib/timestamp.h"
 
 #define MIN_COLUMN_WIDTH 9
 #define MAX_COLUMN_WIDTH 24
@@ -199,7 +199,7 @@ static void draw_task_columns(Pen *pen, const TableGeometry *geometry, const Sub
 static void draw_process(Pen pen, const ProcessDetail *detail)
 {
     if (detail->started_ns)
-        pen_print(&pen, STYLE_PLAIN, " started %s ", timestamp_format_local(detail->started_ns).text);
+        pen_print(&pen, STYLE_PLAIN, " started %s ", local_time_text(detail->started_ns).text);
     if (detail->parent)
         pen_print(&pen, STYLE_PLAIN, " parent %d ", detail->parent);
     draw_text(&pen, pen.end - pen.x, STYLE_PLAIN, detail->program);

@@ -5,6 +5,7 @@
 #include "lib/text.h"
 
 #define ALARMING_PERCENT 10
+#define NEGLIGIBLE_PERCENT 0.5
 
 static bool is_count(const TrackSeries *series)
 {
@@ -78,6 +79,30 @@ Measures measures_list(const Track *track)
     add_unlisted(track, /* counts */ true, &measures);
     add_listed(track, minor_columns, &measures);
     return measures;
+}
+
+bool measure_is_empty(const Track *track, const Measure *measure)
+{
+    double peak = track->series.items[measure->series].peak;
+    return peak == 0 || (measure->waiting && peak * measure->per_second < NEGLIGIBLE_PERCENT);
+}
+
+/* Lower comes first. */
+static int column_group(const Track *track, const Measure *measure)
+{
+    bool stays =
+        text_equal(measure->name, column_of_pressure("cpu")) || text_equal(measure->name, column_of_pressure("io"));
+    return 2 * column_is_minor(measure->name) + (measure_is_empty(track, measure) && !stays);
+}
+
+void measures_defer_empty(const Track *track, Measures *measures)
+{
+    Measures ordered = {0};
+    for (int group = 0; ordered.count < measures->count; group++)
+        ARRAY_FOREACH (measure, *measures)
+            if (group == (measure == measures->items ? 0 : column_group(track, measure)))
+                ARRAY_PUSH(ordered, *measure);
+    free(EXCHANGE(*measures, ordered).items);
 }
 
 void measures_done(Measures *measures)

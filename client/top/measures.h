@@ -23,6 +23,11 @@ typedef ARRAY(Measure) Measures;
 Measure measure_for(const Track *track, size_t series);
 /* Without what is unsupported, and without events that a metric already shows. */
 Measures measures_list(const Track *track);
+/* Whether the track has had nothing but 0 in it, or waits that are next to none. */
+bool measure_is_empty(const Track *track, const Measure *measure);
+/* Moves empty columns to the end, so that a narrow screen loses them first. The first column stays, and so does the
+ * pressure on the CPUs and on I/O, where a 0 is an answer too. */
+void measures_defer_empty(const Track *track, Measures *measures);
 void measures_done(Measures *measures);
 DEFINE_SCOPED_VALUE(Measures, measures_done)
 /* NULL if there is none of that name. */

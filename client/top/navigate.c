@@ -1,8 +1,8 @@
 #include "client/top/navigate.h"
 
+#include "client/display/local_time.h"
 #include "client/select.h"
 #include "lib/duration.h"
-#include "lib/timestamp.h"
 
 static int64_t earliest_ns(const Top *top)
 {
@@ -56,13 +56,18 @@ static int64_t destination_ns(const Top *top, int count)
     return index >= 0 && index < (int64_t)moment.track->steps.count ? steps[index].time_ns : by_clock_ns;
 }
 
+static const char *explain_start(const Origin *origin)
+{
+    if (!origin->session)
+        return "Nothing older is in memory; a session would keep it.";
+    return origin->starts_later ? "This is where the range starts." : "This is where the session starts.";
+}
+
 void navigate_steps(Top *top, int count)
 {
     int64_t at_ns = destination_ns(top, count);
     if (at_ns < earliest_ns(top))
-        error_write(&top->message, ERROR_LIMIT, "%s",
-                    top->origin->session ? "This is where the session starts."
-                                         : "Nothing older is in memory; a session would keep it.");
+        error_write(&top->message, ERROR_LIMIT, "%s", explain_start(top->origin));
     if (count > 0 && at_ns >= top->fetcher->last_ns && top->focus.step_ns == top->origin->step_ns)
         navigate_to_end(top);
     else
@@ -97,7 +102,7 @@ int navigate_to_text(Top *top, const char *text, Error *error)
     go(top, at_ns);
     if (llabs(top->focus.at_ns - at_ns) > top->focus.step_ns)
         error_write(&top->message, ERROR_LIMIT, "Nothing is kept for %s; this is the nearest.",
-                    timestamp_format_local(at_ns).text);
+                    local_time_text(at_ns).text);
     return 0;
 }
 

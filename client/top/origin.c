@@ -1,6 +1,7 @@
 #include "client/top/origin.h"
 
 #include "client/display/column_facts.h"
+#include "client/range.h"
 #include "client/rows.h"
 #include "client/select.h"
 #include "client/session.h"
@@ -8,6 +9,7 @@
 #include "lib/text.h"
 #include "proto/spec.h"
 
+#define CGROUP_SEARCH_NS NS_PER_HOUR
 #define TASK_SCOPES (SCOPE_BIT(SCOPE_COMMAND) | SCOPE_BIT(SCOPE_PROCESS))
 
 const Scope view_scopes[] = {SCOPE_SYSTEM,  SCOPE_SOCKET,  SCOPE_CPU,  SCOPE_CGROUP,   SCOPE_PID,
@@ -44,10 +46,10 @@ static int find_running(Client *client, bool *ret, Error *error)
     return r;
 }
 
-/* With no name, it is a session that has the view of --by at the time of --at. */
+/* With no name, it is a session that has the view of --by at the time in question. */
 static int show_session(Client *client, const char *name, const json_t *options, json_t **ret, Error *error)
 {
-    const char *at = json_get_string(options, "at");
+    const char *at = range_moment(options);
     SCOPED(json_decref) json_t *select = NULL;
     int r = 0;
     if (!name)
@@ -57,6 +59,8 @@ static int show_session(Client *client, const char *name, const json_t *options,
     for (TopView view = 0; select && view < VIEW_COUNT; view++)
         if (text_equal(json_get_string(options, "by"), scope_names[view_scopes[view]]))
             json_object_set(select, "by", json_object_get(options, "by"));
+    if (select)
+        json_object_set(select, "cgroups", json_object_get(options, "cgroup"));
     SessionCriteria need = {.select = select, .running = !at && !json_object_get(options, "db")};
     return session_show_for(client, name, need, ret, error);
 }
@@ -68,6 +72,63 @@ static int take_end(void *context, const RecordBatch *batch, Error *error)
     for (size_t i = 0; i < batch->record_count; i++)
         *end_ns = MAX(*end_ns, batch->records[i].time_ns);
     return 0;
+}
+
+/* A session that was cut short has no end on record. */
+static int find_end(Origin *origin, Error *error)
+{
+    origin->last_ns = origin->first_ns;
+    SCOPED(json_decref) json_t *everything = json_pack("{ss}", "step", "all");
+    select_set_scope(everything, SCOPE_SYSTEM);
+    return rows_query(origin->client, origin->session, everything, take_end, &origin->last_ns, error);
+}
+
+/* --at by itself only says where to begin. */
+static int narrow_time(const json_t *options, const json_t *shown, Origin *origin, Error *error)
+{
+    RangeBounds bounds = {0};
+    int r = range_bounds(options, shown, &bounds, error);
+    if (r < 0 || (json_object_get(options, "at") && !json_object_get(options, "window")))
+        return r;
+    if (bounds.until_ns < origin->first_ns || (bounds.since_ns > origin->last_ns && !origin->running))
+        return error_set(error, ERROR_USAGE, "session '%s' did not run at that time; see 'pmuctl show'",
+                         origin->session);
+    origin->running &= bounds.until_ns >= origin->last_ns;
+    origin->last_ns = MIN(origin->last_ns, bounds.until_ns);
+    origin->starts_later = bounds.since_ns > origin->first_ns;
+    origin->first_ns = MIN(MAX(origin->first_ns, bounds.since_ns), origin->last_ns);
+    return 0;
+}
+
+static int take_paths(void *context, const RecordBatch *batch, Error *error)
+{
+    (void)error;
+    for (size_t i = 0; i < batch->record_count; i++)
+        strings_add(context, batch->records[i].target);
+    return 0;
+}
+
+/* Only pmud knows all the names of a cgroup. It looks an hour to either side of where top begins. */
+static int find_cgroups(const json_t *options, const json_t *shown, Origin *origin, Error *error)
+{
+    int64_t at_ns = origin->starts_later ? origin->first_ns : origin->last_ns;
+    int r = 0;
+    if (json_object_get(options, "at"))
+        r = select_find_moment(json_object_get(shown, "marks"), json_get_string(options, "at"), &at_ns, error);
+    if (r < 0)
+        return r;
+    at_ns = MIN(MAX(at_ns, origin->first_ns), origin->last_ns);
+    SCOPED(free) char *since = select_time_text(at_ns - CGROUP_SEARCH_NS);
+    SCOPED(free) char *until = select_time_text(at_ns + CGROUP_SEARCH_NS);
+    SCOPED(json_decref)
+    json_t *select = json_pack("{ss ss ss sO}", "since", since, "until", until, "step", "all", "cgroups",
+                               json_object_get(options, "cgroup"));
+    SCOPED(note_list_done) NoteList notes = {0};
+    r = rows_query_noting(origin->client, origin->session, select, &notes, take_paths, &origin->cgroups, error);
+    if (r == 0 && origin->cgroups.count == 0)
+        return error_set(error, ERROR_UNKNOWN_NAME, "session '%s' has no such cgroup within an hour of that time",
+                         origin->session);
+    return r;
 }
 
 /* With --db no session runs, though the file may say that one did when it was copied. */
@@ -91,12 +152,13 @@ static int open_session(Client *client, const char *name, const json_t *options,
                select_device_scopes(NULL, reply) | (session_ever_had_processes(reply) ? TASK_SCOPES : 0));
     if (!origin->running) /* Otherwise Live brings them. */
         print_notes(json_object_get(session, "notes"));
-    if (origin->last_ns > 0)
-        return 0;
-    origin->last_ns = origin->first_ns;
-    SCOPED(json_decref) json_t *everything = json_pack("{ss}", "step", "all");
-    select_set_scope(everything, SCOPE_SYSTEM);
-    return rows_query(client, origin->session, everything, take_end, &origin->last_ns, error);
+    if (origin->last_ns <= 0)
+        r = find_end(origin, error);
+    if (r == 0)
+        r = narrow_time(options, reply, origin, error);
+    if (r == 0 && json_object_get(options, "cgroup"))
+        r = find_cgroups(options, reply, origin, error);
+    return r;
 }
 
 static int plan_counting(const json_t *options, Origin *origin, Error *error)
@@ -120,10 +182,11 @@ static int plan_counting(const json_t *options, Origin *origin, Error *error)
     return 0;
 }
 
-static const char *find_spec_option(const json_t *options)
+/* Of what is stored, --cgroup selects a part. */
+static const char *find_spec_option(const json_t *options, bool stored)
 {
     for (const Option *option = spec_options; option->name; option++)
-        if (json_object_get(options, option->name))
+        if (json_object_get(options, option->name) && !(stored && text_equal(option->name, "cgroup")))
             return option->name;
     return NULL;
 }
@@ -131,11 +194,12 @@ static const char *find_spec_option(const json_t *options)
 static int choose(const Invocation *invocation, Origin *origin, Error *error)
 {
     const json_t *options = invocation->options;
-    const char *afresh = find_spec_option(options), *name = invocation_session(invocation, 0);
-    bool past = json_object_get(options, "db") || json_object_get(options, "at");
+    const char *name = invocation_session(invocation, 0);
+    bool past = json_object_get(options, "db") || range_option_given(options);
+    const char *afresh = find_spec_option(options, past || invocation->argument_count > 0);
     if (afresh && (past || invocation->argument_count > 0))
         return error_set(error, ERROR_USAGE, "--%s is for counting afresh, so it does not go with %s", afresh,
-                         past ? "--db or --at" : "a session's name");
+                         past ? "--db or a time" : "a session's name");
 
     int r = client_connect(invocation->client, !afresh && (name || past) ? PRIVATE_READS : PRIVATE_NO_STORE, error);
     bool running = false;
@@ -173,6 +237,7 @@ void origin_done(Origin *origin)
 {
     free(origin->session);
     free(origin->work_column);
+    strings_done(&origin->cgroups);
     json_decref(origin->spec);
     json_decref(origin->marks);
 }

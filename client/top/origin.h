@@ -29,7 +29,9 @@ typedef struct {
     bool has_view[VIEW_COUNT];
     int64_t interval_ns;
     int64_t step_ns;           /* The one to begin with, and to follow at. */
-    int64_t first_ns, last_ns; /* What is stored. Both are 0 without a session. */
+    int64_t first_ns, last_ns; /* What is stored and asked for. Both are 0 without a session. */
+    bool starts_later;         /* The options moved `first_ns` past the session's start. */
+    Strings cgroups;           /* The paths that --cgroup selects from a session; empty for all. */
 } Origin;
 
 /* Leaves the invocation's client connected. */

@@ -83,6 +83,17 @@ typedef struct {
     double total; /* In the column that is sorted by. */
 } Children;
 
+static bool is_selected(const Arrangement *arrangement, const char *cgroup)
+{
+    if (!arrangement->cgroups)
+        return true;
+    SCOPED(free) char *path = xstrdup(cgroup);
+    for (bool more = true; more; more = path_go_up(path))
+        if (strings_contain(arrangement->cgroups, path))
+            return true;
+    return false;
+}
+
 static TrackCell read_key(const Measure *sort, const Step *step, const TrackRow *row)
 {
     return sort ? measure_read(sort, step, row) : (TrackCell){0};
@@ -114,6 +125,8 @@ static size_t list_nodes(const Track *track, const Step *step, const Arrangement
     SCOPED(free) Children *all_children = sum_children(step, sort);
     size_t count = 0;
     ARRAY_FOREACH (row, step->rows) {
+        if (track->scope == SCOPE_CGROUP && !is_selected(arrangement, row->subject->name))
+            continue;
         const Children *children = &all_children[row - step->rows.items];
         OutlineNode whole = {row, .key = read_key(sort, step, row)};
         OutlineNode own = {row, .key = read_key(&own_sort, step, row), .own = true};
@@ -144,7 +157,7 @@ static size_t list_tasks(const Step *step, const Arrangement *arrangement, Outli
 {
     size_t count = 0;
     ARRAY_FOREACH (row, step->rows)
-        if (is_opened(arrangement->opened, &row->subject->task))
+        if (is_opened(arrangement->opened, &row->subject->task) && is_selected(arrangement, row->subject->task.cgroup))
             nodes[count++] = (OutlineNode){row, .key = read_key(arrangement->sort, step, row)};
     return count;
 }

@@ -16,6 +16,7 @@ typedef struct {
     const char *filter;    /* A tree also keeps the ancestors of what matches. */
     const Strings *folded; /* Paths whose descendants are hidden, unless there is a filter. */
     const Opened *opened;
+    const Strings *cgroups; /* Optional: only these paths, and what is below them. */
 } Arrangement;
 
 typedef struct {

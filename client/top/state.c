@@ -73,6 +73,8 @@ ViewContents view_contents_make(Top *top)
         return contents;
     contents.measures = measures_list(contents.moment.track);
     own_use_drop_column(&contents.measures);
+    if (view != VIEW_MACHINE)
+        measures_defer_empty(contents.moment.track, &contents.measures);
     const Measure *sort = measures_find(&contents.measures, pane->sort) ?: contents.measures.items;
     if (pane->by_name)
         sort = NULL;
@@ -83,7 +85,8 @@ ViewContents view_contents_make(Top *top)
                                .tree = view == VIEW_CGROUPS && !top->flat,
                                .filter = view == VIEW_MACHINE ? "" : pane->filter,
                                .folded = &top->folded,
-                               .opened = &top->opened};
+                               .opened = &top->opened,
+                               .cgroups = top->origin->cgroups.count > 0 ? &top->origin->cgroups : NULL};
     contents.outline = outline_make(contents.moment.track, contents.moment.step, &arrangement);
     ARRAY_FOREACH (entry, contents.outline)
         if (text_equal(entry->row->subject->name, pane->selected) && entry->own == pane->selected_own)

@@ -1,5 +1,7 @@
 #include "client/top/track.h"
 
+#include <math.h>
+
 #include "client/display/captions.h"
 #include "client/display/column_facts.h"
 #include "lib/clock.h"
@@ -111,7 +113,10 @@ static void add_record(Track *track, Step *step, Subject *subject, const Record 
         const Value *value = &record->values[i];
         step->cells.items[step->cells.count - width + places[i]] =
             (TrackCell){value->real, value->quality, value->present};
-        track->series.items[places[i]].supported |= value->present && value->quality != QUALITY_UNSUPPORTED;
+        TrackSeries *series = &track->series.items[places[i]];
+        series->supported |= value->present && value->quality != QUALITY_UNSUPPORTED;
+        double seconds = series->metric || series->gauge ? 1 : (double)MAX(record->length_ns, 1) / NS_PER_S;
+        series->peak = fmax(series->peak, fabs(value->real) / seconds);
     }
 }
 
@@ -151,6 +156,7 @@ void track_add_earlier_memory(Track *track, const RecordBatch *batch)
         keep_memory(subject, (TrackCell){value->real, value->quality, value->present}, record->time_ns);
         size_t series = series_for(track, batch->columns);
         track->series.items[series].supported |= value_has_number(value);
+        track->series.items[series].peak = fmax(track->series.items[series].peak, value->real);
     }
 }
 

@@ -41,6 +41,7 @@ typedef struct {
     bool metric, gauge;
     bool own_time;  /* It is the CPU time of a cgroup without its children. */
     bool supported; /* For some row. */
+    double peak;    /* The largest that it has been, for a count per second. */
 } TrackSeries;
 
 /* All zero is empty. */

@@ -1,8 +1,31 @@
 /* io.pmud.Query and io.pmud.Live. */
 #include "api/reply_writer.h"
 #include "api/session_choice.h"
+#include "events/builtin.h"
+#include "metrics/catalog.h"
+#include "model/values.h"
 #include "query/live.h"
 #include "query/query.h"
+
+/* It leaves vendors' tables out, which would have to be loaded. */
+static bool name_exists(const void *catalog, const char *name, bool metric)
+{
+    const MetricCatalog *metrics = catalog;
+    if (!metric)
+        return value_find(name) >= 0 || builtin_find(name, &(Builtin){0});
+    ARRAY_FOREACH (info, metrics->metrics)
+        if (metric_info_in_set(info, name))
+            return true;
+    return metric_catalog_find(metrics, name);
+}
+
+static int read_selection(const Call *call, json_t *select, Selection *ret, Error *error)
+{
+    int r = selection_from_json(select, ret, error);
+    ret->name_exists = name_exists;
+    ret->name_context = call->daemon->metrics;
+    return r;
+}
 
 static int run_query(Call *call, Error *error)
 {
@@ -10,7 +33,7 @@ static int run_query(Call *call, Error *error)
     SCOPED(selection_done) Selection selection = {0};
     SCOPED(session_record_done) SessionRecord session = {0};
     SCOPED(strings_done) Strings notes = {0};
-    int r = selection_from_json(json_object_get(call->parameters, "select"), &selection, error);
+    int r = read_selection(call, json_object_get(call->parameters, "select"), &selection, error);
     if (r == 0)
         r = call_find_session(call, name, (SessionNeed){.among = AMONG_ALL, .selection = &selection, .announce = true},
                               &session, &notes, error);
@@ -60,7 +83,7 @@ static int run_live(Call *call, Error *error)
     json_t *spec = json_object_get(call->parameters, "spec"), *fallback = json_object_get(call->parameters, "fallback");
     json_int_t count = json_get_integer(call->parameters, "count");
     SCOPED(selection_done) Selection selection = {0};
-    int r = selection_from_json(json_object_get(call->parameters, "select"), &selection, error);
+    int r = read_selection(call, json_object_get(call->parameters, "select"), &selection, error);
     if (r < 0)
         return r;
     if (selection.summary)

@@ -92,10 +92,9 @@ int events_list(EventCatalog *catalog, const Host *host, const char *pattern, js
     event_names_visit(catalog, host, collect_match, &(EventMatches){pattern ?: "", by_name, by_description});
     json_t *events = json_array_size(by_name) > 0 ? by_name : by_description;
     if (json_array_size(events) == 0) {
-        Nearest nearest = {.typed = pattern};
+        Nearest nearest = {.typed = pattern, .lister = "pmuctl events"};
         event_names_visit(catalog, host, offer_name, &nearest);
-        return error_set(error, ERROR_UNKNOWN_NAME, "no event matches '%s'; did you mean '%s'?", pattern,
-                         nearest.choice);
+        return error_set(error, ERROR_UNKNOWN_NAME, "no event matches '%s'%s", pattern, nearest_advice(&nearest).text);
     }
 
     Host sample = *host;

@@ -8,9 +8,6 @@
 #include "lib/text.h"
 #include "model/values.h"
 
-/* If the nearest name is further away than this, the cause is more likely a missing table than a typo. */
-#define MAX_TYPO_DISTANCE 2
-
 typedef struct {
     void (*visit)(void *context, const EventName *name);
     void *context;
@@ -148,7 +145,7 @@ static int unknown_event(EventCatalog *catalog, const Host *host, const EventSpe
     if (!is_pmu && term && term->value)
         return unknown_pmu(host, spec->pmu, error);
 
-    NameSearch search = {.bare = !term, .pmu = is_pmu ? spec->pmu : NULL};
+    NameSearch search = {.nearest.lister = "pmuctl events", .bare = !term, .pmu = is_pmu ? spec->pmu : NULL};
     SCOPED(free) char *typed = term ? xasprintf("%s/%s/", spec->pmu, term->name) : xstrdup(spec->event ?: spec->pmu);
     SCOPED(free) char *before_colon = xstrndup(typed, strcspn(typed, ":"));
     if (!text_equal(before_colon, typed) && builtin_find(before_colon, &(Builtin){0}))
@@ -161,7 +158,8 @@ static int unknown_event(EventCatalog *catalog, const Host *host, const EventSpe
     Error unknown;
     nearest_error(&search.nearest, "event", &unknown);
     const Strings *problems = &event_catalog_table(catalog, host->cpuid)->problems;
-    if (problems->count == 0 || search.nearest.distance <= MAX_TYPO_DISTANCE || strchr(typed, ':'))
+    /* If no name is near, the cause is more likely a missing table than a typo. */
+    if (problems->count == 0 || search.nearest.choice[0] || strchr(typed, ':'))
         return error_set(error, ERROR_UNKNOWN_NAME, "%s", unknown.message);
     return error_set(error, ERROR_UNKNOWN_NAME, "%s (%s)", unknown.message, problems->items[0]);
 }

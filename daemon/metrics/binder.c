@@ -108,7 +108,7 @@ int binder_unknown_metric(Binder *binder, const char *name, bool only_vendor, Er
                     binder->host->cpuid ?: "unknown");
         return *name ? error_prefix(error, "unknown metric '%.400s': ", name) : ERROR_UNKNOWN_NAME;
     }
-    Nearest nearest = {.typed = name};
+    Nearest nearest = {.typed = name, .lister = "pmuctl metrics"};
     if (!only_vendor)
         offer_names(&nearest, binder->catalog);
     offer_names(&nearest, vendor);

@@ -10,7 +10,8 @@ CgroupFilter cgroup_filter_begin(const Strings *patterns)
 {
     CgroupFilter filter = {.searches = xcalloc(patterns->count + 1, sizeof(PatternSearch)), .count = patterns->count};
     for (size_t i = 0; i < patterns->count; i++)
-        filter.searches[i].nearest.typed = patterns->items[i];
+        filter.searches[i].nearest =
+            (Nearest){.typed = patterns->items[i], .lister = "pmuctl query --by cgroup --step all --full"};
     return filter;
 }
 

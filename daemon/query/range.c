@@ -37,9 +37,10 @@ static int resolve(const char *text, Store *store, int64_t session, int64_t afte
         nearest_offer(&nearest, other->text);
     if (marks.count == 0)
         return error_set(error, ERROR_USAGE, "%s", not_a_time.message);
-    if (2 * nearest.distance <= strlen(text))
+    if (nearest.choice[0])
         return nearest_error(&nearest, "time or mark", error);
-    return error_set(error, ERROR_USAGE, "%s, or a mark's text such as '%s'", not_a_time.message, nearest.choice);
+    return error_set(error, ERROR_USAGE, "%s, or a mark's text such as '%.200s'", not_a_time.message,
+                     marks.items[marks.count - 1].text);
 }
 
 int time_range_resolve(const Selection *selection, Store *store, int64_t session, TimeRange *ret, Error *error)

@@ -19,6 +19,9 @@ typedef struct {
     char *phase; /* NULL for all the time, and "-" for that outside any phase. */
     size_t top;  /* 0 for all targets. */
     bool summary, monotonic, boxes, own_use;
+    /* Optional: whether another session could record this metric or event, so that the name is no typo. */
+    bool (*name_exists)(const void *context, const char *name, bool metric);
+    const void *name_context;
 } Selection;
 
 /* NULL selects everything. */

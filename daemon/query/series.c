@@ -161,9 +161,10 @@ static Wanted kind_of(const SeriesCandidate *candidate)
     return candidate->metric ? WANT_METRIC : WANT_EVENT;
 }
 
-static void explain_unknown_name(const SeriesCandidates *candidates, const char *typed, unsigned wanted, Error *error)
+static void explain_unrecorded(const Selection *selection, const SeriesCandidates *candidates, const char *typed,
+                               unsigned wanted, Error *error)
 {
-    Nearest nearest = {.typed = typed};
+    Nearest nearest = {.typed = typed, .lister = "pmuctl show"};
     ARRAY_FOREACH (candidate, *candidates) {
         if (kind_of(candidate) & wanted) {
             nearest_offer(&nearest, candidate->series.name);
@@ -175,15 +176,23 @@ static void explain_unknown_name(const SeriesCandidates *candidates, const char 
             return;
         }
     }
+    for (Wanted kind = WANT_EVENT; selection->name_exists && kind <= WANT_METRIC; kind++) {
+        bool metric = kind == WANT_METRIC;
+        if (!selection->name_exists(selection->name_context, typed, metric))
+            continue;
+        error_write(error, ERROR_UNKNOWN_NAME, "this session did not record '%s'; 'pmuctl start %s %s' records it",
+                    typed, metric ? "-M" : "-e", typed);
+        return;
+    }
     static const char *const nouns[] = {
         [WANT_EVENT] = "event", [WANT_METRIC] = "metric", [WANT_EVENT | WANT_METRIC] = "event or metric"};
-    nearest_error(&nearest, nouns[wanted], error);
-    error_prefix(error, "not recorded in this session: ");
+    error_write(error, ERROR_UNKNOWN_NAME, "this session has no %s '%.400s'%s", nouns[wanted], typed,
+                nearest_advice(&nearest).text);
 }
 
 /* Adds the strictest matches that there are, and fails if there is none. */
-static int find_matches(const SeriesCandidates *candidates, const char *typed, unsigned wanted, SeriesMatches *found,
-                        Error *error)
+static int find_matches(const Selection *selection, const SeriesCandidates *candidates, const char *typed,
+                        unsigned wanted, SeriesMatches *found, Error *error)
 {
     size_t before = found->count;
     for (Strictness strictness = MATCH_EXACTLY; strictness <= MATCH_LOOSELY && found->count == before; strictness++)
@@ -194,16 +203,16 @@ static int find_matches(const SeriesCandidates *candidates, const char *typed, u
             }
     if (found->count > before)
         return 0;
-    explain_unknown_name(candidates, typed, wanted, error);
+    explain_unrecorded(selection, candidates, typed, wanted, error);
     return ERROR_UNKNOWN_NAME;
 }
 
-static int find_all(const SeriesCandidates *candidates, const Strings *names, Wanted wanted, SeriesMatches *found,
-                    Error *error)
+static int find_all(const Selection *selection, const SeriesCandidates *candidates, const Strings *names, Wanted wanted,
+                    SeriesMatches *found, Error *error)
 {
     int r = 0;
     for (size_t i = 0; r == 0 && i < names->count; i++)
-        r = find_matches(candidates, names->items[i], wanted, found, error);
+        r = find_matches(selection, candidates, names->items[i], wanted, found, error);
     return r;
 }
 
@@ -256,9 +265,9 @@ static int refuse_absent(const SeriesCandidate *candidate, const Grouping *group
 static int find_selected(const Selection *selection, const SeriesCandidates *candidates, SeriesMatches *found,
                          Error *error)
 {
-    int r = find_all(candidates, &selection->events, WANT_EVENT, found, error);
+    int r = find_all(selection, candidates, &selection->events, WANT_EVENT, found, error);
     if (r == 0)
-        r = find_all(candidates, &selection->metrics, WANT_METRIC, found, error);
+        r = find_all(selection, candidates, &selection->metrics, WANT_METRIC, found, error);
     if (r < 0 || found->count > 0)
         return r;
     ARRAY_FOREACH (candidate, *candidates)
@@ -296,7 +305,7 @@ static int choose(const Selection *selection, const Grouping *grouping, const La
         return r;
     size_t selected = found->count;
     if (selection->sort)
-        r = find_matches(candidates, selection->sort, WANT_EVENT | WANT_METRIC, found, error);
+        r = find_matches(selection, candidates, selection->sort, WANT_EVENT | WANT_METRIC, found, error);
     if (r < 0)
         return r;
     const SeriesCandidate *sort = selection->sort ? found->items[selected] : NULL;

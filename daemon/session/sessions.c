@@ -230,7 +230,7 @@ int sessions_find(Sessions *sessions, const char *name, SessionRecord *ret, Erro
     SCOPED(session_records_done) SessionRecords records = {0};
     if (store)
         store_list_sessions(store, &records);
-    Nearest nearest = {.typed = name};
+    Nearest nearest = {.typed = name, .lister = "pmuctl list"};
     ARRAY_FOREACH (record, records)
         nearest_offer(&nearest, record->name);
     return nearest_error(&nearest, "session", error);

@@ -74,15 +74,15 @@ def test_ctrl_c_ends_it_quietly(daemon):
 
 def test_lines_fit_the_terminal_under_one_heading(daemon):
     shown = run_on_terminal([*daemon.command, "live", "--count", 3, *FAST], columns=60)
-    assert max(map(len, shown.splitlines())) <= 60 and "no room for" in shown
+    assert max(map(len, shown.splitlines())) <= 60 and "--full" in shown
     piped = daemon.run("live", "--count", 3, *FAST, "-e", "major-faults").stdout.splitlines()
     assert piped[0].split() == ["TIME", "major-faults"] and len(piped) == 4
 
 
 def test_pressure_gets_room_before_counts_that_a_metric_repeats(daemon):
     shown = run_on_terminal([*daemon.command, "live", "--count", 1, *FAST])
-    left_out = shown[shown.index("no room for"):shown.index("choose")]
-    assert "context-switches" in left_out and "psi.cpu.some" not in left_out
+    assert "CPUWAIT" in shown and "IOWAIT" in shown and "context-switches" not in shown
+    assert "psi.cpu.full" in run_on_terminal([*daemon.command, "live", "--count", 1, *FAST, "--full"], columns=2000)
 
 
 def test_mistakes(daemon):

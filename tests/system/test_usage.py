@@ -43,7 +43,7 @@ def test_a_long_cgroup_goes_by_its_label_on_a_terminal(build, tmp_path):
     recording.tick()
     recording.tick()
     pmuctl = recording.write(build, tmp_path / "db")
-    shown = run_on_terminal([*pmuctl.command, "query"])
+    shown = run_on_terminal([*pmuctl.command, "query", "--full"])
     assert shown.count("  nginx.service  ") == 2 * shown.count("CGROUP") and shown.count("OVER") == 1
     assert re.findall(r"event\d+", shown) == names and path in pmuctl.run("query").stdout
 

@@ -5,6 +5,7 @@
 
 #include <cmocka.h>
 
+#include "lib/array.h"
 #include "lib/budget.h"
 #include "lib/cpuset.h"
 #include "lib/duration.h"
@@ -99,6 +100,53 @@ static void the_nearest_choice_is_named(void **state)
     assert_string_equal(error.message, "unknown event 'cylces'; did you mean 'cycles'?");
     nearest_choose("context", choices, "event", &error);
     assert_non_null(strstr(error.message, "'context-switches'"));
+}
+
+static void only_a_near_choice_is_suggested(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *typed, *choice;
+        bool near;
+    } cases[] = {
+        {"--cgroup", "--json", false},
+        {"process", "socket", false},
+        {"CPUWAIT", "io.write", false},
+        {"pprof", "csv", false},
+        {"x", "y", false},
+        {"--c", "--cgroup", false},
+        {"web.service", "db.service", false},
+        {"icp", "ipc", true},
+        {"CPUWAIT", "cpu.wait", true},
+        {"--cgorups", "--cgroup", true},
+        {"faults", "page-faults", true},
+        {"nginx", "nginx.service", true},
+    };
+    for (size_t i = 0; i < LENGTH_OF(cases); i++) {
+        Nearest nearest = {.typed = cases[i].typed};
+        nearest_offer(&nearest, cases[i].choice);
+        assert_string_equal(nearest.choice, cases[i].near ? cases[i].choice : "");
+    }
+}
+
+static void other_choices_are_listed_as_far_as_they_fit(void **state)
+{
+    (void)state;
+    Nearest nearest = {.typed = "zzz"};
+    assert_string_equal(nearest_advice(&nearest).text, "");
+    nearest_offer(&nearest, "cpus");
+    nearest_offer(&nearest, "cpu");
+    nearest_offer(&nearest, "cpus");
+    assert_string_equal(nearest_advice(&nearest).text, "; choose from cpus, cpu");
+    for (int i = 0; i < 1000; i++) {
+        SCOPED(free) char *choice = xasprintf("n%d", i);
+        nearest_offer(&nearest, choice);
+    }
+    Advice advice = nearest_advice(&nearest);
+    assert_non_null(strstr(advice.text, "; the choices include cpus, cpu, n0, n1,"));
+    assert_in_range(strlen(advice.text), 100, 160);
+    nearest.lister = "pmuctl events";
+    assert_string_equal(nearest_advice(&nearest).text, "; 'pmuctl events' lists the choices");
 }
 
 static void a_map_agrees_with_an_array(void **state)
@@ -226,6 +274,8 @@ int main(void)
         cmocka_unit_test(cpu_lists_round_trip),
         cmocka_unit_test(text_is_made_safe),
         cmocka_unit_test(the_nearest_choice_is_named),
+        cmocka_unit_test(only_a_near_choice_is_suggested),
+        cmocka_unit_test(other_choices_are_listed_as_far_as_they_fit),
         cmocka_unit_test(a_map_agrees_with_an_array),
         cmocka_unit_test(each_user_leaves_memory_for_the_next_and_for_root),
         cmocka_unit_test(a_charge_goes_to_its_thread_and_waits_for_room),
