@@ -100,7 +100,7 @@ static void merge_into(json_t *list, const json_t *measured, bool (*goes_before)
     }
 }
 
-static char *calm_text(const MeasuredWaits *measured, const json_t *findings, bool damaged)
+static char *calm_text(const BlameRequest *request, const MeasuredWaits *measured, const json_t *findings, bool damaged)
 {
     if (json_get_integer(measured->reply, "omitted") > 0)
         return xstrdup(
@@ -110,7 +110,7 @@ static char *calm_text(const MeasuredWaits *measured, const json_t *findings, bo
     SCOPED(strings_done) Strings clauses = {0}, all = {0}, checked = {0};
     bool has_account = measured->until_ns > measured->since_ns;
     if (has_account)
-        strings_take_unique(&clauses, measured_calm_text(measured));
+        strings_take_unique(&clauses, measured_calm_text(measured, request->naming));
     json_to_strings(json_object_get(findings, "checked"), "checked", &all, NULL);
     ARRAY_FOREACH (title, all)
         if (!has_account || !text_equal(*title, "CPU"))
@@ -154,7 +154,7 @@ int blame_analyze(const BlameRequest *asked, json_t **ret, Error *error)
         json_object_set_new(findings, "judged", json_true());
     bool is_calm = json_array_size(json_object_get(findings, "victims")) == 0 && measured.still_waiting.count == 0;
     if (is_calm && json_get_bool(findings, "judged")) {
-        SCOPED(free) char *calm = calm_text(&measured, findings, has_damage(request.daemon_notes));
+        SCOPED(free) char *calm = calm_text(&request, &measured, findings, has_damage(request.daemon_notes));
         json_object_set_new(findings, "calm", json_text(calm));
     }
     json_object_del(findings, "checked");

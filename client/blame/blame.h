@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include "client/blame/names.h"
 #include "client/rows.h"
 
 #define BLAME_CAVEAT "This is correlation, not proof: a suspect's use rose when its victim slowed down."
@@ -13,6 +14,7 @@ typedef struct {
     json_t *cgroups; /* Patterns, as a Selection takes them, or NULL for all. */
     bool cpu_only;   /* It needs no other resource. */
     NoteList *daemon_notes;
+    const CgroupNaming *naming; /* May be NULL. Other cgroups that the reader sees, which no name may be taken for. */
 } BlameRequest;
 
 /* The result has `victims` and `suspects`, ranked, as docs/reference/blame.md describes them; `notes`, which are

@@ -227,7 +227,7 @@ int measured_waits_read(const BlameRequest *request, const json_t *shown, Measur
     ARRAY_FOREACH (episode, episodes)
         episode->still_waiting = episode_is_whole(episode) && strings_contain(&ret->still_waiting, episode->path);
 
-    SCOPED(cgroup_naming_done) CgroupNaming naming = {0};
+    SCOPED(cgroup_naming_done) CgroupNaming naming = cgroup_naming_copy(request->naming);
     name_cgroups(&episodes, &naming);
     add_victims(ret, &episodes, &naming);
     add_suspects(ret, &episodes, &naming);
@@ -244,7 +244,7 @@ void measured_waits_done(MeasuredWaits *measured)
     strings_done(&measured->still_waiting);
 }
 
-char *measured_calm_text(const MeasuredWaits *measured)
+char *measured_calm_text(const MeasuredWaits *measured, const CgroupNaming *naming)
 {
     const json_t *longest = json_object_get(measured->reply, "longest");
     const char *path = json_get_string(longest, "target");
@@ -252,7 +252,7 @@ char *measured_calm_text(const MeasuredWaits *measured)
     /* Intervals with less than 1% are not in that sum. */
     if (!path || seconds < 0.01 * (double)(measured->until_ns - measured->since_ns) / NS_PER_S)
         return xstrdup("no cgroup waited for a CPU for more than 2% of the time");
-    SCOPED(free) char *name = cgroup_naming_name(&(CgroupNaming){0}, path, json_get_string(longest, "label"));
+    SCOPED(free) char *name = cgroup_naming_name(naming ?: &(CgroupNaming){0}, path, json_get_string(longest, "label"));
     SCOPED(free) char *waited = seconds_text(seconds);
     return xasprintf("the most that any cgroup waited for a CPU was about %s (%s)", waited, name);
 }

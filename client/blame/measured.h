@@ -17,4 +17,4 @@ void measured_waits_done(MeasuredWaits *measured);
 DEFINE_SCOPED_VALUE(MeasuredWaits, measured_waits_done)
 
 /* A clause that says how little anyone waited. */
-char *measured_calm_text(const MeasuredWaits *measured);
+char *measured_calm_text(const MeasuredWaits *measured, const CgroupNaming *naming);

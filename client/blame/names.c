@@ -28,6 +28,11 @@ char *cgroup_naming_name(const CgroupNaming *naming, const char *path, const cha
     return xstrdup(label && !json_is_null(json_object_get(naming->paths, label)) ? label : path);
 }
 
+CgroupNaming cgroup_naming_copy(const CgroupNaming *naming)
+{
+    return (CgroupNaming){naming ? json_copy(naming->paths) : NULL};
+}
+
 void cgroup_naming_done(CgroupNaming *naming)
 {
     json_decref(naming->paths);

@@ -14,6 +14,8 @@ typedef struct {
 void cgroup_naming_add(CgroupNaming *naming, const char *path, const char *label);
 /* Its label, unless it has none or another cgroup has the same. */
 char *cgroup_naming_name(const CgroupNaming *naming, const char *path, const char *label);
+/* `naming` may be NULL. */
+CgroupNaming cgroup_naming_copy(const CgroupNaming *naming);
 void cgroup_naming_done(CgroupNaming *naming);
 DEFINE_SCOPED_VALUE(CgroupNaming, cgroup_naming_done)
 

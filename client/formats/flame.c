@@ -124,7 +124,7 @@ static void add_header(Buffer *svg, const CallTree *tree)
 {
     const ExportedProfile *input = tree->input;
     SCOPED(free) char *description = input->source ? source_describe(input->source) : xstrdup("no samples");
-    buffer_add(svg, "<rect class=\"flame-paper\" width=\"100%\" height=\"100%\"/>\n"
+    buffer_add(svg, "<rect class=\"flame-paper\" fill=\"#fff\" width=\"100%\" height=\"100%\"/>\n"
                     "<text class=\"flame-heading\" x=\"1%\" y=\"22\">");
     add_text(svg, input->profile.session ?: "");
     buffer_add(svg, "</text>\n<text x=\"1%\" y=\"42\">");
@@ -137,7 +137,8 @@ static void add_header(Buffer *svg, const CallTree *tree)
                         "A stack is as wide as the larger of its two weights.");
     }
     buffer_add(svg, "</text>\n<foreignObject x=\"50%\" y=\"6\" width=\"49%\" height=\"30\">"
-                    "<div xmlns=\"http://www.w3.org/1999/xhtml\"><output></output>"
+                    "<div xmlns=\"http://www.w3.org/1999/xhtml\">"
+                    "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\"/><output></output>"
                     "<input type=\"search\" placeholder=\"Search\" aria-label=\"Search the frames\"/>"
                     "<button type=\"button\">Reset zoom</button></div></foreignObject>\n");
 }

@@ -1,15 +1,18 @@
 // Charts over time. dygraphs gives each its axes and its zoom; the values are painted here, by their quality.
 "use strict";
 
-const COLOURS = ["#2f74d0", "#e0612b", "#1f9d6b", "#b04fc4", "#c99a06", "#17a2b8", "#d6457f", "#7d6b57"];
-const INK = "#39414e", MOMENT_COLOURS = {mark: "#8a3ffc", oom: "#d1242f"};
 const DASHES = {e: [], s: [6, 3], p: [1.5, 3]};
 const MIN_WINDOW_MS = 5;
 
 const charts = [];
-const view = {start: since, end: Math.max(until, since + MIN_WINDOW_MS), changing: false};
+const view = {start: since, end: Math.max(until, since + MIN_WINDOW_MS), changing: false, chosen: null};
 const inView = span => span.end > view.start && span.start < view.end;
 const segmentAt = (segments, time) => segments.find(segment => segment.start <= time && time < segment.end);
+
+const currentOptions = chart => ({
+    dateWindow: [view.start, view.end], valueRange: chart.range(), labelsUTC: inUtc,
+    axisLineColor: themed("var(--axis)"), gridLineColor: themed("var(--line)"),
+});
 
 function zoomTo(start, end) {
     const length = Math.max(Math.min(end - start, until - since), MIN_WINDOW_MS);
@@ -17,22 +20,26 @@ function zoomTo(start, end) {
     view.end = view.start + length;
     view.changing = true;
     for (const chart of charts)
-        chart.graph.updateOptions({dateWindow: [view.start, view.end], valueRange: chart.range()});
+        chart.graph.updateOptions(currentOptions(chart));
     view.changing = false;
     document.dispatchEvent(new Event("zoomed"));
 }
 
 const redraw = () => zoomTo(view.start, view.end);
 
-function hatching(colour) {
-    const tile = element("canvas", {width: 6, height: 6}), pen = tile.getContext("2d");
-    pen.fillStyle = colour;
-    for (let i = 0; i < 6; i++)
-        pen.fillRect(i, 5 - i, 1.4, 1.4);
-    return pen.createPattern(tile, "repeat");
-}
+document.addEventListener("restyled", () => {
+    charts.forEach(chart => chart.graph.resize());
+    redraw();
+});
 
-const GAP_FILL = hatching("#c3c9d2"), ESTIMATE_FILL = hatching("#ffffffb0"), UNKNOWN_FILL = "#9aa1ad";
+// Zooms to a finding's time, and marks it. The margins are at most half of the rest, so that it always zooms.
+function showSpan(span) {
+    const length = span.end - span.start, wanted = Math.max(length / 4, 5 * (timeline.step_ms || interval));
+    const margin = Math.max(Math.min(wanted, (until - since - length) / 4), 0);
+    view.chosen = span;
+    zoomTo(Math.max(span.start - margin, since), Math.min(span.end + margin, until));
+    document.getElementById("timeline")?.scrollIntoView();
+}
 
 // What a painter draws with: x() and y() give pixels.
 function surfaceOf(graph, pen, area) {
@@ -46,87 +53,48 @@ function surfaceOf(graph, pen, area) {
 }
 
 function paintBackground({fill}) {
-    phaseSpans.forEach((span, index) => inView(span) && fill(index % 2 ? "#2f74d008" : "#2f74d014", span));
+    for (const [index, span] of phaseSpans.entries())
+        if (inView(span))
+            fill(themed(index % 2 ? "var(--band-odd)" : "var(--band-even)"), span);
+    for (const span of [...incidents, view.chosen].filter(each => each && inView(each)))
+        fill(themed("var(--incident)"), span);
     for (const gap of gaps.filter(inView))
-        fill(GAP_FILL, gap);
+        fill(hatching("var(--axis)"), gap);
 }
 
 function paintMarks({area, x, pen}) {
-    for (const {kind, time} of moments) {
-        pen.fillStyle = MOMENT_COLOURS[kind];
+    const edges = view.chosen ? [view.chosen.start, view.chosen.end].map(time => ({kind: "warning-ink", time})) : [];
+    for (const {kind, time} of [...edges, ...moments]) {
+        pen.fillStyle = themed(`var(--${kind})`);
         pen.fillRect(Math.round(x(time)), area.y, 1, area.h);
     }
 }
 
-// The names of phases, marks and OOM kills, above the plot. One that would run into the next is cut short.
+// The names of incidents, phases, marks and OOM kills, above the plot. One that would run into the next is cut short.
 function labelEvents(strip, {area, x}) {
-    const events = [...phaseSpans.filter(inView).map(span => ({...span, kind: "phase", text: span.label})),
-                    ...moments.map(moment => ({...moment, start: moment.time, end: moment.time})).filter(inView)];
-    strip.replaceChildren(...Object.entries({phase: phaseSpans, mark: marks, oom: oomKills}).map(([kind, all]) => {
-        const ofKind = events.filter(event => event.kind === kind);
-        const labels = ofKind.map((event, index) => {
-            const left = Math.max(x(event.start), area.x);
-            const right = x(Math.min(kind === "phase" ? event.end : ofKind[index + 1]?.start ?? view.end, view.end));
-            return right - left > 8 && element(`span.${kind}`,
-                {title: event.text, style: `left:${left}px;width:${right - left - 1}px`}, event.label ?? event.text);
-        });
-        return element(all.length > 0 ? "div.labels" : "div", labels);
+    const rows = Object.entries({incident: incidents, phase: phaseSpans, mark: marks, oom: oomKills});
+    strip.replaceChildren(...rows.filter(([, all]) => all.length > 0).map(([kind, all]) => {
+        const events = all.map(event => ({start: event.time, end: event.time, ...event})).filter(inView);
+        return element("div.labels", events.map((event, index) => {
+            const isSpan = !("time" in event), left = Math.max(x(event.start), area.x);
+            const right = x(Math.min(isSpan ? event.end : events[index + 1]?.start ?? view.end, view.end));
+            const width = Math.max(right - left - 1, kind === "incident" ? 4 : 0);
+            const {label = event.text, text = label} = event;
+            return (width > 7 || kind === "incident") &&
+                element(`span.${kind}`, {title: text, style: `left:${left}px;width:${width}px`}, label);
+        }));
     }));
 }
 
-const tooltip = document.body.appendChild(element("div.tooltip", {hidden: true}));
-
-// `rows` are {name, colour, segment}.
-function showTooltip(event, time, rows) {
-    const span = rows.find(row => row.segment)?.segment, near = (view.end - view.start) / 100;
-    tooltip.replaceChildren(element("div",
-        element("b", span ? spanText(span.start, span.end) : timeText(time)),
-        phaseSpans.filter(phase => segmentAt([phase], time)).map(phase => element("p.phase", "Phase ", phase.label)),
-        moments.filter(moment => Math.abs(moment.time - time) < near).slice(0, 5)
-            .map(({kind, text}) => element(`p.${kind}`, text)),
-        !span && element("p", "Not recorded"),
-        rows.filter(row => row.segment).map(({name, colour, segment}) => element("p.reading", swatch(colour),
-            element("span.name", name), segment.short && element("small", `over ${lengthText(segment.measured)}`),
-            valueElement(segment)))));
-    tooltip.hidden = false;
-    const left = event.clientX + 16 + tooltip.offsetWidth < innerWidth - 20 ? 16 : -16 - tooltip.offsetWidth;
-    tooltip.style.left = `${Math.max(event.clientX + left, 0)}px`;
-    tooltip.style.top = `${Math.min(event.clientY + 12, innerHeight - tooltip.offsetHeight - 8)}px`;
-}
-
 const swatch = colour => element("i.swatch", {style: `background:${colour}`});
-
-function moveCursors(time) {
-    for (const {graph, cursor} of charts) {
-        cursor.hidden = time === null;
-        cursor.style.left = `${graph.toDomXCoord(time)}px`;
-    }
-}
-
-function followPointer(chart, plot) {
-    const leave = () => {
-        tooltip.hidden = true;
-        moveCursors(null);
-    };
-    plot.onmouseleave = leave;
-    plot.onmousemove = event => {
-        const box = plot.getBoundingClientRect();
-        const [time, height] = chart.graph.toDataCoords(event.clientX - box.left, event.clientY - box.top);
-        if (time < view.start || time > view.end)
-            return leave();
-        moveCursors(time);
-        showTooltip(event, time, chart.readings(time, height));
-    };
-}
 
 // `chart` has range(), paint(surface), readings(time, height) and the options of its y axis. `parent` is on the page.
 function addChart(parent, heading, height, chart) {
     const strip = element("div"), plot = element("div.plot", {style: `height:${height}px`});
     parent.append(element("figure.card", element("figcaption", heading), strip, plot));
     chart.graph = new Dygraph(plot, [[new Date(since), 0], [new Date(until), 0]], {
-        labels: ["time", "value"], labelsUTC: inUtc, legend: "never", showLabelsOnHighlight: false,
-        highlightCircleSize: 0, dateWindow: [view.start, view.end], valueRange: chart.range(), rightGap: 8,
-        axisLineColor: "#c3c9d2", gridLineColor: "#dfe3e9", gridLineWidth: 0.5, axisLabelFontSize: 11,
+        ...currentOptions(chart), labels: ["time", "value"], legend: "never", showLabelsOnHighlight: false,
+        highlightCircleSize: 0, rightGap: 8, gridLineWidth: 0.5, axisLabelFontSize: 11, interactionModel: MOUSE_ONLY,
         axes: {x: {drawGrid: false, pixelsPerLabel: 70}, y: {axisLabelWidth: 52, pixelsPerLabel: 28, ...chart.axis}},
         underlayCallback: (pen, area, graph) => paintBackground(surfaceOf(graph, pen, area)),
         plotter: ({dygraph, drawingContext, plotArea}) => {
@@ -163,7 +131,7 @@ function runsOf(segments) {
 // A value is level over its step. An unknown one is a tick along the top, where no number could be.
 function paintLine({pen, area, x, y, fill}, line, place) {
     const unknown = hatching(line.colour);
-    pen.strokeStyle = line.colour;
+    pen.strokeStyle = themed(line.colour);
     pen.lineWidth = 1.5;
     pen.lineJoin = "round";
     for (const {quality, from, segments} of runsOf(line.segments.filter(inView))) {
@@ -227,28 +195,23 @@ function addTopdownChart(parent, kinds) {
                 for (const segment of segments.filter(each => inView(each) && each.number !== null)) {
                     const bottom = filled.get(segment.end) ?? 0, top = bottom + segment.number;
                     filled.set(segment.end, top);
-                    for (const style of segment.quality === "e" ? [colour] : [colour, ESTIMATE_FILL])
-                        fill(style, segment, y(top), y(bottom) - y(top));
+                    fill(themed(colour), segment, y(top), y(bottom) - y(top));
+                    if (segment.quality !== "e")
+                        fill(hatching("var(--estimate)"), segment, y(top), y(bottom) - y(top));
                 }
             }
             // The slots that no known part accounts for.
             for (const segment of layers.flatMap(layer => layer.segments).filter(each => each.quality === "u"))
                 if (inView(segment))
-                    fill(UNKNOWN_FILL, segment, y(100), y(filled.get(segment.end) ?? 0) - y(100));
+                    fill(themed("var(--unknown)"), segment, y(100), y(filled.get(segment.end) ?? 0) - y(100));
         },
         readings: time => layers.map(layer => ({...layer, segment: segmentAt(layer.segments, time)})).reverse(),
     });
 }
 
-// From pale yellow to dark red, which is none of the greys that mean no value.
-function heat(unbounded) {
-    const share = Math.min(Math.max(unbounded, 0), 1);
-    return `hsl(${52 - 57 * share} ${95 - 20 * share}% ${90 - 56 * share}%)`;
-}
-
 // `choice` is a select element of column names.
 function addHeatMap(parent, choice) {
-    const count = cpus.targets.length, scale = element("span.scale");
+    const count = cpus.targets.length, scale = element("span.scale"), ramp = element("i");
     const order = cpus.targets.map((_, index) => index).sort((a, b) => cpus.targets[a].name - cpus.targets[b].name);
     let rows, top;
     const load = () => {
@@ -256,17 +219,18 @@ function addHeatMap(parent, choice) {
         rows = order.map(target => cpus.segments(column.name, target));
         const peak = peakOf(rows.flat()) ?? highest(rows.flat(), segment => segment.number ?? 0);
         top = unit === "%" ? 100 : Math.max(peak?.number ?? 0, 0) || 1;
-        const ramp = [0, 0.25, 0.5, 0.75, 1].map(heat).join();
-        scale.replaceChildren(...qualityBadges(rows.flat()), "0",
-            element("i", {style: `background:linear-gradient(90deg,${ramp})`}), printable(numberText(top, unit)));
+        scale.replaceChildren(...qualityBadges(rows.flat()), "0", ramp, printable(numberText(top, unit)));
     };
+    const paintRamp = () => (ramp.style.background = `linear-gradient(90deg,${[0, 0.25, 0.5, 0.75, 1].map(heat)})`);
+    document.addEventListener("restyled", paintRamp);
+    paintRamp();
     load();
     choice.onchange = () => {
         load();
         redraw();
     };
     const rowHeight = Math.max(Math.min(Math.floor(420 / count), 26), 2), every = Math.ceil(14 / rowHeight);
-    const colourOf = segment => (segment.number === null ? UNKNOWN_FILL : heat(segment.number / top));
+    const colourOf = segment => (segment.number === null ? themed("var(--unknown)") : heat(segment.number / top));
     const nameOf = row => `CPU ${Number(cpus.targets[order[row]].name)}`;
     addChart(parent, [choice, scale], count * rowHeight + 20, {
         axis: {drawGrid: false, ticker: () => order.map((_, row) => ({v: count - row - 0.5, label: nameOf(row)}))
@@ -277,7 +241,7 @@ function addHeatMap(parent, choice) {
             for (const segment of segments.filter(inView)) {
                 fill(colourOf(segment), segment, upper, height);
                 if ("sp".includes(segment.quality))
-                    fill(ESTIMATE_FILL, segment, upper, height);
+                    fill(hatching("var(--estimate)"), segment, upper, height);
             }
         }),
         readings(time, height) {

@@ -1,15 +1,19 @@
 pmuctl_SOURCES += \
 	client/report/figure.c \
-	client/report/findings.c \
+	client/report/findings.c client/report/findings.h \
 	client/report/html.c \
+	client/report/rankings.c \
 	client/report/report.c client/report/report.h \
+	client/report/scan.c \
 	client/report/series.c \
 	client/report/sheet.c client/report/sheet.h \
 	client/report/table.c \
-	client/report/tasks.c
+	client/report/tasks.c \
+	client/report/victims.c
 
 # In the order in which they run.
-report_scripts = $(addprefix $(srcdir)/client/report/,values.js charts.js tables.js findings.js page.js)
+report_scripts = $(addprefix $(srcdir)/client/report/,values.js times.js theme.js findings.js pointer.js charts.js \
+	tables.js page.js)
 report_page = $(srcdir)/client/report/page.html $(srcdir)/client/report/page.css
 report_built = client/report/script.built client/report/dygraphs.built client/report/licence.built
 EXTRA_DIST += $(report_scripts) $(report_page)

@@ -24,52 +24,56 @@ for (const source of sources.filter(one => one.own))
 if (timeline.targets.length > 0 && (report.whole_machine || table.targets.length !== 1 || sources.length === 0))
     sources.unshift({name: report.whole_machine ? "machine" : "total", sheet: timeline, target: 0, colour: INK});
 
+// It names a date or a zone again where the range ends in another.
+function rangeText() {
+    const [first, last] = [since, until].map(zoneOf);
+    return `${timeText(since, 1000, true)}${first === last ? "" : ` ${first}`} to ${timeText(until)} ${last}`;
+}
+
 function addHeader() {
-    const zone = inUtc ? "UTC" : new Date(since).toLocaleTimeString("en", {timeZoneName: "short"}).split(" ").pop();
     const host = layout?.machine?.hostname;
+    const hasOwnZone = [since, until].some(time => new Date(time).getTimezoneOffset());
     document.title = printable(`${session.name}${host ? ` on ${host}` : ""} · pmud`);
     document.querySelector("header").append(
         element("h1", session.name, host && element("span", ` on ${host}`)),
-        element("p", `${timeText(since, 1000, true)} to ${timeText(until)} ${zone} · ${lengthText(until - since)} · `,
-            report.targets, (inUtc || zone !== "UTC") &&
-                [" · ", element("a", {href: inUtc ? "?" : "?utc"}, inUtc ? "show local times" : "show UTC")]));
+        element("p", zoned(rangeText), ` · ${lengthText(until - since)} · `, report.targets,
+            hasOwnZone && element("span.control", " · ", element("button.link", {id: "zone", onclick: toggleUtc},
+                zoned(() => (inUtc ? "show local times" : "show UTC"))))));
 
-    const reset = element("button", {id: "reset", hidden: true, onclick: () => zoomTo(since, until)});
+    const shown = element("span"), reset = element("button", {id: "reset", hidden: true}, shown, "reset zoom");
+    reset.onclick = () => zoomTo(since, until);
     document.querySelector("nav").append(reset);
     document.addEventListener("zoomed", () => {
         reset.hidden = view.end - view.start >= until - since - 0.01;
-        reset.textContent = `${spanText(view.start, view.end)} · reset zoom`;
+        shown.textContent = `${spanText(view)} · `;
     });
 }
 
 function tile(column) {
     const peak = peakOf(timeline.segments(column.name, 0));
+    const over = peak && timeline.step_ms > 0 && ` over ${lengthText(peak.end - peak.start)}`;
     const isTotal = column.kind === "count" && !isShare(column);
     return element("div.card.tile", {title: definitions.get(column.name)?.description ?? ""},
         element("span.name", titleOf(column)),
         element("b", valueElement(isTotal ? total.value(column, 0) : total.rate(column, 0))),
-        element("small", peak ? ["peak ", valueElement(peak)] : isTotal ? "in all" : "overall"));
+        element("small", peak ? ["peak ", valueElement(peak), over] : isTotal ? "in all" : "overall"));
 }
 
-function findingElement({kind, heading, text, evidence = [], span}) {
-    const show = () => {
-        const margin = Math.max(span.end - span.start, 5 * (timeline.step_ms || interval));
-        zoomTo(span.start - margin, span.end + margin);
-        document.getElementById("timeline")?.scrollIntoView();
-    };
+function findingElement({kind, heading, text, evidence = []}) {
     return element("li", element(`span.kind.${kind}`, kind), element("div",
-        element("p", element("b", heading), " ", text, " ",
-            span && element("button.link", {onclick: show},
-                span.end > span.start ? spanText(span.start, span.end) : timeText(span.start))),
-        evidence.map(line => element("p.evidence", line))));
+        element("p", element("b", heading), " ", text), evidence.map(line => element("p.evidence", line))));
 }
 
 function addSummary() {
     const section = addSection("summary", "Summary", session.command && "Counts are means per run of the command.");
     const columns = inOrder(total.columns.filter(column => column.values && (report.named || !isTopdown(column.name))));
     const nonZeroFirst = [...columns.filter(column => !isZero(column)), ...columns.filter(isZero)];
+    const isEmpty = sheet => !sheet.columns.some(column => column.quality);
+    if ([total, table].every(isEmpty) && !isEmpty(whole))
+        section.append(element("p.card.notice", "Nothing is stored for this selection. ",
+            report.notes.map(note => `${capitalized(note)}. `)));
     section.append(element("div.tiles", total.target.length > 0 && nonZeroFirst.slice(0, MAX_TILES).map(tile)),
-        element("ul.card.findings", findings().map(findingElement)));
+        element("ul.card.findings", findings.map(findingElement)));
 }
 
 function toggle(source) {
@@ -104,8 +108,9 @@ function addTimeline() {
     if (drawable.length === 0)
         return;
     const step = timeline.step_ms || lines.step_ms;
-    const section = addSection("timeline", "Timeline", `${step ? `Steps of ${lengthText(step)}` : "Every interval"}. ` +
-        "Drag to zoom, shift-drag to pan, double-click to reset.");
+    const section = addSection("timeline", "Timeline", [`${step ? `Steps of ${lengthText(step)}` : "Every interval"}. `,
+        element("span.for-mouse", "Drag to zoom, shift-drag to pan, double-click to reset."),
+        element("span.for-touch", "Tap for values, drag sideways to zoom.")]);
     const prominent = Math.max(columns.filter(isProminent).length, MIN_OPEN_CHARTS);
     const open = Math.min(prominent + prominent % 2, MAX_OPEN_CHARTS * (report.named ? 4 : 1));
     const rest = columns.slice(open);
@@ -204,7 +209,7 @@ function addTable() {
     const lead = [leftOutText(table),
                   session.command && table.scope !== "repeat" ? "Means per run." : "Over the whole range.",
                   table.scope === "cgroup" && "A cgroup includes its descendants.",
-                  hasOwnUse(table) && "Own CPUs leaves them out.",
+                  hasOwnUse(table) && "The columns of own use leave them out.",
                   table.targets.some(target => target.name === "/") && !table.ownColumn() &&
                       "The root's clock may include idle time."];
     const colours = new Map(sources.map(source => [source.path, source.colour]));
@@ -218,17 +223,22 @@ function addPhasesAndMarks() {
             .append(new SortableTable(phases).node);
     if (oomKills.length > 0)
         addSection("oom-kills", "OOM kills").append(element("div.card.marks",
-            facts(oomKills.map(kill => [timeText(kill.time), kill.text]))));
+            facts(oomKills.map(kill => [zoned(() => timeText(kill.time)), kill.text]))));
     if (marks.length > 0)
         addSection("marks", "Marks").append(element("div.card.marks",
-            facts(marks.map(mark => [timeText(mark.time), mark.text]))));
+            facts(marks.map(mark => [zoned(() => timeText(mark.time)), mark.text]))));
 }
 
-// A figure is a document of its own, such as an SVG with a script. It cannot reach the page.
+// A figure is a document of its own, such as an SVG with a script. It cannot reach the page, but tells its height.
 function addFigures() {
-    for (const {id, title, caption, document: srcdoc, height} of report.figures)
-        addSection(id, title, caption)
-            .append(element("iframe.card", {sandbox: "allow-scripts", srcdoc, height, title}));
+    for (const {id, title, caption, document: srcdoc, height} of report.figures) {
+        const frame = element("iframe.card", {sandbox: "allow-scripts", srcdoc, height, title});
+        addEventListener("message", ({source, data}) => {
+            if (source === frame.contentWindow && Number.isFinite(data?.height))
+                frame.height = data.height + 2;
+        });
+        addSection(id, title, caption).append(frame);
+    }
 }
 
 function machineFacts({hostname, kernel, model, cpuid, sockets, nodes, cores, cpus: list, smt, virtual, pmus, tsc_hz}) {
@@ -251,7 +261,7 @@ function addMachine() {
             ["Command", session.command?.join(" ")], ["Targets", report.targets],
             ["Interval", session.interval_ns && lengthText(interval)], ["Backend", session.backend],
             ["Selection", selection.join("; ")],
-            ...[...session.notes ?? [], ...report.notes, ...blameNotes].map(note => ["Note", note])]))));
+            ...[...new Set([...session.notes ?? [], ...report.notes, ...blameNotes])].map(note => ["Note", note])]))));
     const meanings = [..."spun"].map(letter => QUALITIES[letter]).map(q => `${q.mark} ${q.name}: ${q.meaning}.`);
     document.querySelector("footer").append(element("p", meanings.join(" ")), element("details",
         element("summary", `Written by pmuctl ${report.version}. Charts use dygraphs, under the MIT licence.`),

@@ -1,21 +1,40 @@
 #include "client/report/report.h"
 
+#include "client/display/column_facts.h"
 #include "client/display/session_text.h"
 #include "client/session.h"
+#include "lib/ancestor.h"
 #include "lib/duration.h"
 #include "lib/text.h"
 
 #define MAX_MARKS 500
+#define MAX_CHOSEN_CGROUPS 20000
 
-static void report_done(Report *report)
+void report_done(Report *report)
 {
     note_list_done(&report->source.notes);
     json_decref(report->shown);
     json_decref(report->asked);
+    json_decref(report->chosen);
     json_decref(report->data);
 }
 
 DEFINE_SCOPED_VALUE(Report, report_done)
+
+Report report_of_range(const Report *report)
+{
+    return (Report){
+        .export = report->export,
+        .source = {report->source.client, report->source.session, report->source.origin_ns, .notes = {0}},
+        .shown = json_incref(report->shown),
+        .asked = json_pack("{sO* sO*}", "since", json_object_get(report->asked, "since"), "until",
+                           json_object_get(report->asked, "until")),
+        .since_ns = report->since_ns,
+        .until_ns = report->until_ns,
+        .interval_ns = report->interval_ns,
+        .data = json_object(),
+    };
+}
 
 json_t *report_select(const Report *report, Scope by)
 {
@@ -39,6 +58,17 @@ int report_add_sheet(Report *report, const char *key, json_t *select, SheetLimit
 bool report_names_series(const Report *report)
 {
     return select_names_series(report->asked);
+}
+
+bool report_concerns(const Report *report, const char *path)
+{
+    if (!report->chosen || json_object_get(report->chosen, "/"))
+        return true;
+    SCOPED(free) char *above = xstrdup(path);
+    bool found = json_object_get(report->chosen, above);
+    while (!found && path_go_up(above))
+        found = json_object_get(report->chosen, above);
+    return found;
 }
 
 static int read_step(Report *report, Error *error)
@@ -107,6 +137,36 @@ static int read_range(Report *report, Error *error)
                                                           "until_ns", (json_int_t)report->until_ns));
 }
 
+static int take_chosen(void *chosen, const RecordBatch *batch, Error *error)
+{
+    (void)error;
+    for (size_t i = 0; i < batch->record_count; i++)
+        json_object_set_new(chosen, batch->records[i].target, json_true());
+    return 0;
+}
+
+/* Only the daemon knows what the patterns mean. The table will not do, since other options cut it. */
+static int read_chosen(Report *report, Error *error)
+{
+    if (!json_object_get(report->asked, "cgroups"))
+        return 0;
+    report->chosen = json_object();
+    SCOPED(json_decref) json_t *select = report_select(report, SCOPE_CGROUP);
+    json_object_del(select, "events");
+    json_object_del(select, "metrics");
+    json_object_set_new(select, "top", json_integer(MAX_CHOSEN_CGROUPS));
+    const char *work = layout_work_column(session_latest_layout(report->shown), /* own */ false);
+    if (work)
+        json_object_set_new(select, "events", json_pack("[s]", work));
+    SCOPED(note_list_done) NoteList notes = {0};
+    int r = rows_query_noting(report->source.client, report->source.session, select, &notes, take_chosen,
+                              report->chosen, error);
+    if (json_object_size(report->chosen) == MAX_CHOSEN_CGROUPS)
+        note_add(&report->source.notes, NOTE_OTHER, "the findings are of the busiest %d cgroups that --cgroup matches",
+                 MAX_CHOSEN_CGROUPS);
+    return unless_absent(r);
+}
+
 static int gather_marks(Report *report, Error *error)
 {
     (void)error;
@@ -135,22 +195,20 @@ static bool is_about_shown_column(const Report *report, const Note *note)
 static int gather_notes(Report *report, Error *error)
 {
     (void)error;
-    json_t *notes = json_array(), *damage = json_array();
-    ARRAY_FOREACH (note, report->source.notes) {
+    json_t *notes = json_array();
+    ARRAY_FOREACH (note, report->source.notes)
         if (!is_about_shown_column(report, note))
             json_array_append_new(notes, json_text(note->text));
-        if (note->code == NOTE_DAMAGED)
-            json_array_append_new(damage, json_text(note->text));
-    }
-    return json_object_update_new(report->data, json_pack("{so so}", "notes", notes, "damage", damage));
+    return json_object_set_new(report->data, "notes", notes);
 }
 
 int report_gather(const Export *export, json_t **ret, Error *error)
 {
     static int (*const parts[])(Report *, Error *) = {
-        read_step,           read_session,  read_range,       gather_totals,   gather_other_row,   gather_devices,
-        gather_device_lines, gather_tasks,  gather_oom_kills, gather_timeline, gather_findings,    gather_lines,
-        gather_heat_map,     gather_phases, gather_marks,     gather_notes,    gather_flame_graph,
+        read_step,        read_session,        read_range,      gather_totals,      gather_other_row,
+        gather_devices,   gather_device_lines, gather_commands, gather_processes,   read_chosen,
+        gather_oom_kills, gather_timeline,     gather_findings, gather_lines,       gather_heat_map,
+        gather_phases,    gather_marks,        gather_notes,    gather_flame_graph,
     };
     SCOPED(report_done)
     Report report = {

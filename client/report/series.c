@@ -39,14 +39,13 @@ static int64_t shortest_step(const Report *report, size_t points)
     return (report->until_ns - report->since_ns) / (int64_t)(points - 2);
 }
 
-/* Returns 0 for a point at each interval: if those are few enough, or for a command that was run without -I. */
-static int64_t choose_step(const Report *report, size_t points)
+int64_t report_choose_step(const Report *report, size_t points)
 {
     int64_t shortest_ns = shortest_step(report, points);
     return report->interval_ns == 0 || report->interval_ns >= shortest_ns ? 0 : longer_step(shortest_ns - 1);
 }
 
-static void set_step(json_t *select, int64_t step_ns)
+void report_set_step(json_t *select, int64_t step_ns)
 {
     json_object_del(select, "step");
     if (step_ns > 0)
@@ -67,11 +66,11 @@ static int add_series(Report *report, json_t *select, SheetPlan plan, Error *err
     size_t factor = report->step_ns ? OWN_STEP_FACTOR : 1, columns = MAX(plan.columns, 1);
     /* A record's time, length and target weigh about as much as two values. */
     size_t points = MAX(factor * MIN(plan.max_points, plan.max_values / plan.targets / (columns + 2)), 4);
-    int64_t fitting_ns = choose_step(report, points), step_ns = MAX(fitting_ns, report->step_ns);
+    int64_t fitting_ns = report_choose_step(report, points), step_ns = MAX(fitting_ns, report->step_ns);
     SheetLimits limits = {.max_records = points * plan.targets, .max_values = SIZE_MAX, .only = plan.only};
     int r;
     for (;; step_ns = longer_step(MAX(step_ns, shortest_step(report, points)))) {
-        set_step(select, step_ns);
+        report_set_step(select, step_ns);
         r = report_add_sheet(report, plan.key, select, limits, error);
         if (r != SHEET_FULL || step_ns > MAX_STEP_NS)
             break;
@@ -169,6 +168,9 @@ static void choose_leaders(Report *report, const json_t *table, bool cgroups, St
     }
     const json_t *blame = chosen ? NULL : json_object_get(report->data, "blame");
     add_blamed(leaders, json_object_get(blame, "victims"));
+    const json_t *throttled = json_object_get(json_object_get(report->data, "findings"), "throttled");
+    if (!chosen && json_array_size(throttled) > 0)
+        add_leader(leaders, json_get_string(json_array_get(throttled, 0), "name"));
     size_t victims = leaders->count;
     add_blamed(leaders, json_object_get(blame, "suspects"));
     SCOPED(strings_done) Strings own_lines = {0};
@@ -331,9 +333,9 @@ int gather_phases(Report *report, Error *error)
     if (r < 0 || (sheet_target_count(phases) == 1 && text_equal(sheet_target_name(phases, 0), "-")))
         return unless_absent(r);
 
-    Spans spans = {.spans = json_array(), .step_ns = choose_step(report, MAX_PHASE_POINTS)};
+    Spans spans = {.spans = json_array(), .step_ns = report_choose_step(report, MAX_PHASE_POINTS)};
     json_object_set_new(report->data, "phase_spans", spans.spans);
-    set_step(select, spans.step_ns);
+    report_set_step(select, spans.step_ns);
     r = rows_query_noting(report->source.client, report->source.session, select, &report->source.notes, add_spans,
                           &spans, error);
     if (spans.overflowed)

@@ -168,6 +168,7 @@ int sheet_query(SheetSource *source, json_t *select, SheetLimits limits, json_t 
     finish(&builder);
     if (r < 0)
         return r;
+    json_object_set(sheet, "sort", json_object_get(select, "sort"));
     *ret = STEAL(sheet);
     return 0;
 }
@@ -201,6 +202,11 @@ const char *sheet_target_name(const json_t *sheet, size_t target)
     return json_get_string(json_array_get(json_object_get(sheet, "targets"), target), "name");
 }
 
+const char *sheet_target_label(const json_t *sheet, size_t target)
+{
+    return json_get_string(json_array_get(json_object_get(sheet, "targets"), target), "label");
+}
+
 size_t sheet_column_count(const json_t *sheet)
 {
     return json_array_size(json_object_get(sheet, "columns"));
@@ -230,6 +236,12 @@ Value sheet_value(const json_t *sheet, const char *column, size_t record)
     const char *letters = QUALITY_LETTERS, *letter = strchr(letters, json_get_string(found, "quality")[record]);
     assert(letter);
     return (Value){.present = true, .quality = letter - letters, .real = json_number_value(number)};
+}
+
+json_t *sheet_describe_value(Value value, const char *unit)
+{
+    return json_pack("{so ss# ss}", "number", json_finite(value.real), "quality", &QUALITY_LETTERS[value.quality], 1,
+                     "unit", unit);
 }
 
 double sheet_seconds(const json_t *sheet, size_t record)

@@ -42,8 +42,7 @@ static int add_table(Report *report, Scope by, Error *error)
     return report_add_sheet(report, "table", select, limits, error);
 }
 
-/* The first kind of task that the session has. Returns ERROR_USAGE if there is no table. */
-static int add_default_table(Report *report, Error *error)
+int gather_default_table(Report *report, Error *error)
 {
     for (Scope scope = 0; scope < SCOPE_COUNT; scope++) {
         if (!scope_infos[scope].runs_tasks)
@@ -72,7 +71,7 @@ int gather_totals(Report *report, Error *error)
         return add_table(report, by, error);
 
     Error table_error;
-    r = add_default_table(report, &table_error);
+    r = gather_default_table(report, &table_error);
     if (r == ERROR_USAGE)
         return total;
     if (r < 0)
@@ -163,8 +162,7 @@ static json_t *describe_other(const json_t *table, const json_t *whole, bool who
         Value value = other_value(&remainder, column, has_parents);
         if (value_has_number(&value))
             json_object_set_new(values, json_get_string(column, "name"),
-                                json_pack("{so ss# sO}", "number", json_finite(value.real), "quality",
-                                          &QUALITY_LETTERS[value.quality], 1, "unit", json_object_get(column, "unit")));
+                                sheet_describe_value(value, json_get_string(column, "unit")));
     }
     return values;
 }

@@ -8,12 +8,16 @@ const hasOwnUse = sheet => Boolean(sheet.ownColumn()) && sheet.targets.some(({na
 
 const isOfTasks = sheet => sheet === commands || sheet === processes;
 
-// Their CPU time comes first, as a mean over the whole range says little of a brief one.
-function taskColumns(sheet, measured) {
-    const time = sheet.column(sheet.own_time ?? sheet.clock);
-    const others = measured.filter(column => "title" in column && !isZero(column) && !is(column, "utilization") &&
-                                             !is(column, "own_use"));
-    return [...time ? [{...time, title: "CPU time"}] : [], ...others.slice(0, COLUMNS_AT_FIRST)];
+// A task's cgroup goes by its path if another cgroup has the same caption.
+const tasks = [...commands.targets, ...processes.targets], cgroupsByCaption = new Map();
+for (const {caption, cgroup} of tasks)
+    cgroupsByCaption.set(caption, (cgroupsByCaption.get(caption) ?? new Set()).add(cgroup));
+for (const task of tasks.filter(({caption}) => cgroupsByCaption.get(caption).size > 1))
+    task.caption = task.cgroup;
+
+function taskColumns(measured) {
+    return measured.filter(column => "title" in column && !isZero(column) && !is(column, "utilization") &&
+                                     !is(column, "own_use")).slice(0, COLUMNS_AT_FIRST);
 }
 
 // Each is [title, the member of a target that it shows].
@@ -22,19 +26,42 @@ function textColumns(sheet) {
     return isOfTasks(sheet) ? [...ofProcess, ["Cgroup", "caption"]] : [];
 }
 
+// A column of a table is {title, name, unit, value(record)}.
+const tableColumn = (sheet, column) => ({
+    title: titleOf(column),
+    name: column.name,
+    unit: isShare(column) || column.unit in SECONDS_IN || ["B", "%"].includes(column.unit) ? "" : column.unit,
+    value: record => (isShare(column) ? sheet.rate(column, record) : sheet.value(column, record)),
+});
+
 function tableColumns(sheet, all) {
     const measured = inOrder(sheet.columns.filter(column => column.values || column.quality.includes("u")));
     const chosen = measured.filter(column => report.named || !isTopdown(column.name) && !isZero(column))
         .filter(column => report.named || !is(column, "own_use") || hasOwnUse(sheet));
-    const prominent = chosen.filter(column => isProminent(column) || column.name === report.selection.sort);
-    const few = report.named ? prominent : prominent.slice(0, COLUMNS_AT_FIRST);
-    const usual = isOfTasks(sheet) ? taskColumns(sheet, measured) : few.length >= 3 ? few : chosen;
-    return (all ? measured : usual).map(column => ({
-        title: titleOf(column),
-        name: column.name,
-        unit: isShare(column) || column.unit in SECONDS_IN || ["B", "%"].includes(column.unit) ? "" : column.unit,
-        value: record => (isShare(column) ? sheet.rate(column, record) : sheet.value(column, record)),
-    }));
+    const prominent = chosen.filter(isProminent), few = report.named ? prominent : prominent.slice(0, COLUMNS_AT_FIRST);
+    const usual = isOfTasks(sheet) ? taskColumns(measured) : few.length >= 3 ? few : chosen;
+    return (all ? measured : usual).map(column => tableColumn(sheet, column));
+}
+
+// Parents would lead a ranking by CPU time, so they count for their own tasks alone.
+function cpuTimeColumn(sheet) {
+    const [clock, own] = [sheet.clock ?? sheet.own_time, sheet.own_time].map(name => sheet.column(name));
+    const isParent = record => sheet === table && parents.has(sheet.targets[sheet.target[record]].name);
+    if (own && sheet.target.some((_, record) => isParent(record)))
+        return {title: "Own CPU time", name: own.name, otherName: clock.name,
+                value: record => sheet.value(isParent(record) ? own : clock, record)};
+    return {...tableColumn(sheet, isOfTasks(sheet) && own || clock), title: "CPU time"};
+}
+
+// The column by which a table is ordered at first, or null if that is by name or by time.
+function firstOrder(sheet) {
+    const chosen = sheet === table && (report.selection.sort || report.named);
+    if (!chosen && sheet.runs_tasks && (sheet.clock || sheet.own_time))
+        return cpuTimeColumn(sheet);
+    const {sort} = sheet, isRanked = sheet.runs_tasks || sheet === table && report.selection.top;
+    const column = sheet.column(sort) ?? sheet.columns.find(({name}) => name.startsWith(`${sort}:`)) ??
+                   (sort ? sheet.columns.at(-1) : isRanked && sheet.columns[0]);
+    return column ? tableColumn(sheet, column) : null;
 }
 
 // The tables of commands and processes, by their sheets.
@@ -80,30 +107,65 @@ function sortRecords(records, key, descending) {
         .map(([, record]) => record);
 }
 
-// Parents would lead a ranking by CPU time, and the root any other.
-function firstOrder(sheet) {
-    const records = sheet.target.map((_, record) => record), {sort} = report.selection;
-    if (sheet.scope !== "cgroup" || is(sheet.column(sort), "own_use"))
-        return records;
-    if (!sort && !report.named && sheet.own_time && sheet.clock)
-        return sortRecords(records, record => useOf(record).number, true);
-    const isRoot = record => sheet.targets[sheet.target[record]].name === "/";
-    return records.sort((a, b) => isRoot(a) - isRoot(b));
+// Without own use the root's clock may include idle time, so the root comes last by it.
+function firstRecords(sheet, order) {
+    const records = sheet.target.map((_, record) => record);
+    const isIdleRoot = record => sheet.targets[sheet.target[record]].name === "/" && !sheet.own_time &&
+                                 !sheet.own_use && is(sheet.column(order.name), "cpu_use");
+    const key = record => (isIdleRoot(record) ? null : order.value(record).number);
+    return order ? sortRecords(records, key, true) : records;
 }
 
 class SortableTable {
     // `colours` are those of the targets that the charts show.
     constructor(sheet, colours = new Map()) {
-        Object.assign(this, {sheet, colours, sorted: null, descending: false, whole: false, narrowing: null});
-        this.records = firstOrder(sheet);
-        this.filter = element("input", {type: "search", placeholder: "Filter by name", oninput: () => this.draw()});
+        const order = firstOrder(sheet);
+        Object.assign(this, {sheet, colours, order, sorted: order?.name, descending: true, whole: false,
+                             narrowing: null});
+        this.records = firstRecords(sheet, order);
+        this.filter = element("input", {type: "search", placeholder: "Filter by name", ariaLabel: "Filter by name",
+                                        oninput: () => this.draw()});
         this.allColumns = element("input", {type: "checkbox", onchange: () => this.draw()});
-        this.body = element("div.scroller");
-        this.more = element("button", {onclick: () => Object.assign(this, {whole: true}).draw()});
+        this.body = element("div.scroller", {tabIndex: -1});
+        this.more = element("button", {onclick: () => this.showAll()});
         this.narrowed = element("span.narrowed");
         this.node = element("div.card", element("div.controls", this.records.length > 8 && this.filter, this.narrowed,
             element("label", this.allColumns, "All columns")), this.body, this.more);
         this.draw();
+        document.addEventListener("restyled", () => this.fitPaper());
+        for (const type of ["scroll", "resize"])
+            addEventListener(type, () => this.pinHeadings());
+    }
+
+    // CSS cannot pin to the window what is inside a box that scrolls sideways, so a wide table's headings are moved.
+    pinHeadings() {
+        const {tHead, offsetWidth, offsetHeight} = this.body.firstChild, fits = offsetWidth <= this.body.clientWidth;
+        const hidden = document.querySelector("nav").offsetHeight - this.body.getBoundingClientRect().top;
+        this.body.classList.toggle("fits", fits && offsetWidth > 0);
+        tHead.style.translate = `0 ${fits ? 0 : Math.max(Math.min(hidden, offsetHeight - tHead.offsetHeight), 0)}px`;
+    }
+
+    // Paper does not scroll.
+    fitPaper() {
+        const {style, offsetWidth} = Object.assign(this.body.firstChild, {style: ""});
+        if (document.documentElement.classList.contains("printing"))
+            style.zoom = Math.min((this.body.clientWidth - 2) / offsetWidth, 1);
+    }
+
+    showAll() {
+        this.whole = true;
+        this.draw();
+        this.body.focus({preventScroll: true});
+    }
+
+    // The columns by which it was ordered, at first and last, are always among them.
+    columns() {
+        const {sheet, order} = this, length = record => ({number: sheet.seconds[record], quality: "e", unit: "s"});
+        const usual = tableColumns(sheet, this.allColumns.checked);
+        const sorted = tableColumns(sheet, true)
+            .filter(({name}) => name === this.sorted && !usual.some(column => column.name === name));
+        return [...order ? [order] : [], ...[...usual, ...sorted].filter(({name}) => name !== order?.name),
+                ...isOfTasks(sheet) ? [] : [{title: "Measured for", name: "seconds", value: length}]];
     }
 
     target(record) {
@@ -127,6 +189,7 @@ class SortableTable {
             this.sorted = id;
             this.records = sortRecords(this.records, key, this.descending);
             this.draw();
+            this.body.querySelector("[aria-sort$=ending] button").focus({preventScroll: true});
         };
         const ariaSort = this.sorted !== id ? "none" : this.descending ? "descending" : "ascending";
         return element(id && isText ? "th.text" : "th", {ariaSort},
@@ -134,11 +197,8 @@ class SortableTable {
     }
 
     draw() {
-        const {sheet} = this, wanted = this.filter.value.toLowerCase();
-        const length = record => ({number: sheet.seconds[record], quality: "e", unit: "s"});
-        const columns = [...tableColumns(sheet, this.allColumns.checked),
-                         ...isOfTasks(sheet) ? [] : [{title: "Measured for", name: "seconds", value: length}]];
-        const texts = textColumns(sheet);
+        const {sheet} = this, wanted = this.filter.value.trim().toLowerCase();
+        const columns = this.columns(), texts = textColumns(sheet);
         const matches = target => (this.narrowing?.test(target) ?? true) &&
             [target.name, target.label, target.user, target.end].join(" ").toLowerCase().includes(wanted);
         const matching = this.records.filter(record => matches(this.target(record)));
@@ -161,14 +221,14 @@ class SortableTable {
                 columns.map(column => element("td", valueElement(column.value(record), true))),
                 withBars && element("td", topdownBar(sheet, record))))),
             sheet.other && element("tfoot", element("tr", element("th", "(other)"), withLinks && element("td"),
-                columns.map(({name}) =>
-                    element("td", Object.hasOwn(sheet.other, name) && valueElement(sheet.other[name], true)))))));
+                columns.map(column => column.otherName ?? column.name).map(name =>
+                    element("td", Object.hasOwn(sheet.other, name) && valueElement(sheet.other[name], true)))))),
+            element("p.aside", {hidden: matching.length > 0}, "No row matches."));
+        this.pinHeadings();
         this.more.hidden = shown.length === matching.length;
         this.more.textContent = `Show all ${matching.length}`;
     }
 }
-
-const topdownKinds = sheet => TOPDOWN.filter(kind => sheet.measured(kind.name));
 
 // What no known part accounts for stays grey.
 function topdownBar(sheet, record) {

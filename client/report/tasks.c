@@ -1,9 +1,9 @@
 /* The busiest commands and processes, and the OOM kills. */
+#include "client/blame/names.h"
 #include "client/display/column_facts.h"
 #include "client/display/task_name.h"
 #include "client/report/report.h"
 #include "client/session.h"
-#include "lib/ancestor.h"
 #include "lib/text.h"
 
 #define MAX_TASK_ROWS 500
@@ -106,22 +106,28 @@ static int add_tasks(Report *report, Scope by, const char *key, Error *error)
     return by == SCOPE_PROCESS ? describe_processes(report, sheet, error) : 0;
 }
 
-int gather_tasks(Report *report, Error *error)
+static bool lists_tasks(const Report *report)
 {
-    if (!session_ever_had_processes(report->shown) || json_object_get(report->asked, "by") ||
-        report_names_series(report))
+    return session_ever_had_processes(report->shown) && !json_object_get(report->asked, "by") &&
+           !report_names_series(report);
+}
+
+int gather_commands(Report *report, Error *error)
+{
+    if (!lists_tasks(report) || sheet_scope(json_object_get(report->data, "table")) == SCOPE_COMMAND)
         return 0;
-    int r = 0;
-    if (sheet_scope(json_object_get(report->data, "table")) != SCOPE_COMMAND)
-        r = add_tasks(report, SCOPE_COMMAND, "commands", error);
-    if (r == 0)
-        r = add_tasks(report, SCOPE_PROCESS, "processes", error);
-    return r;
+    return add_tasks(report, SCOPE_COMMAND, "commands", error);
+}
+
+int gather_processes(Report *report, Error *error)
+{
+    return lists_tasks(report) ? add_tasks(report, SCOPE_PROCESS, "processes", error) : 0;
 }
 
 typedef struct {
-    const Map *cgroups; /* NULL unless the user chose some. */
+    const Report *report;
     json_t *kills;
+    json_t *times; /* Of every cgroup's kills, by the words that blame has for them. */
     size_t count;
 } KillList;
 
@@ -133,26 +139,25 @@ static int take_kills(void *context, json_t *reply, Error *error)
     json_t *entry;
     json_array_foreach (json_object_get(reply, "entries"), i, entry) {
         const json_t *details = json_object_get(entry, "details");
-        const char *cgroup = json_get_string(details, "cgroup") ?: "";
-        const Map *chosen = list->cgroups;
-        if (chosen && !map_get_named(chosen, cgroup) && !ancestor_find(chosen, cgroup) && !map_get_named(chosen, "/"))
+        SCOPED(free) char *words = time_text(json_get_integer(entry, "time_ns"));
+        if (json_object_size(list->times) < MAX_OOM_KILLS)
+            json_object_set(list->times, words, json_object_get(entry, "time_ns"));
+        if (!report_concerns(list->report, json_get_string(details, "cgroup") ?: ""))
             continue;
         list->count += 1 + json_get_integer(details, "omitted");
-        if (json_array_size(list->kills) < MAX_OOM_KILLS)
-            json_array_append_new(list->kills, json_pack("{sO sO sO*}", "time_ns", json_object_get(entry, "time_ns"),
-                                                         "text", json_object_get(entry, "text"), "command",
-                                                         json_object_get(details, "command")));
+        if (json_array_size(list->kills) == MAX_OOM_KILLS)
+            continue;
+        json_array_append_new(list->kills, json_pack("{sO sO sO*}", "time_ns", json_object_get(entry, "time_ns"),
+                                                     "text", json_object_get(entry, "text"), "command",
+                                                     json_object_get(details, "command")));
     }
     return 0;
 }
 
 int gather_oom_kills(Report *report, Error *error)
 {
-    const json_t *table = json_object_get(report->data, "table");
-    bool narrowed = json_object_get(report->asked, "cgroups") && sheet_scope(table) == SCOPE_CGROUP;
-    SCOPED(map_done) Map cgroups = map_targets(table);
-    KillList list = {narrowed ? &cgroups : NULL, json_array(), 0};
-    json_object_set_new(report->data, "oom_kills", list.kills);
+    KillList list = {report, json_array(), json_object(), 0};
+    json_object_update_new(report->data, json_pack("{so so}", "oom_kills", list.kills, "oom_kill_times", list.times));
     json_t *parameters =
         json_pack("{so sI sI s[s]}", "session", json_text(report->source.session), "since_ns",
                   (json_int_t)report->since_ns, "until_ns", (json_int_t)report->until_ns + 1, "kinds", "oom_kill");

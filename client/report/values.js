@@ -4,7 +4,6 @@
 const report = JSON.parse(document.getElementById("data").textContent);
 const since = report.since_ns / 1e6, until = report.until_ns / 1e6;
 const interval = report.interval_ns / 1e6;
-const inUtc = location.search === "?utc";
 
 const QUALITIES = {
     e: {mark: "", name: "exact"},
@@ -14,7 +13,8 @@ const QUALITIES = {
     n: {mark: "n/a", name: "unsupported", meaning: "this machine cannot count it here"},
 };
 const SECONDS_IN = {ns: 1e-9, us: 1e-6, ms: 1e-3, s: 1};
-const TIMES = [["ns", 1e-9], ["µs", 1e-6], ["ms", 1e-3], ["s", 1], ["min", 60], ["h", 3600], ["d", 86400]];
+const TIMES = [["ns", 1e-9], ["µs", 1e-6], ["ms", 1e-3], ["s", 1]];
+const LONG_TIMES = [["s", 1], ["m", 60], ["h", 3600], ["d", 86400]];
 const SIZES = ["B", "KiB", "MiB", "GiB", "TiB", "PiB"].map((symbol, power) => [symbol, 1024 ** power]);
 const MULTIPLES = ["", "k", "M", "G", "T", "P", "E"].map((symbol, power) => [symbol, 1000 ** power]);
 
@@ -59,7 +59,17 @@ function scaledText(number, units, space) {
     return rounded(number / size) + space + symbol;
 }
 
-const lengthText = milliseconds => scaledText(milliseconds / 1000, TIMES, " ");
+// From a minute on it is in two units, as in 3m05s. The smaller is left out if it is 0.
+function secondsText(seconds) {
+    if (seconds < 59.95)
+        return scaledText(seconds, TIMES, " ");
+    const place = LONG_TIMES.findLastIndex(([, size], index) => seconds >= size - LONG_TIMES[index - 1]?.[1] / 2);
+    const [[minor, minorSize], [major, majorSize]] = LONG_TIMES.slice(place - 1);
+    const count = Math.round(seconds / minorSize), inMajor = majorSize / minorSize, rest = count % inMajor;
+    return `${Math.floor(count / inMajor)}${major}${rest > 0 ? String(rest).padStart(2, "0") + minor : ""}`;
+}
+
+const lengthText = milliseconds => secondsText(milliseconds / 1000);
 
 // With `bare`, a unit that does not change with the number's size is left to a heading.
 function numberText(number, unit, bare = false) {
@@ -68,7 +78,7 @@ function numberText(number, unit, bare = false) {
     if (number === 0 && (bare || unit in SECONDS_IN))
         return "0";
     if (unit in SECONDS_IN)
-        return scaledText(number * SECONDS_IN[unit], TIMES, " ");
+        return secondsText(number * SECONDS_IN[unit]);
     if (unit === "B" || unit === "B/s")
         return scaledText(number, SIZES, " ") + unit.slice(1);
     if (unit === "MB/s" && !bare && number >= 999.5)
@@ -83,19 +93,6 @@ function valueText({number, quality, unit}, bare = false) {
 function valueElement(value, bare = false) {
     const {name, meaning} = QUALITIES[value.quality] ?? {name: "absent"};
     return element(`span.${name}`, meaning && {title: `${name}: ${meaning}`}, valueText(value, bare));
-}
-
-// 2026-03-01 03:10:01.250, cut to what tells times `resolution` milliseconds apart.
-function timeText(time, resolution = 1000, withDate = until - since > 12 * 3600e3) {
-    const shift = inUtc ? 0 : new Date(time).getTimezoneOffset() * 60e3;
-    const text = new Date(Math.round(time - shift)).toISOString().replace("T", " ");
-    return text.slice(withDate ? 0 : 11, resolution >= 60e3 ? 16 : resolution >= 990 ? 19 : 23);
-}
-
-function spanText(start, end) {
-    const resolution = Math.min(end - start, Math.max(report.timeline?.step_ms ?? 0, 1000));
-    const from = timeText(start, resolution), to = timeText(end, resolution);
-    return `${from} – ${from.includes(" ") && to.startsWith(from.slice(0, 11)) ? to.slice(11) : to}`;
 }
 
 // pmuctl says what each column means: its traits, and for a well-known one its title and rank.
@@ -188,13 +185,6 @@ const [total, timeline, table, lines, cpus, phases, commands, processes] =
 const parents = new Set(table.scope !== "cgroup" ? [] : ["/", ...table.targets.flatMap(({name}) =>
     [...name.matchAll(/\//g)].map(slash => name.slice(0, slash.index)))]);
 
-// The CPU time of a row of the table that no other row has too.
-function useOf(record) {
-    const isParent = parents.has(table.targets[table.target[record]].name);
-    const column = table.column(isParent ? table.own_time : table.clock);
-    return {own: isParent, ...column ? table.value(column, record) : {number: null}};
-}
-
 const SCOPE_NOUNS = {cpu: "CPU", pid: "process"};
 const scopeNoun = scope => SCOPE_NOUNS[scope] ?? scope;
 
@@ -219,7 +209,7 @@ function adjoin(before, after) {
     return Math.abs(after.start - before.end) <= Math.max(0.05 * (after.end - after.start), 2);
 }
 
-// The times within the report for which there is no record at all.
+// The times for which the charts have no record at all.
 const gaps = (() => {
     const sheet = timeline.target.length > 0 ? timeline : lines, found = [];
     const spans = sheet.target.map((_, record) => sheet.span(record)).sort((a, b) => a.start - b.start);
@@ -242,13 +232,13 @@ const phaseSpans = (report.phase_spans ?? [])
     .map(span => ({label: span.label, start: span.start_ns / 1e6, end: span.end_ns / 1e6}));
 
 const TOPDOWN = [
-    {name: "retiring", title: "Retiring", colour: "#2e9e6b", parts: ["light_operations", "heavy_operations"]},
-    {name: "bad_speculation", title: "Bad speculation", colour: "#d6604d",
-     parts: ["branch_mispredicts", "machine_clears"]},
-    {name: "frontend_bound", title: "Front-end bound", colour: "#e3a72f", parts: ["fetch_latency", "fetch_bandwidth"]},
-    {name: "backend_bound", title: "Back-end bound", colour: "#3f7fc9", parts: ["memory_bound", "core_bound"]},
-    {name: "smt_contention", title: "Other thread", colour: "#8d94a1", parts: []},
-];
+    {name: "retiring", title: "Retiring", parts: ["light_operations", "heavy_operations"]},
+    {name: "bad_speculation", title: "Bad speculation", parts: ["branch_mispredicts", "machine_clears"]},
+    {name: "frontend_bound", title: "Front-end bound", parts: ["fetch_latency", "fetch_bandwidth"]},
+    {name: "backend_bound", title: "Back-end bound", parts: ["memory_bound", "core_bound"]},
+    {name: "smt_contention", title: "Other thread", parts: []},
+].map(kind => ({...kind, colour: `var(--${kind.name})`}));
+const topdownKinds = sheet => TOPDOWN.filter(kind => sheet.measured(kind.name));
 const isTopdown = name => TOPDOWN.some(kind => kind.name === name || kind.parts.includes(name));
 
 const definitions = new Map([...report.layout?.columns ?? [], ...report.layout?.metrics ?? []]

@@ -19,7 +19,7 @@ TIMEOUT_S = 120
 
 
 class Browser:
-    def __init__(self, profile: Path, width: int = 1360, height: int = 2400) -> None:
+    def __init__(self, profile: Path) -> None:
         assert CHROMIUM
         flags = [*FLAGS, f"--user-data-dir={profile}", *["--no-sandbox"] * (os.geteuid() == 0)]
         # It reads commands from descriptor 3, and answers on 4.
@@ -32,7 +32,16 @@ class Browser:
         self.session = {"sessionId": self.call("Target.attachToTarget", targetId=target, flatten=True)["sessionId"]}
         for domain in ("Page", "Runtime", "Log", "Network"):
             self.call(f"{domain}.enable")
-        self.call("Emulation.setDeviceMetricsOverride", width=width, height=height, deviceScaleFactor=1, mobile=False)
+        self.emulate()
+
+    def emulate(self, width: int = 1360, height: int = 2400, *, touch: bool = False, dark: bool = False,
+                zone: str = "UTC") -> None:
+        self.call("Emulation.setDeviceMetricsOverride", width=width, height=height, deviceScaleFactor=1, mobile=touch)
+        self.call("Emulation.setTouchEmulationEnabled", enabled=touch, maxTouchPoints=2)
+        self.call("Emulation.setEmulatedMedia",
+                  features=[{"name": "prefers-color-scheme", "value": "dark" if dark else "light"}])
+        self.call("Emulation.setTimezoneOverride", timezoneId=zone)
+        self.call("Input.dispatchMouseEvent", type="mouseMoved", x=0, y=0)  # It would hover over the next page.
 
     def receive(self) -> Any:
         assert self.process.stdout
@@ -47,11 +56,14 @@ class Browser:
             self.events.append(message)
         return message
 
-    def call(self, method: str, **parameters: Any) -> Any:
+    def send(self, method: str, **parameters: Any) -> None:
         assert self.process.stdin
         self.calls += 1
         request = {"id": self.calls, "method": method, "params": parameters} | self.session
         self.process.stdin.write(json.dumps(request).encode() + b"\0")
+
+    def call(self, method: str, **parameters: Any) -> Any:
+        self.send(method, **parameters)
         while (message := self.receive()).get("id") != self.calls:
             pass
         assert "error" not in message, message
@@ -60,8 +72,8 @@ class Browser:
     def seen(self, method: str) -> list[Json]:
         return [event["params"] for event in self.events if event["method"] == method]
 
-    def open(self, page: Path) -> None:
-        self.events, self.address = [], page.as_uri()
+    def open(self, page: Path, query: str = "") -> None:
+        self.events, self.address = [], page.as_uri() + query
         self.call("Page.navigate", url=self.address)
         while not self.seen("Page.loadEventFired"):
             self.receive()
@@ -74,12 +86,25 @@ class Browser:
     def texts(self, selector: str) -> Any:
         return self.evaluate(f"[...document.querySelectorAll({json.dumps(selector)})].map(node => node.textContent)")
 
+    def point(self, selector: str, across: float, block: str = "nearest") -> Json:
+        """At a share of an element's width, once that is in view."""
+        box = self.evaluate(f"""(node => (node.scrollIntoView({{block: "{block}", inline: "nearest"}}),
+            node.getBoundingClientRect().toJSON()))(document.querySelector({json.dumps(selector)}))""")
+        return {"x": box["x"] + across * box["width"], "y": box["y"] + box["height"] / 2}
+
     def mouse(self, action: str, selector: str, across: float = 0.5, **details: Any) -> None:
         """Has the mouse Pressed, Moved or Released at a share of an element's width."""
-        box = self.evaluate(f"""(node => (node.scrollIntoView({{block: "nearest", inline: "nearest"}}),
-            node.getBoundingClientRect().toJSON()))(document.querySelector({json.dumps(selector)}))""")
-        self.call("Input.dispatchMouseEvent", type=f"mouse{action}", x=box["x"] + across * box["width"],
-                  y=box["y"] + box["height"] / 2, **details)
+        self.call("Input.dispatchMouseEvent", type=f"mouse{action}", **self.point(selector, across), **details)
+
+    def touch(self, selector: str, across: float = 0.5, right: int = 0, down: int = 0) -> None:
+        """A tap, or a swipe by these pixels. The events go out together, so that no delay makes it a long press."""
+        start = self.point(selector, across, "center")
+        self.evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
+        self.send("Input.dispatchTouchEvent", type="touchStart", touchPoints=[start])
+        for share in (0.25, 0.5, 0.75, 1) if right or down else ():
+            self.send("Input.dispatchTouchEvent", type="touchMove",
+                      touchPoints=[{"x": start["x"] + share * right, "y": start["y"] + share * down}])
+        self.call("Input.dispatchTouchEvent", type="touchEnd", touchPoints=[])
 
     def click(self, selector: str, count: int = 1) -> None:
         for action in ("Pressed", "Released"):
@@ -100,6 +125,13 @@ class Browser:
 
     def screenshot(self, path: Path) -> None:
         path.write_bytes(base64.b64decode(self.call("Page.captureScreenshot")["data"]))
+
+    def print(self, expression: str = "0") -> tuple[bytes, Any]:
+        """Prints on A4. Returns the PDF, and what the expression gave while the page was laid out for it."""
+        self.evaluate(f"""(window.paper = matchMedia("print")).onchange = ({{matches}}) => {{
+            if (matches) window.onPaper = {expression}; }}""")
+        pdf = self.call("Page.printToPDF", paperWidth=8.27, paperHeight=11.69)["data"]
+        return base64.b64decode(pdf), self.evaluate("window.onPaper")
 
     def close(self) -> None:
         with self.process:

@@ -22,6 +22,7 @@ def chromium(tmp_path_factory):
 @pytest.fixture
 def browser(chromium):
     """Whatever a test does, the page must log nothing and request nothing."""
+    chromium.emulate()
     yield chromium
     assert chromium.complaints() == []
 

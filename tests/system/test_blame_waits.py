@@ -318,6 +318,14 @@ def test_the_account_is_in_no_list_of_targets(crowded):
     assert {row["target"] for row in crowded.pmuctl.rows("--step", "all")} == {"/", "/system.slice", WEB, BACKUP}
 
 
+def test_the_report_has_no_label_that_another_cgroup_shares(crowded, export_html, browser):
+    crowded.labels["/other.slice/backup.service"] = "backup.service"
+    crowded.use("/other.slice/backup.service", 0.9, range(120))
+    browser.open(export_html(crowded.write().pmuctl))
+    summary, = browser.texts(".findings")
+    assert f"81% behind {BACKUP} (gzip)" in summary and "/other.slice/backup.service used the most" in summary
+
+
 def test_the_report_and_top_give_the_same_answer(crowded, export_html, browser, top):
     answer = "81% behind backup.service (gzip), 12% behind its own threads (nginx)."
     browser.open(export_html(crowded.write().pmuctl))

@@ -156,7 +156,7 @@ def test_the_page_shows_the_rest_and_gives_lines_by_cpu_time(browser, export_htm
     browser.open(page)
     assert "The first 2000; the rest is the row (other)." in browser.texts("#table h2")[0]
     # The ten last jobs have one second each, and 991 others two.
-    assert browser.texts("#table tfoot tr > *")[:2] == ["(other)", f"{(5 + 991) / SECONDS:.2f}"]
+    assert browser.texts("#table tfoot tr > *")[:3] == ["(other)", "16m36s", f"{(5 + 991) / SECONDS:.2f}"]
 
 
 def test_top_keeps_the_busiest_of_each_step_and_says_so(top, build, tmp_path):

@@ -7,7 +7,6 @@ from xml.etree import ElementTree
 
 import pytest
 
-from support.browser import CHROMIUM, Browser
 from support.daemon import clean_environment
 from support.waiting import wait_for
 
@@ -43,15 +42,6 @@ def made(daemon):
     add_samples(daemon, SOLVING)
     daemon.run("stop", "made")
     return daemon
-
-
-@pytest.fixture
-def browser(tmp_path, cleanup):
-    if not CHROMIUM:
-        pytest.skip("Chromium is not installed")
-    started = Browser(tmp_path / "browser", height=800)
-    cleanup.callback(started.close)
-    return started
 
 
 def shares(pmuctl, *arguments):
@@ -131,14 +121,12 @@ def test_zoom_search_and_details_in_a_browser(made, browser, tmp_path):
     wait_for(lambda: browser.texts("output")[0], "the search")
     assert browser.texts(".flame-match text") == ["solve (app.py:20)"] * 2
     assert browser.texts("output") == ["40.0% match"]  # Its TOTAL, in which waiting has no part.
-    assert browser.complaints() == []
 
 
 def test_the_report_has_the_flame_graph(made, browser, tmp_path):
     made.run("export", "html", "-o", tmp_path / "report.html")
     browser.open(tmp_path / "report.html")
     assert "solve (app.py:20): 28.57%" in browser.evaluate("document.querySelector('#profile iframe').srcdoc")
-    assert browser.complaints() == []
 
 
 def test_samples_in_the_trace(made):

@@ -73,10 +73,10 @@ def test_parents_rank_by_their_own_use(browser, export_html, build, tmp_path):
     pmuctl = record_own_use(seconds=10).write(build, tmp_path / "db")
     browser.open(export_html(pmuctl))
     assert browser.texts("#table .target") == ["/shop/web", "/", "/shop", "/pool/job", "/shop/db", "/pool"]
-    assert browser.texts("#table thead th")[1:3] == ["CPUs busy", "Own CPUs"]
-    assert browser.texts("#table tbody tr:nth-child(3) td")[:2] == ["1.2", "0.4"]
-    assert "web used the most CPU time: 7 s, ahead of / (own) (6 s) and shop (own) (4 s)." in browser.texts(
-        ".findings")[0]
+    assert browser.texts("#table thead th")[1:4] == ["Own CPU time", "CPUs busy", "Own CPUs"]
+    assert browser.texts("#table tbody tr:nth-child(3) td")[:3] == ["4 s", "1.2", "0.4"]
+    assert ("/shop/web used the most CPU time: 7 s, ahead of the root cgroup (own) (6 s) and /shop (own) (4 s)."
+            in browser.texts(".findings")[0])
     assert browser.texts(".legend .source") == ["total", "web", "/ (own)", "shop (own)", "job", "db"]
     drawn = "sources.filter(line => line.own).map(line => lines.ownSegments('cpus_busy', line.target)[0].number)"
     assert browser.evaluate(drawn) == approx([0.6, 0.4])
@@ -88,7 +88,8 @@ def test_parents_rank_by_their_own_use(browser, export_html, build, tmp_path):
 def test_the_root_of_an_old_recording_is_no_user_of_cpu(browser, export_html, build, tmp_path):
     browser.open(export_html(record_own_use(old=True).write(build, tmp_path / "db")))
     assert browser.texts("#table .target")[-1] == "/" and "Own" not in browser.texts("#table")[0]
-    assert "web used the most CPU time: 3.5 s, ahead of job (1 s) and db" in browser.texts(".findings")[0]
+    assert ("/shop/web used the most CPU time: 3.5 s, ahead of /shop (own) (2 s) and /pool/job"
+            in browser.texts(".findings")[0])
     assert browser.texts(".legend .source") == ["total", "web", "job", "db"]
 
 
@@ -129,8 +130,8 @@ def test_marks_and_phases_lie_where_they_happened(page):
 
 
 def test_the_findings_name_victim_and_suspect_and_lead_to_their_time(page):
-    assert re.fullmatch(r"/web waited 12\.0 s for a CPU between \d{4}-\d\d-\d\d 00:00:30 and 00:01:00, "
-                        r"probably behind /batch\.", page.texts(".findings b")[0])
+    assert page.texts(".findings b")[0] == (
+        "/web waited 12.0 s for a CPU between 00:00:30 and 00:01:00, probably behind /batch.")
     assert any("correlation" in line for line in page.texts(".evidence"))
     page.drag(FIRST_PLOT, 0.2, 0.3)
     page.click(".findings .link")

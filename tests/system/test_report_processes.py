@@ -24,7 +24,7 @@ def test_a_cgroup_leads_to_its_commands_and_those_to_their_processes(browser, ex
     assert [[row[0], *row[2:4]] for row in rows(browser, "command")] == [
         ["worker", "web", "7 s"], ["postgres", "db", "6 s"], ["replica", "db:1", "4 s"], [hostile, "web", "1 s"],
         ["cart", "shopping", "200 ms"]]
-    assert "The busiest command was worker in web: 7 s" in browser.texts(".findings")[0]
+    assert "The busiest command was worker in /shop/web: 7 s" in browser.texts(".findings")[0]
     for path, names in ("/shop/db", ["postgres"]), ("/shop", ["worker", "postgres", "replica", hostile]):
         browser.click(f'#table th[title="{path}"] + td .link')
         assert [row[0] for row in rows(browser, "command")] == names
