@@ -12,7 +12,7 @@ noinst_LIBRARIES = libcommon.a libdaemon.a
 libcommon_a_SOURCES =
 libdaemon_a_SOURCES =
 common_libs = libcommon.a $(JANSSON_LIBS) -lm
-daemon_libs = libdaemon.a $(common_libs) $(STORE_LIBS) $(DAEMON_LIBS) $(BPF_LIBS) -lpfm
+daemon_libs = libdaemon.a $(common_libs) $(STORE_LIBS) $(DAEMON_LIBS) $(BPF_LIBS) $(ZLIB_LIBS) -lpfm
 
 sbin_PROGRAMS = pmud
 pmud_SOURCES =

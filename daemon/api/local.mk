@@ -1,4 +1,12 @@
-pmud_SOURCES += \
+totals_sources = \
+	daemon/api/prometheus/cgroup_roles.c daemon/api/prometheus/cgroup_roles.h \
+	daemon/api/prometheus/exposition.c daemon/api/prometheus/exposition.h \
+	daemon/api/prometheus/page.c daemon/api/prometheus/page.h \
+	daemon/api/prometheus/scrapers.c daemon/api/prometheus/scrapers.h \
+	daemon/api/prometheus/session_totals.c daemon/api/prometheus/session_totals.h \
+	daemon/api/prometheus/totals.c daemon/api/prometheus/totals.h
+
+pmud_SOURCES += $(totals_sources) \
 	daemon/api/backup.c \
 	daemon/api/call.c daemon/api/call.h \
 	daemon/api/command.c \
@@ -18,8 +26,7 @@ pmud_SOURCES += \
 	daemon/api/peer.c daemon/api/peer.h \
 	daemon/api/profile_methods.c \
 	daemon/api/prometheus/endpoint.c daemon/api/prometheus/endpoint.h \
-	daemon/api/prometheus/exposition.c daemon/api/prometheus/exposition.h \
-	daemon/api/prometheus/totals.c daemon/api/prometheus/totals.h \
+	daemon/api/prometheus/gzip.c daemon/api/prometheus/gzip.h \
 	daemon/api/query_methods.c \
 	daemon/api/quotas.c daemon/api/quotas.h \
 	daemon/api/server.c daemon/api/server.h \
@@ -31,7 +38,8 @@ pmud_SOURCES += \
 
 prometheusdir = $(pkgdatadir)/prometheus
 dist_prometheus_DATA = etc/prometheus/pmud.dashboard.json etc/prometheus/pmud.rules.yml
+EXTRA_DIST += etc/kubernetes/prometheus/podmonitor.yaml etc/kubernetes/prometheus/scrape.yml
 
-check_PROGRAMS += tests/unit/test_totals
-tests_unit_test_totals_SOURCES = tests/unit/test_totals.c daemon/api/prometheus/exposition.c \
-	daemon/api/prometheus/totals.c
+check_PROGRAMS += tests/unit/test_totals tests/tools/replay_scrapes
+tests_unit_test_totals_SOURCES = tests/unit/test_totals.c $(totals_sources)
+tests_tools_replay_scrapes_SOURCES = tests/tools/replay_scrapes.c $(made_time_sources) $(totals_sources)

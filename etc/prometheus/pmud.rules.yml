@@ -11,9 +11,9 @@ groups:
       # Rank and sum cgroups by this one: it leaves their children out, so all of them add up to the machine's busy CPUs.
       - record: cgroup:pmud_own_cpus_busy:rate5m
         expr: sum without (event) (rate(pmud_cgroup_seconds_total{session="system", event="cpu.own"}[5m]))
-      # With its descendants.
+      # With its descendants. A session may count both clocks, which measure the same time.
       - record: cgroup:pmud_cpus_busy:rate5m
-        expr: sum without (event) (rate(pmud_cgroup_seconds_total{session="system", event=~"cpu-clock|task-clock"}[5m]))
+        expr: max without (event) (rate(pmud_cgroup_seconds_total{session="system", event=~"cpu-clock|task-clock"}[5m]))
       # A cgroup that hardly ran has no IPC worth showing.
       - record: cgroup:pmud_ipc:ratio_rate5m
         expr: |
@@ -29,34 +29,36 @@ groups:
           sum without (event) (label_replace(
             rate(pmud_cgroup_seconds_total{session="system", event=~"cpu\\.wait_.*"}[5m]), "cause", "$1", "event", "cpu.wait_(.*)"))
 
+  # A container does not also alert as its pod and its slices.
   - name: pmud.workloads
     rules:
       - alert: CgroupStalled
-        expr: cgroup_event:pmud_stalled:ratio_rate5m{event=~"psi.*", name!="", name!~".*\\.slice"} > 0.25
+        expr: cgroup_event:pmud_stalled:ratio_rate5m{event=~"psi.*", workload!=""} > 0.25
         for: 10m
         labels:
           severity: warning
         annotations:
-          summary: "{{ $labels.name }} on {{ $labels.instance }} waits {{ $value | humanizePercentage }} of the time ({{ $labels.event }})"
+          summary: "{{ $labels.workload }} on {{ $labels.instance }} waits {{ $value | humanizePercentage }} of the time ({{ $labels.event }})"
           description: "On that machine, this says why: pmuctl blame --since -15m --cgroup '{{ $labels.cgroup }}'"
       # A cgroup that uses many CPUs always waits a little, so the wait is also set against its CPU time.
       - alert: CgroupCrowdedOut
         expr: |
-          cgroup_cause:pmud_cpu_waiting:rate5m{cause="neighbours", name!="", name!~".*\\.slice"} > 0.25
+          cgroup_cause:pmud_cpu_waiting:rate5m{cause="neighbours", workload!=""} > 0.25
             > ignoring (cause) group_left cgroup:pmud_cpus_busy:rate5m / 4
         for: 10m
         labels:
           severity: warning
         annotations:
-          summary: "{{ $labels.name }} on {{ $labels.instance }} waits behind its neighbours for {{ $value | humanize }} s each second"
+          summary: "{{ $labels.workload }} on {{ $labels.instance }} waits behind its neighbours for {{ $value | humanize }} s each second"
           description: "On that machine, this names them: pmuctl blame --since -15m --cgroup '{{ $labels.cgroup }}'"
+      # A quota may be set inside a workload, as crun does, and the workload's own series does not show that.
       - alert: CgroupThrottled
-        expr: cgroup_event:pmud_stalled:ratio_rate5m{event="cpu.throttled"} > 0.25
+        expr: cgroup_event:pmud_stalled:ratio_rate5m{event="cpu.throttled", cgroup!~".*([.]slice|/pod[0-9a-f-]{32,})"} > 0.25
         for: 10m
         labels:
           severity: warning
         annotations:
-          summary: "{{ $labels.cgroup }} on {{ $labels.instance }} is held back by a CPU quota {{ $value | humanizePercentage }} of the time"
+          summary: "{{ or $labels.name $labels.cgroup }} on {{ $labels.instance }} is held back by a CPU quota {{ $value | humanizePercentage }} of the time"
           description: "On that machine, this says whose quota: pmuctl blame --since -15m --cgroup '{{ $labels.cgroup }}'"
 
   - name: pmud.health

@@ -1,5 +1,7 @@
 """Scraping, and a real Prometheus, all on loopback."""
 
+import contextlib
+import http.client
 import json
 import re
 import socket
@@ -12,7 +14,9 @@ from typing import Any
 
 from support.waiting import wait_for
 
+Json = dict[str, Any]
 Series = tuple[str, dict[str, str], float]
+AS_PROMETHEUS = ("X-Prometheus-Scrape-Timeout-Seconds", "10")
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
@@ -25,6 +29,18 @@ def free_port() -> int:
 def get(port: int, path: str = "/metrics") -> str:
     with DIRECT.open(f"http://127.0.0.1:{port}{path}", timeout=30) as response:
         return str(response.read().decode())
+
+
+def fetch(port: int, *headers: tuple[str, str], method: str = "GET") -> tuple[http.client.HTTPMessage, bytes]:
+    """The reply's headers and its body as sent, to a request with no other headers than these."""
+    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port, timeout=30)) as connection:
+        connection.putrequest(method, "/metrics", skip_accept_encoding=True)
+        for header in headers:
+            connection.putheader(*header)
+        connection.endheaders()
+        response = connection.getresponse()
+        assert response.status == 200
+        return response.headers, response.read()
 
 
 def answers(port: int, path: str) -> bool:
@@ -46,14 +62,16 @@ def values(series: Sequence[Series], family: str, /, **labels: str) -> list[floa
     return [value for name, own, value in series if name == family and labels.items() <= own.items()]
 
 
+def static_job(name: str, *ports: int) -> Json:
+    return {"job_name": name, "static_configs": [{"targets": [f"127.0.0.1:{port}" for port in ports]}]}
+
+
 class Prometheus:
-    def __init__(self, folder: Path, targets: Sequence[int], rules: Path) -> None:
+    def __init__(self, folder: Path, jobs: Sequence[Json], rules: Sequence[Path] = (), interval: str = "500ms") -> None:
         self.port = free_port()
         config = folder / "prometheus.yml"
-        config.write_text(json.dumps({
-            "global": {"scrape_interval": "500ms", "evaluation_interval": "1s"}, "rule_files": [str(rules)],
-            "scrape_configs": [{"job_name": "pmud",
-                                "static_configs": [{"targets": [f"127.0.0.1:{port}" for port in targets]}]}]}))
+        config.write_text(json.dumps({"global": {"scrape_interval": interval, "evaluation_interval": "1s"},
+                                      "rule_files": list(map(str, rules)), "scrape_configs": jobs}))
         self.process = subprocess.Popen(
             ["prometheus", f"--config.file={config}", f"--storage.tsdb.path={folder / 'data'}", "--log.level=error",
              f"--web.listen-address=127.0.0.1:{self.port}"])

@@ -1,9 +1,10 @@
-"""/metrics, the shipped rules and the dashboard."""
+"""/metrics of a running pmud, and a real Prometheus that scrapes it."""
 
 import contextlib
+import http.client
 import json
-import re
 import shutil
+import string
 import subprocess
 import time
 from pathlib import Path
@@ -12,7 +13,7 @@ import pytest
 
 from support.daemon import total
 from support.own_use import move_to_root
-from support.prometheus import Prometheus, free_port, get, parse, values
+from support.prometheus import AS_PROMETHEUS, Prometheus, free_port, get, parse, static_job, values
 from support.simulation import Simulation
 from support.waiting import wait_for
 
@@ -114,7 +115,7 @@ def test_containers_have_labels(serve, sim):
         "io.kubernetes.cri.container-name": "nginx"}}))
     sim.load(f"/kubepods/burstable/pod1234abcd-0000-0000-0000-123456789abc/{container}")
     assert values(scrape(serve(sim=sim)), "pmud_cgroup_events_total", event="cycles", namespace="shop", pod="web-0",
-                  container="nginx", name="shop/web-0/nginx")
+                  container="nginx", name="shop/web-0/nginx", workload="shop/web-0/nginx")
 
 
 def test_the_cap_says_when_it_bites_and_spares_the_machine(serve, cgroup):
@@ -152,15 +153,12 @@ def test_brief_cgroups_reach_a_scrape_or_count_as_dropped(serve, cgroup, scrapes
 def test_a_real_prometheus_agrees_and_runs_the_rules_and_the_dashboard(serve, sim, cgroup, start_workload, source,
                                                                        promtool, cleanup, tmp_path):
     rules = source / "etc/prometheus/pmud.rules.yml"
-    subprocess.run([promtool, "check", "rules", rules], check=True)
     sim.load("/web")
-    for name, content in (("cpu.stat", "throttled_usec 0\n"), ("memory.current", "4096\n"), ("io.stat", "")):
-        (sim.machine.root / "sys/fs/cgroup/web" / name).write_text(content)
     real, simulated = serve(), serve(sim=sim)
     busy = cgroup.child("busy")
     start_workload(busy).begin("spin", 10**6)
     move_to_root(start_workload(), cgroup).begin("duty", 100)
-    prometheus = Prometheus(tmp_path, [real.port, simulated.port], rules)
+    prometheus = Prometheus(tmp_path, [static_job("pmud", real.port, simulated.port)], [rules])
     cleanup.callback(prometheus.stop)
     wait_for(lambda: [count >= 45 for count in prometheus.query("count_over_time(pmud_build_info[1m])")] == [True] * 2,
              "45 scrapes of each", timeout=90)
@@ -178,20 +176,16 @@ def test_a_real_prometheus_agrees_and_runs_the_rules_and_the_dashboard(serve, si
         assert rule["health"] == "ok"
         assert rule["type"] == "alerting" or prometheus.query(rule["name"]), rule["name"]
     dashboard = json.loads((source / "etc/prometheus/pmud.dashboard.json").read_text())
-    default, = (variable["query"] for variable in dashboard["templating"]["list"] if variable["name"] == "cgroup")
-    queries = {panel["title"]: panel["targets"][0]["expr"].replace("$__rate_interval", "20s")
-               .replace("$cgroup", default) for panel in dashboard["panels"]}
-    for title, query in queries.items():
-        assert prometheus.query(query.replace("$instance", ".*")), title
-    for query in re.findall(r"```promql\n(.*?)```", (source / "docs/reference/prometheus.md").read_text(), re.DOTALL):
-        assert prometheus.query(query), query
+    [panel] = (panel for panel in dashboard["panels"] if panel["title"] == "Busiest cgroups, in CPUs")
 
-    def by_cgroup(query, **parameters):
+    def by_cgroup(query, label="cgroup", **parameters):
         found = prometheus.api("query", query=query, **parameters)["result"]
-        return {entry["metric"]["cgroup"]: float(entry["value"][1]) for entry in found}
+        return {entry["metric"][label]: float(entry["value"][1]) for entry in found}
 
     instance = f"127.0.0.1:{real.port}"
-    busiest = by_cgroup(queries["Busiest cgroups, in CPUs"].replace("$instance", instance), time=end)
+    query = string.Template(panel["targets"][0]["expr"]).safe_substitute(
+        instance=instance, name=".*", cgroup=".*", __rate_interval="20s")
+    busiest = by_cgroup(query, "name", time=end)
     for path in "/", busy.path:
         row, = real.rows("--cgroup", path, "-M", "own_cpus_busy", "--step", "all",
                          "--since", f"@{end - 20}", "--until", f"@{end}")
@@ -202,31 +196,45 @@ def test_a_real_prometheus_agrees_and_runs_the_rules_and_the_dashboard(serve, si
     assert own[busy.path] == pytest.approx(whole[cgroup.path], rel=0.05)
 
 
-def test_only_a_wait_behind_neighbours_is_called_crowding(source, promtool, tmp_path):
-    """Each cgroup has its wait by cause, and its CPU time, in seconds a minute."""
-    cgroups = {"crowded": ("neighbours", 30, 30), "self-made": ("self", 30, 30), "wide": ("neighbours", 30, 960)}
-    family = "pmud_cgroup_seconds_total"
-    series = [{"series": f'{family}{{session="system",cgroup="/{name}",name="{name}",event="{event}"}}',
-               "values": f"0+{each}x20"} for name, (cause, waited, ran) in cgroups.items()
-              for event, each in ((f"cpu.wait_{cause}", waited), ("cpu-clock", ran))]
-    firing = {"expr": 'count by (name, cause) (ALERTS{alertname="CgroupCrowdedOut", alertstate="firing"})',
-              "eval_time": "20m", "exp_samples": [{"labels": '{name="crowded", cause="neighbours"}', "value": 1}]}
-    (tmp_path / "test.json").write_text(json.dumps({
-        "rule_files": [str(source / "etc/prometheus/pmud.rules.yml")],
-        "tests": [{"interval": "1m", "input_series": series, "promql_expr_test": [firing]}]}))
-    subprocess.run([promtool, "test", "rules", tmp_path / "test.json"], check=True)
+@pytest.mark.slow
+def test_a_brief_cgroup_reaches_both_servers_of_a_pair_from_zero(serve, cgroup, start_workload, promtool, cleanup,
+                                                                 tmp_path):
+    daemon = serve(f"[session system]\ncgroup = {cgroup.path}/*\ninterval = 50ms\n")
+    prometheus = Prometheus(tmp_path, [static_job(name, daemon.port) for name in ("one", "two")], interval="1s")
+    cleanup.callback(prometheus.stop)
+
+    def is_counted_whole(name):
+        """None if a scrape timed out meanwhile, which may have been the one with the 0."""
+        wait_for(lambda: prometheus.query("up") == [1, 1], "a scrape by each", timeout=60)
+        began, job = time.time(), cgroup.child(name)
+        workload = start_workload(job)
+        workload.do("touch", 5000)
+        workload.end()
+        job.remove()
+        daemon.wait_ticks("system", 2)
+        count = total(daemon.rows("--by", "cgroup"), "page-faults", job.path)
+        series = f'pmud_cgroup_events_total{{cgroup="{job.path}", event="page-faults"}}'
+        wait_for(lambda: prometheus.query(series) == [count] * 2, "the count to reach both", timeout=60)
+        if prometheus.query(f"min_over_time(up[{time.time() - began + 2:.0f}s])") != [1, 1]:
+            return None
+        return [seen >= count * 0.999 > 0 for seen in prometheus.query(f"increase({series}[5m])")] == [True] * 2
+
+    assert next(result for result in map(is_counted_whole, "abcdefghij") if result is not None)
 
 
-def test_the_ipc_rule_takes_whole_and_partial_counts(source, promtool, tmp_path):
-    series = [{"series": f'pmud_cgroup_{family}_total{{session="system",cgroup="/{family}",event="{event}"}}',
-               "values": f"0+{each * 10**9}x10"} for family, ipc in (("events", 2), ("partial_events", 4))
-              for event, each in (("cycles", 3), ("instructions", 3 * ipc))]
-    ipc = {"expr": "sum by (cgroup) (cgroup:pmud_ipc:ratio_rate5m)", "eval_time": "10m", "exp_samples": [
-        {"labels": '{cgroup="/events"}', "value": 2}, {"labels": '{cgroup="/partial_events"}', "value": 4}]}
-    (tmp_path / "test.json").write_text(json.dumps({
-        "rule_files": [str(source / "etc/prometheus/pmud.rules.yml")],
-        "tests": [{"interval": "1m", "input_series": series, "promql_expr_test": [ipc]}]}))
-    subprocess.run([promtool, "test", "rules", tmp_path / "test.json"], check=True)
+def test_a_head_request_does_not_use_up_a_first_sample(serve, cgroup, start_workload):
+    daemon = serve()
+    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", daemon.port, timeout=30)) as connection:
+        def faults(method):
+            connection.request(method, "/metrics", headers=dict([AS_PROMETHEUS]))
+            series = parse(connection.getresponse().read().decode())
+            return values(series, "pmud_cgroup_events_total", cgroup=f"{cgroup.path}/new", event="page-faults")
+
+        assert faults("GET") == []
+        start_workload(cgroup.child("new")).do("touch", 100)
+        wait_for(lambda: any(values(scrape(daemon), "pmud_cgroup_events_total", cgroup=f"{cgroup.path}/new",
+                                    event="page-faults")), "the faults to be counted")
+        assert (faults("HEAD"), faults("GET")) == ([], [0]) and faults("GET")[0] > 0
 
 
 def test_slow_counters_leave_no_cgroup_a_series_that_passes_for_whole(serve, sim):

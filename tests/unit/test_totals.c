@@ -29,7 +29,7 @@ static void stall(int signal)
 
 static void *run_scrape(void *unused)
 {
-    totals_write(scrape.totals, &scrape.page);
+    totals_write(scrape.totals, (PageReader){0}, &scrape.page);
     return unused;
 }
 
@@ -78,13 +78,13 @@ static void sessions_tick_start_and_end_while_a_scrape_stands_still(void **state
     assert_int_equal(mprotect(scrape.page.items, PAGE_BYTES, PROT_READ | PROT_WRITE), 0);
     sem_post(&scrape.may_go_on);
     pthread_join(scraper, NULL);
-    assert_true(has(&scrape.page, "{session=\"steady\",cgroup=\"/a\",event=\"cs\"} 7\n"));
-    assert_true(has(&scrape.page, "{session=\"ending\",cgroup=\"/a\",event=\"cs\"} 7\n"));
+    assert_true(has(&scrape.page, "{session=\"steady\",cgroup=\"/a\",workload=\"/a\",event=\"cs\"} 7\n"));
+    assert_true(has(&scrape.page, "{session=\"ending\",cgroup=\"/a\",workload=\"/a\",event=\"cs\"} 7\n"));
 
     SCOPED(buffer_done) Buffer next = {0};
-    totals_write(scrape.totals, &next);
-    assert_true(has(&next, "{session=\"steady\",cgroup=\"/a\",event=\"cs\"} 28\n"));
-    assert_true(has(&next, "{session=\"starting\",cgroup=\"/a\",event=\"cs\"} 7\n"));
+    totals_write(scrape.totals, (PageReader){0}, &next);
+    assert_true(has(&next, "{session=\"steady\",cgroup=\"/a\",workload=\"/a\",event=\"cs\"} 28\n"));
+    assert_true(has(&next, "{session=\"starting\",cgroup=\"/a\",workload=\"/a\",event=\"cs\"} 7\n"));
     assert_false(has(&next, "ending"));
 
     observer.on_halt(observer.context, &steady);
@@ -106,14 +106,15 @@ static void a_count_of_only_some_intervals_stays_and_has_its_own_family(void **s
 
     SCOPED(buffer_done) Buffer before = {0};
     observer.on_frame(observer.context, &record, muted, 0);
-    totals_write(totals, &before);
+    totals_write(totals, (PageReader){0}, &before);
     assert_false(has(&before, "pmud_cgroup_"));
 
     SCOPED(buffer_done) Buffer after = {0};
     for (int i = 0; i < 4; i++)
         observer.on_frame(observer.context, &record, i % 2 ? muted : counted, 0);
-    totals_write(totals, &after);
-    assert_true(has(&after, "pmud_cgroup_partial_events_total{session=\"s\",cgroup=\"/a\",event=\"cs\"} 14\n"));
+    totals_write(totals, (PageReader){0}, &after);
+    assert_true(
+        has(&after, "pmud_cgroup_partial_events_total{session=\"s\",cgroup=\"/a\",workload=\"/a\",event=\"cs\"} 14\n"));
     assert_false(has(&after, "pmud_cgroup_events_total"));
 
     observer.on_halt(observer.context, &record);

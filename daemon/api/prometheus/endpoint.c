@@ -3,9 +3,12 @@
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>
 #include <event2/http.h>
+#include <event2/keyvalq_struct.h>
+#include <strings.h>
 
 #include "api/listener.h"
 #include "api/prometheus/exposition.h"
+#include "api/prometheus/gzip.h"
 #include "host/process.h"
 #include "lib/clock.h"
 #include "lib/log.h"
@@ -18,13 +21,13 @@
 /* Above the longest usual scrape interval, so that a scraper's connection stays open. */
 #define IDLE_SECONDS 120
 
-/* Scrapers are not identified, so they share the memory budget as one user. */
+/* Clients are not authenticated, so they share the memory budget as one user. */
 #define SCRAPERS_UID ((uid_t)-1)
 
 typedef struct {
     struct evhttp_connection *http;
     MemoryCharge page; /* The scrape that it has yet to read. */
-} Scraper;
+} HttpClient;
 
 struct Endpoint {
     struct event_base *loop;
@@ -33,12 +36,13 @@ struct Endpoint {
     struct evhttp *http;
     struct evconnlistener *listener; /* It belongs to `http`. NULL until the address can be bound. */
     Totals *totals;
+    Scrapers scrapers;
     Store *store;
     int64_t started_ns; /* Wall time. */
     size_t last_size;
     MemoryAccount memory;
-    ARRAY(Scraper) scrapers;    /* Oldest first. */
-    struct bufferevent *newest; /* Of a connection not yet in `scrapers`. We hold a reference. */
+    ARRAY(HttpClient) clients;  /* Oldest first. */
+    struct bufferevent *newest; /* Of a connection not yet in `clients`. We hold a reference. */
     struct event *adoption;
 };
 
@@ -80,27 +84,27 @@ static void free_page(const void *page, size_t size, void *unused)
     free((void *)page);
 }
 
-static Scraper *find_scraper(const Endpoint *endpoint, const struct evhttp_connection *connection)
+static HttpClient *find_client(const Endpoint *endpoint, const struct evhttp_connection *connection)
 {
-    ARRAY_FOREACH (scraper, endpoint->scrapers)
-        if (scraper->http == connection)
-            return scraper;
+    ARRAY_FOREACH (client, endpoint->clients)
+        if (client->http == connection)
+            return client;
     return NULL;
 }
 
-static Scraper *oldest_with_page(const Endpoint *endpoint)
+static HttpClient *oldest_with_page(const Endpoint *endpoint)
 {
-    ARRAY_FOREACH (scraper, endpoint->scrapers)
-        if (scraper->page.bytes > 0)
-            return scraper;
+    ARRAY_FOREACH (client, endpoint->clients)
+        if (client->page.bytes > 0)
+            return client;
     return NULL;
 }
 
 static void on_page_sent(struct evhttp_request *request, void *endpoint)
 {
-    Scraper *scraper = find_scraper(endpoint, evhttp_request_get_connection(request));
-    if (scraper)
-        memory_charge_done(&scraper->page);
+    HttpClient *client = find_client(endpoint, evhttp_request_get_connection(request));
+    if (client)
+        memory_charge_done(&client->page);
 }
 
 /* Makes room for a page by hanging up on those who have not read theirs, so that they cannot keep a scraper out. */
@@ -108,7 +112,7 @@ static int charge_page(Endpoint *endpoint, struct evhttp_request *request, size_
 {
     const struct evhttp_connection *connection = evhttp_request_get_connection(request);
     /* libevent reads a connection's next request only once the last reply is sent. */
-    assert(find_scraper(endpoint, connection) && find_scraper(endpoint, connection)->page.bytes == 0);
+    assert(find_client(endpoint, connection) && find_client(endpoint, connection)->page.bytes == 0);
     MemoryCharge charge = {.account = &endpoint->memory};
     int r = memory_charge_set(&charge, bytes, NULL);
     while (r < 0 && oldest_with_page(endpoint)) {
@@ -118,7 +122,7 @@ static int charge_page(Endpoint *endpoint, struct evhttp_request *request, size_
     }
     if (r < 0)
         return r;
-    find_scraper(endpoint, connection)->page = charge;
+    find_client(endpoint, connection)->page = charge;
     evhttp_request_set_on_complete_cb(request, on_page_sent, endpoint);
     return 0;
 }
@@ -131,14 +135,44 @@ static void send_text(struct evhttp_request *request, int status, const char *re
     evhttp_send_reply(request, status, reason, NULL);
 }
 
+/* Prometheus, and the agents that scrape as it does, send their timeout. A reply to HEAD has no samples. */
+static PageReader identify_reader(Endpoint *endpoint, struct evhttp_request *request)
+{
+    const struct evkeyvalq *headers = evhttp_request_get_input_headers(request);
+    struct evhttp_connection *connection = evhttp_request_get_connection(request);
+    SCOPED(free) char *origin = NULL;
+    if (evhttp_request_get_command(request) == EVHTTP_REQ_GET &&
+        evhttp_find_header(headers, "X-Prometheus-Scrape-Timeout-Seconds")) {
+        char *address = NULL;
+        evhttp_connection_get_peer(connection, (void *)&address, &(ev_uint16_t){0});
+        origin = xasprintf("%s %s", address ?: "", evhttp_find_header(headers, "User-Agent") ?: "");
+    }
+    return scrapers_identify(&endpoint->scrapers, connection, origin, clock_ns(CLOCK_MONOTONIC));
+}
+
+/* The header may come in several lines, which are one list. */
+static bool wants_gzip(struct evhttp_request *request)
+{
+    SCOPED(strings_done) Strings lines = {0};
+    const struct evkeyvalq *headers = evhttp_request_get_input_headers(request);
+    for (const struct evkeyval *header = headers->tqh_first; header; header = header->next.tqe_next)
+        if (strcasecmp(header->key, "Accept-Encoding") == 0)
+            strings_add(&lines, header->value);
+    SCOPED(free) char *list = strings_join(&lines, ",");
+    return gzip_is_wanted(list);
+}
+
 static void serve_metrics(struct evhttp_request *request, void *context)
 {
     Endpoint *endpoint = context;
     Buffer page = {0};
     ARRAY_RESERVE(page, endpoint->last_size + endpoint->last_size / 8);
-    totals_write(endpoint->totals, &page);
+    totals_write(endpoint->totals, identify_reader(endpoint, request), &page);
     write_health(endpoint, &page);
     endpoint->last_size = page.count;
+    bool compressed = wants_gzip(request);
+    if (compressed)
+        compressed = gzip_compress(&page);
     int r = charge_page(endpoint, request, page.count);
     if (r < 0) {
         log_debug("refused a scrape of %zu KiB, for which the memory budget has no room", page.count >> 10);
@@ -147,8 +181,11 @@ static void serve_metrics(struct evhttp_request *request, void *context)
                   "there is not enough memory free for this scrape; try again later, or lower max-series");
         return;
     }
-    evhttp_add_header(evhttp_request_get_output_headers(request), "Content-Type",
-                      "text/plain; version=0.0.4; charset=utf-8");
+    struct evkeyvalq *headers = evhttp_request_get_output_headers(request);
+    evhttp_add_header(headers, "Content-Type", "text/plain; version=0.0.4; charset=utf-8");
+    evhttp_add_header(headers, "Vary", "Accept-Encoding");
+    if (compressed)
+        evhttp_add_header(headers, "Content-Encoding", "gzip");
     if (evhttp_request_get_command(request) == EVHTTP_REQ_HEAD ||
         evbuffer_add_reference(evhttp_request_get_output_buffer(request), page.items, page.count, free_page, NULL) < 0)
         buffer_done(&page);
@@ -164,11 +201,12 @@ static void serve_other(struct evhttp_request *request, void *context)
 static void forget_connection(struct evhttp_connection *closed, void *context)
 {
     Endpoint *endpoint = context;
-    Scraper *scraper = find_scraper(endpoint, closed);
-    if (!scraper)
+    scrapers_disconnect(&endpoint->scrapers, closed);
+    HttpClient *client = find_client(endpoint, closed);
+    if (!client)
         return;
-    memory_charge_done(&scraper->page);
-    ARRAY_REMOVE_AT(endpoint->scrapers, scraper);
+    memory_charge_done(&client->page);
+    ARRAY_REMOVE_AT(endpoint->clients, client);
 }
 
 /* libevent 2.1 has no limit on connections, and no callback for a new one. It does make the connection the argument of
@@ -184,12 +222,12 @@ static void adopt_newest(evutil_socket_t unused, short what, void *context)
     bufferevent_getcb(endpoint->newest, NULL, NULL, NULL, &connection);
     bufferevent_decref(STEAL(endpoint->newest));
     if (connection) {
-        ARRAY_PUSH(endpoint->scrapers, (Scraper){.http = connection});
+        ARRAY_PUSH(endpoint->clients, (HttpClient){.http = connection});
         evhttp_connection_set_closecb(connection, forget_connection, endpoint);
     }
-    if (endpoint->scrapers.count > MAX_CONNECTIONS) {
+    if (endpoint->clients.count > MAX_CONNECTIONS) {
         log_debug("closing the oldest of %d connections to /metrics, for a new one", MAX_CONNECTIONS);
-        evhttp_connection_free(endpoint->scrapers.items[0].http);
+        evhttp_connection_free(endpoint->clients.items[0].http);
     }
 }
 
@@ -265,6 +303,7 @@ void endpoint_free(Endpoint *endpoint)
     adopt_newest(-1, 0, endpoint);
     event_free(endpoint->adoption);
     evhttp_free(endpoint->http);
-    free(endpoint->scrapers.items);
+    free(endpoint->clients.items);
+    scrapers_done(&endpoint->scrapers);
     free(endpoint);
 }

@@ -3,7 +3,9 @@
 #include <pthread.h>
 
 #include "lib/text.h"
-#include "model/cgroup_pattern.h"
+
+#define NO_POD "namespace=\"\",pod=\"\","
+#define NO_CONTAINER "container=\"\","
 
 static const struct {
     const char *suffix, *help;
@@ -91,36 +93,36 @@ static void write_number_label(Buffer *out, const char *name, int number)
     write_label(out, name, text);
 }
 
-static bool is_container(const Target *target)
-{
-    ARRAY_FOREACH (alias, target->aliases)
-        if (is_container_id(*alias))
-            return true;
-    return false;
-}
-
 /* The label of a pod is NAMESPACE/POD, and that of its container NAMESPACE/POD/CONTAINER. */
-static void write_container_labels(Buffer *out, const Target *target)
+static const char *write_cgroup_labels(Buffer *out, const Target *target, CgroupRole role)
 {
     SCOPED(strings_done) Strings parts = {0};
-    strings_split(&parts, target->label, "/");
-    bool container = is_container(target);
-    if (strstr(target->name, "kubepods") && parts.count == 2U + container) {
+    strings_split(&parts, target->label ?: "", "/");
+    bool has_pod =
+        role.is_container ? cgroup_is_of_kubernetes(target) && parts.count == 3 : role.is_pod && parts.count == 2;
+    /* A sum over containers must not count one that another holds, as in a build job that runs Docker. */
+    bool has_container = role.is_container && parts.count > 0 && (has_pod || !role.in_container);
+    if (has_pod) {
         write_label(out, "namespace", parts.items[0]);
         write_label(out, "pod", parts.items[1]);
     }
-    if (container && parts.count > 0)
+    if (has_container)
         write_label(out, "container", parts.items[parts.count - 1]);
+    if (role.is_workload)
+        write_label(out, "workload", target->label ?: target->name);
+    if (has_pod)
+        return has_container ? "" : NO_CONTAINER;
+    return has_container ? NO_POD : NO_POD NO_CONTAINER;
 }
 
-void write_target_labels(Buffer *out, const Target *target)
+const char *write_target_labels(Buffer *out, const Target *target, CgroupRole role)
 {
     const KindInfo *info = &kind_infos[target->kind];
     if (kind_is_in_cgroup(target->kind)) {
         SCOPED(task_name_done) TaskName name = task_name_of(target);
         write_label(out, "cgroup", name.cgroup);
         write_label(out, "command", name.command);
-        return;
+        return NO_POD NO_CONTAINER;
     }
     if (info->prometheus_label)
         write_label(out, info->prometheus_label, target->name);
@@ -128,8 +130,7 @@ void write_target_labels(Buffer *out, const Target *target)
         write_number_label(out, "socket", target->place.socket);
     if (target->label)
         write_label(out, "name", target->label);
-    if (target->label && target->kind == TARGET_CGROUP)
-        write_container_labels(out, target);
+    return target->kind == TARGET_CGROUP ? write_cgroup_labels(out, target, role) : "";
 }
 
 void write_single(Buffer *out, const char *name, const char *help, double value)

@@ -1,6 +1,7 @@
 /* Running totals of the running sessions, for Prometheus. */
 #pragma once
 
+#include "api/prometheus/scrapers.h"
 #include "lib/buffer.h"
 #include "session/context.h"
 
@@ -12,4 +13,4 @@ void totals_free(Totals *totals);
 FrameObserver totals_observer(Totals *totals);
 
 /* Appends them in Prometheus's text format. Call it from one thread at a time. It holds up no tick. */
-void totals_write(Totals *totals, Buffer *out);
+void totals_write(Totals *totals, PageReader reader, Buffer *out);
