@@ -11,6 +11,7 @@
 #include "daemon/notifier.h"
 #include "daemon/settings.h"
 #include "daemon/sharing.h"
+#include "host/former_names.h"
 #include "host/sysroot.h"
 #include "lib/clock.h"
 #include "lib/file.h"
@@ -73,6 +74,7 @@ static int configure(Daemon *daemon, Error *error)
         r = metric_catalog_load(daemon->settings.metric_dir, &metrics, error);
     if (r < 0)
         return r;
+    former_names_keep_in(options->runtime_dir);
     daemon->context = (DaemonContext){
         .cpuid = options->cpuid,
         .events = event_catalog_new(options->event_dir ?: daemon->settings.event_dir),

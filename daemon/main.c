@@ -18,7 +18,7 @@ static const Option pmud_options[] = {
     {"config", 0, OPTION_TEXT, "FILE", "The configuration (default " DEFAULT_CONFIG ")"},
     {"socket", 0, OPTION_TEXT, "PATH", "Listen here, unless systemd passes a socket (default " DEFAULT_SOCKET ")"},
     {"db", 0, OPTION_TEXT, "FILE", "The store (default " DEFAULT_DB ")"},
-    {"runtime-dir", 0, OPTION_TEXT, "DIR", "Where tunables' old values are kept (default " DEFAULT_RUNTIME_DIR ")"},
+    {"runtime-dir", 0, OPTION_TEXT, "DIR", "Where old tunables and names are kept (default " DEFAULT_RUNTIME_DIR ")"},
     {"listen", 0, OPTION_TEXT, "[ADDR:]PORT", "Serve /metrics for Prometheus; a bare port binds loopback"},
     {"log-level", 0, OPTION_TEXT, "LEVEL", "error, warning, info (the default), or debug, which explains decisions"},
     {"sysroot", 0, OPTION_TEXT, "DIR", "Read /sys and /proc below this folder"},

@@ -129,6 +129,14 @@ def cgroup(root, cleanup):
 
 
 @pytest.fixture
+def host_slice(cgroup, cleanup):
+    """A cgroup whose units count as the host's, and so have their bare names."""
+    group = Cgroup(cgroup.mount, f"{cgroup.path}.slice")
+    cleanup.callback(group.remove)
+    return group
+
+
+@pytest.fixture
 def twin(cgroup, cleanup):
     """twin("cpu") makes the v1 cgroup of the same path."""
     def make(controller):

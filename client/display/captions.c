@@ -7,7 +7,13 @@
 
 bool caption_label_adds(const char *target, const char *label)
 {
-    return label && !strstr(target, label);
+    if (!label || text_equal(target, label))
+        return false;
+    size_t length = strlen(target), label_length = strlen(label);
+    if (length <= label_length)
+        return true;
+    const char *end = target + length - label_length;
+    return end[-1] != '/' || !text_equal(end, label);
 }
 
 char *caption_title(const char *target, const char *label)

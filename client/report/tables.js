@@ -95,7 +95,7 @@ function nameCell(sheet, record, colours) {
     const cut = target.name.lastIndexOf("/") + 1;
     return element("th.target", {title: target.name}, key,
         element("span.parent", target.name.slice(0, cut)), target.name.slice(cut),
-        target.label && !target.name.includes(target.label) && element("small", target.label));
+        target.label && !`/${target.name}`.endsWith(`/${target.label}`) && element("small", target.label));
 }
 
 // Rows with no number go last, whichever way it sorts.

@@ -80,8 +80,9 @@ static Subject *subject_for(Track *track, const Record *record, const Track *cgr
     }
     if (record->label && record->scope == SCOPE_PID) /* Many processes have one name. */
         free(EXCHANGE(subject->label, xasprintf("%s %s", record->target, record->label)));
-    else if (!text_equal(subject->label, record->label) && caption_label_adds(record->target, record->label))
-        free(EXCHANGE(subject->label, xstrdup(record->label)));
+    else if (record->label && !text_equal(subject->label, record->label))
+        free(EXCHANGE(subject->label,
+                      caption_label_adds(record->target, record->label) ? xstrdup(record->label) : NULL));
     return subject;
 }
 

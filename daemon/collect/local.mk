@@ -22,4 +22,4 @@ libdaemon_a_SOURCES += \
 	daemon/collect/spec.h \
 	daemon/collect/time_share.h
 
-check_PROGRAMS += tests/unit/test_cgroup_names tests/unit/test_collector tests/unit/test_pressure
+check_PROGRAMS += tests/unit/test_collector tests/unit/test_pressure

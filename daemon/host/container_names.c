@@ -1,24 +1,14 @@
 #include "host/container_names.h"
 
-#include <fcntl.h>
-#include <pwd.h>
-#include <sys/stat.h>
-
 #include "host/sysroot.h"
-#include "host/untrusted.h"
 #include "lib/clock.h"
-#include "lib/json.h"
-#include "lib/log.h"
-#include "lib/map.h"
 #include "lib/text.h"
 
-#define MAX_FILE_BYTES (4 << 20)
 #define MAX_OBJECT_BYTES (512 << 10)
 #define MAX_NAME_BYTES 253 /* As in Kubernetes. */
-/* A user decides how many cgroups to make and how slow the files are to read. So each user has a token bucket of
- * reading time: it holds USER_BURST_NS, and refills at 1/REFILL_FACTOR of real time. */
-#define USER_BURST_NS (250 * NS_PER_MS)
-#define REFILL_FACTOR 20
+#define MAX_DATABASE_BYTES (64 << 20)
+#define DATABASE_READ_BYTES (256 << 10)
+#define PARSE_FLAGS (JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK | JSON_DECODE_INT_AS_REAL)
 
 /* What Kubernetes calls the container that holds a pod's namespaces. */
 #define SANDBOX "POD"
@@ -26,40 +16,24 @@
 
 typedef struct {
     const char *id;
-    uid_t owner;      /* Unless 0, the files must be this user's, */
-    const char *home; /* and below this folder with no link on the way. */
+    FileOwner owner;
     ContainerName *found;
 } ContainerSearch;
 
-static int find_file(const ContainerSearch *search, const char *path)
-{
-    if (!search->home)
-        return open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-    SCOPED(close) int home = open(search->home, O_PATH | O_CLOEXEC);
-    return untrusted_find(home, path + strlen(search->home));
-}
-
-static char *read_untrusted(const ContainerSearch *search, const char *path)
-{
-    struct stat status;
-    SCOPED(close) int handle = find_file(search, path);
-    if (!untrusted_is_file(handle, &status) || status.st_size > MAX_FILE_BYTES ||
-        (search->owner != 0 && status.st_uid != search->owner))
-        return NULL;
-    SCOPED(close) int fd = untrusted_open(handle);
-    SCOPED(free) char *text = xcalloc(status.st_size + 1, 1);
-    return fd >= 0 && read(fd, text, status.st_size) > 0 ? STEAL(text) : NULL;
-}
+/* Below the user's home, if the search is a user's. */
+#define SEARCHED_FILE(search, format, ...)                                                                             \
+    runtime_file_at(&(search)->owner, (search)->owner.home ? xasprintf("%s" format, (search)->owner.home, __VA_ARGS__) \
+                                                           : sysroot_path(format, __VA_ARGS__))
 
 /* The value that the text starts with. */
 static json_t *parse_leading(const char *text)
 {
-    return json_loadb(text, strnlen(text, MAX_OBJECT_BYTES), JSON_DISABLE_EOF_CHECK | JSON_DECODE_INT_AS_REAL, NULL);
+    return json_loadb(text, strnlen(text, MAX_OBJECT_BYTES), PARSE_FLAGS, NULL);
 }
 
-static json_t *load_untrusted(const ContainerSearch *search, const char *path)
+static json_t *load(RuntimeFile *file)
 {
-    SCOPED(free) char *text = read_untrusted(search, path);
+    SCOPED(free) char *text = runtime_file_read(file);
     return text ? parse_leading(text) : NULL;
 }
 
@@ -73,6 +47,17 @@ static bool found_container(const ContainerSearch *search, const char *container
     if (is_name(container))
         search->found->container = text_printable(container);
     return is_name(container);
+}
+
+/* For a name that its runtime lets users change. It takes the file over if it returns true. */
+static bool found_in_file(const ContainerSearch *search, const char *container, RuntimeFile *file, bool is_list)
+{
+    if (!is_name(container))
+        return false;
+    free(EXCHANGE(search->found->container, text_printable(container)));
+    search->found->source = (NameSource){*file, is_list};
+    *file = (RuntimeFile){0};
+    return true;
 }
 
 static bool found_in_pod(const ContainerSearch *search, const char *namespace, const char *pod, const char *container)
@@ -100,27 +85,52 @@ static bool found_in_labels(const ContainerSearch *search, const json_t *labels)
     return found_container(search, json_get_string(labels, "nerdctl/name"));
 }
 
-static bool search_bundle(const ContainerSearch *search, const char *path)
+static bool search_bundle(const ContainerSearch *search, RuntimeFile *file)
 {
-    SCOPED(json_decref) json_t *config = load_untrusted(search, path);
+    SCOPED(json_decref) json_t *config = load(file);
     return found_in_labels(search, json_object_get(config, "annotations"));
 }
 
 static bool search_docker(const ContainerSearch *search, const char *root)
 {
-    SCOPED(free) char *path = sysroot_path("%s/containers/%s/config.v2.json", root, search->id);
-    SCOPED(json_decref) json_t *config = load_untrusted(search, path);
+    SCOPED(runtime_file_done)
+    RuntimeFile file = SEARCHED_FILE(search, "%s/containers/%s/config.v2.json", root, search->id);
+    SCOPED(json_decref) json_t *config = load(&file);
+    const json_t *labels = json_object_get(json_object_get(config, "Config"), "Labels");
+    if (found_in_labels(search, labels))
+        return true;
     const char *name = json_get_string(config, "Name");
-    return found_in_labels(search, json_object_get(json_object_get(config, "Config"), "Labels")) ||
-           (name && found_container(search, name + (*name == '/')));
+    const char *allocation = json_get_string(labels, "com.hashicorp.nomad.alloc_id");
+    if (!name || !found_in_file(search, name + (*name == '/'), &file, /* is_list */ false))
+        return false;
+    search->found->allocation = is_name(allocation) ? text_printable(allocation) : NULL;
+    return true;
 }
 
 static bool search_moved_docker(const ContainerSearch *search, const char *settings_path)
 {
-    SCOPED(free) char *path = sysroot_path("%s", settings_path);
-    SCOPED(json_decref) json_t *settings = load_untrusted(search, path);
+    SCOPED(runtime_file_done) RuntimeFile file = SEARCHED_FILE(search, "%s", settings_path);
+    SCOPED(json_decref) json_t *settings = load(&file);
     const char *root = json_get_string(settings, "data-root");
     return root && *root == '/' && search_docker(search, root);
+}
+
+/* The bundle keeps the name that a container started with. nerdctl has the present one beside the container's hosts
+ * file, in a folder for each containerd. That folder is there before the cgroup, but the name comes after it. */
+static void search_nerdctl(const ContainerSearch *search, const char *namespace)
+{
+    SCOPED(strings_done) Strings stores = {0};
+    sysroot_list(&stores, "/var/lib/nerdctl");
+    for (size_t i = 0; i < stores.count && !search->found->source.file.path; i++) {
+        SCOPED(runtime_file_done)
+        RuntimeFile file = SEARCHED_FILE(search, "/var/lib/nerdctl/%s/etchosts/%s/%s/meta.json", stores.items[i],
+                                         namespace, search->id);
+        SCOPED(close) int folder = runtime_file_find_folder(&file);
+        SCOPED(json_decref) json_t *meta = load(&file);
+        if (folder >= 0)
+            found_in_file(search, json_get_string(meta, "Name") ?: search->found->container, &file,
+                          /* is_list */ false);
+    }
 }
 
 static bool search_containerd(const ContainerSearch *search, const char *state)
@@ -128,25 +138,54 @@ static bool search_containerd(const ContainerSearch *search, const char *state)
     SCOPED(strings_done) Strings namespaces = {0};
     sysroot_list(&namespaces, "%s/" CONTAINERD_TASKS, state);
     ARRAY_FOREACH (namespace, namespaces) {
-        SCOPED(free)
-        char *path = sysroot_path("%s/" CONTAINERD_TASKS "/%s/%s/config.json", state, *namespace, search->id);
-        if (search_bundle(search, path))
-            return true;
+        SCOPED(runtime_file_done)
+        RuntimeFile file =
+            SEARCHED_FILE(search, "%s/" CONTAINERD_TASKS "/%s/%s/config.json", state, *namespace, search->id);
+        if (!search_bundle(search, &file))
+            continue;
+        if (!search->found->pod)
+            search_nerdctl(search, *namespace);
+        return true;
     }
     return false;
+}
+
+static const char *name_in_entry(const json_t *entry)
+{
+    return json_string_value(json_array_get(json_object_get(entry, "names"), 0));
 }
 
 /* The list holds every container, so only the object around the first mention of this one is parsed. */
 static bool search_container_list(const ContainerSearch *search, const char *folder, const char *list)
 {
-    SCOPED(free) char *path = sysroot_path("%s/%s", folder, list);
-    SCOPED(free) char *text = read_untrusted(search, path);
+    SCOPED(runtime_file_done) RuntimeFile file = SEARCHED_FILE(search, "%s/%s", folder, list);
+    SCOPED(free) char *text = runtime_file_read(&file);
     SCOPED(free) char *quoted = xasprintf("\"%s\"", search->id);
     const char *mention = text ? strstr(text, quoted) : NULL;
     const char *start = mention ? memrchr(text, '{', mention - text) : NULL;
     SCOPED(json_decref) json_t *entry = start ? parse_leading(start) : NULL;
     return text_equal(json_get_string(entry, "id"), search->id) &&
-           found_container(search, json_string_value(json_array_get(json_object_get(entry, "names"), 0)));
+           found_in_file(search, name_in_entry(entry), &file, /* is_list */ true);
+}
+
+/* It parses one entry at a time, so that no file can take much memory. */
+json_t *container_list_read(RuntimeFile *list)
+{
+    json_t *names = json_object();
+    SCOPED(free) char *text = runtime_file_read(list);
+    const char *end = text ? text + strlen(text) : NULL;
+    for (const char *start = text ? strchr(text, '{') : NULL; start;) {
+        json_error_t parsed;
+        SCOPED(json_decref) json_t *entry = json_loadb(start, MIN(end - start, MAX_OBJECT_BYTES), PARSE_FLAGS, &parsed);
+        const char *id = json_get_string(entry, "id"), *name = name_in_entry(entry);
+        if (!id)
+            break;
+        SCOPED(free) char *printable = is_name(name) ? text_printable(name) : NULL;
+        if (printable)
+            json_object_set_new(names, id, json_string(printable));
+        start = strchr(start + parsed.position, '{');
+    }
+    return names;
 }
 
 /* The storage library of Podman and CRI-O has a folder for each driver. */
@@ -155,12 +194,44 @@ static bool search_storage(const ContainerSearch *search, const char *root)
     static const char *const drivers[] = {"overlay", "btrfs", "zfs", "vfs"};
     for (size_t i = 0; i < LENGTH_OF(drivers); i++) {
         SCOPED(free) char *folder = xasprintf("%s/%s-containers", root, drivers[i]);
-        SCOPED(free) char *bundle = sysroot_path("%s/%s/userdata/config.json", folder, search->id);
-        if (search_bundle(search, bundle) || search_container_list(search, folder, "containers.json") ||
+        SCOPED(runtime_file_done)
+        RuntimeFile bundle = SEARCHED_FILE(search, "%s/%s/userdata/config.json", folder, search->id);
+        if (search_bundle(search, &bundle) || search_container_list(search, folder, "containers.json") ||
             search_container_list(search, folder, "volatile-containers.json"))
             return true;
     }
     return false;
+}
+
+/* Only Podman's database has the names of pods. It is SQLite's or Bolt's, and both keep a pod's JSON as it is, with
+ * these two members first. Searching the bytes takes no lock, and gives no library a file of a user's making. A pod
+ * cannot be renamed, so a stale page does no harm. */
+static bool search_podman_database(const ContainerSearch *search, const char *path)
+{
+    SCOPED(runtime_file_done) RuntimeFile file = SEARCHED_FILE(search, "%s", path);
+    SCOPED(close) int fd = runtime_file_open(&file);
+    if (fd < 0)
+        return false;
+    SCOPED(free) char *start = xasprintf("{\"id\":\"%s\",\"name\":", search->id);
+    size_t overlap = strlen(start) + MAX_NAME_BYTES + strlen("\"\"");
+    SCOPED(free) char *bytes = xcalloc(DATABASE_READ_BYTES + overlap + 1, 1);
+    for (off_t offset = 0; offset < MIN(file.size, MAX_DATABASE_BYTES); offset += DATABASE_READ_BYTES) {
+        ssize_t size = pread(fd, bytes, DATABASE_READ_BYTES + overlap, offset);
+        if (size <= 0)
+            break;
+        bytes[size] = '\0';
+        const char *mention = memmem(bytes, size, start, strlen(start));
+        SCOPED(json_decref) json_t *name = mention ? parse_leading(mention + strlen(start)) : NULL;
+        if (found_container(search, json_string_value(name)))
+            return true;
+    }
+    return false;
+}
+
+static bool search_podman_pods(const ContainerSearch *search, const char *root)
+{
+    SCOPED(free) char *sqlite = xasprintf("%s/db.sql", root), *bolt = xasprintf("%s/libpod/bolt_state.db", root);
+    return search_podman_database(search, sqlite) || search_podman_database(search, bolt);
 }
 
 /* The kubelet names its logs with three fields joined by underscores, which no name of its own may contain. Finds the
@@ -189,78 +260,58 @@ static bool search_kubelet_logs(const ContainerSearch *search, const char *folde
            found_in_pod(search, fields.items[1], fields.items[0], fields.items[2]);
 }
 
-/* Not getpwuid(), which may wait on a directory server. */
-static char *home_of(uid_t user)
-{
-    SCOPED(free) char *path = sysroot_path("/etc/passwd");
-    SCOPED(fclose) FILE *file = fopen(path, "re");
-    struct passwd storage, *entry;
-    char buffer[4096];
-    while (file && fgetpwent_r(file, &storage, buffer, sizeof(buffer), &entry) == 0)
-        if (entry->pw_uid == user)
-            return xstrdup(entry->pw_dir);
-    return NULL;
-}
+typedef struct {
+    bool (*search)(const ContainerSearch *search, const char *place);
+    const char *place;
+    bool rootless; /* The place is below a user's home. */
+} SearchPlace;
 
-/* Takes time out of the user's bucket, and returns whether any is left. */
-static bool charge_read_time(uid_t user, int64_t spent_ns)
+static bool search_places(const SearchPlace *places, const char *id, uid_t user, ContainerName *ret)
 {
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    static Map full_at; /* By uid: the monotonic time at which the user's bucket is full again. */
-    LOCK_SCOPE(&lock);
-    int64_t *full_ns = map_get(&full_at, user), now_ns = clock_ns(CLOCK_MONOTONIC);
-    if (!full_ns) {
-        full_ns = xcalloc(1, sizeof(*full_ns));
-        map_put(&full_at, user, full_ns);
-    }
-    *full_ns = MAX(*full_ns, now_ns) + spent_ns * REFILL_FACTOR;
-    return *full_ns - now_ns < USER_BURST_NS * REFILL_FACTOR;
-}
-
-static bool search_rootless(const char *id, uid_t user, ContainerName *ret)
-{
-    SCOPED(free) char *home = home_of(user);
-    if (!home)
+    *ret = (ContainerName){0};
+    SCOPED(file_owner_done) FileOwner owner = {0};
+    bool may_search = file_owner_find(user, &owner);
+    if (!may_search)
         return false;
-    bool has_time = charge_read_time(user, 0);
-    if (!has_time) {
-        log_debug("not looking up container %.12s now: uid %u's files have taken too long to read", id, user);
-        return false;
-    }
-    SCOPED(free) char *top = sysroot_path("%s", home);
-    SCOPED(free) char *storage = xasprintf("%s/.local/share/containers/storage", home);
-    SCOPED(free) char *docker = xasprintf("%s/.local/share/docker", home);
-    ContainerSearch search = {.id = id, .owner = user, .home = top, .found = ret};
+    ContainerSearch search = {.id = id, .owner = owner, .found = ret};
     int64_t began_ns = clock_ns(CLOCK_MONOTONIC);
-    bool found = search_storage(&search, storage) || search_docker(&search, docker);
-    charge_read_time(user, clock_ns(CLOCK_MONOTONIC) - began_ns);
+    bool found = false;
+    for (const SearchPlace *at = places; at->search && !found; at++)
+        if (at->rootless == (user != 0))
+            found = at->search(&search, at->place);
+    file_owner_charge(user, began_ns);
     return found;
 }
 
 bool container_name_find(const char *id, uid_t user, ContainerName *ret)
 {
-    static const struct {
-        bool (*search)(const ContainerSearch *search, const char *place);
-        const char *place;
-    } places[] = {
-        {search_moved_docker, "/etc/docker/daemon.json"},
-        {search_docker, "/var/lib/docker"},
-        {search_docker, "/var/snap/docker/common/var-lib-docker"},
-        {search_containerd, "/run/containerd"},
-        {search_containerd, "/run/k3s/containerd"},
-        {search_containerd, "/run/k0s/containerd"},
-        {search_containerd, "/var/snap/microk8s/common/run/containerd"},
-        {search_storage, "/run/containers/storage"},
-        {search_kubelet_logs, "/var/log/containers"},
-        {search_storage, "/var/lib/containers/storage"},
+    static const SearchPlace places[] = {
+        {search_moved_docker, .place = "/etc/docker/daemon.json"},
+        {search_docker, .place = "/var/lib/docker"},
+        {search_docker, .place = "/var/snap/docker/common/var-lib-docker"},
+        {search_containerd, .place = "/run/containerd"},
+        {search_containerd, .place = "/run/k3s/containerd"},
+        {search_containerd, .place = "/run/k0s/containerd"},
+        {search_containerd, .place = "/var/snap/microk8s/common/run/containerd"},
+        {search_storage, .place = "/run/containers/storage"},
+        {search_kubelet_logs, .place = "/var/log/containers"},
+        {search_storage, .place = "/var/lib/containers/storage"},
+        {search_storage, .place = "/.local/share/containers/storage", .rootless = true},
+        {search_docker, .place = "/.local/share/docker", .rootless = true},
+        {0},
     };
-    *ret = (ContainerName){0};
-    if (user != 0)
-        return search_rootless(id, user, ret);
-    for (size_t i = 0; i < LENGTH_OF(places); i++)
-        if (places[i].search(&(ContainerSearch){.id = id, .found = ret}, places[i].place))
-            return true;
-    return false;
+    return search_places(places, id, user, ret);
+}
+
+bool podman_pod_name_find(const char *id, uid_t user, ContainerName *ret)
+{
+    static const SearchPlace places[] = {
+        {search_podman_pods, .place = "/var/lib/containers/storage"},
+        {search_podman_pods, .place = "/run/containers/storage"},
+        {search_podman_pods, .place = "/.local/share/containers/storage", .rootless = true},
+        {0},
+    };
+    return search_places(places, id, user, ret);
 }
 
 bool pod_name_find(const char *uid, ContainerName *ret)
@@ -283,5 +334,7 @@ void container_name_done(ContainerName *name)
     free(name->namespace);
     free(name->pod);
     free(name->container);
+    free(name->allocation);
+    runtime_file_done(&name->source.file);
     *name = (ContainerName){0};
 }

@@ -1,6 +1,7 @@
 #include "model/cgroup_pattern.h"
 
 #include <fnmatch.h>
+#include <stdio.h>
 
 #include "lib/text.h"
 
@@ -69,4 +70,15 @@ bool cgroup_matches(const char *pattern, const char *path, const char *label, co
         if (name_matches(pattern, aliases->items[i]))
             return true;
     return false;
+}
+
+void cgroup_offer_label(Nearest *nearest, const char *label)
+{
+    const char *slash = strrchr(label, '/');
+    if (!slash || !name_matches(nearest->typed, slash + 1)) {
+        nearest_offer(nearest, label);
+        return;
+    }
+    nearest->distance = 0;
+    snprintf(nearest->choice, sizeof(nearest->choice), "%s", label);
 }

@@ -1,6 +1,6 @@
 #include "profile/filter.h"
 
-#include "host/cgroup_names.h"
+#include "host/runtime_names.h"
 #include "lib/ancestor.h"
 #include "lib/budget.h"
 #include "lib/nearest.h"
@@ -112,6 +112,7 @@ static void inspect_present_names(ProfileFilter *filter, const char *path)
         return;
     hash_set_add(&filter->named, hash);
     SCOPED(cgroup_names_done) CgroupNames names = cgroup_names_read(path);
+    cgroup_names_merge_former(&names);
     Target cgroup = {.kind = TARGET_CGROUP, .name = (char *)path, .label = names.label, .aliases = names.aliases};
     cgroup_filter_inspect(&filter->cgroups, &cgroup);
 }

@@ -28,7 +28,7 @@ static void offer_names(Nearest *nearest, const Target *cgroup)
     bool without_slash = nearest->typed[0] != '/' && cgroup->name[1];
     nearest_offer(nearest, cgroup->name + without_slash);
     if (cgroup->label)
-        nearest_offer(nearest, cgroup->label);
+        cgroup_offer_label(nearest, cgroup->label);
 }
 
 static void record_match(CgroupFilter *filter, PatternSearch *search, const Target *cgroup)

@@ -2,7 +2,8 @@
  *
  * Format 1 has no checksums of rows, no chains and no blocks of names. Its table `targets` has a row for each target:
  *
- *   layout, id, kind, name, label, intermittent  As in names.h.
+ *   layout, id, kind, name, label, intermittent  As in names.h. Readers bring a cgroup's label and aliases up to date,
+ *                   as model/relabel.c describes, and so does the conversion.
  *   aliases, place  JSON arrays.
  *   cgroup_id       The key of a cgroup.
  *   columns         The bitmap, lowest bit first.

@@ -1,5 +1,6 @@
 #include "store/part_reader.h"
 
+#include "model/relabel.h"
 #include "store/decoder.h"
 #include "store/format.h"
 #include "store/metadata.h"
@@ -112,6 +113,8 @@ static Target *target_of_row(sqlite3_stmt *row)
         return NULL;
     if (json && json_unpack(json, "[iiiii]", &place->cpu, &place->core, &place->die, &place->socket, &place->node) < 0)
         return NULL;
+    if (target->kind == TARGET_CGROUP)
+        cgroup_target_relabel(target);
     return STEAL(target);
 }
 

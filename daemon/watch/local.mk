@@ -4,6 +4,7 @@ libdaemon_a_SOURCES += \
 	daemon/watch/name_worker.c daemon/watch/name_worker.h \
 	daemon/watch/notify.c daemon/watch/notify.h \
 	daemon/watch/process_rows.c daemon/watch/process_rows.h \
+	daemon/watch/renames.c daemon/watch/renames.h \
 	daemon/watch/tree.c daemon/watch/tree.h \
 	daemon/watch/wait_rows.c daemon/watch/wait_rows.h \
 	daemon/watch/watcher.c daemon/watch/watcher.h

@@ -1,10 +1,12 @@
 #include "watch/name_worker.h"
 
+#include <poll.h>
 #include <sys/eventfd.h>
 
 #include "lib/clock.h"
 #include "lib/log.h"
 #include "lib/thread.h"
+#include "watch/renames.h"
 
 /* A runtime writes a container's name soon after it makes the cgroup, or never. */
 #define MIN_RETRY_NS (50 * NS_PER_MS)
@@ -21,7 +23,8 @@ typedef struct {
 typedef ARRAY(NameRequest) NameRequests;
 
 struct NameWorker {
-    int answers_fd;
+    int answers_fd, wake_fd;
+    RenameWatch *renames; /* Its thread's. */
     pthread_mutex_t lock; /* Guards all below. */
     pthread_cond_t changed;
     pthread_t thread;
@@ -57,7 +60,7 @@ void found_names_done(FoundNamesList *list)
 {
     ARRAY_FOREACH (found, *list) {
         cgroup_unref(found->cgroup);
-        cgroup_names_done(&found->names);
+        runtime_names_done(&found->names);
     }
     free(list->items);
 }
@@ -67,23 +70,39 @@ static void destroy(NameWorker *worker)
     drop_requests(&worker->due);
     drop_requests(&worker->later);
     found_names_done(&worker->answers);
+    rename_watch_free(worker->renames);
     close(worker->answers_fd);
+    close(worker->wake_fd);
     free(worker);
 }
 
-/* It gives the lock up meanwhile. */
-static void look_up(NameWorker *worker, NameRequest request)
+/* Runtimes' files are read between these two, without the lock. */
+static void begin_reading(NameWorker *worker)
 {
     worker->lookup_began_ns = kernel_time_ns();
     pthread_mutex_unlock(&worker->lock);
-    SCOPED(cgroup_names_done) CgroupNames names = cgroup_names_read(request.cgroup->path);
+}
+
+static void end_reading(NameWorker *worker)
+{
     pthread_mutex_lock(&worker->lock);
     worker->lookup_began_ns = 0;
+}
 
-    if (names.label && !names.pending) {
-        ARRAY_PUSH(worker->answers, (FoundNames){request.cgroup, EXCHANGE(names, (CgroupNames){0})});
+static void look_up(NameWorker *worker, NameRequest request)
+{
+    Cgroup *cgroup = request.cgroup;
+    begin_reading(worker);
+    log_debug("looking up %s", cgroup->path);
+    SCOPED(runtime_answer_done) RuntimeAnswer answer = runtime_names_read(cgroup->path, cgroup->looked_up_label);
+    rename_watch_add(worker->renames, cgroup, &answer);
+    end_reading(worker);
+
+    if (answer.names.names.count > 0) {
+        free(EXCHANGE(cgroup->looked_up_label, xstrdup(answer.names.names.items[0])));
+        ARRAY_PUSH(worker->answers, (FoundNames){cgroup, runtime_names_copy(&answer.names)});
         eventfd_write(worker->answers_fd, 1);
-    } else if (names.pending && !request.cgroup->gone_ns) {
+    } else if (answer.pending && !request.cgroup->gone_ns) {
         log_debug("no runtime has named the container in %s yet", request.cgroup->path);
         request.due_ns = kernel_time_ns() + request.retry_ns;
         request.retry_ns = MIN(2 * request.retry_ns, MAX_RETRY_NS);
@@ -110,6 +129,31 @@ static int64_t promote_due_requests(NameWorker *worker)
     return next_ns;
 }
 
+/* Returns when the next check is due. */
+static int64_t ask_about_renamed(NameWorker *worker)
+{
+    SCOPED(cgroup_list_done) CgroupList changed = {0};
+    begin_reading(worker);
+    int64_t next_ns = rename_watch_check(worker->renames, kernel_time_ns(), &changed);
+    end_reading(worker);
+    /* With a delay, which bounds how often a file that keeps changing is read. */
+    ARRAY_FOREACH (cgroup, changed)
+        ARRAY_PUSH(worker->later, (NameRequest){cgroup_ref(*cgroup), kernel_time_ns() + MIN_RETRY_NS, MIN_RETRY_NS});
+    return next_ns;
+}
+
+static void wait_for_work(NameWorker *worker, int64_t deadline_ns)
+{
+    struct pollfd fds[] = {{.fd = worker->wake_fd, .events = POLLIN},
+                           {.fd = rename_watch_fd(worker->renames), .events = POLLIN}};
+    struct timespec timeout = timespec_from_ns(MAX(deadline_ns - kernel_time_ns(), 0));
+    pthread_mutex_unlock(&worker->lock);
+    ppoll(fds, LENGTH_OF(fds), &timeout, NULL);
+    eventfd_t ignored;
+    eventfd_read(worker->wake_fd, &ignored);
+    pthread_mutex_lock(&worker->lock);
+}
+
 static void *run(void *argument)
 {
     NameWorker *worker = argument;
@@ -119,10 +163,11 @@ static void *run(void *argument)
             look_up(worker, worker->due.items[--worker->due.count]);
             continue;
         }
+        int64_t check_ns = ask_about_renamed(worker);
         pthread_cond_broadcast(&worker->changed);
-        int64_t next_ns = promote_due_requests(worker);
-        if (worker->due.count == 0)
-            wait_until(worker, next_ns);
+        int64_t retry_ns = promote_due_requests(worker);
+        if (worker->due.count == 0 && !worker->stopping)
+            wait_for_work(worker, MIN(check_ns, retry_ns));
     }
     bool abandoned = worker->abandoned;
     pthread_cond_broadcast(&worker->changed);
@@ -134,11 +179,14 @@ static void *run(void *argument)
 
 int name_worker_new(NameWorker **ret, Error *error)
 {
-    int fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if (fd < 0)
+    SCOPED(close) int answers_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    int wake_fd = answers_fd < 0 ? -1 : eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (wake_fd < 0)
         return error_set(error, -errno, "cannot follow the cgroups: %m");
     NameWorker *worker = xcalloc(1, sizeof(*worker));
-    worker->answers_fd = fd;
+    worker->answers_fd = STEAL_FD(answers_fd);
+    worker->wake_fd = wake_fd;
+    worker->renames = rename_watch_new();
     pthread_mutex_init(&worker->lock, NULL);
     pthread_cond_init(&worker->changed, NULL);
     *ret = worker;
@@ -151,7 +199,7 @@ void name_worker_free(NameWorker *worker)
         return;
     pthread_mutex_lock(&worker->lock);
     worker->stopping = true;
-    pthread_cond_broadcast(&worker->changed);
+    eventfd_write(worker->wake_fd, 1);
     while (worker->lookup_began_ns && kernel_time_ns() < worker->lookup_began_ns + STUCK_NS)
         wait_until(worker, worker->lookup_began_ns + STUCK_NS);
     bool abandoned = worker->lookup_began_ns != 0;
@@ -191,7 +239,7 @@ void name_worker_ask(NameWorker *worker, Cgroup *cgroup)
     /* If there is no thread to be had, the next question tries again. */
     if (!worker->has_thread)
         worker->has_thread = thread_start(&worker->thread, "names", run, worker) == 0;
-    pthread_cond_broadcast(&worker->changed);
+    eventfd_write(worker->wake_fd, 1);
 }
 
 void name_worker_cancel(NameWorker *worker)

@@ -8,7 +8,7 @@ typedef struct NameWorker NameWorker;
 
 typedef struct {
     Cgroup *cgroup; /* It holds a reference. */
-    CgroupNames names;
+    RuntimeNames names;
 } FoundNames;
 
 typedef ARRAY(FoundNames) FoundNamesList;
@@ -17,7 +17,8 @@ int name_worker_new(NameWorker **ret, Error *error);
 /* A thread that is stuck in a file system is left to end by itself. */
 void name_worker_free(NameWorker *worker);
 
-/* It asks again, less and less often, until the runtime has a name or the cgroup is gone. */
+/* It asks again, less and less often, until the runtime has a name or the cgroup is gone. After that it answers
+ * again whenever the container is renamed. */
 void name_worker_ask(NameWorker *worker, Cgroup *cgroup);
 /* Drops the waiting questions about cgroups that exist, for a caller that is about to ask them all again. */
 void name_worker_cancel(NameWorker *worker);

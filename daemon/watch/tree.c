@@ -14,9 +14,26 @@ void cgroup_unref(Cgroup *cgroup)
 {
     while (cgroup && --cgroup->references == 0) {
         cgroup_names_done(&cgroup->names);
+        runtime_names_done(&cgroup->runtime_names);
+        free(cgroup->looked_up_label);
         free(cgroup->path);
         free(EXCHANGE(cgroup, cgroup->parent));
     }
+}
+
+static RuntimeNames resolve_from_tree(void *context, const RuntimeQuestion *question)
+{
+    const Cgroup *cgroup = context;
+    for (size_t level = 0; level < question->levels_up; level++)
+        cgroup = cgroup->parent;
+    return runtime_names_copy(&cgroup->runtime_names);
+}
+
+bool cgroup_update_names(Cgroup *cgroup)
+{
+    SCOPED(cgroup_names_done) CgroupNames earlier = cgroup->names;
+    cgroup->names = cgroup_names_compose(cgroup->path, resolve_from_tree, cgroup);
+    return !cgroup_names_equal(&earlier, &cgroup->names);
 }
 
 void cgroup_list_done(CgroupList *list)
@@ -89,7 +106,6 @@ static Cgroup *add_cgroup(CgroupTree *tree, Cgroup *parent, const char *name, ui
     cgroup->id = id;
     cgroup->born_ns = born_ns;
     cgroup->path = cgroup_path_join(parent ? parent->path : "/", name);
-    cgroup->names = cgroup_names_from_path(cgroup->path);
 
     Cgroup *replaced = map_get_named(&tree->by_path, cgroup->path);
     if (replaced)
@@ -99,6 +115,7 @@ static Cgroup *add_cgroup(CgroupTree *tree, Cgroup *parent, const char *name, ui
         LIST_INSERT_HEAD(&parent->children, cgroup, siblings);
         parent->child_count++;
     }
+    cgroup_update_names(cgroup);
     map_put_named(&tree->by_path, cgroup->path, cgroup);
     set_id(tree, id, cgroup);
     tree->observe(tree->observer, cgroup);

@@ -5,8 +5,8 @@
 #include <sys/queue.h>
 
 #include "host/cgroup.h"
-#include "host/cgroup_names.h"
 #include "lib/map.h"
+#include "model/cgroup_names.h"
 
 typedef struct Cgroup Cgroup;
 typedef ARRAY(Cgroup *) CgroupList;
@@ -23,13 +23,17 @@ struct Cgroup {
 
     LIST_HEAD(, Cgroup) children; /* Those that still exist. */
     LIST_ENTRY(Cgroup) siblings;
-    CgroupNames names;
-    int notify_watch; /* Belongs to notify.c. */
+    RuntimeNames runtime_names; /* What its own runtime calls it. */
+    CgroupNames names;          /* From those, its ancestors' and its path. */
+    char *looked_up_label;      /* Belongs to the name worker's thread. */
+    int notify_watch;           /* Belongs to notify.c. */
 };
 
 Cgroup *cgroup_ref(Cgroup *cgroup);
 void cgroup_unref(Cgroup *cgroup);
 DEFINE_SCOPED(Cgroup, cgroup_unref)
+/* Composes its names again, after its or an ancestor's `runtime_names` have changed. Returns whether they differ. */
+bool cgroup_update_names(Cgroup *cgroup);
 /* For a list that holds a reference to each. */
 void cgroup_list_done(CgroupList *list);
 DEFINE_SCOPED_VALUE(CgroupList, cgroup_list_done)

@@ -84,16 +84,33 @@ static void on_notice(void *context, const HookNotice *notice)
         cgroup_tree_add_nameless(watcher->tree, notice->parent, notice->cgroup);
 }
 
+static bool update_names(Watcher *watcher, Cgroup *cgroup)
+{
+    bool changed = cgroup_update_names(cgroup);
+    if (changed) {
+        log_debug("cgroup %s is '%s'", cgroup->path, cgroup->names.label ?: "");
+        announce(watcher, CGROUP_NAMED, cgroup);
+    }
+    return changed;
+}
+
+/* What lies below a container is named after it. */
+static void update_names_below(Watcher *watcher, Cgroup *cgroup)
+{
+    for (Cgroup *child = LIST_FIRST(&cgroup->children); child; child = LIST_NEXT(child, siblings)) {
+        update_names(watcher, child);
+        update_names_below(watcher, child);
+    }
+}
+
 static void take_names(Watcher *watcher)
 {
     SCOPED(found_names_done) FoundNamesList answers = name_worker_take(watcher->names);
     ARRAY_FOREACH (found, answers) {
-        CgroupNames *names = &found->cgroup->names;
-        if (!names->pending && text_equal(names->label, found->names.label))
-            continue;
-        log_debug("cgroup %s is '%s'", found->cgroup->path, found->names.label);
-        found->names = EXCHANGE(*names, found->names);
-        announce(watcher, CGROUP_NAMED, found->cgroup);
+        found->names = EXCHANGE(found->cgroup->runtime_names, found->names);
+        bool changed = update_names(watcher, found->cgroup);
+        if (changed)
+            update_names_below(watcher, found->cgroup);
     }
 }
 

@@ -135,9 +135,9 @@ def test_no_total_counts_a_child_twice(daemon, cgroup, start_workload, backend):
 
 
 def test_a_restarted_service_is_one_series(daemon, cgroup, start_workload, backend):
-    unit = f"{cgroup.path[1:]}.service"
+    unit = "web.service"
     service = cgroup.child(unit)
-    name = start(daemon, backend, "--cgroup", unit, "-e", "page-faults", "-I", "20ms")
+    name = start(daemon, backend, "--cgroup", f"{cgroup.path[1:]}/web", "-e", "page-faults", "-I", "20ms")
     for pages in (3000, 7000):
         daemon.wait_ticks(name, 2)
         workload = start_workload()

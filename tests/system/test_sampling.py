@@ -269,8 +269,11 @@ def test_cgroups_are_profiled_with_their_descendants_and_selected(daemon, cgroup
 
     in_web, in_late = (web.pid, f"{cgroup.path}/web.service"), (late.pid, f"{cgroup.path}/late/inner")
     assert threads() == threads(cgroups=[cgroup.path]) == {in_web, in_late}
-    assert (threads(cgroups=["web.service"]), threads(cgroups=[f"{cgroup.path}/late"])) == ({in_web}, {in_late})
+    assert threads(cgroups=[f"{cgroup.path[1:]}/web"]) == {in_web}
+    assert threads(cgroups=[f"{cgroup.path}/late"]) == {in_late}
     assert read_profile(daemon, "p").percent_in("one_round", "heavy") > 50
+    with pytest.raises(LookupError, match=f"did you mean '{cgroup.path[1:]}/web.service'"):
+        threads(cgroups=["web.service"])  # That would be the host's.
     with pytest.raises(LookupError, match=f"did you mean '{cgroup.path}/late'"):
         threads(cgroups=[f"{cgroup.path}/lat"])
 

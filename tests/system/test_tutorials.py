@@ -96,13 +96,13 @@ class Units:
 
 
 @pytest.mark.slow
-def test_an_incident_leads_to_its_process(build, source, start_daemon, cgroup, cleanup, tmp_path):
+def test_an_incident_leads_to_its_process(build, source, start_daemon, host_slice, cleanup, tmp_path):
     daemon = start_daemon(config=(source / "etc/pmud.conf").read_text())
     wait_for(lambda: any(each.get("ticks") for each in daemon.call("List")["parameters"]["sessions"]), "a first tick")
     if daemon.session("system")["backend"] != "bpf":
         pytest.skip("measuring waits needs BPF")
     try:
-        stage = Stage(build, daemon, cgroup, cleanup)
+        stage = Stage(build, daemon, host_slice, cleanup)
     except CannotStage as reason:
         pytest.skip(str(reason))
     units = Units(stage)

@@ -1,79 +1,9 @@
-/* Cgroups' names for people. Users' files must neither stall nor mislead the search for them. */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
+#include "tests/unit/runtime_tree.h"
 
-#include <cmocka.h>
-#include <ftw.h>
-#include <sys/stat.h>
-
-#include "host/cgroup_names.h"
-#include "host/sysroot.h"
-#include "lib/file.h"
-#include "lib/text.h"
-
-#define TEST(name) static void name(void **state __attribute__((unused)))
-
-#define SHORT_ID "0123456789ab"
-#define ID SHORT_ID "cdef0123456789abcdef0123456789abcdef0123456789abcdef"
-#define OTHER_ID "ffffffffffffcdef0123456789abcdef0123456789abcdef0123456789abcdef"
-#define UID "3f1c2a9e-0b7d-4e6f-9a1b-000000000001"
-#define POD_SLICE "kubepods-burstable-pod3f1c2a9e_0b7d_4e6f_9a1b_000000000001.slice"
-#define SYSTEMD_POD "/kubepods.slice/kubepods-burstable.slice/" POD_SLICE
-#define CGROUPFS_POD "/kubepods/burstable/pod" UID
-
-#define DOCKER_CONFIG "/var/lib/docker/containers/" ID "/config.v2.json"
-#define TASKS "/containerd/io.containerd.runtime.v2.task"
 #define KUBELET_LABELS                                                                                                 \
     "{'io.kubernetes.pod.namespace': 'shop', 'io.kubernetes.pod.name': 'cart-0', 'io.kubernetes.container.name': "     \
     "'app'}"
 #define CRI_POD "'io.kubernetes.cri.sandbox-namespace': 'shop', 'io.kubernetes.cri.sandbox-name': 'cart-0'"
-
-static char root[64];
-
-static int make_root(void **state __attribute__((unused)))
-{
-    strcpy(root, "/tmp/pmud-names-XXXXXX");
-    sysroot_set(root);
-    return mkdtemp(root) ? 0 : -1;
-}
-
-static int remove_entry(const char *path, const struct stat *status __attribute__((unused)),
-                        int type __attribute__((unused)), struct FTW *walk __attribute__((unused)))
-{
-    return remove(path);
-}
-
-static int remove_root(void **state __attribute__((unused)))
-{
-    return nftw(root, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
-}
-
-/* Single quotes in the text become double ones. */
-static void put(const char *name, const char *text)
-{
-    SCOPED(free) char *path = sysroot_path("%s", name);
-    SCOPED(free) char *json = xstrdup(text);
-    for (char *quote = json; (quote = strchr(quote, '\''));)
-        *quote = '"';
-    assert_int_equal(directory_create_for(path, 0755), 0);
-    assert_int_equal(file_replace(path, json), 0);
-}
-
-/* "-" stands for no label, and a question mark follows one that is pending. */
-static const char *label_of(const char *path)
-{
-    static char label[1024];
-    SCOPED(cgroup_names_done) CgroupNames names = cgroup_names_read(path);
-    snprintf(label, sizeof(label), "%s%s", names.label ?: "-", names.pending ? "?" : "");
-    return label;
-}
-
-static bool means(const char *pattern, const char *path)
-{
-    SCOPED(cgroup_names_done) CgroupNames names = cgroup_names_read(path);
-    return cgroup_matches(pattern, path, names.label, &names.aliases);
-}
 
 TEST(paths_match_however_they_are_written)
 {
@@ -116,7 +46,7 @@ TEST(a_nested_managers_unit_is_not_the_machines)
     const char *path = "/user.slice/user-1000.slice/user@1000.service/app.slice/nginx.service";
     assert_string_equal(label_of(path), "user@1000.service/nginx.service");
     assert_false(means("nginx.service", path));
-    put(DOCKER_CONFIG, "{'Name': '/web'}");
+    put_file(DOCKER_CONFIG, "{'Name': '/web'}");
     assert_string_equal(label_of("/docker/" ID "/system.slice/nginx.service"), "web/nginx.service");
 }
 
@@ -124,7 +54,8 @@ TEST(docker_under_both_drivers)
 {
     const char *scope = "/system.slice/docker-" ID ".scope";
     assert_string_equal(label_of(scope), SHORT_ID "?");
-    put(DOCKER_CONFIG, "{'ID': '" ID "', 'Big': 18446744073709551615, 'Config': {'Labels': null}, 'Name': '/web'}");
+    put_file(DOCKER_CONFIG,
+             "{'ID': '" ID "', 'Big': 18446744073709551615, 'Config': {'Labels': null}, 'Name': '/web'}");
     assert_string_equal(label_of(scope), "web");
     assert_string_equal(label_of("/docker/" ID), "web");
     assert_true(means("web", scope) && means("0123", scope) && means(ID, scope) && means("docker-" ID ".scope", scope));
@@ -133,39 +64,26 @@ TEST(docker_under_both_drivers)
 
 TEST(docker_with_its_data_elsewhere)
 {
-    put("/etc/docker/daemon.json", "{'data-root': '/srv/docker'}");
-    put("/srv/docker/containers/" ID "/config.v2.json", "{'Name': '/web'}");
+    put_file("/etc/docker/daemon.json", "{'data-root': '/srv/docker'}");
+    put_file("/srv/docker/containers/" ID "/config.v2.json", "{'Name': '/web'}");
     assert_string_equal(label_of("/docker/" ID), "web");
 }
 
 TEST(podman_under_both_drivers)
 {
-    put("/var/lib/containers/storage/overlay-containers/containers.json",
-        "[{'id': '" OTHER_ID "', 'names': ['db'], 'metadata': '{}', 'flags': {'a': 1}}]");
-    put("/var/lib/containers/storage/overlay-containers/volatile-containers.json",
-        "[{'id': 'x', 'flags': {}}, {'id': '" ID "', 'names': ['job']}]");
+    put_file("/var/lib/containers/storage/overlay-containers/containers.json",
+             "[{'id': '" OTHER_ID "', 'names': ['db'], 'metadata': '{}', 'flags': {'a': 1}}]");
+    put_file("/var/lib/containers/storage/overlay-containers/volatile-containers.json",
+             "[{'id': 'x', 'flags': {}}, {'id': '" ID "', 'names': ['job']}]");
     assert_string_equal(label_of("/machine.slice/libpod-" OTHER_ID ".scope"), "db");
     assert_string_equal(label_of("/libpod_parent/libpod-" ID), "job");
     assert_string_equal(label_of("/machine.slice/libpod-" ID ".scope/container"), "job/container");
     assert_false(means("job", "/machine.slice/libpod-conmon-" ID ".scope"));
 }
 
-#define USERS_CGROUPS "/user.slice/user-1234.slice/user@1234.service/"
 #define USERS_CONTAINER USERS_CGROUPS "libpod-" ID ".scope"
 #define USERS_FOLDER "/home/u/.local/share/containers/storage/overlay-containers"
 #define USERS_LIST USERS_FOLDER "/containers.json"
-
-static void put_for(uid_t user, const char *name, const char *text)
-{
-    if (geteuid() != 0) {
-        print_message("only root can make a file for another user\n");
-        skip();
-    }
-    put("/etc/passwd", "root:x:0:0::/root:/bin/sh\nu:x:1234:1234::/home/u:/bin/sh\nv:x:1235:1235::/home/v:/bin/sh\n");
-    put(name, text);
-    SCOPED(free) char *file = sysroot_path("%s", name);
-    assert_int_equal(chown(file, user, user), 0);
-}
 
 TEST(rootless_podman_only_from_its_users_own_files)
 {
@@ -187,7 +105,7 @@ TEST(rootless_podman_only_from_its_users_own_files)
 TEST(a_users_cgroup_cannot_pass_for_one_of_the_machines)
 {
     put_for(0, DOCKER_CONFIG, "{'Name': '/web'}");
-    put("/var/log/pods/shop_cart-0_" UID "/log", "");
+    put_file("/var/log/pods/shop_cart-0_" UID "/log", "");
     assert_string_equal(label_of(USERS_CONTAINER), SHORT_ID "?");
     assert_false(means("shop/cart-0", USERS_CGROUPS POD_SLICE));
 
@@ -213,8 +131,8 @@ TEST(a_user_whose_files_are_slow_is_put_off_and_others_are_not)
 
 TEST(containerd_without_kubernetes)
 {
-    put("/run" TASKS "/default/" ID "/config.json", "{'annotations': {'nerdctl/name': 'cache'}}");
-    put("/run" TASKS "/default/redis/config.json", "{}");
+    put_file("/run" TASKS "/default/" ID "/config.json", "{'annotations': {'nerdctl/name': 'cache'}}");
+    put_file("/run" TASKS "/default/redis/config.json", "{}");
     assert_string_equal(label_of("/system.slice/nerdctl-" ID ".scope"), "cache");
     assert_string_equal(label_of("/default/" ID), "cache");
     assert_string_equal(label_of("/default/redis"), "redis");
@@ -224,9 +142,9 @@ TEST(containerd_without_kubernetes)
 
 TEST(kubernetes_on_containerd)
 {
-    put("/run" TASKS "/k8s.io/" ID "/config.json",
-        "{'annotations': {" CRI_POD ", 'io.kubernetes.cri.container-name': 'app'}}");
-    put("/run/k3s" TASKS "/k8s.io/" OTHER_ID "/config.json", "{'annotations': {" CRI_POD "}}");
+    put_file("/run" TASKS "/k8s.io/" ID "/config.json",
+             "{'annotations': {" CRI_POD ", 'io.kubernetes.cri.container-name': 'app'}}");
+    put_file("/run/k3s" TASKS "/k8s.io/" OTHER_ID "/config.json", "{'annotations': {" CRI_POD "}}");
     const char *path = SYSTEMD_POD "/cri-containerd-" ID ".scope";
     assert_string_equal(label_of(path), "shop/cart-0/app");
     assert_string_equal(label_of(CGROUPFS_POD "/" ID), "shop/cart-0/app");
@@ -238,8 +156,8 @@ TEST(kubernetes_on_containerd)
 
 TEST(kubernetes_on_crio)
 {
-    put("/run/containers/storage/overlay-containers/" ID "/userdata/config.json",
-        "{'annotations': " KUBELET_LABELS "}");
+    put_file("/run/containers/storage/overlay-containers/" ID "/userdata/config.json",
+             "{'annotations': " KUBELET_LABELS "}");
     assert_string_equal(label_of(SYSTEMD_POD "/crio-" ID ".scope"), "shop/cart-0/app");
     assert_string_equal(label_of(CGROUPFS_POD "/crio-" ID), "shop/cart-0/app");
     assert_false(means("app", SYSTEMD_POD "/crio-conmon-" ID ".scope"));
@@ -247,8 +165,8 @@ TEST(kubernetes_on_crio)
 
 TEST(kubernetes_on_docker_or_on_anything_else)
 {
-    put(DOCKER_CONFIG, "{'Name': '/k8s_app_cart-0_shop_x_0', 'Config': {'Labels': " KUBELET_LABELS "}}");
-    put("/var/log/containers/cart-0_shop_side-car-" OTHER_ID ".log", "");
+    put_file(DOCKER_CONFIG, "{'Name': '/k8s_app_cart-0_shop_x_0', 'Config': {'Labels': " KUBELET_LABELS "}}");
+    put_file("/var/log/containers/cart-0_shop_side-car-" OTHER_ID ".log", "");
     assert_string_equal(label_of(SYSTEMD_POD "/docker-" ID ".scope"), "shop/cart-0/app");
     assert_string_equal(label_of(CGROUPFS_POD "/" OTHER_ID), "shop/cart-0/side-car");
 }
@@ -256,8 +174,8 @@ TEST(kubernetes_on_docker_or_on_anything_else)
 TEST(pods_under_both_drivers)
 {
     assert_string_equal(label_of(SYSTEMD_POD), "pod" UID "?");
-    put("/var/log/pods/shop_cart-0_" UID "/app/0.log", "");
-    put("/var/log/pods/kube-system_etcd-a_0123456789abcdef0123456789abcdef/etcd/0.log", "");
+    put_file("/var/log/pods/shop_cart-0_" UID "/app/0.log", "");
+    put_file("/var/log/pods/kube-system_etcd-a_0123456789abcdef0123456789abcdef/etcd/0.log", "");
     assert_string_equal(label_of(SYSTEMD_POD), "shop/cart-0");
     assert_string_equal(label_of(CGROUPFS_POD), "shop/cart-0");
     assert_string_equal(label_of("/kubepods/pod0123456789abcdef0123456789abcdef"), "kube-system/etcd-a");
@@ -271,7 +189,7 @@ TEST(bad_files_cost_only_the_name)
     SCOPED(free) char *huge = xasprintf("{'Name': '/web'}%*s", 5 << 20, "");
     const char *texts[] = {"", "{'Name': '/we", "[1]", "{'Name': 7}", "{'Name': '/'}", long_name, huge};
     for (size_t i = 0; i < LENGTH_OF(texts); i++) {
-        put(DOCKER_CONFIG, texts[i]);
+        put_file(DOCKER_CONFIG, texts[i]);
         assert_string_equal(label_of("/docker/" ID), SHORT_ID "?");
     }
     SCOPED(free) char *path = sysroot_path(DOCKER_CONFIG);
@@ -281,12 +199,10 @@ TEST(bad_files_cost_only_the_name)
 
 TEST(a_name_cannot_drive_a_terminal)
 {
-    put(DOCKER_CONFIG, "{'Name': '/a\\u001b[2J\\n'}");
+    put_file(DOCKER_CONFIG, "{'Name': '/a\\u001b[2J\\n'}");
     assert_string_equal(label_of("/docker/" ID), "a\\x1b[2J\\x0a");
     assert_string_equal(label_of("/a\033.service"), "a\\x1b.service");
 }
-
-#define IN_TREE(test) cmocka_unit_test_setup_teardown(test, make_root, remove_root)
 
 int main(void)
 {

@@ -119,15 +119,15 @@ TEST(a_glob_and_a_session_that_allows_missing_cgroups_wait)
     SCOPED(rig_free) Rig *waiting = rig_for("late.service", NS_PER_S, false);
     waiting->spec.allow_missing = true;
     assert_int_equal(rig_start(waiting), 0);
-    SCOPED(rig_free) Rig *glob = started("jobs/*", NS_PER_S, false);
+    SCOPED(rig_free) Rig *glob = started("jobs.slice/*", NS_PER_S, false);
     assert_true(rig_has_note(waiting, "no cgroup matches 'late.service' yet"));
-    assert_true(rig_has_note(glob, "no cgroup matches 'jobs/*' yet"));
+    assert_true(rig_has_note(glob, "no cgroup matches 'jobs.slice/*' yet"));
 
-    set_stall("/jobs/late.service", 70);
+    set_stall("/jobs.slice/late.service", 70);
     tick(waiting);
     tick(glob);
-    assert_int_equal(rig_value(waiting, "/jobs/late.service", "psi.cpu.some"), 70);
-    assert_int_equal(rig_value(glob, "/jobs/late.service", "psi.cpu.some"), 70);
+    assert_int_equal(rig_value(waiting, "/jobs.slice/late.service", "psi.cpu.some"), 70);
+    assert_int_equal(rig_value(glob, "/jobs.slice/late.service", "psi.cpu.some"), 70);
 }
 
 TEST(a_removed_cgroup_has_one_last_frame)

@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include "lib/text.h"
+#include "model/cgroup_part.h"
 
 #define NO_POD "namespace=\"\",pod=\"\","
 #define NO_CONTAINER "container=\"\","
@@ -93,13 +94,23 @@ static void write_number_label(Buffer *out, const char *name, int number)
     write_label(out, name, text);
 }
 
+/* A pod or container that no runtime has named is HOLDER/ID, and any other cgroup is HOLDER/NAME. */
+static bool has_runtimes_name(const Target *target, const Strings *label_parts)
+{
+    SCOPED(cgroup_part_done)
+    CgroupPart own = cgroup_part_parse(basename(target->name), /* parent */ NULL, /* depth */ 1);
+    return (own.kind == PART_CONTAINER || own.kind == PART_KUBERNETES_POD) &&
+           !text_equal(label_parts->items[label_parts->count - 1], own.name);
+}
+
 /* The label of a pod is NAMESPACE/POD, and that of its container NAMESPACE/POD/CONTAINER. */
 static const char *write_cgroup_labels(Buffer *out, const Target *target, CgroupRole role)
 {
     SCOPED(strings_done) Strings parts = {0};
     strings_split(&parts, target->label ?: "", "/");
-    bool has_pod =
+    bool has_pods_form =
         role.is_container ? cgroup_is_of_kubernetes(target) && parts.count == 3 : role.is_pod && parts.count == 2;
+    bool has_pod = has_pods_form && has_runtimes_name(target, &parts);
     /* A sum over containers must not count one that another holds, as in a build job that runs Docker. */
     bool has_container = role.is_container && parts.count > 0 && (has_pod || !role.in_container);
     if (has_pod) {

@@ -15,6 +15,8 @@ struct CgroupSelection {
     Strings paths; /* Arguments that were a cgroup's path at the start, and mean only that path. */
     Map by_path;
     Strings patterns; /* The others. */
+    /* PATTERN\nPATH for each cgroup that was once called what another was called at the start. */
+    Strings passed_on;
 };
 
 /* A check of the arguments against the existing cgroups, which copies each one's names once. */
@@ -23,7 +25,8 @@ typedef struct {
     Subscription *subscription;
     const CgroupList *existing;
     Strings *notes;
-    Map names; /* By id. */
+    Map names;        /* By id. */
+    bool with_former; /* Former names match too. */
 } ArgumentCheck;
 
 void cgroup_selection_free(CgroupSelection *selection)
@@ -33,12 +36,18 @@ void cgroup_selection_free(CgroupSelection *selection)
     map_done(&selection->by_path);
     strings_done(&selection->paths);
     strings_done(&selection->patterns);
+    strings_done(&selection->passed_on);
     free(selection);
 }
 
-static bool pattern_means(const char *pattern, const char *path, const CgroupNames *names)
+static bool means_now(const char *pattern, const char *path, const CgroupNames *names)
 {
     return cgroup_matches(pattern, path, names->label, &names->aliases);
+}
+
+static bool meant_once(const char *pattern, const char *path, const CgroupNames *names)
+{
+    return names->former.count > 0 && cgroup_matches(pattern, path, NULL, &names->former);
 }
 
 static void check_done(ArgumentCheck *check)
@@ -62,10 +71,16 @@ static const CgroupNames *names_of(ArgumentCheck *check, const Cgroup *cgroup)
     return names;
 }
 
+static bool means(ArgumentCheck *check, const char *pattern, const Cgroup *cgroup)
+{
+    const CgroupNames *names = names_of(check, cgroup);
+    return means_now(pattern, cgroup->path, names) || (check->with_former && meant_once(pattern, cgroup->path, names));
+}
+
 static bool means_it_or_an_ancestor(ArgumentCheck *check, const char *pattern, const Cgroup *cgroup)
 {
     for (; cgroup; cgroup = cgroup->parent)
-        if (pattern_means(pattern, cgroup->path, names_of(check, cgroup)))
+        if (means(check, pattern, cgroup))
             return true;
     return false;
 }
@@ -75,10 +90,25 @@ static void search(ArgumentCheck *check, const char *pattern, Strings *matches)
 {
     ARRAY_FOREACH (item, *check->existing) {
         const Cgroup *cgroup = *item;
-        if (matches->count <= MAX_CANDIDATES_SHOWN && pattern_means(pattern, cgroup->path, names_of(check, cgroup)) &&
+        if (matches->count <= MAX_CANDIDATES_SHOWN && means(check, pattern, cgroup) &&
             !means_it_or_an_ancestor(check, pattern, cgroup->parent))
             strings_take_unique(matches, text_printable(cgroup->path));
     }
+}
+
+/* A name that has passed to another container means that one alone. */
+static void search_by_any_name(CgroupSelection *selection, ArgumentCheck *check, const char *pattern, Strings *matches)
+{
+    check->with_former = false;
+    search(check, pattern, matches);
+    check->with_former = true;
+    if (matches->count == 0) {
+        search(check, pattern, matches);
+        return;
+    }
+    ARRAY_FOREACH (cgroup, *check->existing)
+        if (!cgroup_pattern_is_glob(pattern) && meant_once(pattern, (*cgroup)->path, names_of(check, *cgroup)))
+            strings_add_unique(&selection->passed_on, "%s\n%s", pattern, (*cgroup)->path);
 }
 
 static void offer_names(ArgumentCheck *check, Nearest *nearest)
@@ -89,7 +119,7 @@ static void offer_names(ArgumentCheck *check, Nearest *nearest)
         SCOPED(free) char *path = text_printable((*cgroup)->path + (*nearest->typed != '/'));
         nearest_offer(nearest, path);
         if (names_of(check, *cgroup)->label)
-            nearest_offer(nearest, names_of(check, *cgroup)->label);
+            cgroup_offer_label(nearest, names_of(check, *cgroup)->label);
     }
 }
 
@@ -109,11 +139,12 @@ static int ambiguity_error(const char *typed, const Strings *matches, Error *err
                      shown.count < matches->count ? " and more" : "");
 }
 
-static int check_pattern(ArgumentCheck *check, const char *typed, const char *pattern, Error *error)
+static int check_pattern(CgroupSelection *selection, ArgumentCheck *check, const char *typed, const char *pattern,
+                         Error *error)
 {
     SCOPED(free) char *printable = text_printable(typed);
     SCOPED(strings_done) Strings matches = {0};
-    search(check, pattern, &matches);
+    search_by_any_name(selection, check, pattern, &matches);
 
     bool glob = cgroup_pattern_is_glob(pattern);
     if (matches.count == 0 && !glob && !check->spec->allow_missing)
@@ -150,7 +181,7 @@ static int add_argument(CgroupSelection *selection, ArgumentCheck *check, const 
             MAX_PATTERNS);
     const char *pattern = *typed == '/' ? path : typed;
     strings_add(&selection->patterns, pattern);
-    return check_pattern(check, typed, pattern, error);
+    return check_pattern(selection, check, typed, pattern, error);
 }
 
 int cgroup_selection_new(const CollectSpec *spec, Subscription *subscription, const CgroupList *existing,
@@ -173,8 +204,10 @@ bool cgroup_selection_has(const CgroupSelection *selection, const char *path, co
 {
     if (selection->all || map_get_named(&selection->by_path, path))
         return true;
-    ARRAY_FOREACH (pattern, selection->patterns)
-        if (pattern_means(*pattern, path, names))
+    ARRAY_FOREACH (pattern, selection->patterns) {
+        SCOPED(free) char *pair = meant_once(*pattern, path, names) ? xasprintf("%s\n%s", *pattern, path) : NULL;
+        if (means_now(*pattern, path, names) || (pair && !strings_contain(&selection->passed_on, pair)))
             return true;
+    }
     return false;
 }

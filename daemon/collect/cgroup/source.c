@@ -43,6 +43,7 @@ typedef struct {
 
 static void set_names(Target *target, CgroupNames *names)
 {
+    cgroup_names_merge_former(names);
     free(target->label);
     target->label = STEAL(names->label);
     strings_done(&target->aliases);
@@ -140,7 +141,10 @@ static void reconsider(CgroupSource *source, Cgroup *node)
     const Target *present = builder_target(source->context->builder, cgroup->target);
     if (!wanted && !cgroup->selected && !cgroup->gone_ns) {
         stop_counting(source, cgroup);
-    } else if (!text_equal(present->label, names.label)) {
+        return;
+    }
+    cgroup_names_merge_former(&names);
+    if (!cgroup_names_equal(&(CgroupNames){.label = present->label, .aliases = present->aliases}, &names)) {
         Target *target = target_copy(present);
         set_names(target, &names);
         builder_replace_target(source->context->builder, target);

@@ -204,12 +204,7 @@ static Target *new_holder_target(const WaitReporter *reporter, const HolderCandi
                      .command = candidate->command};
     Target *target = new_target(candidate->victim, &name);
     columns_add(&target->columns, reporter->columns.of[VALUE_CPU_WAIT]);
-    if (counted) {
-        target->key = candidate->holder->id;
-    } else if (candidate->holder) {
-        SCOPED(cgroup_names_done) CgroupNames names = subscription_names(reporter->subscription, candidate->holder);
-        target->label = STEAL(names.label);
-    }
+    target->key = counted ? candidate->holder->id : 0;
     return target;
 }
 
@@ -231,7 +226,10 @@ static bool try_holder(WaitReporter *reporter, const HolderCandidate *candidate,
         series = series_set_put(&reporter->series, &id, new_holder_target(reporter, candidate, counted != NULL));
     }
     usage->holders++;
-    uint32_t target = show_series(reporter, series, counted ? counted_label(reporter, counted) : NULL);
+    SCOPED(cgroup_names_done) CgroupNames names = {0};
+    if (candidate->holder && !counted)
+        names = subscription_names(reporter->subscription, candidate->holder);
+    uint32_t target = show_series(reporter, series, counted ? counted_label(reporter, counted) : names.label);
     add_value(reporter, target, VALUE_CPU_WAIT, candidate->ns / NS_PER_US, reporter->complete);
     return true;
 }

@@ -261,6 +261,13 @@ static const char *cgroup_label(const TaskReporter *reporter, const Cgroup *node
     return cgroup ? builder_target(reporter->context->builder, cgroup->target)->label : NULL;
 }
 
+/* False once its container has been named or renamed. */
+static bool has_cgroup_label(const Target *task, const char *label)
+{
+    const char *rest = label && task->label ? text_after(task->label, label) : NULL;
+    return !label || (rest && *rest == ':');
+}
+
 /* Whether some of its work may have gone into "(other)" before it got a row. */
 static bool was_folded(const TaskReporter *reporter, const TaskRows *rows, const TaskId *id)
 {
@@ -278,11 +285,13 @@ static const Target *show_target(TaskReporter *reporter, TaskRows *rows, const T
     TaskSeries *series = series_set_find(&rows->series, id);
     const LivingProcess *process = id->pid ? living_find_process(reporter->living, id) : NULL;
     bool ended = process && process->end;
-    if (series && series->ended == ended && (series->target->intermittent || !intermittent)) {
+    const char *label = cgroup_label(reporter, id->cgroup);
+    if (series && series->ended == ended && (series->target->intermittent || !intermittent) &&
+        has_cgroup_label(series->target, label)) {
         series_set_show(&rows->series, series);
         return series->target;
     }
-    Target *target = series_set_new_target(&rows->series, id, cgroup_label(reporter, id->cgroup));
+    Target *target = series_set_new_target(&rows->series, id, label);
     target->intermittent = intermittent || (series ? series->target->intermittent : was_folded(reporter, rows, id));
     if (id->pid)
         describe_process(reporter, activity, series ? series->target : NULL, target);
