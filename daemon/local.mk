@@ -5,7 +5,7 @@ pmud_SOURCES += \
 	daemon/daemon.c daemon/daemon.h \
 	daemon/main.c
 
-EXTRA_DIST += etc/pmud.conf
+EXTRA_DIST += etc/pmud.conf etc/kubernetes/pmud.yaml
 
 # An installed configuration is the administrator's, and is never replaced.
 install-data-local:

@@ -4,6 +4,7 @@
 
 #include "daemon/daemon.h"
 #include "daemon/settings.h"
+#include "host/host.h"
 #include "host/sysroot.h"
 #include "host/tsc.h"
 #include "host/tunables.h"
@@ -21,7 +22,8 @@ static const Option pmud_options[] = {
     {"runtime-dir", 0, OPTION_TEXT, "DIR", "Where old tunables and names are kept (default " DEFAULT_RUNTIME_DIR ")"},
     {"listen", 0, OPTION_TEXT, "[ADDR:]PORT", "Serve /metrics for Prometheus; a bare port binds loopback"},
     {"log-level", 0, OPTION_TEXT, "LEVEL", "error, warning, info (the default), or debug, which explains decisions"},
-    {"sysroot", 0, OPTION_TEXT, "DIR", "Read /sys and /proc below this folder"},
+    {"sysroot", 0, OPTION_TEXT, "DIR", "Read /sys and /proc below this folder; in a container, the host's root"},
+    {"hostname", 0, OPTION_TEXT, "NAME", "What sessions call this machine (default its host name)"},
     {"cpuid", 0, OPTION_TEXT, "KEY", "Use the tables of this CPU, such as GenuineIntel-6-8F-4"},
     {"event-dir", 0, OPTION_TEXT, "DIR", "The kernel's pmu-events/arch tree"},
     {"check-config", 0, OPTION_FLAG, NULL, "Check the configuration, and exit"},
@@ -116,6 +118,10 @@ static int run(int argc, char **argv, json_t *given, Error *error)
         .read_only = is_private && json_get_bool(given, "read-only"),
     };
     sysroot_set(json_get_string(given, "sysroot") ?: "");
+    int r = sysroot_check(error);
+    if (r < 0)
+        return r;
+    host_set_name(json_get_string(given, "hostname"));
     prepare_process();
 
     if (json_get_bool(given, "restore-tunables"))

@@ -1,4 +1,4 @@
-/* Whether all that is configured is being recorded and stored: one verdict for pmuctl status and for systemd. */
+/* Whether all that is configured is being recorded and stored: one verdict for pmuctl status, systemd and probes. */
 #pragma once
 
 #include "session/standing.h"

@@ -24,6 +24,7 @@ pmud_SOURCES += $(totals_sources) \
 	daemon/api/reply_writer.h \
 	daemon/api/overview.c \
 	daemon/api/peer.c daemon/api/peer.h \
+	daemon/api/probes.c daemon/api/probes.h \
 	daemon/api/profile_methods.c \
 	daemon/api/prometheus/endpoint.c daemon/api/prometheus/endpoint.h \
 	daemon/api/prometheus/gzip.c daemon/api/prometheus/gzip.h \

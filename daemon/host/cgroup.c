@@ -2,17 +2,20 @@
 
 #include <sys/stat.h>
 
+#include "host/cgroup_namespace.h"
 #include "host/shortage.h"
 #include "host/sysroot.h"
 #include "lib/clock.h"
 #include "lib/file.h"
+#include "lib/log.h"
 #include "lib/text.h"
 
 #define USUAL_MOUNT_POINT "/sys/fs/cgroup"
 
 typedef struct {
     char *point;
-    bool whole; /* It shows the tree from its root, where a bind mount shows only a part. */
+    bool whole;    /* It shows the tree from its root, where a bind mount shows only a part. */
+    int levels_up; /* From pmud's cgroup namespace to that root. */
 } MountChoice;
 
 /* mountinfo writes white space and backslashes as \ooo. */
@@ -36,7 +39,9 @@ static void offer_mount(MountChoice *choice, const char *root, const char *point
     if (choice->whole)
         return;
     free(EXCHANGE(choice->point, unescape(point)));
-    choice->whole = text_equal(root, "/");
+    int levels_up = cgroup_namespace_levels_up(root);
+    choice->whole = levels_up >= 0;
+    choice->levels_up = MAX(levels_up, 0);
 }
 
 static int open_mount_point(const char *point)
@@ -63,16 +68,17 @@ static void consider_mount(const char *line, MountChoice *v1, MountChoice *v2, i
 
     SCOPED(free) char *point = unescape(fields.items[4]);
     for (Controller controller = CONTROLLER_CPU; controller < CONTROLLER_COUNT; controller++)
-        if (v1_roots[controller] < 0 && text_equal(fields.items[3], "/") &&
+        if (v1_roots[controller] < 0 && cgroup_namespace_levels_up(fields.items[3]) >= 0 &&
             strings_contain(&options, v1_names[controller]))
             v1_roots[controller] = open_mount_point(point);
 }
 
 int cgroup_mount_open(CgroupMount *ret, Error *error)
 {
-    SCOPED(free) char *table = sysroot_read("/proc/self/mountinfo");
+    const char *table_path = sysroot_is_host() ? "/proc/1/mountinfo" : "/proc/self/mountinfo";
+    SCOPED(free) char *table = sysroot_read("%s", table_path);
     if (!table)
-        return error_set(error, ERROR_UNMEASURABLE, "cannot find the cgroup tree: /proc/self/mountinfo: %m");
+        return error_set(error, ERROR_UNMEASURABLE, "cannot find the cgroup tree: %s: %m", table_path);
     SCOPED(cgroup_mount_done) CgroupMount mount = CGROUP_MOUNT_NONE;
     MountChoice v1 = {0}, v2 = {0};
     for (char *rest = table, *line; (line = strsep(&rest, "\n"));)
@@ -89,6 +95,9 @@ int cgroup_mount_open(CgroupMount *ret, Error *error)
     mount.point = xstrdup(point);
     mount.unified = !v1_point;
     mount.v2_root = v2_point ? open_mount_point(v2_point) : -1;
+    mount.namespace_path = cgroup_namespace_find(mount.root, v1_point ? v1.levels_up : v2.levels_up, mount.unified);
+    if (!mount.namespace_path)
+        log_debug("pmud's cgroup namespace is not below %s, which is taken for its root", point);
     *ret = EXCHANGE(mount, CGROUP_MOUNT_NONE);
     return 0;
 }
@@ -96,6 +105,7 @@ int cgroup_mount_open(CgroupMount *ret, Error *error)
 void cgroup_mount_done(CgroupMount *mount)
 {
     free(mount->point);
+    free(mount->namespace_path);
     close_scoped(&mount->root);
     close_scoped(&mount->v2_root);
     for (int controller = 0; controller < CONTROLLER_COUNT; controller++)
@@ -120,6 +130,12 @@ char *cgroup_path_normalize(const CgroupMount *mount, const char *typed)
         if (*name && !text_equal(name, "."))
             free(EXCHANGE(path, cgroup_path_join(path, name)));
     return path;
+}
+
+char *cgroup_path_of_task(const CgroupMount *mount, const char *text)
+{
+    SCOPED(free) char *path = cgroup_namespace_parse(text, mount->unified);
+    return path ? cgroup_namespace_resolve(mount->namespace_path ?: "/", path) : NULL;
 }
 
 char *cgroup_path_join(const char *parent, const char *name)

@@ -18,6 +18,7 @@ typedef enum {
 
 typedef struct {
     char *point;                    /* Where the tree that perf events follow is mounted. */
+    char *namespace_path;           /* The root of pmud's cgroup namespace in that tree, or NULL. */
     bool unified;                   /* That tree is cgroup v2, not the v1 perf_event controller's. */
     int root;                       /* Its top directory. */
     int v2_root;                    /* The top of the v2 tree, which holds pressure and the other files, or -1. */
@@ -33,6 +34,8 @@ DEFINE_SCOPED_VALUE(CgroupMount, cgroup_mount_done)
 
 /* The path that a person means by a path from the root or a full one. It may name nothing. */
 char *cgroup_path_normalize(const CgroupMount *mount, const char *typed);
+/* The path that the text of a /proc/PID/cgroup gives. NULL if the text is NULL, or names none in the mounted tree. */
+char *cgroup_path_of_task(const CgroupMount *mount, const char *text);
 char *cgroup_path_join(const char *parent, const char *name);
 
 /* A descriptor of the cgroup's directory, or a negative errno. It follows neither `..` nor symbolic links.

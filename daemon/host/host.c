@@ -52,6 +52,13 @@ static bool has_flag(const json_t *cpuinfo, const char *flag)
     return strings_contain(&flags, flag);
 }
 
+static const char *given_name;
+
+void host_set_name(const char *name)
+{
+    given_name = name;
+}
+
 int host_read(const char *cpuid, Host **ret, Error *error)
 {
     SCOPED(host_free) Host *host = xcalloc(1, sizeof(*host));
@@ -63,7 +70,7 @@ int host_read(const char *cpuid, Host **ret, Error *error)
 
     struct utsname names = {0};
     uname(&names);
-    host->hostname = sysroot_read("/proc/sys/kernel/hostname") ?: xstrdup(names.nodename);
+    host->hostname = xstrdup(given_name) ?: sysroot_read("/proc/sys/kernel/hostname") ?: xstrdup(names.nodename);
     host->kernel = sysroot_read("/proc/sys/kernel/osrelease") ?: xstrdup(names.release);
     host->boot_id = sysroot_read("/proc/sys/kernel/random/boot_id") ?: xstrdup("");
 

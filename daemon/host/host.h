@@ -17,6 +17,8 @@ typedef struct {
     PmuList pmus;
 } Host;
 
+/* Replaces the kernel's name, which in a container is the container's. Call before any thread starts. */
+void host_set_name(const char *name);
 /* `cpuid` replaces the machine's own key unless it is NULL. */
 int host_read(const char *cpuid, Host **ret, Error *error);
 void host_free(Host *host);

@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "host/sysroot.h"
 #include "lib/scoped.h"
 
 enum {
@@ -26,7 +27,8 @@ static const char *const file_names[INTERFACE_FILE_COUNT] = {
 void interfaces_list(KeptFile *file, InterfaceLines *lines)
 {
     lines->count = 0;
-    const char *text = kept_file_read(file, "/proc/net/dev", /* last_key */ NULL);
+    const char *text =
+        kept_file_read(file, sysroot_is_host() ? "/proc/1/net/dev" : "/proc/net/dev", /* last_key */ NULL);
     while (text && *text) {
         const char *name = text + strspn(text, " "), *end = strchrnul(name, '\n');
         text = *end ? end + 1 : end;

@@ -1,6 +1,7 @@
 libdaemon_a_SOURCES += \
 	daemon/host/block.c daemon/host/block.h \
 	daemon/host/cgroup.c daemon/host/cgroup.h \
+	daemon/host/cgroup_namespace.c daemon/host/cgroup_namespace.h \
 	daemon/host/container_names.c daemon/host/container_names.h \
 	daemon/host/cpu_times.c daemon/host/cpu_times.h \
 	daemon/host/former_names.c daemon/host/former_names.h \

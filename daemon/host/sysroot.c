@@ -1,11 +1,14 @@
 #include "host/sysroot.h"
 
+#include <linux/magic.h>
 #include <stdarg.h>
+#include <sys/vfs.h>
 
 #include "host/shortage.h"
 #include "lib/file.h"
 
 static const char *sysroot = "";
+static bool is_host;
 
 /* The path that the enclosing function's format and arguments name. */
 #define FORMATTED_PATH(format)                                                                                         \
@@ -18,14 +21,41 @@ static const char *sysroot = "";
         xasprintf("%s%s", sysroot, relative);                                                                          \
     })
 
+static bool is_mounted(const char *point, long type)
+{
+    SCOPED(free) char *path = sysroot_path("%s", point);
+    struct statfs status;
+    return statfs(path, &status) == 0 && status.f_type == type;
+}
+
 void sysroot_set(const char *root)
 {
     sysroot = root;
+    is_host = *root && is_mounted("/proc", PROC_SUPER_MAGIC) && is_mounted("/sys", SYSFS_MAGIC);
 }
 
 bool sysroot_is_real(void)
 {
-    return !*sysroot;
+    return !*sysroot || is_host;
+}
+
+bool sysroot_is_host(void)
+{
+    return is_host;
+}
+
+int sysroot_check(Error *error)
+{
+    if (!is_host)
+        return 0;
+    /* The line has a number for each namespace, from that of this /proc down to pmud's. */
+    SCOPED(free) char *status = sysroot_read("/proc/self/status"), *line = xasprintf("\nNSpid:\t%d\n", getpid());
+    if (status && (strstr(status, line) || !strstr(status, "\nNSpid:")))
+        return 0;
+    return error_set(error, ERROR_UNMEASURABLE,
+                     "%s/proc is of another PID namespace than pmud's; give the container the host's, with "
+                     "'hostPID: true' or --pid=host",
+                     sysroot);
 }
 
 static char *read_or_null(const char *path)

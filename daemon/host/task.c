@@ -173,19 +173,6 @@ char *task_executable(pid_t pid, const char *name)
     return present_name && *present_name && text_after(name, present_name) ? xstrndup(path, length) : NULL;
 }
 
-char *task_cgroup_path(pid_t pid, bool unified)
-{
-    SCOPED(free) char *text = sysroot_read("/proc/%d/cgroup", pid);
-    for (char *rest = text; rest;) {
-        char *line = strsep(&rest, "\n");
-        strsep(&line, ":");
-        const char *controllers = strsep(&line, ":");
-        if (line && *line == '/' && (unified ? *controllers == '\0' : strstr(controllers, "perf_event") != NULL))
-            return xstrdup(line);
-    }
-    return NULL;
-}
-
 void pids_done(Pids *pids)
 {
     free(pids->items);

@@ -54,8 +54,6 @@ int task_read_io(pid_t pid, TaskIo *ret);
 int task_owner(pid_t pid, uid_t *ret);
 /* NULL if it cannot be read, or if the process no longer has this name. */
 char *task_executable(pid_t pid, const char *name);
-/* Its path in the v2 tree, or else in the perf_event controller's. NULL if it cannot be read. */
-char *task_cgroup_path(pid_t pid, bool unified);
 
 void pids_done(Pids *pids);
 DEFINE_SCOPED_VALUE(Pids, pids_done)

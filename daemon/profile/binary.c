@@ -5,6 +5,7 @@
 #include <sys/auxv.h>
 #include <sys/mman.h>
 
+#include "host/sysroot.h"
 #include "host/untrusted.h"
 #include "lib/file.h"
 #include "lib/text.h"
@@ -74,8 +75,9 @@ static Binary *open_mapped(pid_t pid, const MappedFile *file, const char *path)
     if (fd < 0)
         fd = open_if_same(proc_folder_follow(proc, "exe"), file, process.st_uid, /* by_name */ false);
     if (fd < 0) {
-        SCOPED(close) int own_root = open("/", O_PATH | O_CLOEXEC);
-        fd = open_if_same(untrusted_find(own_root, file->path), file, process.st_uid, /* by_name */ true);
+        SCOPED(free) char *top = sysroot_is_host() ? sysroot_path("/") : xstrdup("/");
+        SCOPED(close) int host_root = open(top, O_PATH | O_CLOEXEC);
+        fd = open_if_same(untrusted_find(host_root, file->path), file, process.st_uid, /* by_name */ true);
     }
     Binary *binary = binary_new(FILE_ELF, path, fd);
     SCOPED(free) char *folder = xstrndup(path, basename(path) - path);

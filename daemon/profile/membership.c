@@ -3,7 +3,6 @@
 #include "collect/cgroup/selection.h"
 #include "lib/ancestor.h"
 #include "lib/file.h"
-#include "lib/text.h"
 
 typedef struct {
     char *path; /* NULL if the cgroup could not be found. */
@@ -93,11 +92,8 @@ uint64_t membership_of_thread(Membership *membership, pid_t tid)
     if (!membership->subscription || file_read(AT_FDCWD, file, &text) < 0)
         return 0;
     const CgroupMount *mount = subscription_mount(membership->subscription);
-    char *line = strstr(text, mount->unified ? "0::/" : "perf_event:/");
-    if (!line)
-        return 0;
-    *strchrnul(line, '\n') = '\0';
-    SCOPED(close) int directory = cgroup_open(mount->root, strchr(line, '/'), 0);
+    SCOPED(free) char *path = cgroup_path_of_task(mount, text);
+    SCOPED(close) int directory = path ? cgroup_open(mount->root, path, 0) : -1;
     return directory < 0 ? 0 : cgroup_id_at(directory, ".");
 }
 
@@ -138,7 +134,7 @@ bool membership_wants(Membership *membership, uint64_t id)
 
 void membership_note(Membership *membership, uint64_t id, const char *path)
 {
-    /* The path is from the machine's root, which a pmud in a container does not see. */
+    /* The path is from the machine's root, which a pmud in a container may not see. */
     if (!membership->sees_machine_root || *path != '/')
         return;
     KnownCgroup *known = remember(membership, id);

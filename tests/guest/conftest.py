@@ -15,6 +15,7 @@ build-image or init changes. Remove that folder to take newer kernels. In the bu
 for each guest, and each guest's console as NAME.console."""
 
 import platform
+import subprocess
 from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
@@ -23,7 +24,9 @@ from typing import Any
 import pytest
 
 from guest.emulator import Guest, build_payload, qemu_command
+from guest.image import Image, build_and_unpack
 from guest.service import Service
+from support.folders import SOURCE
 
 BUILD = Path("guest-build").resolve()
 TWO_SOCKETS = ["-smp", "4,sockets=2,cores=2"]
@@ -114,6 +117,22 @@ def smp(request: pytest.FixtureRequest) -> Iterator[Service]:
 def x86(request: pytest.FixtureRequest) -> Iterator[Service]:
     """Linux 6.1 on two sockets of two CPUs, with cgroup v1's controllers and Intel's uncore driver."""
     yield from lend(request)
+
+
+@pytest.fixture(scope="session")
+def package() -> str:
+    # The copy of the source is new at each run, but its files keep their times.
+    changed = max(path.stat().st_mtime for path in (BUILD / "source").rglob("*") if path.is_file())
+    for built in BUILD.glob("package/pmud_*.deb"):
+        if built.stat().st_mtime > changed:
+            return str(built)
+    script = SOURCE / "scripts/build-package"
+    return subprocess.check_output([script, BUILD / "package", BUILD / "source"], text=True).strip()
+
+
+@pytest.fixture(scope="session")
+def image(package: str, tmp_path_factory: pytest.TempPathFactory) -> Image:
+    return build_and_unpack(package, tmp_path_factory.mktemp("image"))
 
 
 @pytest.fixture

@@ -9,6 +9,9 @@ Downloads are kept under ${XDG_CACHE_HOME:-~/.cache}. Remove a folder there to t
   294 MB to download and 39 MB to keep, and take about 30 s of CPU time to unpack.
 - pmud-peers has systemd's varlink client, to check the socket's protocol. scripts/install-peers takes it from
   conda-forge.
+- pmud-kubernetes has kube-apiserver, etcd and kubectl, to check the manifests. It comes in the same way.
+- pmud-seccomp has the default seccomp profile of CRI-O and Podman, to run the image under. It is downloaded like the
+  tables, since its package would install a network stack.
 - pmud-pythons has CPython 3.8 to 3.14, gevent and py-spy, to check Python profiles and the offsets of CPython's
   structures. scripts/install-pythons takes them from conda-forge.
 
@@ -57,6 +60,20 @@ def event_tables(series: str) -> Path:
     except OSError as error:
         pytest.skip(f"cannot fetch the vendors' tables into {TABLES}: {error}")
     return TABLES / series
+
+
+def seccomp_profile() -> Path:
+    package, profile = "golang-github-containers-common", CACHE / "pmud-seccomp/seccomp.json"
+    if profile.exists():
+        return profile
+    profile.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=profile.parent, prefix=".new-") as work:
+        download = subprocess.run(["apt-get", "download", package], cwd=work, capture_output=True, text=True)
+        if download.returncode != 0:
+            pytest.skip(f"apt cannot download {package}, which has a seccomp profile: {download.stderr.strip()}")
+        subprocess.run(["dpkg-deb", "--extract", *Path(work).glob("*.deb"), work], check=True)
+        os.rename(f"{work}/usr/share/containers/seccomp.json", profile)
+    return profile
 
 
 def unpack_real_broadwell(into: Path) -> Path:

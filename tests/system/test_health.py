@@ -7,12 +7,13 @@ import os
 import re
 import socket
 import subprocess
+import urllib.error
 from pathlib import Path
 
 import pytest
 
 from support.daemon import Pmuctl, clean_environment
-from support.prometheus import get
+from support.prometheus import free_port, get
 from support.simulation import Simulation
 from support.waiting import wait_for
 
@@ -180,6 +181,29 @@ def test_the_watchdog_is_not_fed_while_a_thread_is_stuck(root, start_daemon, sys
         assert expected in problems(daemon)[0] and expected in daemon.log()
     wait_for(lambda: systemd.feeds() > feeds, "feeding to go on")
     systemd.wait_status("Recording")
+
+
+def test_probes_tell_a_problem_from_a_stuck_thread(root, start_daemon, systemd):
+    def passing():
+        return [path for path in ("/livez", "/readyz") if passes(path)]
+
+    def passes(path):
+        try:
+            return get(port, path) == ""
+        except urllib.error.HTTPError as error:
+            assert (error.code, error.read()) == (503, b"")
+            return False
+
+    port = free_port()
+    daemon = start_daemon("--listen", port, config=STANDING,
+                          environment=systemd.environment | {"WATCHDOG_USEC": "400000"})
+    wait_for(lambda: passing() == ["/livez", "/readyz"], "both probes to pass")
+    with frozen(daemon, "ticker"):
+        wait_for(lambda: not passes("/livez"), "liveness to fail")
+        assert passing() == []
+    daemon.run("pause", "system")
+    wait_for(lambda: passes("/livez"), "liveness to pass")
+    assert not passes("/readyz")
 
 
 def test_recording_goes_on_while_the_port_is_taken(root, start_daemon):

@@ -7,6 +7,7 @@
 #include <strings.h>
 
 #include "api/listener.h"
+#include "api/probes.h"
 #include "api/prometheus/exposition.h"
 #include "api/prometheus/gzip.h"
 #include "host/process.h"
@@ -195,7 +196,7 @@ static void serve_metrics(struct evhttp_request *request, void *context)
 static void serve_other(struct evhttp_request *request, void *context)
 {
     (void)context;
-    send_text(request, HTTP_NOTFOUND, "Not Found", "pmud serves only /metrics");
+    send_text(request, HTTP_NOTFOUND, "Not Found", "pmud serves only /metrics, /livez and /readyz");
 }
 
 static void forget_connection(struct evhttp_connection *closed, void *context)
@@ -291,6 +292,7 @@ int endpoint_new(struct event_base *loop, const char *address, Totals *totals, c
     evhttp_set_timeout(endpoint->http, IDLE_SECONDS);
     evhttp_set_bevcb(endpoint->http, new_connection, endpoint);
     evhttp_set_cb(endpoint->http, "/metrics", serve_metrics, endpoint);
+    probes_serve(endpoint->http, daemon);
     evhttp_set_gencb(endpoint->http, serve_other, NULL);
     *ret = endpoint;
     return 0;

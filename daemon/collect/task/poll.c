@@ -1,5 +1,6 @@
 #include "collect/task/poll.h"
 
+#include "host/sysroot.h"
 #include "host/task.h"
 #include "lib/clock.h"
 #include "lib/text.h"
@@ -46,7 +47,8 @@ void process_poll_free(ProcessPoll *poll)
 static Cgroup *find_cgroup(const ProcessPoll *poll, pid_t pid)
 {
     const CgroupMount *mount = subscription_mount(poll->subscription);
-    SCOPED(free) char *path = task_cgroup_path(pid, mount->unified);
+    SCOPED(free) char *text = sysroot_read("/proc/%d/cgroup", pid);
+    SCOPED(free) char *path = cgroup_path_of_task(mount, text);
     Cgroup *cgroup = path ? subscription_find_path(poll->subscription, path) : NULL;
     uint64_t id = path && !cgroup ? cgroup_id_at(mount->root, path + 1) : 0;
     if (id != 0)
