@@ -19,17 +19,6 @@ HISTORY = "pmuctl export csv system --until installed --by cgroup -e cpu-clock"
 
 
 @pytest.fixture(scope="module")
-def package():
-    # The copy of the source is new at each run, but its files keep their times.
-    changed = max(path.stat().st_mtime for path in (BUILD / "source").rglob("*") if path.is_file())
-    for built in BUILD.glob("package/pmud_*.deb"):
-        if built.stat().st_mtime > changed:
-            return str(built)
-    script = SOURCE / "scripts/build-package"
-    return subprocess.check_output([script, BUILD / "package", BUILD / "source"], text=True).strip()
-
-
-@pytest.fixture(scope="module")
 def released_package():
     return subprocess.check_output([HERE / "build-released"], text=True).strip()
 
