@@ -16,6 +16,13 @@ libdaemon_a_SOURCES += \
 	daemon/query/ranking.c daemon/query/ranking.h \
 	daemon/query/reply.c daemon/query/reply.h \
 	daemon/query/rows.c daemon/query/rows.h \
+	daemon/query/rows/charges.c daemon/query/rows/charges.h \
+	daemon/query/rows/elapsed.c daemon/query/rows/elapsed.h \
+	daemon/query/rows/gauges.c daemon/query/rows/gauges.h \
+	daemon/query/rows/layouts.c daemon/query/rows/layouts.h \
+	daemon/query/rows/membership.c daemon/query/rows/membership.h \
+	daemon/query/rows/state.h \
+	daemon/query/rows/table.c daemon/query/rows/table.h \
 	daemon/query/selection.c daemon/query/selection.h \
 	daemon/query/series.c daemon/query/series.h \
 	daemon/query/summary.c daemon/query/summary.h \

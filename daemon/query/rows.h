@@ -1,5 +1,5 @@
 /* Sums the frames of one step into rows. A frame costs what its samples cost, and what its roster costs only if that
- * has changed. */
+ * has changed. The files in rows/ each do one part of that. */
 #pragma once
 
 #include "query/evaluator.h"
