@@ -66,6 +66,11 @@ typedef struct {
 } BitReader;
 
 #define BITS_PADDING 8
+/* How many bits bits_peek() gives at least. */
+#define PEEKED_BITS 57
+
+/* Queries spend most of their time in these functions. Inlined, they keep the reader's position in a register. */
+#define HOT_INLINE static inline __attribute__((always_inline))
 
 static inline unsigned bit_width(uint64_t value)
 {
@@ -118,8 +123,7 @@ static inline bool bits_overrun(const BitReader *reader)
     return reader->position > reader->end;
 }
 
-/* At least the next 57 bits. */
-static inline uint64_t bits_peek(const BitReader *reader)
+HOT_INLINE uint64_t bits_peek(const BitReader *reader)
 {
     uint64_t word = 0;
     if (!bits_overrun(reader))
@@ -127,16 +131,16 @@ static inline uint64_t bits_peek(const BitReader *reader)
     return le64toh(word) >> reader->position % 8;
 }
 
-static inline uint64_t bits_get(BitReader *reader, unsigned count)
+/* Reads at most 63 bits. */
+HOT_INLINE uint64_t bits_get(BitReader *reader, unsigned count)
 {
-    unsigned first = MIN(count, 56);
-    uint64_t value = low_bits(bits_peek(reader), first);
-    reader->position += first;
-    if (count > first) {
-        value |= low_bits(bits_peek(reader), count - first) << first;
-        reader->position += count - first;
+    uint64_t ahead = bits_peek(reader);
+    if (count > PEEKED_BITS) {
+        BitReader rest = {reader->data, reader->position + PEEKED_BITS, reader->end};
+        ahead = low_bits(ahead, PEEKED_BITS) | bits_peek(&rest) << PEEKED_BITS;
     }
-    return value;
+    reader->position += count;
+    return low_bits(ahead, count);
 }
 
 /* An exponential Golomb code: a number of up to `order` bits takes order + 1, and each further bit two more. */
@@ -151,7 +155,8 @@ static inline void golomb_put(BitWriter *writer, uint64_t value, unsigned order)
     bits_put(writer, value, excess ? order + excess - 1 : order);
 }
 
-static inline uint64_t golomb_get(BitReader *reader, unsigned order)
+/* For a code of any length. */
+__attribute__((cold)) static inline uint64_t golomb_get_long(BitReader *reader, unsigned order)
 {
     unsigned excess = 0;
     uint32_t ahead = bits_peek(reader);
@@ -172,6 +177,23 @@ static inline uint64_t golomb_get(BitReader *reader, unsigned order)
     return bits_get(reader, order + excess - 1) | UINT64_C(1) << (order + excess - 1);
 }
 
+/* Nearly every code fits in one bits_peek(), and is then read without a branch that depends on its value. */
+HOT_INLINE uint64_t golomb_get(BitReader *reader, unsigned order)
+{
+    uint64_t ahead = bits_peek(reader);
+    unsigned zeros = __builtin_ctzll(ahead | UINT64_C(1) << PEEKED_BITS);
+    uint64_t highest = zeros > 0;
+    unsigned count = order + zeros - highest, length = zeros + 1 + count;
+    if (length > PEEKED_BITS) {
+        BitReader copy = *reader; /* So that `reader` need not be in memory. */
+        uint64_t value = golomb_get_long(&copy, order);
+        reader->position = copy.position;
+        return value;
+    }
+    reader->position += length;
+    return low_bits(ahead >> (zeros + 1), count) | highest << count;
+}
+
 /* A number on its own. */
 static inline void number_put(BitWriter *writer, uint64_t value)
 {
@@ -180,12 +202,16 @@ static inline void number_put(BitWriter *writer, uint64_t value)
     bits_put(writer, value, width ? width - 1 : 0);
 }
 
-static inline uint64_t number_get(BitReader *reader)
+HOT_INLINE uint64_t number_get(BitReader *reader)
 {
     uint64_t width = golomb_get(reader, 2);
-    if (width > 64)
+    if (width > 64) {
         reader->position = reader->end + 1;
-    return width == 0 || width > 64 ? 0 : bits_get(reader, width - 1) | UINT64_C(1) << (width - 1);
+        return 0;
+    }
+    uint64_t highest = width > 0;
+    unsigned count = width - highest;
+    return bits_get(reader, count) | highest << count;
 }
 
 /* Predicts the next number of a sequence. The last number suits steps and gauges, and a moving average suits noise,
@@ -206,7 +232,7 @@ static inline unsigned predictor_order(const Predictor *predictor)
     return MIN((MIN(predictor->average_miss, predictor->last_miss) + 4U) / 16, 63);
 }
 
-static inline void predictor_learn(Predictor *predictor, uint64_t value)
+HOT_INLINE void predictor_learn(Predictor *predictor, uint64_t value)
 {
     if (!predictor->started) {
         uint16_t miss = 16 * bit_width(value >> 3);
@@ -228,7 +254,7 @@ static inline void predicted_put(BitWriter *writer, Predictor *predictor, uint64
     predictor_learn(predictor, value);
 }
 
-static inline uint64_t predicted_get(BitReader *reader, Predictor *predictor)
+HOT_INLINE uint64_t predicted_get(BitReader *reader, Predictor *predictor)
 {
     uint64_t value = predictor->started
                          ? predictor_guess(predictor) + unzigzag(golomb_get(reader, predictor_order(predictor)))

@@ -37,6 +37,7 @@ struct Decoder {
     BitReader timeline;
     TimelineState times;
     ARRAY(DecodedSeries) series;
+    ARRAY(DetailState) details; /* Each series of rollups needs one. Other series allocate their own, if they do. */
     ARRAY(uint64_t) due; /* The frame of each series' next sample, apart so that passing over idle ones is quick. */
 
     Frame *frame;
@@ -73,8 +74,9 @@ DEFINE_SCOPED_VALUE(BlockTargets, members_done)
 
 static void forget_block(Decoder *decoder)
 {
-    ARRAY_FOREACH (series, decoder->series)
-        free(series->state.details);
+    if (!decoder->rollups)
+        ARRAY_FOREACH (series, decoder->series)
+            free(series->state.details);
     decoder->series.count = decoder->due.count = decoder->frames = decoder->decoded = 0;
     decoder->times = (TimelineState){0};
     decoder->frame->repeat = 0;
@@ -95,6 +97,7 @@ void decoder_free(Decoder *decoder)
     ZSTD_freeDCtx(decoder->decompressor);
     bytes_done(&decoder->payload);
     free(decoder->series.items);
+    free(decoder->details.items);
     free(decoder->due.items);
     free(decoder->listed.items);
     free(decoder->spreads.items);
@@ -139,14 +142,15 @@ static int charge_series(Decoder *decoder, BitReader directory, Error *error)
     return charge_memory(decoder, MIN(series, decoder->targets * columns), error);
 }
 
-static BlockTarget *find_member(const Decoder *decoder, uint64_t id)
+/* For rising ids. `*cursor` starts at 0. */
+static inline BlockTarget *seek_member(const Decoder *decoder, size_t *cursor, uint64_t id)
 {
-    if (decoder->members.count == 0 || id > UINT32_MAX)
-        return NULL;
-    /* The oldest targets' ids seldom have gaps. */
-    if (id < decoder->members.count && decoder->members.items[id].id == id)
-        return &decoder->members.items[id];
-    return bsearch(&(uint32_t){id}, decoder->members.items, decoder->members.count, sizeof(BlockTarget), compare_ids);
+    const BlockTargets *members = &decoder->members;
+    size_t index = *cursor;
+    while (index < members->count && members->items[index].id < id)
+        index++;
+    *cursor = index;
+    return index < members->count && members->items[index].id == id ? &members->items[index] : NULL;
 }
 
 /* The next run of ids after `*end`: 1, 0 if there is none, or -1. */
@@ -200,20 +204,22 @@ static bool wants_column(const Decoder *decoder, uint64_t column)
 }
 
 /* Leaves in each series' reader its place among the series' bytes, and returns the size of them all. */
-static int64_t load_directory(Decoder *decoder, BitReader *bits)
+static int64_t load_directory(Decoder *decoder, BitReader *header)
 {
+    BitReader bits = *header; /* A copy can stay in registers. */
     uint64_t target = 0, column = 0, offset = 0;
     Predictor samples = {0};
-    const BlockTarget *member = find_member(decoder, 0);
-    for (uint64_t left = number_get(bits); left > 0; left--) {
-        uint64_t advance = golomb_get(bits, 0), skipped = golomb_get(bits, 0);
-        uint64_t count = predicted_get(bits, &samples), size = number_get(bits);
-        if (bits_overrun(bits) || advance > UINT32_MAX || skipped > UINT16_MAX || count == 0 || size == 0 ||
+    size_t cursor = 0;
+    const BlockTarget *member = seek_member(decoder, &cursor, 0);
+    for (uint64_t left = number_get(&bits); left > 0; left--) {
+        uint64_t advance = golomb_get(&bits, 0), skipped = golomb_get(&bits, 0);
+        uint64_t count = predicted_get(&bits, &samples), size = number_get(&bits);
+        if (bits_overrun(&bits) || advance > UINT32_MAX || skipped > UINT16_MAX || count == 0 || size == 0 ||
             size > decoder->payload.count - offset)
             return -1;
         if (advance > 0) {
             target += advance;
-            member = find_member(decoder, target);
+            member = seek_member(decoder, &cursor, target);
             column = 0;
         }
         column += skipped;
@@ -225,7 +231,8 @@ static int64_t load_directory(Decoder *decoder, BitReader *bits)
         column++;
         offset += size;
     }
-    return bits_overrun(bits) ? -1 : (int64_t)offset;
+    *header = bits;
+    return bits_overrun(&bits) ? -1 : (int64_t)offset;
 }
 
 /* The frame of a series' next sample, given the first that it could be in. */
@@ -282,7 +289,11 @@ int decoder_load(Decoder *decoder, const void *block, size_t size, Error *error)
 
     decoder->frames = frames;
     decoder->timeline = (BitReader){.data = payload->items + header_size, .end = 8 * timeline_size};
+    decoder->details.count = 0;
+    ARRAY_RESERVE(decoder->details, decoder->rollups ? decoder->series.count : 0);
     ARRAY_FOREACH (series, decoder->series) {
+        if (decoder->rollups)
+            series->state.details = ARRAY_PUSH(decoder->details, (DetailState){0});
         series->bits.data = decoder->timeline.data + timeline_size;
         ARRAY_PUSH(decoder->due, get_due(series, 0));
     }
@@ -346,9 +357,11 @@ static bool get_context(Decoder *decoder)
     if (bits_get(bits, 1) && !get_phase(decoder))
         return false;
     uint64_t id = 0, end = 0;
+    size_t cursor = 0;
     int more = get_run(bits, &id, &end);
     for (; more > 0; more = get_run(bits, &id, &end)) {
-        BlockTarget *member = find_member(decoder, id), *last = find_member(decoder, end - 1);
+        BlockTarget *member = seek_member(decoder, &cursor, id);
+        const BlockTarget *last = seek_member(decoder, &cursor, end - 1);
         if (!member || !last)
             return false;
         for (; member <= last; member++)

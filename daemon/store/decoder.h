@@ -26,7 +26,7 @@ Decoder *decoder_new(const BlockKey *key);
 void decoder_free(Decoder *decoder);
 DEFINE_SCOPED(Decoder, decoder_free)
 
-/* Starts on a block, which it copies. Only this calls find_target. */
+/* Starts on a block, which it copies. Only this calls find_target and has_changed, and it does so by rising id. */
 int decoder_load(Decoder *decoder, const void *block, size_t size, Error *error);
 /* Appends the ids of the targets that a block mentions. False if it is damaged. */
 bool block_list_targets(ZSTD_DCtx *decompressor, const void *block, size_t size, TargetIds *ids);

@@ -44,8 +44,10 @@ typedef struct {
     bool overrun;
 } ByteReader;
 
-static uint64_t get_varint(ByteReader *reader)
+HOT_INLINE uint64_t get_varint(ByteReader *reader)
 {
+    if (reader->next < reader->end && *reader->next < 0x80)
+        return *reader->next++;
     uint64_t value = 0;
     for (unsigned shift = 0; shift < 64 && reader->next < reader->end; shift += 7) {
         uint8_t byte = *reader->next++;
@@ -210,12 +212,12 @@ const NameEntry *names_find(const NameTable *table, uint32_t id)
 
 bool names_resolve(NameTable *table, const NameTable *base)
 {
-    size_t start = table->bytes.count;
+    size_t start = table->bytes.count, cursor = 0;
     bytes_append(&table->bytes, base->bytes.items, base->bytes.count);
     ARRAY_FOREACH (entry, table->entries) {
         if (entry->size > 0)
             continue;
-        const NameEntry *shared = names_find(base, entry->id);
+        const NameEntry *shared = names_seek(base, &cursor, entry->id);
         if (!shared || shared->size == 0)
             return false;
         entry->offset = start + shared->offset;
@@ -224,11 +226,16 @@ bool names_resolve(NameTable *table, const NameTable *base)
     return true;
 }
 
+bool names_equal(const NameTable *table, const NameEntry *entry, const NameTable *other, const NameEntry *other_entry)
+{
+    return entry->kind == other_entry->kind && entry->size == other_entry->size &&
+           memcmp(table->bytes.items + entry->offset, other->bytes.items + other_entry->offset, entry->size) == 0;
+}
+
 bool names_have(const NameTable *table, const NameTable *other, const NameEntry *entry)
 {
     const NameEntry *own = names_find(table, entry->id);
-    return own && own->kind == entry->kind && own->size == entry->size &&
-           memcmp(table->bytes.items + own->offset, other->bytes.items + entry->offset, entry->size) == 0;
+    return own && names_equal(table, own, other, entry);
 }
 
 KindSet kinds_left_out_of_rollups(KindSet wanted)

@@ -54,12 +54,24 @@ void names_add(NameTable *table, const NameTable *from, const NameEntry *entry);
 bool names_decode(NameTable *table, ZSTD_DCtx *decompressor, const void *block, size_t size);
 /* By id. Of entries with one id, the last that was added stays. */
 void names_sort(NameTable *table);
-/* Gives the entries without a body theirs. False if the base lacks one. */
+/* Gives the entries without a body theirs. Both tables must be sorted. False if the base lacks one. */
 bool names_resolve(NameTable *table, const NameTable *base);
 
 /* These need a sorted table. */
 Bytes names_encode(const NameTable *table, ZSTD_CCtx *compressor);
 const NameEntry *names_find(const NameTable *table, uint32_t id);
+/* The same for rising ids, in a time that is linear in all. `*cursor` starts at 0. */
+static inline const NameEntry *names_seek(const NameTable *table, size_t *cursor, uint32_t id)
+{
+    size_t index = *cursor;
+    while (index < table->entries.count && table->entries.items[index].id < id)
+        index++;
+    *cursor = index;
+    return index < table->entries.count && table->entries.items[index].id == id ? &table->entries.items[index] : NULL;
+}
+
+/* Whether two entries have the same kind and body. */
+bool names_equal(const NameTable *table, const NameEntry *entry, const NameTable *other, const NameEntry *other_entry);
 /* Whether `table` has just this entry of `other`. */
 bool names_have(const NameTable *table, const NameTable *other, const NameEntry *entry);
 

@@ -34,6 +34,7 @@ typedef struct {
     NameReader name_reader;
     const NameTable *names;         /* Of the block that is being loaded. */
     const NameTable *decoder_names; /* Those from which the decoder's targets were made, or NULL if they have gone. */
+    size_t cursor, decoder_cursor;  /* In those two. The decoder asks about rising ids. */
     bool lacks_full_names;
     MemoryCharge charge; /* For the names, and the block that is being loaded. */
 } FrameScan;
@@ -70,7 +71,7 @@ static int find_target(void *context, uint32_t id, Target **ret, Error *error)
 {
     FrameScan *pass = context;
     const Scan *scan = pass->scan;
-    const NameEntry *entry = names_find(pass->names, id);
+    const NameEntry *entry = names_seek(pass->names, &pass->cursor, id);
     if (!entry && !pass->lacks_full_names)
         return error_set(error, -EBADMSG, "a target has lost its name");
     if (!entry || !may_want(scan, pass->names, entry))
@@ -85,11 +86,17 @@ static int find_target(void *context, uint32_t id, Target **ret, Error *error)
 
 static bool target_has_changed(void *context, uint32_t id)
 {
-    const FrameScan *pass = context;
+    FrameScan *pass = context;
     if (pass->names == pass->decoder_names)
         return false;
-    const NameEntry *entry = names_find(pass->names, id);
-    return !entry || !pass->decoder_names || !names_have(pass->decoder_names, pass->names, entry);
+    const NameEntry *entry = names_seek(pass->names, &pass->cursor, id);
+    if (!entry || !pass->decoder_names)
+        return true;
+    /* A target keeps its kind, so this one was left out before too. */
+    if (!kind_is_wanted(pass->scan->kinds, entry->kind))
+        return false;
+    const NameEntry *old = names_seek(pass->decoder_names, &pass->decoder_cursor, id);
+    return !old || !names_equal(pass->names, entry, pass->decoder_names, old);
 }
 
 static int use_layout(FrameScan *pass, int64_t id, bool may_have_gone, Error *error)
@@ -135,6 +142,7 @@ static bool lacks_wanted_name(const Scan *scan, const NameTable *names)
 static int load_block(FrameScan *pass, const NameTable *names, const Bytes *block, Error *error)
 {
     pass->names = names;
+    pass->cursor = pass->decoder_cursor = 0;
     int r = decoder_load(pass->decoder, block->items, block->count, error);
     pass->decoder_names = r == 0 ? names : NULL;
     return r == -EBADMSG ? ERROR_BAD_BLOCK : r;
