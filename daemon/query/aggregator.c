@@ -59,6 +59,11 @@ void aggregator_free(Aggregator *aggregator)
     free(aggregator);
 }
 
+const Aggregation *aggregator_settings(const Aggregator *aggregator)
+{
+    return &aggregator->settings;
+}
+
 static RollupDetail describe_rollup(const Aggregator *aggregator, const Record *record)
 {
     return (RollupDetail){MAX(lround((double)record->length_ns / aggregator->rollup_interval_ns), 1),

@@ -35,6 +35,7 @@ typedef struct Aggregator Aggregator;
 Aggregator *aggregator_new(const Aggregation *aggregation);
 void aggregator_free(Aggregator *aggregator);
 DEFINE_SCOPED(Aggregator, aggregator_free)
+const Aggregation *aggregator_settings(const Aggregator *aggregator);
 
 /* Says that the frames of a time are lost. Call it in their place among the frames. Every row of a step that overlaps
  * that time is partial, since any target may have run then. A step that lies wholly within it has no rows. */

@@ -199,6 +199,16 @@ static bool has_wanted_command(const Strings *patterns, const Target *target)
     return false;
 }
 
+static bool set_has_name(void *set, const char *name)
+{
+    return hash_set_has(set, name_hash(name));
+}
+
+RowFilter row_filter_of_names(HashSet *names)
+{
+    return (RowFilter){set_has_name, names};
+}
+
 bool grouping_wants(const Grouping *grouping, const Target *target)
 {
     if (!grouping_reads(grouping, target->kind))

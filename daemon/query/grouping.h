@@ -2,6 +2,7 @@
  * It all follows from --by, --cgroup and the tables of scopes, kinds and values. */
 #pragma once
 
+#include "lib/name_hash.h"
 #include "proto/note.h"
 #include "query/cgroup_filter.h"
 #include "query/selection.h"
@@ -11,6 +12,9 @@ typedef struct {
     bool (*wants)(void *context, const char *name); /* NULL wants all. */
     void *context;
 } RowFilter;
+
+/* Wants the rows whose name_hash() is in the set, which it borrows. */
+RowFilter row_filter_of_names(HashSet *names);
 
 typedef struct {
     const Selection *selection;

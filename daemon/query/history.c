@@ -50,6 +50,18 @@ static bool wants_column(void *context, const Column *column)
     return pass->reader->series && series_find_input(pass->reader->series, column->name) >= 0;
 }
 
+static bool wants_extra_target(void *context, const Target *target)
+{
+    const HistoryScan *pass = context;
+    return grouping_needs(pass->reader->extra->grouping, target);
+}
+
+static bool wants_extra_column(void *context, const Column *column)
+{
+    const HistoryScan *pass = context;
+    return series_find_input(pass->reader->extra->series, column->name) >= 0;
+}
+
 /* From the midpoint of a frame's first interval to that of its last. */
 static TimeRange midpoints_of(const Frame *frame)
 {
@@ -123,6 +135,8 @@ int history_read(History *history, const FrameReader *reader, Error *error)
                  .target_name = reader->target_name,
                  .wants_target = wants_target,
                  .wants_column = wants_column,
+                 .wants_extra_target = reader->extra ? wants_extra_target : NULL,
+                 .wants_extra_column = reader->extra ? wants_extra_column : NULL,
                  .visit = visit,
                  .lost = visit_lost,
                  .context = &pass};
@@ -134,36 +148,59 @@ int history_read(History *history, const FrameReader *reader, Error *error)
     return pass.result != 0 ? pass.result : r;
 }
 
-static int aggregate_frame(void *aggregator, const Frame *frame, Error *error)
+typedef struct {
+    Aggregator *first;
+    Aggregator *extra; /* May be NULL. */
+} AggregatorPair;
+
+static int aggregate_frame(void *context, const Frame *frame, Error *error)
 {
-    return aggregator_add(aggregator, frame, error);
+    const AggregatorPair *pair = context;
+    int r = aggregator_add(pair->first, frame, error);
+    if (r == 0 && pair->extra)
+        r = aggregator_add(pair->extra, frame, error);
+    return r;
 }
 
-static void aggregate_lost(void *aggregator, TimeRange range)
+static void aggregate_lost(void *context, TimeRange range)
 {
-    aggregator_lose(aggregator, range);
+    const AggregatorPair *pair = context;
+    aggregator_lose(pair->first, range);
+    if (pair->extra)
+        aggregator_lose(pair->extra, range);
 }
 
-int history_scan(History *history, const Aggregation *aggregation, Aggregator *aggregator, Error *error)
+static int scan_into(History *history, const Aggregation *aggregation, AggregatorPair pair, Error *error)
 {
     FrameReader reader = {.grouping = aggregation->grouping,
                           .series = aggregation->series,
                           .step_ns = aggregation->step_ns,
                           .target_name = grouping_sole_target(aggregation->grouping, aggregation->step_ns),
+                          .extra = pair.extra ? aggregator_settings(pair.extra) : NULL,
                           .frame = aggregate_frame,
                           .lost = aggregate_lost,
-                          .context = aggregator};
+                          .context = &pair};
     return history_read(history, &reader, error);
 }
 
-int history_aggregate(History *history, const Aggregation *aggregation, Error *error)
+int history_scan(History *history, const Aggregation *aggregation, Aggregator *aggregator, Error *error)
+{
+    return scan_into(history, aggregation, (AggregatorPair){.first = aggregator}, error);
+}
+
+int history_aggregate_both(History *history, const Aggregation *aggregation, Aggregator *extra, Error *error)
 {
     SCOPED(aggregator_free) Aggregator *aggregator = aggregator_new(aggregation);
-    int r = history_scan(history, aggregation, aggregator, error);
+    int r = scan_into(history, aggregation, (AggregatorPair){aggregator, extra}, error);
     if (r != 0)
         return r;
     history->range.until_ns = MIN(history->range.until_ns, history->latest_end_ns);
     return aggregator_flush(aggregator, error);
+}
+
+int history_aggregate(History *history, const Aggregation *aggregation, Error *error)
+{
+    return history_aggregate_both(history, aggregation, /* extra */ NULL, error);
 }
 
 void history_note_damage(const History *history, NoteList *notes)

@@ -27,9 +27,10 @@ int history_begin(History *history, const Selection *selection, NoteList *notes,
 
 typedef struct {
     const Grouping *grouping;
-    const SeriesSet *series; /* NULL reads no column. */
-    int64_t step_ns;         /* Decides whether rollups will do. */
-    const char *target_name; /* If set, frames without a target of this name may be skipped. */
+    const SeriesSet *series;  /* NULL reads no column. */
+    int64_t step_ns;          /* Decides whether rollups will do. */
+    const char *target_name;  /* If set, frames without a target of this name may be skipped. */
+    const Aggregation *extra; /* Optional. Its series are read too, for those of the targets that its grouping needs. */
     /* A result other than 0 ends the scan, and is returned. */
     int (*frame)(void *context, const Frame *frame, Error *error);
     void (*lost)(void *context, TimeRange range);
@@ -42,6 +43,8 @@ int history_read(History *history, const FrameReader *reader, Error *error);
 int history_scan(History *history, const Aggregation *aggregation, Aggregator *aggregator, Error *error);
 /* One whole pass. Later ones leave out what a running session has added since, so that all see the same frames. */
 int history_aggregate(History *history, const Aggregation *aggregation, Error *error);
+/* The same pass also feeds `extra`, whose targets must be among the first one's, and leaves its last step open. */
+int history_aggregate_both(History *history, const Aggregation *aggregation, Aggregator *extra, Error *error);
 
 /* Says where the last scan had to do with rollups. */
 void history_note_rollups(const History *history, bool summary, NoteList *notes);

@@ -28,6 +28,7 @@ typedef struct {
     const LeaderSearch *search;
     Leaders *leaders;
     HashPart part;
+    Guess *guess;       /* Only in the first pass over all names. Otherwise NULL. */
     BloomFilter pruned; /* In the present step. */
     bool has_pruned;    /* In any step. */
     HashSet returners;
@@ -100,13 +101,10 @@ static int take_leader(void *context, const Record *record, const RollupDetail *
         leaders->answered = true;
         return answer->record(answer->context, record, rollup, error);
     }
+    if (pass->guess)
+        guess_check_leader(pass->guess, record->target);
     hash_set_add(&leaders->names, name_hash(record->target));
     return memory_charge_set(&leaders->charge, hash_set_bytes(&leaders->names), error);
-}
-
-static bool set_has_name(void *set, const char *name)
-{
-    return hash_set_has(set, name_hash(name));
 }
 
 static int run_pass(NamePartSearch *pass, RowFilter only, const Pruning *pruning, Error *error)
@@ -120,7 +118,7 @@ static int run_pass(NamePartSearch *pass, RowFilter only, const Pruning *pruning
                                .top = search->top,
                                .pruning = pruning,
                                .sink = {.record = take_leader, .step_end = end_step, .context = pass}};
-    int r = history_aggregate(search->history, &aggregation, error);
+    int r = history_aggregate_both(search->history, &aggregation, pass->guess ? pass->guess->aggregator : NULL, error);
     search->grouping->only = (RowFilter){0};
     return r;
 }
@@ -134,13 +132,20 @@ static int search_part(const LeaderSearch *search, HashPart part, Leaders *leade
                        .may_have_returned = may_have_returned,
                        .context = &pass};
     RowFilter only = {part.count == 1 ? NULL : is_in_part, &pass};
+    pass.guess = part.count == 1 ? search->guess : NULL;
     int r = run_pass(&pass, only, part.count < MAX_HASH_PARTS ? &pruning : NULL, error);
+    const Guess *guess = STEAL(pass.guess);
     log_debug("query: ranked part %u of %u, %s pruning; %zu names may have come back%s", part.index + 1, part.count,
               pass.has_pruned ? "with" : "without", pass.returners.count, r == RANKING_UNSURE ? "; splitting it" : "");
     if (r != 0)
         return r;
+    if (guess && pass.returners.count == 0 && guess_was_right(guess)) {
+        log_debug("query: the guess had every leader");
+        leaders->answered = true;
+        return aggregator_flush(guess->aggregator, error);
+    }
     if (leaders->names.count + pass.returners.count > MAX_UNRANKED_RETURNERS && pass.returners.count > 0)
-        return run_pass(&pass, (RowFilter){set_has_name, &pass.returners}, NULL, error);
+        return run_pass(&pass, row_filter_of_names(&pass.returners), NULL, error);
     hash_set_add_all(&leaders->names, &pass.returners);
     return 0;
 }
@@ -162,7 +167,7 @@ int leaders_find(const LeaderSearch *search, Leaders *leaders, Error *error)
     assert(search->top > 0 && search->series->shown.count == 1);
     assert(!search->answer || search->step_ns == STEP_ALL);
     int r = search_or_split(search, HASH_PART_ALL, leaders, error);
-    search->grouping->only = (RowFilter){set_has_name, &leaders->names};
+    search->grouping->only = row_filter_of_names(&leaders->names);
     return r;
 }
 

@@ -2,11 +2,11 @@
  *
  * With steps of up to a minute, a query just sums and sorts its rows. Over a longer step millions of cgroups may come
  * and go, so it first finds the leaders: a small set of names that holds each step's top rows. That search reads only
- * the series that ranks. A second pass then reads all series, for the leaders alone. */
+ * the series that ranks. A second pass then reads all series, for the leaders alone, unless guess.h can save it. */
 #pragma once
 
 #include "lib/budget.h"
-#include "query/history.h"
+#include "query/guess.h"
 
 /* Holds the top rows of every step, and perhaps a few thousand others. All zero is empty. */
 typedef struct {
@@ -23,6 +23,7 @@ typedef struct {
     size_t top;
     /* Optional, with STEP_ALL. If the first pass turns out to be exact, its records go here. */
     const Sink *answer;
+    Guess *guess; /* Optional, without `answer`. If it turns out to be right, it gives the answer. */
 } LeaderSearch;
 
 /* Leaves the grouping narrowed to the leaders, which must outlive its use. */

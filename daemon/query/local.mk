@@ -5,6 +5,7 @@ libdaemon_a_SOURCES += \
 	daemon/query/distribution.c daemon/query/distribution.h \
 	daemon/query/evaluator.c daemon/query/evaluator.h \
 	daemon/query/grouping.c daemon/query/grouping.h \
+	daemon/query/guess.c daemon/query/guess.h \
 	daemon/query/history.c daemon/query/history.h \
 	daemon/query/inspection.c daemon/query/inspection.h \
 	daemon/query/leaders.c daemon/query/leaders.h \

@@ -107,6 +107,15 @@ static bool needs_leaders(const Query *query, int64_t step_ns)
            !grouping_reads_machine(grouping);
 }
 
+/* The part of the range in which the session ran. */
+static TimeRange span_of_session(const Query *query)
+{
+    const SessionRecord *session = query->session;
+    TimeRange range = query->history.range;
+    int64_t ended_ns = session->ended_ns ? session->ended_ns : clock_ns(CLOCK_REALTIME);
+    return (TimeRange){MAX(range.since_ns, session->started_ns), MIN(range.until_ns, ended_ns)};
+}
+
 static int narrow_to_leaders(Query *query, const Sink *sink, Leaders *leaders, Error *error)
 {
     const Selection *selection = query->selection;
@@ -116,8 +125,19 @@ static int narrow_to_leaders(Query *query, const Sink *sink, Leaders *leaders, E
                            .series = &ranking,
                            .step_ns = ranking_step(selection),
                            .top = selection->top};
-    if (search.step_ns == STEP_ALL && !selection->summary && query->series.shown.count == 1)
+    if (search.step_ns != STEP_ALL || selection->summary)
+        return leaders_find(&search, leaders, error);
+
+    SCOPED(guess_done) Guess guess = {0};
+    if (query->series.shown.count == 1) {
         search.answer = sink;
+    } else {
+        Aggregation second_pass = plan_pass(query, STEP_ALL, *sink);
+        int r = guess_make(&guess, &query->history, &second_pass, &ranking, span_of_session(query), error);
+        if (r < 0)
+            return r;
+        search.guess = &guess;
+    }
     return leaders_find(&search, leaders, error);
 }
 
@@ -149,11 +169,9 @@ static int take_record(void *context, const Record *record, const RollupDetail *
 
 static int answer_range(Query *query, TimeRange range, Error *error)
 {
-    const SessionRecord *session = query->session;
     query->history.range = range;
-    int64_t ended_ns = session->ended_ns ? session->ended_ns : clock_ns(CLOCK_REALTIME);
-    reply_describe(query->reply, session->name, MAX(range.since_ns, session->started_ns),
-                   MIN(range.until_ns, ended_ns));
+    TimeRange span = span_of_session(query);
+    reply_describe(query->reply, query->session->name, span.since_ns, span.until_ns);
     if (query->series.shown.count == 0)
         return 0;
     return answer(query, (Sink){.record = take_record, .context = query}, error);

@@ -9,6 +9,7 @@
  *   members.c, rows.c     Sum each row's counts, time and gauges over a step.
  *   evaluator.c           Works out estimates, metrics and qualities.
  *   ranking.c, leaders.c  Apply --sort and --top.
+ *   guess.c               Saves a pass of --top where it can.
  *   reply.c               Writes JSON arrays, and sends them as they fill.
  *
  * Only one step is in memory at a time. Whatever grows with the data is charged to the callers' budget

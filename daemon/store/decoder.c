@@ -12,6 +12,7 @@
 typedef struct {
     uint32_t id;    /* First, for compare_ids(). */
     bool present;   /* In the current frame. */
+    bool has_extra; /* BlockKey.extra_columns are decoded for it. */
     Target *target; /* NULL if it is left out. */
 } BlockTarget;
 
@@ -133,13 +134,18 @@ static int charge_series(Decoder *decoder, BitReader directory, Error *error)
     if (!decoder->key.charged)
         return 0;
     decoder->targets = decoder->target_bytes = 0;
-    ARRAY_FOREACH (member, decoder->members)
+    size_t with_extra = 0;
+    ARRAY_FOREACH (member, decoder->members) {
         count_target(decoder, member->target);
-    size_t columns = 1; /* For the CPUs that a cgroup used. */
-    for (size_t column = 0; column < decoder->key.layout->columns.count; column++)
+        with_extra += member->has_extra;
+    }
+    size_t columns = 1, extra_columns = 0; /* The one is for the CPUs that a cgroup used. */
+    for (size_t column = 0; column < decoder->key.layout->columns.count; column++) {
         columns += columns_have(&decoder->key.columns, column);
+        extra_columns += columns_have(&decoder->key.extra_columns, column);
+    }
     uint64_t series = number_get(&directory);
-    return charge_memory(decoder, MIN(series, decoder->targets * columns), error);
+    return charge_memory(decoder, MIN(series, decoder->targets * columns + with_extra * extra_columns), error);
 }
 
 /* For rising ids. `*cursor` starts at 0. */
@@ -180,6 +186,7 @@ static int load_members(Decoder *decoder, BitReader *bits, Error *error)
             if (known < old.count && old.items[known].id == id &&
                 !(decoder->key.has_changed && decoder->key.has_changed(decoder->key.context, id))) {
                 member->target = STEAL(old.items[known].target);
+                member->has_extra = old.items[known].has_extra;
                 continue;
             }
             int r = decoder->key.find_target(decoder->key.context, id, &member->target, error);
@@ -187,6 +194,8 @@ static int load_members(Decoder *decoder, BitReader *bits, Error *error)
                 decoder->members.count--;
                 return r;
             }
+            if (member->target && decoder->key.wants_extra)
+                member->has_extra = decoder->key.wants_extra(decoder->key.context, member->target);
             count_target(decoder, member->target);
             r = charge_memory(decoder, 0, error);
             if (r < 0)
@@ -196,11 +205,13 @@ static int load_members(Decoder *decoder, BitReader *bits, Error *error)
     return more == 0 ? 0 : damaged(error, "list of targets");
 }
 
-static bool wants_column(const Decoder *decoder, uint64_t column)
+static bool wants_column(const Decoder *decoder, const BlockTarget *member, uint64_t column)
 {
     if (column >= COLUMN_CPUS_USED)
         return column <= COLUMN_DISKS_USED;
-    return column < decoder->key.layout->columns.count && columns_have(&decoder->key.columns, column);
+    const BlockKey *key = &decoder->key;
+    return column < key->layout->columns.count &&
+           (columns_have(&key->columns, column) || (member->has_extra && columns_have(&key->extra_columns, column)));
 }
 
 /* Leaves in each series' reader its place among the series' bytes, and returns the size of them all. */
@@ -223,7 +234,7 @@ static int64_t load_directory(Decoder *decoder, BitReader *header)
             column = 0;
         }
         column += skipped;
-        if (member && member->target && wants_column(decoder, column))
+        if (member && member->target && wants_column(decoder, member, column))
             ARRAY_PUSH(decoder->series, (DecodedSeries){.member = member,
                                                         .column = column,
                                                         .samples_left = count,

@@ -13,9 +13,11 @@ typedef struct {
     int (*find_target)(void *context, uint32_t id, Target **ret, Error *error);
     /* Optional. Whether find_target must be asked again about an id that the last block had too. */
     bool (*has_changed)(void *context, uint32_t id);
+    /* Optional. Whether a target that find_target gave needs `extra_columns` too. */
+    bool (*wants_extra)(void *context, const Target *target);
     void *context;
     Layout *layout;
-    ColumnSet columns; /* The others are not decoded. */
+    ColumnSet columns, extra_columns; /* The others are not decoded. */
     /* Charge its memory to the calling thread's account. decoder_load() may then fail with ERROR_LIMIT, which is not
      * damage. */
     bool charged;

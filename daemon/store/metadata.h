@@ -109,6 +109,9 @@ typedef struct {
      * about a target that comes back, or whose label or aliases change. */
     bool (*wants_target)(void *context, const Target *target);
     bool (*wants_column)(void *context, const Column *column);
+    /* Optional, both or neither. Further columns, which are wanted for only some of the targets. */
+    bool (*wants_extra_target)(void *context, const Target *target);
+    bool (*wants_extra_column)(void *context, const Column *column);
     /* The frame is good until it returns; references to its layout, roster and targets may be kept. A negative
      * result ends the scan and is returned. It may block for long: no transaction is open meanwhile. */
     int (*visit)(void *context, const Frame *frame);

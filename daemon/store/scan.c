@@ -99,6 +99,12 @@ static bool target_has_changed(void *context, uint32_t id)
     return !old || !names_equal(pass->names, entry, pass->decoder_names, old);
 }
 
+static bool wants_extra(void *context, const Target *target)
+{
+    const FrameScan *pass = context;
+    return pass->scan->wants_extra_target(pass->scan->context, target);
+}
+
 static int use_layout(FrameScan *pass, int64_t id, bool may_have_gone, Error *error)
 {
     if (pass->decoder && pass->layout == id)
@@ -115,14 +121,20 @@ static int use_layout(FrameScan *pass, int64_t id, bool may_have_gone, Error *er
             return r;
         map_put(&pass->layouts, id, layout);
     }
+    const Scan *scan = pass->scan;
     BlockKey key = {.find_target = find_target,
                     .has_changed = target_has_changed,
+                    .wants_extra = scan->wants_extra_target ? wants_extra : NULL,
                     .context = pass,
                     .layout = layout,
                     .charged = true};
-    for (size_t i = 0; i < layout->columns.count; i++)
-        if (!pass->scan->wants_column || pass->scan->wants_column(pass->scan->context, &layout->columns.items[i]))
+    for (size_t i = 0; i < layout->columns.count; i++) {
+        const Column *column = &layout->columns.items[i];
+        if (!scan->wants_column || scan->wants_column(scan->context, column))
             columns_add(&key.columns, i);
+        else if (scan->wants_extra_column && scan->wants_extra_column(scan->context, column))
+            columns_add(&key.extra_columns, i);
+    }
     decoder_free(EXCHANGE(pass->decoder, decoder_new(&key)));
     pass->layout = id;
     return 0;

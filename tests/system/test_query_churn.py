@@ -122,3 +122,19 @@ def test_the_view_of_targets_has_each_name_once_and_joins(returning, build):
     join = "SELECT sum(value) AS work FROM samples CROSS JOIN targets USING (session, target) WHERE name = 'work'"
     assert scalar(pmuctl, join) == sum(work for _, work, _ in lives)
     assert through_python(build, pmuctl.command[-1], join) == pmuctl.json("sql", join)
+
+
+@pytest.mark.parametrize("early_leader", [False, True])
+def test_the_top_of_a_long_range_whoever_leads_at_its_end(build, tmp_path, start_daemon, early_leader):
+    churn = Churn()
+    for interval in range(256):
+        early = [("/early", 10**6, 7)] if early_leader and interval == 3 else []
+        churn.live([*early, *pods(range(30), lambda number: 10 + number, tries=lambda number: 100 - number)])
+    churn.recording.write(build, tmp_path / "pmud.db")
+    daemon = start_daemon("--log-level", "debug", db=tmp_path / "pmud.db")
+    rows = daemon.rows("made-up", "--sort", "work", "--top", 3)
+    assert ("the guess had every leader" in daemon.log()) != early_leader
+    assert work_of(rows) == churn.top(3)
+    leaders = [path for path, _ in churn.top(3)]
+    everything = daemon.rows("made-up", "--step", "all", "--sort", "work")
+    assert rows == [row for row in everything if row["target"] in leaders]
