@@ -119,6 +119,8 @@ Member *members_seek(const Members *members, Member *from, uint32_t id)
 {
     Member *end = members->items + members->count;
     assert(from < end);
+    if (from + 1 < end && from[1].id == id)
+        return from + 1;
     /* Ids rise by at least one, which bounds the search. Where they have no gaps, that bound is the answer. */
     if (id >= from->id && id - from->id < (size_t)(end - from)) {
         end = from + (id - from->id);

@@ -204,14 +204,18 @@ static inline void number_put(BitWriter *writer, uint64_t value)
 
 HOT_INLINE uint64_t number_get(BitReader *reader)
 {
-    uint64_t width = golomb_get(reader, 2);
+    size_t start = reader->position;
+    uint64_t ahead = bits_peek(reader), width = golomb_get(reader, 2);
     if (width > 64) {
         reader->position = reader->end + 1;
         return 0;
     }
     uint64_t highest = width > 0;
-    unsigned count = width - highest;
-    return bits_get(reader, count) | highest << count;
+    size_t count = width - highest, used = reader->position - start;
+    if (used + count > PEEKED_BITS)
+        return bits_get(reader, count) | highest << count;
+    reader->position += count;
+    return low_bits(ahead >> used, count) | highest << count;
 }
 
 /* Predicts the next number of a sequence. The last number suits steps and gauges, and a moving average suits noise,

@@ -32,6 +32,7 @@ struct Decoder {
     ZSTD_DCtx *decompressor;
     Bytes payload;
     BlockTargets members;
+    ARRAY(const BlockTarget *) wanted; /* Those members that are not left out. */
 
     bool rollups;
     uint64_t frames, decoded;
@@ -100,6 +101,7 @@ void decoder_free(Decoder *decoder)
     free(decoder->series.items);
     free(decoder->details.items);
     free(decoder->due.items);
+    free(decoder->wanted.items);
     free(decoder->listed.items);
     free(decoder->spreads.items);
     free(decoder->present_ns.items);
@@ -223,7 +225,14 @@ static int64_t load_directory(Decoder *decoder, BitReader *header)
     size_t cursor = 0;
     const BlockTarget *member = seek_member(decoder, &cursor, 0);
     for (uint64_t left = number_get(&bits); left > 0; left--) {
-        uint64_t advance = golomb_get(&bits, 0), skipped = golomb_get(&bits, 0);
+        /* Most series are the next column of the same target: two zeros, each of which is coded as one set bit. */
+        uint64_t advance = 0, skipped = 0;
+        if (low_bits(bits_peek(&bits), 2) == 3) {
+            bits.position += 2;
+        } else {
+            advance = golomb_get(&bits, 0);
+            skipped = golomb_get(&bits, 0);
+        }
         uint64_t count = predicted_get(&bits, &samples), size = number_get(&bits);
         if (bits_overrun(&bits) || advance > UINT32_MAX || skipped > UINT16_MAX || count == 0 || size == 0 ||
             size > decoder->payload.count - offset)
@@ -300,6 +309,11 @@ int decoder_load(Decoder *decoder, const void *block, size_t size, Error *error)
 
     decoder->frames = frames;
     decoder->timeline = (BitReader){.data = payload->items + header_size, .end = 8 * timeline_size};
+    decoder->wanted.count = 0;
+    ARRAY_FOREACH (member, decoder->members)
+        if (member->target)
+            ARRAY_PUSH(decoder->wanted, member);
+    ARRAY_RESERVE(decoder->listed, decoder->wanted.count);
     decoder->details.count = 0;
     ARRAY_RESERVE(decoder->details, decoder->rollups ? decoder->series.count : 0);
     ARRAY_FOREACH (series, decoder->series) {
@@ -346,12 +360,12 @@ static bool get_phase(Decoder *decoder)
 
 static void refresh_roster(Decoder *decoder)
 {
-    decoder->listed.count = 0;
-    ARRAY_FOREACH (member, decoder->members)
-        if (member->present && member->target)
-            ARRAY_PUSH(decoder->listed, member->target);
+    size_t count = 0;
+    ARRAY_FOREACH (member, decoder->wanted) {
+        decoder->listed.items[count] = (*member)->target;
+        count += (*member)->present;
+    }
     const Roster *old = decoder->frame->roster;
-    size_t count = decoder->listed.count;
     if (count != old->count || (count && memcmp(decoder->listed.items, old->targets, count * sizeof(Target *)) != 0))
         roster_unref(EXCHANGE(decoder->frame->roster, roster_new(decoder->listed.items, count)));
 }
