@@ -37,4 +37,5 @@ libdaemon_a_SOURCES += \
 	daemon/query/waits/reader.c daemon/query/waits/reader.h
 
 check_PROGRAMS += tests/tools/write_session tests/unit/test_query_parts
-tests_unit_test_query_parts_SOURCES = tests/unit/test_query_parts.c client/number_arrays.c client/display/quantity.c
+tests_unit_test_query_parts_SOURCES = tests/unit/test_query_parts.c client/number_arrays.c client/display/quantity.c \
+	client/display/terminal.c
