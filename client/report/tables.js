@@ -61,7 +61,7 @@ function firstOrder(sheet) {
     const {sort} = sheet, isRanked = sheet.runs_tasks || sheet === table && report.selection.top;
     const column = sheet.column(sort) ?? sheet.columns.find(({name}) => name.startsWith(`${sort}:`)) ??
                    (sort ? sheet.columns.at(-1) : isRanked && sheet.columns[0]);
-    return column ? tableColumn(sheet, column) : null;
+    return column?.values ? tableColumn(sheet, column) : null;
 }
 
 // The tables of commands and processes, by their sheets.

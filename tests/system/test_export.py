@@ -100,7 +100,7 @@ ref-cycles           n/a
 
 
 @pytest.mark.parametrize("columns", [60, 80, 132])
-@pytest.mark.parametrize("arguments", [["--step", "all"], ["--summary"]])
+@pytest.mark.parametrize("arguments", [["--step", "all", "--full"], ["--summary"]])
 def test_tables_fit_the_terminal_and_lose_no_column(long_db, columns, arguments):
     pmuctl, _ = long_db
     lines = run_on_terminal([*pmuctl.command, "query", "--sort", "some-long-event-9", "--top", 3, *arguments],

@@ -183,7 +183,7 @@ def test_the_densest_call_is_given_back(daemon, sanitized):
     daemon.max_memory = 128 * MIB
     dense = b'{"method":"io.pmud.Start","parameters":{"spec":{"pids":[' + b"{}," * 349000 + b"{}]}}}\0"
     connection = hold(daemon, sending=dense)
-    assert "4096 processes" in refusal(read_reply(connection))
+    assert read_reply(connection)["parameters"] == {"parameter": "spec.pids[0]"}
     wait_for(lambda: sanitized or process_status(daemon, "VmRSS") * 1024 < 24 * MIB, "the memory to go back")
 
 

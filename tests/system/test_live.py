@@ -82,7 +82,7 @@ def test_lines_fit_the_terminal_under_one_heading(daemon):
 def test_pressure_gets_room_before_counts_that_a_metric_repeats(daemon):
     shown = run_on_terminal([*daemon.command, "live", "--count", 1, *FAST])
     assert "CPUWAIT" in shown and "IOWAIT" in shown and "context-switches" not in shown
-    assert "psi.cpu.full" in run_on_terminal([*daemon.command, "live", "--count", 1, *FAST, "--full"], columns=2000)
+    assert "psi.io.full" in run_on_terminal([*daemon.command, "live", "--count", 1, *FAST, "--full"], columns=2000)
 
 
 def test_mistakes(daemon):

@@ -65,7 +65,9 @@ void add_idle_cgroups(Recording *recording, int count)
 {
     for (int i = 0; i < count; i++) {
         SCOPED(free) char *name = xasprintf("/system.slice/a-service-that-does-nothing-%d.service", i);
-        add_target(recording, target_new(TARGET_CGROUP, name));
+        Target *target = target_new(TARGET_CGROUP, name);
+        target->label = xstrdup(strrchr(name, '/') + 1);
+        add_target(recording, target);
     }
 }
 
