@@ -9,9 +9,10 @@
 static const Retention short_lived = {2 * NS_PER_HOUR, 6 * NS_PER_HOUR, INT64_C(1) << 30};
 static const Retention capped = {400 * NS_PER_DAY, 400 * NS_PER_DAY, CAP};
 
+/* The status has the midpoint of the oldest interval, and these last 10 s. */
 static int64_t age_of(Store *store, const char *oldest)
 {
-    return clock_ns(CLOCK_REALTIME) - status_number(store, oldest);
+    return clock_ns(CLOCK_REALTIME) - status_number(store, oldest) + 5 * NS_PER_S;
 }
 
 /* What is held must be the end of what was recorded, with no hole. Returns how many intervals that is. */
