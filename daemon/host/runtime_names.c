@@ -72,7 +72,7 @@ static RuntimeNames find_names(const RuntimeQuestion *question, const char *earl
     case PART_CONTAINER:
         container_name_find(part->id, question->user, found);
         names = names_of_container(found, question->user);
-        if (found->source.file.path)
+        if (found->source.file.path && names.names.count > 0)
             add_former_names(&names, question, earlier_label);
         return names;
     case PART_KUBERNETES_POD:
