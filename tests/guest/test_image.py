@@ -85,7 +85,8 @@ def test_it_can_do_what_it_can_on_the_host(node, image, start_daemon, new_folder
     for has, capability in {has: capability for capability, has in NEEDED_FOR.items()}.items():
         assert has(pmud, image), capability
 
-    assert node.machine.run(f"find {node.root}/var/lib/pmud {node.root}/run/pmud ! -type d -printf '%m\\n' | uniq") == "600"
+    files = f"find {node.root}/var/lib/pmud {node.root}/run/pmud ! -type d"
+    assert node.machine.run(f"{files} -printf '%m\\n' | uniq") == "600"
 
     programs = new_folder()
     for program in ("sbin/pmud", "bin/pmuctl"):

@@ -161,8 +161,8 @@ def test_the_table_keeps_its_headings_and_the_focus_and_trims_its_filter(show, s
     press(page, screen, "#table .scroller + button")
     page.point("#table tbody tr:last-child th", 0.5, "center")
     assert page.evaluate("document.querySelector('#table table').getBoundingClientRect().top") < 0
-    wait_for(lambda: page.evaluate("""(heading => (({x, y}) => heading.contains(document.elementFromPoint(x + 9, y + 9)))
-        (heading.getBoundingClientRect()))(document.querySelector("#table thead th"))"""), "the headings to show")
+    wait_for(lambda: page.evaluate("""(cell => (({x, y}) => cell.contains(document.elementFromPoint(x + 9, y + 9)))
+        (cell.getBoundingClientRect()))(document.querySelector("#table thead th"))"""), "the headings to show")
 
     page.evaluate("document.querySelector('#table thead button').focus()")
     for first in "/batch/app", "/system.slice/service-39.service":

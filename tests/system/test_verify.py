@@ -77,6 +77,7 @@ def test_an_interrupt_leaves_no_session_behind(daemon):
     with daemon.spawn("doctor", "--verify") as process:
         wait_for(lambda: daemon.json("list"), "a session")
         process.send_signal(signal.SIGINT)
+        process.communicate()
     assert process.returncode == -signal.SIGINT and daemon.json("list") == []
 
 
