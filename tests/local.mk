@@ -16,11 +16,11 @@ PYTEST_FLAGS = -m 'not slow'
 check-local:
 	$(PYTHON) -B -m pytest $(PYTEST_FLAGS) $(srcdir)/tests/unit $(srcdir)/tests/system
 
-# The system tests have run before; this checks that the archive is complete.
-AM_DISTCHECK_CONFIGURE_FLAGS = --enable-werror
+# This checks only that the archive is complete: every test is built or imported, and a few that read its files are run.
+AM_DISTCHECK_CONFIGURE_FLAGS = CFLAGS=-O0
 # Named through a variable, since automake would otherwise leave its own recipe out.
 archive_check = distcheck
-$(archive_check): export PYTEST_ADDOPTS = -k 'cmocka or main_job'
+$(archive_check): export PYTEST_ADDOPTS = -k 'test_store_formats or test_metric_files or test_usage'
 
 dist-hook:
 	find $(distdir) -name __pycache__ -prune -exec rm -r {} +
