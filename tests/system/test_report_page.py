@@ -197,17 +197,17 @@ def test_a_flame_graph_fits_a_phone_and_paper_and_has_a_dark_theme(profiled, bro
     browser.evaluate("document.querySelector('input').focus()")
     browser.call("Input.insertText", text="main ")
     wait_for(lambda: browser.texts("output") == ["100.0% match"], "the search")
-    boxes = browser.evaluate("""[...document.querySelectorAll("tspan, output, input, button, .flame-calls")]
+    boxes = browser.evaluate("""[...document.querySelectorAll("tspan, output, input, button, .flame-calls rect")]
         .map(node => node.getBoundingClientRect().toJSON())""")
     height = browser.evaluate("document.documentElement.height.baseVal.value")
-    assert all(box["left"] >= 0 and box["right"] <= 390 and box["bottom"] <= height for box in boxes)
+    assert [box for box in boxes if box["left"] < 0 or box["right"] > 390 or box["bottom"] > height] == []
     assert not any(min(one["right"], other["right"]) > max(one["left"], other["left"]) and
                    min(one["bottom"], other["bottom"]) > max(one["top"], other["top"]) + 2
                    for index, one in enumerate(boxes) for other in boxes[:index])
 
     looks = f"[{LIGHTNESS.format('.flame-paper', 'fill')}, {LIGHTNESS.format('.flame-heading', 'fill')}]"
     assert [lightness > 128 for lightness in browser.evaluate(looks)] == [False, True]
-    _, (on_paper, edge) = browser.print(f"[{looks}, {RIGHT_EDGE.format('tspan, .flame-calls')}]")
+    _, (on_paper, edge) = browser.print(f"[{looks}, {RIGHT_EDGE.format('tspan, .flame-calls rect')}]")
     assert [lightness > 128 for lightness in on_paper] == [True, False] and edge <= A4_PX
 
     browser.open(export_html(profiled))
