@@ -4,7 +4,7 @@
 #include "client/command.h"
 #include "proto/varlink.h"
 
-/* `socket` and `db` are the global options, and may be NULL. */
+/* `socket` and `db` are the global options. They may be NULL, and must outlast the client. */
 Client *client_new(const char *socket, const char *db, PrivateUse private_use);
 /* Ends a private pmud, and waits until it has closed its store and put the tunables back. */
 void client_free(Client *client);

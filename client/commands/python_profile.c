@@ -61,6 +61,7 @@ static int profile_command(const Invocation *invocation, PythonRequest request, 
     SCOPED(python_summary_done) PythonSummary summary = {0};
     SCOPED(strings_done) Strings variables = {0};
     request.session = request.session ?: own_session;
+    request.owns_session = own_session;
     request.socket = client_socket(client);
     request.pids = (FamilyPids){.items = &supervisor.pid, .count = 1};
     request.summary = &summary;
@@ -69,10 +70,6 @@ static int profile_command(const Invocation *invocation, PythonRequest request, 
     PythonProfiler *profiler = python_profiler_start(&request);
     int status = supervisor_run(&supervisor, &variables);
     python_profiler_report(profiler, unstored.message, stderr);
-    if (own_session)
-        r = client_call(client, "Stop", json_pack("{ss}", "session", own_session), NULL, &unstored);
-    if (own_session && r < 0)
-        fprintf(stderr, "pmud: %s\n", unstored.message);
     return status;
 }
 

@@ -65,6 +65,7 @@ static void serve(const ProfiledProgram *program, int frequency_hz, bool tasks)
                                                .tasks = tasks,
                                                .socket = json_get_string(destination, "socket"),
                                                .session = json_get_string(destination, "session"),
+                                               .owns_session = json_get_bool(destination, "own"),
                                                .summary = &summary});
     shutdown(first, SHUT_RDWR);
 

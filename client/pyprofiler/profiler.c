@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include "client/profile/profile.h"
 #include "client/pyprofiler/follower.h"
 #include "client/pyreader/reader.h"
 #include "lib/clock.h"
@@ -20,7 +21,7 @@ struct PythonProfiler {
     pid_t reader; /* 0 if it could not be started. */
     ProcessFollower follower;
     pthread_t following, storing;
-    bool follows, stores, whole;
+    bool owns_session, follows, stores, whole;
     UnreadProcesses unread; /* According to the reader. */
     Error not_started, not_stored;
 };
@@ -82,6 +83,7 @@ PythonProfiler *python_profiler_start(const PythonRequest *request)
     profiler->mark = xasprintf(PROFILER_VARIABLE "=%s", mark);
     profiler->socket = xstrdup(request->socket);
     profiler->session = xstrdup(request->session);
+    profiler->owns_session = request->owns_session;
     profiler->summary = request->summary;
     ProcessFollower *follower = &profiler->follower;
     pid_t reader = reader_start(request->frequency_hz, request->tasks, &follower->sockets, &profiler->not_started);
@@ -140,13 +142,36 @@ void python_profiler_stop(PythonProfiler *profiler, Strings *problems)
     free(profiler);
 }
 
+/* Only a session that has stopped has counted all its CPU time. */
+static int stop_and_print_coverage(const char *socket, const char *session, FILE *out, Error *error)
+{
+    SCOPED(client_free) Client *client = client_new(socket, NULL, PRIVATE_NEVER);
+    int r = client_call(client, "Stop", json_pack("{ss}", "session", session), NULL, error);
+    if (r < 0)
+        return r;
+    SCOPED(profile_done) Profile profile = {0};
+    r = profile_read(&(ProfileQuery){.client = client, .session = session}, &profile, error);
+    if (r < 0)
+        return profile_is_absent(r) ? 0 : r;
+    ARRAY_FOREACH (source, profile.sources) {
+        SCOPED(free) char *text = source_describe(source);
+        fprintf(out, "pmud: %s\n", text);
+    }
+    return 0;
+}
+
 void python_profiler_report(PythonProfiler *profiler, const char *unstored, FILE *out)
 {
     const PythonSummary *summary = profiler->summary;
     SCOPED(free) char *session = profiler->session ? text_printable(profiler->session) : NULL;
+    SCOPED(free) char *own_session = profiler->owns_session ? xstrdup(profiler->session) : NULL;
+    SCOPED(free) char *socket = xstrdup(profiler->socket);
     SCOPED(strings_done) Strings problems = {0};
     python_profiler_stop(profiler, &problems);
     python_summary_print(summary, out);
+    Error error;
+    if (own_session && stop_and_print_coverage(socket, own_session, out, &error) < 0)
+        strings_add(&problems, error.message);
     if (summary->lines.count == 0 && problems.count == 0)
         fputs("pmud: the code ended before the first sample\n", out);
     if (!session)

@@ -19,6 +19,7 @@ typedef struct {
     bool tasks;             /* Whether to read asyncio's. */
     const char *socket;     /* pmud's. */
     const char *session;    /* NULL to store nothing. */
+    bool owns_session;      /* The report then stops it, and says how much of its CPU time the samples cover. */
     PythonSummary *summary; /* Optional. It is the profiler's until that has stopped. */
 } PythonRequest;
 

@@ -116,7 +116,8 @@ def test_a_program_that_closes_every_descriptor(private_python, build, how):
         block = "import pmud\nwith pmud.profile('closing'):" + (CLOSING + "pmud.mark('closed')").replace("\n", "\n ")
         result = python.run(python.save(SPIN + block + CLOSED))
     assert result.stdout == "nothing to read\n" * 2 and (python.folder / "out").read_text() == "x"
-    assert re.fullmatch(r"(?s)   CPU .*\npmud: see [^\n]*\n", result.stderr) and result.stderr.count("pmud: ") == 1
+    assert re.fullmatch(r"(?s)   CPU .*\npmud: \d+ samples of [^\n]*\npmud: see [^\n]*\n", result.stderr)
+    assert result.stderr.count("pmud: ") == 2
     own_store = Pmuctl(build / "pmuctl", "--db", python.folder / "state/pmud/pmud.db")
     assert total_seconds(own_store, "closing")["first"] == pytest.approx(0.15, abs=0.04)
 

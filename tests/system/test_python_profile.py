@@ -154,6 +154,18 @@ if __name__ == "__main__":
     assert python_source(daemon)["weight"] == pytest.approx(counted_ns, rel=0.2)
 
 
+@pytest.mark.parametrize("how", ["command", "block"])
+def test_the_summary_says_how_much_of_the_cpu_time_it_covers(daemon, python, how):
+    """A second of the 1.7 goes to a child that is no Python."""
+    work = "import subprocess; spin(0.7); subprocess.run([\"sh\", \"-c\", \"ulimit -t 1; while :; do :; done\"])"
+    if how == "command":
+        result = python.profile(SPIN + work)
+    else:
+        result = python.run(python.save(SPIN + f"import pmud\nwith pmud.profile(): {work}"))
+    covered = int(re.search(r"pmud: \d+ samples of python at \d+ Hz, \d+ lost, covering (\d+)% of", result.stderr)[1])
+    assert covered == round(100 * python_source(daemon)["cpu_share"]) == pytest.approx(41, abs=10)
+
+
 @oldest_and_newest
 def test_it_follows_exec_subprocesses_and_daemons(daemon, python):
     python.save(SPIN + """

@@ -73,13 +73,14 @@ class Profile:
         return connect(self._address)
 
     def _choose_session(self, name: str | None) -> Json:
+        own = not self.session
         try:
             self.session = self.session or self._exit.enter_context(_session.start(name, {"pids": [self._pid]})[0])
         except Error as error:
             if error.name in ("io.pmud.BadUsage", INVALID_PARAMETER):
                 raise
             return {"unstored": str(error)}
-        return {"socket": self.session._connection.path, "session": self.session.name}
+        return {"socket": self.session._connection.path, "session": self.session.name, "own": own}
 
     def _start(self, name: str | None, frequency: int, tasks: bool) -> None:
         if not self.session:
