@@ -14,7 +14,7 @@
 #include "store/file_lock.h"
 
 #define MAX_LINE_BYTES 16384
-#define DEFAULT_MAX_SERIES 32000
+#define DEFAULT_MAX_SERIES 50000
 #define MIN_RETENTION_NS (5 * NS_PER_S)
 #define SMALL_STORE_BYTES (100 << 20)
 /* A mistyped unit, such as MiB for GiB, is a factor of a thousand. */

@@ -54,7 +54,7 @@ class Host:
     things: list[Thing] = field(default_factory=list)
     is_node: bool = False
     session: str = "system"
-    max_series: int = 32000
+    max_series: int = 50000
     partial: bool = False
     coverage: float = 1
     late_share: float = 0

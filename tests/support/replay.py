@@ -25,7 +25,7 @@ def target(number: int, name: str, values: Mapping[str, int | None], label: str 
 class Replay:
     """Set `seconds` to move the clock."""
 
-    def __init__(self, build: Path, session: str = "system", max_series: int = 32000, partial: bool = False) -> None:
+    def __init__(self, build: Path, session: str = "system", max_series: int = 50000, partial: bool = False) -> None:
         self.seconds = 0
         self.process = subprocess.Popen(
             [build / "tests/tools/replay_scrapes", session, str(max_series), "partial" if partial else "whole"],
