@@ -38,9 +38,16 @@ def node(image):
         guest.power_off()
 
 
+def set_weight(pod, weight):
+    pod.node.machine.run(f"echo {weight} >/sys/fs/cgroup{Path(pod.cgroup).parent}/cpu.weight")
+
+
 @pytest.fixture(scope="module")
 def web(node):
-    return start_app(node, "web-0", "server", "nginx", "/hotspots")
+    """It spins, so its low weight leaves the one CPU to pmud."""
+    pod = start_app(node, "web-0", "server", "nginx", "/hotspots")
+    set_weight(pod, 1)
+    return pod
 
 
 @pytest.fixture
@@ -60,7 +67,7 @@ def test_blame_names_the_pod_and_its_process(node, pmud, web):
     pmud.wait_for("readinessProbe")
     batch = start_app(node, "backup-0", "archiver", "gzip", "/hotspots")
     try:
-        node.machine.run(f"echo 1000 >/sys/fs/cgroup{Path(batch.cgroup).parent}/cpu.weight")
+        set_weight(batch, 10)
         words = f"shop/web-0/server waited .* behind shop/backup-0/archiver .gzip, pid {batch.pid}."
         node.machine.wait_for(f"sleep 3; {node.runtime} exec {pmud.id} pmuctl blame | tee blame | xargs -0 | "
                               f"tr -s ' \\n' ' ' | grep -q '{words}'", seconds=120)
@@ -96,12 +103,16 @@ def test_the_next_pod_has_the_history_and_restores_the_tunables(node, pmud):
     def mux_interval():
         return node.machine.run(f"cat {MUX_INTERVAL}")
 
+    def history(pod):
+        """Rows come in the order of the newest events."""
+        return sorted(tuple(row.values()) for row in rows(pod, "system --by cgroup --until before"))
+
     # This kernel has no watchdog to turn off, but the file must open for writing.
     node.machine.run(f": >>/proc/{pmud.pid}/root/host/proc/sys/kernel/nmi_watchdog")
     original = mux_interval()
     pmud.run("pmuctl start --name tuned -e uncore/clockticks/ --mux-interval 50ms")
     pmud.run("pmuctl mark --session system before")
-    history = rows(pmud, "system --by cgroup --until before")
+    before = history(pmud)
     pmud.kill()
     assert mux_interval() == "50" != original
 
@@ -112,10 +123,10 @@ def test_the_next_pod_has_the_history_and_restores_the_tunables(node, pmud):
     del security["seccompProfile"]
     lesser = start_pmud(node, spec)
     assert mux_interval() == original
-    assert history and rows(lesser, "system --by cgroup --until before") == history
+    assert before and history(lesser) == before
 
     count = "pmuctl start --backend bpf --cgroup shop/web-0 -e page-faults --strict"
-    assert "perf_event_paranoid" in lesser.attempt(count).errors
+    assert "CAP_SYS_ADMIN on Debian" in lesser.attempt(count).errors
     node.machine.run("echo 2 >/proc/sys/kernel/perf_event_paranoid")
     lesser.run(count)
     lesser.kill()

@@ -20,7 +20,8 @@ def running_sessions(service):
 
 
 def test_units_are_valid_and_confined(arm):
-    verdict = arm.guest.attempt("systemd-analyze verify pmud.service pmud.socket")
+    """The guest has no man."""
+    verdict = arm.guest.attempt("systemd-analyze verify --man=no pmud.service pmud.socket")
     assert (verdict.status, [line for line in verdict.errors.splitlines() if "pmud" in line]) == (0, [])
     exposure = re.search(r"exposure level for pmud.service: ([\d.]+)", arm.guest.run("systemd-analyze security pmud"))
     assert float(exposure[1]) <= 4.0
