@@ -1,6 +1,6 @@
 AM_CPPFLAGS = -D_GNU_SOURCE -include config.h -I$(srcdir) -I$(srcdir)/daemon \
 	-DSYSCONFDIR='"$(sysconfdir)"' -DSBINDIR='"$(sbindir)"' -DSRCDIR='"$(srcdir)"' \
-	$(JANSSON_CFLAGS) $(STORE_CFLAGS) $(DAEMON_CFLAGS) $(BPF_CFLAGS) $(CMOCKA_CFLAGS)
+	$(JANSSON_CFLAGS) $(STORE_CFLAGS) $(DAEMON_CFLAGS) $(BPF_CFLAGS)
 AM_CFLAGS = -std=gnu17 -pthread -fPIC -fno-semantic-interposition -Wall -Wextra -Wshadow -Wformat=2 \
 	-Wmissing-prototypes -Wstrict-prototypes $(WERROR)
 AM_LDFLAGS = -pthread -Wl,--as-needed
@@ -23,7 +23,7 @@ pmuctl_SOURCES =
 pmuctl_LDADD = $(common_libs)
 
 # Unit tests, and any other program that names no libraries of its own.
-LDADD = $(daemon_libs) $(CMOCKA_LIBS)
+LDADD = $(daemon_libs)
 check_PROGRAMS =
 BUILT_SOURCES =
 CLEANFILES =

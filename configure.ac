@@ -18,7 +18,6 @@ PKG_CHECK_MODULES([ZLIB], [zlib])
 PKG_CHECK_MODULES([DAEMON], [libevent_core libevent_extra libsystemd inih])
 AC_CHECK_DECLS([ini_max_line], [], [], [[#include <ini.h>]])
 AC_CHECK_LIB([pfm], [pfm_initialize], [:], [AC_MSG_ERROR([libpfm4 is missing (Debian: libpfm4-dev)])])
-PKG_CHECK_MODULES([CMOCKA], [cmocka], [], [AC_MSG_NOTICE([cmocka is missing, so 'make check' will fail])])
 
 AC_ARG_WITH([bpf], [AS_HELP_STRING([--without-bpf], [count cgroups with perf events only])], [], [with_bpf=check])
 AC_ARG_VAR([CLANG], [compiler for the BPF program])

@@ -9,7 +9,7 @@ unit_programs = $(filter tests/unit/test_%,$(check_PROGRAMS))
 check_LIBRARIES = libcases.a
 libcases_a_SOURCES = tests/unit/cases.c
 $(unit_programs): libcases.a
-$(unit_programs): private LIBS += -Wl,--wrap=_cmocka_run_group_tests libcases.a $(CMOCKA_LIBS)
+$(unit_programs): private LIBS += -Wl,--wrap=_cmocka_run_group_tests libcases.a -lcmocka
 
 # pytest runs the unit test programs too, so that there is one summary. CI adds the slow tests.
 PYTEST_FLAGS = -m 'not slow'

@@ -41,7 +41,7 @@ fuzz-build/library.a: $(call fuzz_objects,$(fuzz_library))
 
 $(fuzz_programs): fuzz-build/%: fuzz-build/tests/fuzz/fuzz_%.o fuzz-build/library.a
 	$(AM_V_CCLD)$(FUZZ_CC) $(FUZZ_CFLAGS) $(fuzz_sanitizers) -fsanitize=fuzzer $(fuzz_ldflags) $(filter %.o,$^) \
-		fuzz-build/library.a $(filter-out %.a,$(daemon_libs)) $(CMOCKA_LIBS) -o $@
+		fuzz-build/library.a $(filter-out %.a,$(daemon_libs)) -lcmocka -o $@
 
 .PHONY: fuzz-programs fuzz check-fuzz clean-fuzz
 fuzz-programs: $(fuzz_programs) tests/tools/write_session
