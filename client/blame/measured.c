@@ -50,7 +50,7 @@ static json_t *describe_parts(const WaitEpisode *episode)
     json_array_foreach (json_object_get(episode->json, "behind"), i, part) {
         json_t *copy = json_object();
         copy_members(copy, part,
-                     (const char *[]){"kind", "target", "command", "seconds", "label", "below", "pid", NULL});
+                     (const char *[]){"kind", "target", "command", "seconds", "label", "below", "pid", "pids", NULL});
         json_array_append_new(parts, copy);
     }
     return parts;

@@ -153,7 +153,7 @@ static void add_victims(BlamePrinter *printer)
     if (listed > MAX_SHOWN)
         add_line(printer, 0, xasprintf("There are %zu more, which --json lists.", listed - MAX_SHOWN));
     if (mentioned.count > 0)
-        add_line(printer, 0, xasprintf("These held others up, and waited in turn: %s.", names));
+        add_line(printer, 0, xasprintf("Also waited, while holding others up: %s.", names));
 }
 
 BlameLines blame_lines(const BlameRequest *request, const json_t *findings, size_t width)

@@ -13,6 +13,7 @@
 #define MIN_CULPRIT_SHARE 0.1
 #define MIN_USE_RISE 0.1
 #define MIN_USE_RATIO 1.5
+#define MIN_WAIT_RATIO 2
 
 static double number_of(const json_t *object, const char *key)
 {
@@ -94,6 +95,16 @@ static bool is_newcomer(const WaitEpisode *episode)
     return episode_use_rose(episode) || (episode->use == 0 && episode->use_before == 0);
 }
 
+/* Its use stayed as it was, and yet its wait rose, for a cause that is neither its own threads nor that cgroup. */
+static bool is_held_up_by_a_third(const WaitEpisode *episode, const WaitEpisode *other)
+{
+    const WaitCulprit *first = episode_first_culprit(episode);
+    double share_before =
+        number_of(episode->json, "waited_seconds_before") / number_of(episode->json, "seconds_before");
+    return first && first->cause != WAIT_SELF && !text_equal(first->path, other->path) && !is_newcomer(episode) &&
+           episode->waited / episode->seconds >= MIN_WAIT_RATIO * share_before;
+}
+
 static bool holds_up(const WaitEpisode *culprit, const WaitEpisode *victim)
 {
     if (text_equal(culprit->path, victim->path) || culprit->since_ns >= victim->until_ns ||
@@ -101,6 +112,8 @@ static bool holds_up(const WaitEpisode *culprit, const WaitEpisode *victim)
         return false;
     /* Whatever has no cgroup of its own waits a little behind any busy service. */
     if (path_is_root(victim->path) && episode_is_mostly(culprit, WAIT_SELF))
+        return false;
+    if (is_held_up_by_a_third(culprit, victim))
         return false;
     if (is_newcomer(culprit) != is_newcomer(victim))
         return is_newcomer(culprit);

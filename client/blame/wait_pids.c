@@ -1,5 +1,5 @@
-/* The account names commands. A process is named only if nothing else of that name, and nothing in its cgroup's row
- * "(other)", ran for long enough to be more than a small part of the wait. */
+/* The account names commands. Its few processes are named only if nothing else of that name, and nothing in their
+ * cgroup's row "(other)", ran for long enough to be more than a small part of the wait. */
 #include "client/blame/wait_pids.h"
 
 #include <math.h>
@@ -17,12 +17,13 @@
 #define MAX_SECONDS_READ 7200
 #define MAX_PROCESSES 256
 #define MAX_SHARE_OF_OTHERS 0.1
+#define MAX_PIDS 3
 
 typedef struct {
     char *prefix, *others_target;
-    long first_pid;
-    double first_seconds, other_seconds;
-    int processes;
+    int processes; /* Of that name, and with more than a small part of the time of the first. */
+    long pids[MAX_PIDS];
+    double seconds[MAX_PIDS], other_seconds;
 } PidSearch;
 
 static int take_processes(void *context, const RecordBatch *batch, Error *error)
@@ -35,15 +36,24 @@ static int take_processes(void *context, const RecordBatch *batch, Error *error)
         if (batch->column_count == 0 || !value_has_number(record->values))
             continue;
         double seconds = record->values->real / NS_PER_S;
-        if (is_match && search->processes == 0) {
-            search->first_pid = strtol(pid, NULL, 10);
-            search->first_seconds = seconds;
+        bool is_large = is_match && seconds >= MAX_SHARE_OF_OTHERS * search->seconds[0];
+        if (is_large && search->processes < MAX_PIDS) {
+            search->pids[search->processes] = strtol(pid, NULL, 10);
+            search->seconds[search->processes] = seconds;
         } else if (is_match || text_equal(record->target, search->others_target)) {
             search->other_seconds += seconds;
         }
-        search->processes += is_match && seconds >= MAX_SHARE_OF_OTHERS * search->first_seconds;
+        search->processes += is_large;
     }
     return 0;
+}
+
+static json_t *list_pids(const PidSearch *search)
+{
+    json_t *pids = json_array();
+    for (int i = 0; i < search->processes; i++)
+        json_array_append_new(pids, json_integer(search->pids[i]));
+    return pids;
 }
 
 static int add_pid(const BlameRequest *request, const WaitEpisode *episode, const WaitCulprit *culprit, Error *error)
@@ -64,8 +74,12 @@ static int add_pid(const BlameRequest *request, const WaitEpisode *episode, cons
     if (r == ERROR_USAGE || r == ERROR_UNKNOWN_NAME || r == ERROR_UNMEASURABLE || (r == 0 && notes.count > 0))
         return 0;
     double held = json_number_value(json_object_get(culprit->largest, "seconds"));
-    if (search.processes > 0 && search.other_seconds <= MAX_SHARE_OF_OTHERS * fmin(search.first_seconds, held))
-        json_object_set_new(culprit->largest, "pid", json_integer(search.first_pid));
+    bool has_all =
+        search.processes <= MAX_PIDS && search.other_seconds <= MAX_SHARE_OF_OTHERS * fmin(search.seconds[0], held);
+    if (has_all && search.processes == 1)
+        json_object_set_new(culprit->largest, "pid", json_integer(search.pids[0]));
+    else if (has_all && search.processes > 1)
+        json_object_set_new(culprit->largest, "pids", list_pids(&search));
     else if (search.processes > 1)
         json_object_set_new(culprit->largest, "processes", json_integer(search.processes));
     return r;

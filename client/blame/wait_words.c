@@ -8,18 +8,29 @@
 #define MAX_COMMANDS 2
 #define MIN_SECONDS_BEFORE 2
 
+static char *processes_text(const json_t *part)
+{
+    if (json_get_integer(part, "pid"))
+        return xasprintf(", pid %lld", json_get_integer(part, "pid"));
+    if (json_get_integer(part, "processes"))
+        return xasprintf(", %lld processes", json_get_integer(part, "processes"));
+    SCOPED(strings_done) Strings pids = {0};
+    size_t i;
+    const json_t *pid;
+    json_array_foreach (json_object_get(part, "pids"), i, pid)
+        strings_add_unique(&pids, "%lld", json_integer_value(pid));
+    SCOPED(free) char *list = strings_join(&pids, ", ");
+    return pids.count > 0 ? xasprintf(", pids %s", list) : xstrdup("");
+}
+
 /* Such as " (gzip, pid 4121)", or nothing. */
 static char *commands_text(const WaitCulprit *culprit)
 {
     if (culprit->commands.count == 0)
         return xstrdup("");
-    json_int_t pid = json_get_integer(culprit->largest, "pid");
-    json_int_t processes = json_get_integer(culprit->largest, "processes");
     Strings others = {.items = culprit->commands.items + 1, .count = culprit->commands.count - 1};
     SCOPED(free) char *rest = caption_list(&others, MAX_COMMANDS - 1);
-    SCOPED(free) char *which = xstrdup("");
-    if (pid || processes)
-        free(EXCHANGE(which, pid ? xasprintf(", pid %lld", pid) : xasprintf(", %lld processes", processes)));
+    SCOPED(free) char *which = processes_text(culprit->largest);
     return xasprintf(" (%s%s%s%s)", culprit->commands.items[0], which, !*rest ? "" : *which ? "; " : ", ", rest);
 }
 
@@ -84,8 +95,9 @@ static char *context_text(const WaitEpisode *episode)
     SCOPED(free) char *rise = NULL;
     if (episode_use_rose(episode))
         rise = xasprintf(" Its own CPU use rose from %.2f to %.2f CPUs.", episode->use_before, episode->use);
-    return xasprintf("%s%s%s%s%s", episode->still_waiting ? " A long wait had yet to end, and is not in that." : "",
-                     rise ?: "", episode_is_chronic(episode) ? " It waited as much before." : "",
+    return xasprintf("%s%s%s%s%s%s", episode->waited > episode->seconds ? " That is the sum over its threads." : "",
+                     episode->still_waiting ? " A long wait had yet to end, and is not in that." : "", rise ?: "",
+                     episode_is_chronic(episode) ? " It waited as much before." : "",
                      text_equal(json_get_string(episode->json, "quality"), quality_names[QUALITY_EXACT])
                          ? ""
                          : " Part of that time was not measured.",

@@ -5,6 +5,7 @@
 #include "client/range.h"
 #include "client/select.h"
 #include "lib/log.h"
+#include "lib/text.h"
 
 static const Option blame_options[] = {
     {"cgroup", 0, OPTION_TEXTS, "X",
@@ -60,6 +61,10 @@ static int show_session(const Invocation *invocation, json_t **ret, Error *error
     select_set_scope(select, SCOPE_CGROUP);
     r = session_show_for(invocation->client, invocation_session(invocation, 0), (SessionCriteria){.select = select},
                          ret, error);
+    if (r == ERROR_UNKNOWN_NAME && invocation->argument_count > 0 && text_after(error->message, "unknown session")) {
+        Error cause = *error;
+        return error_set(error, r, "%s (a cgroup goes after --cgroup)", cause.message);
+    }
     if (r == 0 && invocation->json) /* Otherwise the text says which. */
         print_notes(json_object_get(*ret, "notes"));
     return r;

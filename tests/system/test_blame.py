@@ -294,6 +294,7 @@ def test_refusals(scene, new_folder, build):
     assert "complaint" in pmuctl.run("blame", "--at", "complant", status=2).stderr
     assert "window" in pmuctl.run("blame", "--window", "0s", status=2).stderr
     assert "made-up" in pmuctl.run("blame", "madeup", status=2).stderr
+    assert "--cgroup" in pmuctl.run("blame", "web", status=2).stderr
 
     machine = Recording([column("cpu-clock")])
     machine.add_cpus(["cpu-clock"])

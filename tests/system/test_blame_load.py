@@ -91,6 +91,19 @@ def test_the_answer_names_the_process_and_counts_long_waits(stage):
     assert over_1 >= over_10 > 5 and over_10 / 100 + over_100 * 0.09 < whole["waited_seconds"]
 
 
+@pytest.mark.parametrize("count", [2, 4])
+def test_a_few_processes_of_one_command_are_all_named(stage, count):
+    victim, _ = stage.busy("web.service", stage.cpu, 1000)
+    backup = stage.top.child("backup.service")
+    hogs = [stage.start(backup, stage.cpu, "gzip") for _ in range(count)]
+    stage.begin()
+    stage.hog(hogs)
+    [whole] = stage.victims("--cgroup", victim)
+    pids = whole["behind"][0].get("pids", [])
+    assert sorted(pids) == (sorted(hog.pid for hog in hogs) if count == 2 else [])
+    assert (f"(gzip, pids {pids[0]}, {pids[1]})" if pids else "(gzip, 4 processes)") in whole["headline"]
+
+
 def test_a_wait_behind_thousands_of_switches_is_sampled(stage, cleanup):
     """Two processes bounce a byte, and leave the victim a slice only now and then."""
     victim, workload = stage.busy("web", stage.cpu, 1000)

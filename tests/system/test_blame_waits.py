@@ -197,6 +197,18 @@ def test_a_service_that_slowed_itself_down(account):
     assert "slowed itself down" in victim["headline"] and "rose from 0.05 to 0.95 CPUs" in victim["headline"]
 
 
+@pytest.mark.parametrize("small", ["/", "/ssh.service"])
+@pytest.mark.parametrize("cause", [{"holder": BACKUP, "command": "gzip"}, {"kind": "quota", "holder": WEB}])
+def test_a_victim_is_no_culprit_because_something_small_waits_behind_it(account, small, cause):
+    when = range(80, 100)
+    account.use(WEB, 0.4, range(120))
+    account.wait(WEB, 0.4, when, **cause)
+    account.use(small, 0.02, range(120))
+    account.wait(small, 0.04, when, holder=WEB, command="nginx")
+    assert [(victim["target"], victim["culprit"]) for victim in account.write().victims()] == [
+        (WEB, False), (small, False)]
+
+
 def test_a_small_newcomer_ranks_last_and_is_still_answered(account):
     when = range(80, 100)
     account.wait(BACKUP, 0.2, when, holder=WEB, command="nginx")
