@@ -184,6 +184,8 @@ static int run_record(const Invocation *invocation, Error *error)
     r = hot_print(&query, (HotView){.json = invocation->json}, stderr, error);
     if (r < 0)
         return r;
+    if (!invocation->json && !json_object_get(invocation->options, "name"))
+        fprintf(stderr, "the session is '%s'\n", session);
     return status;
 }
 

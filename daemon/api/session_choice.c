@@ -122,6 +122,8 @@ static const char *why_no_match(const SessionRecord *record, Match match)
 {
     if (match.content != HAS_NAMES)
         return match.content == HAS_NOTHING ? "has no such mark" : "did not count what was asked for";
+    if (match.is_too_brief && match.distance_ns == 0)
+        return "is of one command, which began later";
     return record->ended_ns ? "did not run at that time" : "has nothing for that time";
 }
 

@@ -75,5 +75,8 @@ int match_session(Store *store, const SessionRecord *session, const Selection *s
         r = find_distance(&history, session, &ret->distance_ns, error);
     if (r < 0)
         return r;
+    ret->is_too_brief = json_object_get(session->details, "command") &&
+                        history.asked.since_ns > TIME_RANGE_ALL.since_ns &&
+                        history.asked.since_ns < session->started_ns;
     return find_content(&history, session, selection, &ret->content, error);
 }

@@ -14,6 +14,7 @@ typedef enum {
 typedef struct {
     Content content;
     int64_t distance_ns; /* From the range to the time that it ran. 0 if it has, or will have, intervals there. */
+    bool is_too_brief;   /* It measured one command, and the range began before that. */
 } Match;
 
 /* It sees only what is committed. */
@@ -22,10 +23,12 @@ int match_session(Store *store, const SessionRecord *session, const Selection *s
 
 static inline bool match_is_whole(Match match)
 {
-    return match.content == HAS_NAMES && match.distance_ns == 0;
+    return match.content == HAS_NAMES && match.distance_ns == 0 && !match.is_too_brief;
 }
 
 static inline bool match_is_better(Match a, Match b)
 {
-    return a.content != b.content ? a.content > b.content : a.distance_ns < b.distance_ns;
+    if (a.content != b.content)
+        return a.content > b.content;
+    return a.distance_ns != b.distance_ns ? a.distance_ns < b.distance_ns : a.is_too_brief < b.is_too_brief;
 }

@@ -64,6 +64,15 @@ def test_a_query_reads_the_session_that_has_what_it_asks_for(host, cgroup):
     assert "'minor-faults'" in host.run("query", "-e", "minor-fualts", status=2).stderr
 
 
+def test_a_range_that_began_before_a_command_is_not_about_that_command(host):
+    assert "the session is 'session-3'" in host.run("record", "--", "true").stderr
+    for command in (["query"], ["export", "html"]):
+        assert "using session 'system', since your latest, 'session-3', is of one command" in host.run(
+            *command, "--since", "-1d").stderr
+    assert "using session" not in host.run("profile", "--since", "-1d").stderr
+    assert "using your latest session" in host.run("query").stderr
+
+
 @pytest.mark.parametrize("form, sign", [("perf-csv", "context-switches"), ("trace", "pmud: session system"),
                                         ("html", "context-switches"), ("jsonl", "context-switches")])
 def test_every_export_chooses_alike(host, form, sign):
