@@ -6,6 +6,7 @@
 #include "client/measure/run_options.h"
 #include "client/measure/verdict.h"
 #include "lib/clock.h"
+#include "lib/log.h"
 #include "lib/text.h"
 
 #define DEFAULT_BUDGET_NS (25 * NS_PER_S)
@@ -159,6 +160,9 @@ static int run_compare(const Invocation *invocation, Error *error)
         failed |= contest.sides[i].failure != NULL;
     }
     int status = verdict_print(invocation, contest.sides, contest.count, &limits);
+    if (status == EXIT_REGRESSION && !invocation->json)
+        log_error("to find the function, profile each command with 'pmuctl record --name NAME -- COMMAND', and see "
+                  "'pmuctl profile NEW --against OLD'");
     return failed ? MAX(status, EXIT_UNMEASURABLE) : status;
 }
 

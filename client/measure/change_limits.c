@@ -2,6 +2,7 @@
 
 #include "client/display/column_facts.h"
 #include "client/measure/measurements.h"
+#include "lib/nearest.h"
 #include "lib/number.h"
 #include "lib/text.h"
 
@@ -51,4 +52,20 @@ bool change_limit_covers(const ChangeLimit *limit, const char *phase, const char
         return is_named(name, limit->name) || is_named(name_without_topic(name), limit->name);
     SCOPED(free) char *in_phase = xasprintf("%s" TOPIC_SEPARATOR "%s", phase, name);
     return is_named(in_phase, limit->name);
+}
+
+int change_limits_check_names(const ChangeLimits *limits, const Strings *names, Error *error)
+{
+    ARRAY_FOREACH (limit, *limits) {
+        Nearest nearest = {.typed = limit->name};
+        bool found = name_without_topic(limit->name) != limit->name;
+        ARRAY_FOREACH (name, *names) {
+            found |= is_named(*name, limit->name);
+            nearest_offer(&nearest, *name);
+        }
+        if (!found)
+            return error_set(error, ERROR_USAGE, "there is a limit on '%.100s', which is not counted%s", limit->name,
+                             nearest_advice(&nearest).text);
+    }
+    return 0;
 }

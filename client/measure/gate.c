@@ -80,6 +80,18 @@ int gate_judge(const Comparison *comparison, Strings *findings)
     return highest;
 }
 
+char *gate_describe_pass(const Comparison *comparison, const ChangeLimit *limit)
+{
+    double at_most = 0;
+    ARRAY_FOREACH (change, comparison->changes)
+        if (change_limit_covers(limit, change->phase, change->name))
+            at_most = fmax(at_most, excess_of(change, limit).at_most);
+    if (at_most == 0)
+        return xasprintf("Passed: %s did not %s.", limit->name, limit->falls ? "fall" : "rise");
+    return xasprintf("Passed: %s %s by at most %.2f%%, and the limit is %g%%.", limit->name,
+                     limit->falls ? "fell" : "rose", at_most, limit->percent);
+}
+
 /* When a change first stands out, its estimate is too large more often than not. To stop there would fail changes that
  * are within the limit, so stopping early takes the whole interval on one side of it. */
 static bool gate_is_settled(const Comparison *comparison, size_t side)

@@ -132,6 +132,21 @@ static int look(Rounds *rounds, Error *error)
     return r;
 }
 
+/* A slip in a limit should cost one round, not all of them. */
+static int check_limits(const Rounds *rounds, Error *error)
+{
+    if (rounds->request->limits->count == 0)
+        return 0;
+    Side side = {0};
+    SCOPED(strings_done) Strings names = {0};
+    int r = side_load_session(rounds->client, session_of(rounds, 0),
+                              (SideRequest){.is_under_way = true, .without_phases = true}, &side, error);
+    ARRAY_FOREACH (samples, side.samples)
+        strings_add(&names, samples->name);
+    side_done(&side);
+    return r < 0 ? r : change_limits_check_names(rounds->request->limits, &names, error);
+}
+
 static void show_progress(Rounds *rounds)
 {
     const RoundsRequest *request = rounds->request;
@@ -177,6 +192,8 @@ static int run_rounds(Rounds *rounds, Error *error)
         show_progress(rounds);
         r = run_round(rounds, runner_measure, error);
         rounds->done++;
+        if (r > 0 && rounds->done == 1)
+            r = check_limits(rounds, error) ?: 1;
         if (r > 0 && rounds->done >= next_look) {
             r = look(rounds, error);
             next_look = rounds->done + rounds->done / LOOKS_APART;

@@ -181,6 +181,10 @@ static void print_for_people(const ComparisonReport *verdict)
     }
     ARRAY_FOREACH (headline, verdict->headlines)
         terminal_print_paragraph(0, *headline);
+    for (size_t i = 0; verdict->status == 0 && i < comparison->limits->count; i++) {
+        SCOPED(free) char *pass = gate_describe_pass(comparison, &comparison->limits->items[i]);
+        terminal_print_paragraph(0, pass);
+    }
 }
 
 /* Markdown. */

@@ -31,6 +31,21 @@ def test_it_stops_once_the_gate_is_decided(daemon, touching, pages, status):
     assert daemon.json("diff", "n-a", "n-b", gate, status=status) == result
 
 
+def test_the_text_ends_with_what_the_gate_found(daemon, touching):
+    gate = ["compare", "--fail-above=page-faults=2%", touching(2000)]
+    last = daemon.run(*gate, touching(2020)).stdout.splitlines()[-1]
+    assert 0.9 < float(re.fullmatch(r"Passed: page-faults rose by at most (.*)%, and the limit is 2%\.", last)[1]) <= 2
+    assert daemon.run(*gate, touching(1800)).stdout.endswith("Passed: page-faults did not rise.\n")
+    failed = daemon.run(*gate, touching(2200), status=4)
+    assert "Passed" not in failed.stdout and "--against" in failed.stderr
+
+
+def test_a_limit_on_what_is_not_counted_costs_one_round(daemon, tmp_path):
+    result = daemon.run("compare", "--warmup", 0, "--fail-above=task-clok=2%", "printf a >>runs", "true", cwd=tmp_path,
+                        status=2)
+    assert "did you mean 'task-clock'" in result.stderr and (tmp_path / "runs").read_text() == "a"
+
+
 def test_without_a_gate_it_finds_a_change_in_time(daemon, build):
     result = daemon.json("compare", *(f"{build}/tests/tools/workload spin {ms}" for ms in (5, 20)))
     assert re.match("Changed: (task|wall)-clock rose", result["verdict"]) and result["gate"] is None
