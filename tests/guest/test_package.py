@@ -59,9 +59,10 @@ def dpkg(guest, arguments):
 @pytest.fixture
 def guest(booted):
     """With no trace of pmud."""
-    yield booted
-    dpkg(booted, "--purge pmud")
-    booted.run("rm -rf /var/lib/pmud /etc/systemd/system/pmud.service.d")
+    if booted.attempt("test -e /var/lib/pmud").status == 0:
+        dpkg(booted, "--purge pmud")
+        booted.run("rm -rf /var/lib/pmud /etc/systemd/system/pmud.service.d")
+    return booted
 
 
 @pytest.fixture
@@ -159,6 +160,6 @@ def test_an_upgrade_replaces_an_unedited_configuration_and_starts_nothing_that_w
     assert ":pmud" in guest.run("pmuctl live system --by command --count 2 --json")
     assert guest.run(HISTORY) == history
 
-    guest.run("systemctl disable --now pmud")
+    guest.run("systemctl disable --now pmud.service pmud.socket")
     dpkg(guest, "--install /pmud.deb")
     assert (states(guest, "is-enabled"), states(guest, "is-active")) == (["disabled"] * 2, ["inactive"] * 2)
