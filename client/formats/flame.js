@@ -159,7 +159,14 @@
     input.addEventListener("input", search);
     reset.addEventListener("click", () => choose(calls[0]));
     document.addEventListener("keydown", (event) => event.key === "Escape" && choose(calls[0]));
-    addEventListener("resize", () => choose(focus));
+    // A frame may have no width when its script runs, and gets no resize event for the first one.
+    let knownWidth = 0;
+    new ResizeObserver(() => {
+        const {width} = graph.getBoundingClientRect();
+        if (width !== knownWidth)
+            choose(focus);
+        knownWidth = width;
+    }).observe(graph);
     matchMedia("print").addEventListener("change", () => choose(focus));
     choose(focus);
     readIndex();

@@ -212,5 +212,6 @@ def test_a_flame_graph_fits_a_phone_and_paper_and_has_a_dark_theme(profiled, bro
 
     browser.open(export_html(profiled))
     first = browser.evaluate("report.figures[0].height")
+    browser.point("iframe", 0.5)
     wait_for(lambda: browser.evaluate("document.querySelector('iframe').clientHeight") > first + 20,
              "the frame to make room for a row of controls")
