@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shutil
+import signal
 import tempfile
 from pathlib import Path
 
@@ -23,6 +24,8 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "cmocka: a case of a unit test program")
     config.pluginmanager.register(strict)
     put_servers_on_path()
+    # A shell starts its background jobs with SIGINT ignored, which the programs under test would inherit.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

@@ -3,9 +3,10 @@
 import re
 from pathlib import Path
 
-# Parts of the base system, which the tools depend on. Their units are the system bus and housekeeping.
-BASE_SYSTEM = {"apt", "dbus", "dpkg", "e2fsprogs", "man-db", "procps", "systemd", "util-linux", "util-linux-extra",
-               "x11-common"}
+# Parts of the base system, which the tools depend on. Their units are the system bus, housekeeping, and gpg's
+# socket for users.
+BASE_SYSTEM = {"apt", "dbus", "dpkg", "e2fsprogs", "gpg", "man-db", "procps", "systemd", "util-linux",
+               "util-linux-extra", "x11-common"}
 
 
 def postinst_enables_a_service(postinst: Path) -> bool:

@@ -2,7 +2,6 @@
 
 import json
 import random
-import signal
 
 import pytest
 
@@ -211,8 +210,7 @@ def test_no_gate_passes_on_a_run_that_failed(daemon, build, tmp_path, options, t
     daemon.run("run", "--name", "a", "-r", 4, "--", *on_third_run(tmp_path, touching(20000), ":"))
     (tmp_path / "runs").unlink()
     assert said in daemon.run("run", "--name", "b", "-r", 4, *options, "--",
-                              *on_third_run(tmp_path, touching(24000), third), status=status,
-                              preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)).stderr
+                              *on_third_run(tmp_path, touching(24000), third), status=status).stderr
     result = daemon.json("diff", "a", "b", "--fail-above", "page-faults=50%", status=3)
     [faults] = [row for row in result["changes"] if row["name"] == "page-faults"]
     assert faults["change_percent"] == pytest.approx(20, abs=1) and faults["verdict"] == "unknown"

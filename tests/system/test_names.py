@@ -95,7 +95,8 @@ def test_a_units_name_means_the_hosts(guests):
     for command in (["start"], ["query", "system"]):
         assert "did you mean 'web1/redis.service'?" in guests.run(*command, "--cgroup", "redis", status=2).stderr
     for pattern, path in (("nginx.service", HOST), ("web1/nginx.service", GUEST)):
-        assert {victim["target"] for victim in guests.json("blame", "--cgroup", pattern)["victims"]} == {path}
+        victims = wait_for(lambda: guests.json("blame", "--cgroup", pattern)["victims"], "pressure that has lasted")
+        assert {victim["target"] for victim in victims} == {path}
 
     words = guests.run("complete", "--", "query", "--socket", str(guests.socket), "--cgroup", "web1/n")
     assert words.stdout == "web1/nginx.service\n"

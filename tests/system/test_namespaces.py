@@ -19,7 +19,7 @@ def test_processes_are_in_their_own_cgroups(cgroup, contained, start_workload, b
     for path in ("pod/sidecar", "other/app", "pod/pmud/sibling"):
         cgroup.child(path)
     workloads = {}
-    for folder in [cgroup.directory, *cgroup.directory.glob("*/**")]:
+    for folder in [cgroup.directory, *cgroup.directory.glob("*/**/")]:
         workloads[f"/{folder.relative_to(cgroup.mount)}"] = workload = start_workload()
         (folder / "cgroup.procs").write_text(str(workload.pid))
     started = contained.run("start", "--cgroup", cgroup.path, "--processes", "--backend", backend, "-I", "100ms",

@@ -90,7 +90,8 @@ def test_where_threads_slept(daemon, program, event):
     rows = rows_of(daemon, "p", "-e", "sleep")
     # The timer is set before the thread leaves its CPU, so a sleep can be a little shorter than was asked for.
     assert 90 * MS < rows["short_nap"]["total"] < 150 * MS and 290 * MS < rows["long_nap"]["total"] < 350 * MS
-    assert "early" not in rows and rows["clock_nanosleep"]["self_percent"] > 90
+    assert "early" not in rows and rows["clock_nanosleep"]["total_percent"] > 90
+    assert sum(row["self_percent"] for row in rows.values() if "libc.so" in row["module"]) > 90
     in_folded = folded_percent(daemon, "long_nap", "p", "-e", "sleep")
     assert in_folded == pytest.approx(rows["long_nap"]["total_percent"], abs=0.1)
     assert folded_percent(daemon, "early", "p") > 90
