@@ -70,11 +70,11 @@ def resident_bytes(daemon: Daemon) -> int:
     return sum(int(Path(f"/proc/{pid}/statm").read_text().split()[1]) for pid in (daemon.pid, *children)) * PAGESIZE
 
 
-def measure_standing(bench: Bench, program: Path) -> None:
+def measure_standing(bench: Bench, program: Path, name: str, target: str) -> None:
     """The worst case: each process is a new binary, some generate code, and no stack comes twice."""
-    folder = bench.scratch / "standing"
+    folder = bench.scratch / name
     folder.mkdir()
-    config = f"[session always]\npid = {os.getpid()}\nprofile = yes\nfrequency = 999\n"
+    config = f"[session always]\n{target}\nprofile = yes\nfrequency = 999\n"
     daemon = Daemon(bench.build, folder, config=config)
     peaks = [0] * STANDING_PARTS
     try:
@@ -88,11 +88,11 @@ def measure_standing(bench: Bench, program: Path) -> None:
         source = daemon.json("profile", "always", "--top", 1)["sources"][0]
     finally:
         daemon.terminate()
-    bench.figure(f"standing: samples of {STANDING_PARTS * PROCESSES_A_PART} processes", source["samples"])
-    bench.figure("standing: lost", source["lost"])
+    bench.figure(f"{name}: samples of {STANDING_PARTS * PROCESSES_A_PART} processes", source["samples"])
+    bench.figure(f"{name}: lost", source["lost"])
     for part, peak in enumerate(peaks):
-        bench.figure(f"standing: the peak of memory in part {part + 1} of {STANDING_PARTS}", peak / 2**20, "MiB")
-    bench.figure("standing: the last peak over the second", peaks[-1] / peaks[1], at_most=1.05)
+        bench.figure(f"{name}: the peak of memory in part {part + 1} of {STANDING_PARTS}", peak / 2**20, "MiB")
+    bench.figure(f"{name}: the last peak over the second", peaks[-1] / peaks[1], at_most=1.05)
 
 
 def run(bench: Bench) -> None:
@@ -100,4 +100,6 @@ def run(bench: Bench) -> None:
         raise CannotMeasure("perf is not installed")
     measure(bench, "fp", compile_hotspots(bench.scratch / "with", FRAME_POINTERS))
     measure(bench, "dwarf", compile_hotspots(bench.scratch / "without"))
-    measure_standing(bench, compile_stacks(bench.scratch / "stacks"))
+    program = compile_stacks(bench.scratch / "stacks")
+    measure_standing(bench, program, "standing, of a process", f"pid = {os.getpid()}")
+    measure_standing(bench, program, "standing, of all cgroups", "all-cgroups = yes")
