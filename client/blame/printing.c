@@ -71,7 +71,7 @@ static void add_sparkline(BlamePrinter *printer, size_t indent, const json_t *vi
     size_t taken = indent + strlen(since) + strlen(until) + 2;
     size_t room = printer->width == 0 ? SIZE_MAX : printer->width - MIN(printer->width, taken);
     SCOPED(free) char *line = sparkline_text(json_object_get(victim, "levels"), room);
-    if (*line)
+    if (line[strspn(line, " ")])
         add_line(printer, indent, xasprintf("%s %s %s", since, line, until));
 }
 

@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import io
+import re
 import sqlite3
 from collections import defaultdict
 
@@ -172,3 +173,13 @@ def test_the_documented_format_is_the_real_one(build, source, version):
             for end_ms, name, sample in samples if end_ms == last_ms}
     rows = pmuctl.rows(*selection, "--since", f"@{last_ms / 1000 - 2}")
     assert {(row["target"], row["value"], row["quality"]) for row in rows if row["value"] != "0"} == last
+
+
+@pytest.mark.parametrize("scopes, finding", [
+    ("waits", "81% behind backup.service (gzip), 12% behind its own threads (nginx)"),
+    ("processes", "probably behind /backup (tar, pid 4121) on vda"),
+    ("processes", "/backup had a process (tar, pid 4121) killed for lack of memory")])
+def test_the_scopes_that_format_2_added_are_still_read(build, source, scopes, finding):
+    """The files are made-up recordings, as 0.2.0 stored them."""
+    text = Pmuctl(build / "pmuctl", "--db", source / f"tests/stores/format-2-{scopes}.db").run("blame").stdout
+    assert finding in text and not re.search(r"\d {20,}\d", text)
