@@ -104,8 +104,9 @@ def test_the_next_pod_has_the_history_and_restores_the_tunables(node, pmud):
         return node.machine.run(f"cat {MUX_INTERVAL}")
 
     def history(pod):
-        """Rows come in the order of the newest events."""
-        return sorted(tuple(row.values()) for row in rows(pod, "system --by cgroup --until before"))
+        """The order is that of the newest events, and coverage is rounded again once it is in a rollup."""
+        return {(row["target"], row["name"]): (row["time"], row["seconds"], row["value"], row["quality"])
+                for row in rows(pod, "system --by cgroup --until before")}
 
     # This kernel has no watchdog to turn off, but the file must open for writing.
     node.machine.run(f": >>/proc/{pmud.pid}/root/host/proc/sys/kernel/nmi_watchdog")
