@@ -156,7 +156,7 @@ static void flush(PythonReader *reader)
 static void sample(PythonReader *reader)
 {
     PythonSampler *sampler = &reader->sampler;
-    int64_t before_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    int64_t started_ns = clock_ns(CLOCK_MONOTONIC), before_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     sampler_begin(sampler);
     for (size_t i = reader->processes.count; i-- > 0;) {
         PythonProcess *process = reader->processes.items[i];
@@ -170,10 +170,11 @@ static void sample(PythonReader *reader)
     sampler_end(sampler);
 
     /* Uneven steps keep samples out of time with a program's own rhythm. Samples that would take more than half a
-     * CPU become rarer, and weigh more. */
+     * CPU become rarer, and weigh more. The pauses in a long call must not put the next one off, or that call would
+     * lose weight to the code after it. */
     int64_t cost_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns;
     reader->next_sample_ns += reader->period_ns * (0.75 + erand48(reader->random) / 2);
-    reader->next_sample_ns = MAX(reader->next_sample_ns, clock_ns(CLOCK_MONOTONIC) + cost_ns);
+    reader->next_sample_ns = MAX(reader->next_sample_ns, started_ns + 2 * cost_ns);
 }
 
 static void serve(PythonReader *reader)
