@@ -111,10 +111,10 @@ class Daemon(Pmuctl):
     def session(self, name: str) -> Any:
         return next(entry for entry in self.call("List")["parameters"]["sessions"] if entry["name"] == name)
 
-    def wait_ticks(self, name: str, count: int = 1) -> None:
+    def wait_ticks(self, name: str, count: int = 1, timeout: float = 30) -> None:
         """Waits for this many more ticks."""
         wanted = self.session(name)["ticks"] + count
-        wait_for(lambda: self.session(name)["ticks"] >= wanted, f"{count} ticks of {name}")
+        wait_for(lambda: self.session(name)["ticks"] >= wanted, f"{count} ticks of {name}", timeout)
 
     def wait_stopped(self, name: str) -> None:
         wait_for(lambda: self.session(name)["state"] == "stopped", f"{name} to stop", timeout=120)

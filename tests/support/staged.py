@@ -119,7 +119,7 @@ class Stage:
         self.record(BEFORE_S)
 
     def record(self, seconds: float) -> None:
-        self.daemon.wait_ticks(self.session, round(seconds / INTERVAL_S))
+        self.daemon.wait_ticks(self.session, round(seconds / INTERVAL_S), timeout=30 + seconds)
 
     def hog(self, hogs: Sequence[Workload], seconds: float = INCIDENT_S) -> None:
         for hog in hogs:
