@@ -172,7 +172,8 @@ def test_a_pods_quota_throttles_its_busy_container(request, guest, controller, j
 def test_a_task_behind_a_real_time_hog_stalls_in_each_interval(unified, backend, figure):
     """A stall is in the intervals in which it happened, and is never above 100%."""
     victim = "/load.slice/victim.service"
-    pid = unified.start_stopped_load("victim", "exercise loop 20000000", "-p CPUAffinity=1")
+    # The kernel leaves it a twentieth of each second, in which it must not finish.
+    pid = unified.start_stopped_load("victim", "exercise loop 200000000", "-p CPUAffinity=1")
 
     def stalled_us():
         return int(unified.guest.run(f"head -1 /sys/fs/cgroup{victim}/cpu.pressure").rpartition("=")[2])

@@ -53,8 +53,8 @@ def test_a_quota_on_the_parent_is_not_blamed_on_whoever_ran_meanwhile(service, f
     service.pmuctl("start --name quota --all-cgroups --cpu 3 -e cpu-clock -I 250ms")
     right = 0
     for _ in range(REPEATS):
-        service.guest.run("sleep 2")
-        [victim] = [each for each in service.report("blame quota --cgroup app.service --window 2s")["victims"]
+        service.guest.run("sleep 5")
+        [victim] = [each for each in service.report("blame quota --cgroup app.service --window 5s")["victims"]
                     if each["resource"] == "cpu"]
         share = figure("share of the quota", shares(victim).get(("quota", POD), 0) / 100)
         right += share >= 0.95 and (victim["cause"], victim["quota"]) == ("throttled", POD)
