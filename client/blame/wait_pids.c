@@ -23,7 +23,7 @@ typedef struct {
     char *prefix, *others_target;
     int processes; /* Of that name, and with more than a small part of the time of the first. */
     long pids[MAX_PIDS];
-    double seconds[MAX_PIDS], other_seconds;
+    double first_seconds, other_seconds;
 } PidSearch;
 
 static int take_processes(void *context, const RecordBatch *batch, Error *error)
@@ -36,13 +36,13 @@ static int take_processes(void *context, const RecordBatch *batch, Error *error)
         if (batch->column_count == 0 || !value_has_number(record->values))
             continue;
         double seconds = record->values->real / NS_PER_S;
-        bool is_large = is_match && seconds >= MAX_SHARE_OF_OTHERS * search->seconds[0];
-        if (is_large && search->processes < MAX_PIDS) {
+        if (is_match && search->processes == 0)
+            search->first_seconds = seconds;
+        bool is_large = is_match && seconds >= MAX_SHARE_OF_OTHERS * search->first_seconds;
+        if (is_large && search->processes < MAX_PIDS)
             search->pids[search->processes] = strtol(pid, NULL, 10);
-            search->seconds[search->processes] = seconds;
-        } else if (is_match || text_equal(record->target, search->others_target)) {
+        else if (is_match || text_equal(record->target, search->others_target))
             search->other_seconds += seconds;
-        }
         search->processes += is_large;
     }
     return 0;
@@ -75,7 +75,7 @@ static int add_pid(const BlameRequest *request, const WaitEpisode *episode, cons
         return 0;
     double held = json_number_value(json_object_get(culprit->largest, "seconds"));
     bool has_all =
-        search.processes <= MAX_PIDS && search.other_seconds <= MAX_SHARE_OF_OTHERS * fmin(search.seconds[0], held);
+        search.processes <= MAX_PIDS && search.other_seconds <= MAX_SHARE_OF_OTHERS * fmin(search.first_seconds, held);
     if (has_all && search.processes == 1)
         json_object_set_new(culprit->largest, "pid", json_integer(search.pids[0]));
     else if (has_all && search.processes > 1)
